@@ -1,0 +1,156 @@
+"""Runs the sample Streams application of java/."""
+
+import contextlib
+import json
+import select
+import subprocess
+import uuid
+
+from tests.harness import jars
+from tests.harness.broker import write_properties
+from tests.harness.waiting import PATIENCE, wait_for
+
+AT_LEAST_ONCE, EXACTLY_ONCE = "at_least_once", "exactly_once_v2"
+INPUTS = ("orders", "stock", "customers", "prices", "products")
+TEXT = "org.apache.kafka.common.serialization.Serdes$StringSerde"
+
+SETTINGS = {
+    "default.key.serde": TEXT,
+    "default.value.serde": TEXT,
+    "commit.interval.ms": 100,
+    "poll.ms": 20,
+    "consumer.fetch.max.wait.ms": 20,
+    "consumer.heartbeat.interval.ms": 300,
+    "producer.transaction.timeout.ms": 120_000,
+    # No cache and no throttling by the wall clock: the output then depends on the input alone.
+    "statestore.cache.max.bytes": 0,
+    "__emit.interval.ms.kstreams.outer.join.spurious.results.fix__": 0,
+    "__emit.interval.ms.kstreams.windowed.aggregation__": 0,
+}
+
+
+def unique(name):
+    return f"{name}{uuid.uuid4().hex[:8]}"
+
+
+class Application:
+    """One application id with its topics. Applications given the same `inputs` prefix read the same topics."""
+
+    def __init__(self, client, home, version="4.4", parts="shop", *, name=None, inputs=None, settings=None):
+        self.client, self.version = client, version
+        self.id = name or unique("app")
+        self.home = home / self.id
+        self.home.mkdir(parents=True)
+        self.state_dir = self.home / "state"
+        self.inputs = f"{self.id}." if inputs is None else inputs
+        self.output = f"{self.id}.results"
+        self.settings = SETTINGS | {
+            "application.id": self.id,
+            "bootstrap.servers": client.address,
+            "sample.parts": parts,
+            "sample.topics": self.inputs,
+            "sample.output": self.output,
+            **(settings or {}),
+        }
+        client.create_topic(self.output)
+
+    def create_inputs(self, partitions=2, names=("orders",)):
+        for name in names:
+            self.client.create_topic(self.topic(name), partitions)
+
+    def topic(self, name):
+        return self.inputs + name
+
+    def changelog(self, store):
+        return f"{self.id}-{store}-changelog"
+
+    def results(self):
+        return [(each.key().decode(), each.value().decode()) for each in self.client.read(self.output)]
+
+    @contextlib.contextmanager
+    def running(self, state_dir=None, settings=None):
+        """An instance that has restored its stores. It is closed cleanly at the end, unless it was killed."""
+        settings = self.settings | {"state.dir": state_dir or self.state_dir} | (settings or {})
+        instance = Instance(self, write_properties(self.home / "streams.properties", settings))
+        try:
+            wait_for(instance.is_ready, f"{self.id} to run")
+            yield instance
+            instance.close()
+        finally:
+            instance.kill()
+        self.client.empty_group(self.id)
+
+    def process(self, state_dir=None, settings=None):
+        """Run until all input is processed."""
+        with self.running(state_dir, settings) as instance:
+            instance.drain()
+
+
+class Instance:
+    def __init__(self, application, properties):
+        self._application = application
+        self._log = application.home / f"{unique('run-')}.log"
+        command = [*jars.JAVA, f"-Djava.io.tmpdir={application.home}"]
+        command += ["-cp", jars.application_classpath(application.version), "SampleApp", properties]
+        with self._log.open("w") as log:
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
+            )
+        self.pid = self._process.pid
+
+    def ask(self, question, **request):
+        with contextlib.suppress(BrokenPipeError):
+            self._process.stdin.write(json.dumps({"ask": question, **request}) + "\n")
+            self._process.stdin.flush()
+        answered, _, _ = select.select([self._process.stdout], [], [], PATIENCE)
+        line = self._process.stdout.readline() if answered else ""
+        assert line, f"no answer; {self._trouble()}"
+        return json.loads(line)
+
+    def log(self):
+        return self._log.read_text()
+
+    def _trouble(self):
+        lines = [line for line in self.log().splitlines() if "Exception" in line or " ERROR " in line]
+        return "\n".join([f"see {self._log}", *lines[:10]])
+
+    def is_ready(self):
+        state = self.ask("state")
+        assert "ERROR" not in state, f"the application failed; {self._trouble()}"
+        return state == "RUNNING" and self.ask("tasks") > 0
+
+    def drain(self):
+        """Wait until the group has committed every record of its inputs and internal topics."""
+        application, client = self._application, self._application.client
+        topology = self.ask("topology")
+        wait_for(lambda: self.is_ready() and _is_drained(application, client, topology), "the input to drain")
+
+    def close(self):
+        if self._process.poll() is None:
+            self._process.stdin.close()
+            assert self._process.wait(PATIENCE) == 0
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+        self._process.stdout.close()
+        with contextlib.suppress(BrokenPipeError):
+            self._process.stdin.close()
+
+
+def _is_drained(application, client, topology):
+    commits = client.commits(application.id)
+    for topic in _consumed_topics(application, topology):
+        for message in client.read(topic):
+            if message.offset() >= commits.get((topic, message.partition()), 0):
+                return False
+    return commits == client.commits(application.id)
+
+
+def _consumed_topics(application, topology):
+    existing = application.client.topics()
+    for section in topology.split("Sub-topology")[1:]:
+        if "for global store" not in section:
+            for listed in section.split("(topics: [")[1:]:
+                name = listed.partition("]")[0]
+                yield name if name in existing else f"{application.id}-{name}"

@@ -1,0 +1,158 @@
+"""What tests do to a cluster, written without any of streamctl's code."""
+
+import uuid
+from typing import NamedTuple
+
+from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, KafkaError, Producer, TopicPartition
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+)
+from kafka import KafkaAdminClient
+from kafka.admin import MemberToRemove
+
+from tests.harness.waiting import PATIENCE, wait_for
+
+
+class Sent(NamedTuple):
+    key: str | bytes | None
+    value: str | bytes | None
+    timestamp: int = 0
+    partition: int = -1
+    headers: list | None = None
+
+
+class Client:
+    def __init__(self, address):
+        self.address = address
+        self._config = {"bootstrap.servers": address, "log_level": 0}
+        self.admin = AdminClient(self._config)
+
+    def topics(self):
+        listed = self.admin.list_topics(timeout=PATIENCE).topics
+        return {name: len(topic.partitions) for name, topic in listed.items()}
+
+    def create_topic(self, name, partitions=1, config=None):
+        self.admin.create_topics([NewTopic(name, partitions, config=config or {})])[name].result()
+        wait_for(lambda: self._is_led(name, partitions), f"the leaders of {name}")
+
+    def _is_led(self, topic, partitions):
+        wanted = {TopicPartition(topic, number): OffsetSpec.latest() for number in range(partitions)}
+        return topic in self.topics() and not any(
+            future.exception() for future in self.admin.list_offsets(wanted).values()
+        )
+
+    def delete_topic(self, name):
+        self.admin.delete_topics([name])[name].result()
+        wait_for(lambda: name not in self.topics(), f"{name} to go")
+
+    def configure(self, topic, settings):
+        entries = [
+            ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+            for name, value in settings.items()
+        ]
+        resource = ConfigResource("topic", topic, incremental_configs=entries)
+        self.admin.incremental_alter_configs([resource])[resource].result()
+
+        def applied():
+            described = self.admin.describe_configs([resource])[resource].result()
+            return all(described[name].value == value for name, value in settings.items())
+
+        wait_for(applied, f"the new settings of {topic}")
+
+    def delete_records(self, topic, partition, before):
+        for future in self.admin.delete_records([TopicPartition(topic, partition, before)]).values():
+            future.result()
+
+    def end(self, topic, partition=0):
+        (future,) = self.admin.list_offsets({TopicPartition(topic, partition): OffsetSpec.latest()}).values()
+        return future.result().offset
+
+    def send(self, topic, records, settings=None):
+        _send(self._producer(settings or {}), topic, records)
+
+    def begin(self, topic, records):
+        """Write `records` in a transaction, and return the producer that holds it open."""
+        producer = self._producer({"transactional.id": uuid.uuid4().hex, "transaction.timeout.ms": 900_000})
+        producer.list_topics(topic, timeout=PATIENCE)
+        producer.init_transactions(PATIENCE)
+        producer.begin_transaction()
+        _send(producer, topic, records)
+        return producer
+
+    def transact(self, topic, records, *, commit):
+        partitions = range(self.topics()[topic])
+        before = [self.end(topic, number) for number in partitions]
+        producer = self.begin(topic, records)
+        written = {number: end for number in partitions if (end := self.end(topic, number)) > before[number]}
+        (producer.commit_transaction if commit else producer.abort_transaction)(PATIENCE)
+        wait_for(lambda: all(self.end(topic, number) > end for number, end in written.items()), "the markers")
+
+    def _producer(self, settings):
+        defaults = {"partitioner": "murmur2_random", "enable.idempotence": True, "retry.backoff.ms": 20}
+        return Producer(self._config | defaults | settings)
+
+    def read(self, topic):
+        """Every committed record of a topic."""
+        partitions = self.topics()[topic]
+        settings = {"group.id": "tests", "enable.auto.commit": False, "enable.partition.eof": True}
+        consumer = Consumer(self._config | settings | {"fetch.wait.max.ms": 10})
+        consumer.assign([TopicPartition(topic, number, -2) for number in range(partitions)])
+        messages, ended = [], set()
+        while len(ended) < partitions:
+            message = consumer.poll(PATIENCE)
+            if message.error() is None:
+                messages.append(message)
+            elif message.error().code() == KafkaError._PARTITION_EOF:
+                ended.add(message.partition())
+        consumer.close()
+        return sorted(messages, key=lambda message: (message.partition(), message.offset()))
+
+    def commits(self, group):
+        request = [ConsumerGroupTopicPartitions(group)]
+        listed = self.admin.list_consumer_group_offsets(request, require_stable=True)[group].result()
+        return {(each.topic, each.partition): each.offset for each in listed.topic_partitions}
+
+    def commit(self, group, offsets):
+        wanted = [TopicPartition(topic, number, offset) for (topic, number), offset in offsets.items()]
+
+        def accepted():
+            future = self.admin.alter_consumer_group_offsets([ConsumerGroupTopicPartitions(group, wanted)])[group]
+            return not future.exception() and not any(each.error for each in future.result().topic_partitions)
+
+        wait_for(accepted, f"a commit for {group}")
+
+    def empty_group(self, group):
+        """Evict what a stopped application leaves in its group, which would linger for a session."""
+        with KafkaAdminClient(bootstrap_servers=self.address) as admin:
+            members = self.admin.describe_consumer_groups([group])[group].result().members
+            if members:
+                admin.remove_group_members(group, [MemberToRemove(each.member_id) for each in members])
+            wait_for(
+                lambda: all(
+                    each["group_state"] == "Empty" for each in admin.list_groups() if each["group_id"] == group
+                ),
+                f"group {group} to empty",
+            )
+
+
+def _send(producer, topic, records):
+    failures = []
+    for record in records:
+        key, value, timestamp, partition, headers = Sent(*record)
+        producer.produce(
+            topic,
+            value,
+            key,
+            partition,
+            lambda error, _: error and failures.append(error),
+            timestamp=timestamp,
+            headers=headers or [],
+        )
+        producer.poll(0)
+    assert producer.flush(PATIENCE) == 0
+    assert not failures

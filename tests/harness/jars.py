@@ -1,0 +1,58 @@
+"""Fetches Kafka with Maven and compiles the sample application, both into a cache."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+BROKER = "4.4.0"
+STREAMS = {"3.9": "3.9.2", "4.2": "4.2.2", "4.3": "4.3.2", "4.4": "4.4.0"}
+SOURCES = Path(__file__).parent / "java"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamctl-tests"
+
+# These JVMs live for seconds, so a quick start matters more than peak speed.
+JAVA = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1g", "-Djava.net.preferIPv4Stack=true"]
+
+
+def missing_tools():
+    return [tool for tool in ("java", "javac", "mvn") if shutil.which(tool) is None]
+
+
+def broker_classpath():
+    return _jars("kafka_2.13", BROKER)
+
+
+def application_classpath(version):
+    jars = _jars("kafka-streams", STREAMS[version])
+    sources = sorted(SOURCES.glob("*.java"))
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
+    classes = _cached(f"classes-{STREAMS[version]}-{digest}", "javac", "-cp", jars, "-d", "{}", *sources)
+    return f"{classes}:{jars}"
+
+
+def _jars(artifact, version):
+    directory = _cached(
+        f"{artifact}-{version}",
+        *("mvn", "--quiet", "--batch-mode", "--file", SOURCES / "pom.xml", "dependency:copy-dependencies"),
+        *(f"-Dkafka.artifact={artifact}", f"-Dkafka.version={version}", "-DoutputDirectory={}"),
+    )
+    return f"{directory}/*"
+
+
+def _cached(name, *command):
+    """The directory that `command` fills, once. `{}` in an argument stands for it."""
+    target, partial = CACHE / name, CACHE / f"{name}.partial"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not target.exists():
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            arguments = [str(argument).replace("{}", str(partial)) for argument in command]
+            done = subprocess.run(arguments, capture_output=True, text=True, check=False)
+            if done.returncode:
+                raise RuntimeError(f"{command[0]} failed for {name}:\n{done.stdout}{done.stderr}")
+            partial.rename(target)
+    return target

@@ -1,0 +1,19 @@
+<!-- Resolves one Kafka artifact with its dependencies. See ../jars.py. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>streamctl</groupId>
+  <artifactId>test-jars</artifactId>
+  <version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>${kafka.artifact}</artifactId>
+      <version>${kafka.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-simple</artifactId>
+      <version>1.7.36</version>
+    </dependency>
+  </dependencies>
+</project>
