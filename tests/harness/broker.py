@@ -60,9 +60,7 @@ class Broker:
         self.address = f"127.0.0.1:{self._port}"
         self.sasl_address = f"127.0.0.1:{sasl}"
         self._listeners = {
-            "listeners": (
-                f"PLAINTEXT://{self.address},SASL://{self.sasl_address},CONTROLLER://127.0.0.1:{controller}"
-            ),
+            "listeners": (f"PLAINTEXT://{self.address},SASL://{self.sasl_address},CONTROLLER://127.0.0.1:{controller}"),
             "controller.quorum.voters": f"1@127.0.0.1:{controller}",
         }
 

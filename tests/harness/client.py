@@ -52,8 +52,7 @@ class Client:
 
     def configure(self, topic, settings):
         entries = [
-            ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
-            for name, value in settings.items()
+            ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET) for name, value in settings.items()
         ]
         resource = ConfigResource("topic", topic, incremental_configs=entries)
         self.admin.incremental_alter_configs([resource])[resource].result()

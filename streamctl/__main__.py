@@ -1,0 +1,6 @@
+"""python -m streamctl"""
+
+from streamctl.cli.main import main
+
+if __name__ == "__main__":
+    main()

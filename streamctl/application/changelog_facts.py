@@ -1,0 +1,114 @@
+"""Which topic a store is restored from."""
+
+from streamctl.application.evidence import Evidence
+from streamctl.application.survey import TaskCopy, possible_kinds
+from streamctl.formats.binary import MalformedError
+from streamctl.formats.kinds import FORMATS
+from streamctl.formats.table import Rows
+from streamctl.model.layout import UNLOGGED, Fact, StoreLayout, settled
+from streamctl.model.names import changelog_topic
+from streamctl.model.offsets import next_to_read
+from streamctl.model.topics import Span
+from streamctl.state.database import open_database
+
+_PROBE = 200
+
+
+def find_changelog(store: StoreLayout, evidence: Evidence) -> Fact[str]:
+    name, own = store.name, changelog_topic(evidence.application_id, store.name)
+    tasks = evidence.tasks_with(name, store.subtopology.known)
+    feeding = evidence.topology.feeding_topic(name) if evidence.topology else None
+    if store.is_global and feeding:
+        return settled(feeding, "topology")
+    for task in tasks:
+        if topic := task.logged_to(name):
+            is_own = topic == changelog_topic(task.application_id, name)
+            return settled(own if is_own else topic, "offsets in the state directory")
+    if own in evidence.topics and not store.is_global:
+        return settled(own, "topic name")
+    if unclaimed := sorted({topic for task in tasks for topic in task.unclaimed_topics()}):
+        return _choose_source_topic(store, unclaimed, feeding, evidence)
+    if any(_has_offsets_but_none_for(task, name) for task in tasks):
+        return settled(UNLOGGED, "offsets in the state directory")
+    if store.is_global:
+        return Fact(None, "--topology names it")
+    if evidence.source is None:
+        return Fact(own, "Streams logs a store by default")
+    # The topic may also have been deleted, or be hidden by ACLs, or lie on another broker.
+    return Fact(feeding or UNLOGGED, f"there is no topic {own}")
+
+
+def find_partitions(store: StoreLayout, evidence: Evidence) -> Fact[int]:
+    counted = evidence.topics.get(store.changelog.value or "")
+    if counted and evidence.source and evidence.source.lists_everything:
+        return settled(counted, "topic")
+    if store.partitions.settled:
+        return store.partitions
+    tasks = [] if store.is_global else evidence.tasks_with(store.name, store.subtopology.known)
+    most = max([counted or 0, *(each.task.partition + 1 for each in tasks if each.task)])
+    return Fact(most or None, "the highest partition seen")
+
+
+def find_verbatim(store: StoreLayout, evidence: Evidence) -> Fact[bool]:
+    """A topology describes a GlobalKTable just like a global store that a processor fills."""
+    topic = store.changelog.value
+    holds = _holds_records_of(store, topic, evidence) if topic else None
+    if holds is None:
+        return Fact(True, "a GlobalKTable holds its topic's records as they are")
+    if holds:
+        return settled(True, "its rows equal the topic's records")
+    return Fact(False, "its rows differ from the topic's records")
+
+
+def _has_offsets_but_none_for(task: TaskCopy, store: str) -> bool:
+    copy = task.stores[store]
+    closed_without = copy.keeps_offsets and not copy.is_open and not copy.offsets
+    return copy.damage is None and (closed_without or (bool(task.checkpoint) and not copy.keeps_offsets))
+
+
+def _choose_source_topic(store: StoreLayout, topics: list[str], feeding: str | None, evidence: Evidence) -> Fact[str]:
+    if evidence.topology:
+        return settled(feeding if feeding in topics else UNLOGGED, "topology and .checkpoint")
+    holding = [topic for topic in topics if _holds_records_of(store, topic, evidence)]
+    if len(holding) == 1:
+        return settled(holding[0], "its rows equal the topic's records")
+    return Fact(None, f".checkpoint lists {', '.join(topics)}; --topology tells which is whose")
+
+
+def _holds_records_of(store: StoreLayout, topic: str, evidence: Evidence) -> bool | None:
+    """Whether the last records that a copy has applied stand in it unchanged. None if that cannot be told."""
+    verdicts = []
+    for task in evidence.tasks_with(store.name, store.subtopology.known):
+        copy = task.stores[store.name]
+        form = FORMATS.get(next(iter(possible_kinds([copy])), ""))
+        if (
+            form is None
+            or form.shape != "key-value"
+            or not (latest := _last_applied(task, store.name, topic, evidence))
+        ):
+            continue
+        with open_database(copy.directory.databases[0].path, evidence.scratch) as database:
+            rows = Rows(database, form.envelopes)
+            try:
+                held = {key: rows.unwrap(row).value if (row := rows.get(key)) else None for key in latest}
+            except MalformedError:
+                continue
+        verdicts.append(held == latest)
+    return all(verdicts) if verdicts else None
+
+
+def _last_applied(task: TaskCopy, store: str, topic: str, evidence: Evidence) -> dict[bytes, bytes | None]:
+    if evidence.source is None or task.task is None:
+        return {}
+    saved = {
+        each: at
+        for each, at in task.saved_offsets(store, topic).items()
+        if each.partition < evidence.topics.get(topic, 0)
+    }
+    latest: dict[bytes, bytes | None] = {}
+    for partition, bounds in evidence.source.bounds(saved).items():
+        stop = min(next_to_read(task.task, saved[partition]), bounds.stable)
+        for chunk in evidence.source.read(Span(partition, max(stop - _PROBE, bounds.start), stop), headers=False):
+            latest.update((key, value) for key, value, _, _, _ in chunk.records)
+    # Tombstones alone would be matched by any store at all.
+    return latest if any(value is not None for value in latest.values()) else {}

@@ -1,0 +1,122 @@
+"""Puts an application's layout together from the evidence."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from streamctl.application.changelog_facts import find_changelog, find_partitions, find_verbatim
+from streamctl.application.evidence import Evidence
+from streamctl.application.internal_topics import longer_claimant
+from streamctl.application.kind_facts import find_kind, find_retention
+from streamctl.errors import NotFoundError
+from streamctl.model.layout import Fact, Layout, StoreLayout, settled
+from streamctl.model.names import changelog_topic, listed, store_of_changelog, suggestion
+from streamctl.model.topics import LogSource
+
+
+def discover_layout(evidence: Evidence, source: LogSource | None, only: Collection[str] = ()) -> Layout:
+    """With `only`, the other stores are not looked into."""
+    evidence = replace(evidence, source=source, topics=source.topics() if source else {})
+    names, ignored = _store_names(evidence)
+    stores = [_place(name, evidence) for name in sorted(names)]
+    if source:
+        _require_application(stores, evidence, source)
+    if missing := sorted(set(only) - names):
+        raise NotFoundError(
+            f"Application {evidence.application_id} has no store {missing[0]}.", suggestion(missing[0], names)
+        )
+    stores = [store for store in stores if not only or store.name in only]
+    if source:
+        topics = {store.changelog.value for store in stores}.intersection(evidence.topics)
+        evidence.described = source.describe([topic for topic in topics if topic])
+    on_disk = [copy for task in evidence.tasks for copy in task.stores.values() if copy.families]
+    return Layout(
+        evidence.application_id,
+        tuple(_identify(store, evidence) for store in stores),
+        tuple(sorted(ignored)),
+        any(copy.keeps_offsets for copy in on_disk) if on_disk else None,
+        tuple(_warnings(stores, ignored, evidence)),
+    )
+
+
+def _store_names(evidence: Evidence) -> tuple[set[str], set[str]]:
+    """The application's stores, and the names that only seem to be."""
+    stated = set(evidence.layout.stores if evidence.layout else ())
+    dropped = set(evidence.layout.ignored if evidence.layout else ()) - stated
+    on_disk = {name for task in evidence.tasks for name in task.stores}
+    logged = set(filter(None, (store_of_changelog(evidence.application_id, topic) for topic in evidence.topics)))
+    if evidence.topology:
+        names = (stated | set(evidence.topology.stores())) - dropped
+        return names, (on_disk | logged | dropped) - names
+    names = (stated | on_disk) - dropped
+    unexplained = logged - names - dropped
+    if unexplained and evidence.source:
+        unexplained -= _foreign(unexplained, evidence, evidence.source)
+    return names | unexplained, dropped | logged - names - unexplained
+
+
+def _foreign(stores: set[str], evidence: Evidence, source: LogSource) -> set[str]:
+    """Those whose topic belongs to an application with a longer id, or is one of this application's inputs."""
+    groups = source.group_ids()
+    inputs = {topic for topic, _ in source.commits(evidence.application_id)}
+    topics = {store: changelog_topic(evidence.application_id, store) for store in stores}
+    return {
+        store
+        for store, topic in topics.items()
+        if topic in inputs or longer_claimant(topic, evidence.application_id, groups)
+    }
+
+
+def _place(name: str, evidence: Evidence) -> StoreLayout:
+    store = evidence.declared(name).facts(evidence.application_id)
+    if not store.subtopology.settled:
+        store = replace(store, subtopology=_find_subtopology(name, evidence))
+    if not store.changelog.settled:
+        store = replace(store, changelog=find_changelog(store, evidence))
+    return replace(store, partitions=find_partitions(store, evidence))
+
+
+def _find_subtopology(store: str, evidence: Evidence) -> Fact[int]:
+    if evidence.topology and store in (described := evidence.topology.stores()):
+        return settled(described[store], "topology")
+    seen = sorted({each.task.subtopology for each in evidence.tasks_with(store, None) if each.task})
+    if len(seen) == 1:
+        return settled(seen[0], "state directory")
+    return Fact(None, f"the state directory has it in sub-topologies {listed(seen)}" if seen else "")
+
+
+def _identify(store: StoreLayout, evidence: Evidence) -> StoreLayout:
+    kind, possible = find_kind(store, evidence)
+    store = replace(store, kind=kind, possible_kinds=possible)
+    if store.is_global and not store.verbatim.settled:
+        store = replace(store, verbatim=find_verbatim(store, evidence))
+    return replace(store, retention=find_retention(store, evidence))
+
+
+def _require_application(stores: list[StoreLayout], evidence: Evidence, source: LogSource) -> None:
+    """Source topics and global topics exist under any id, so they do not show that it was typed right."""
+    application_id = evidence.application_id
+    if any(changelog_topic(application_id, store.name) in evidence.topics for store in stores):
+        return
+    groups = source.group_ids()
+    expects_own = any(store.changelog.known == changelog_topic(application_id, store.name) for store in stores)
+    has_other_topics = any(store.changelog.value in evidence.topics for store in stores)
+    if expects_own or not (application_id in groups or (has_other_topics and not source.lists_everything)):
+        others = set(groups) - {application_id}
+        raise NotFoundError(
+            f"There is no changelog of application {application_id} in {source.name}.",
+            suggestion(application_id, others) if application_id not in groups else "It may have been reset.",
+        )
+
+
+def _warnings(stores: list[StoreLayout], ignored: set[str], evidence: Evidence) -> list[str]:
+    warnings = []
+    if unexpected := ignored - set(evidence.layout.ignored if evidence.layout else ()):
+        warnings.append(f"Not stores of this application, or no longer, and left alone: {listed(sorted(unexpected))}.")
+    for store in stores:
+        usable = evidence.tasks_with(store.name, store.subtopology.known)
+        if evidence.tasks_with(store.name, None) and not usable:
+            warnings.append(f"The state directory has store {store.name} in another task, and so is no guide to it.")
+        damaged = [damage for task in usable if (damage := task.stores[store.name].damage)]
+        if damaged and len(damaged) == len(usable):
+            warnings.append(f"No copy of store {store.name} can be read. {damaged[0]}")
+    return warnings

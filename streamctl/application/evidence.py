@@ -1,0 +1,76 @@
+"""Everything that can tell of an application's stores, read once and held together."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from streamctl.application.layout_file import DeclaredStore, LayoutFile, read_layout
+from streamctl.application.survey import TaskCopy, survey_task
+from streamctl.application.topology import Topology, read_topology
+from streamctl.errors import NotFoundError, UnsupportedError, UsageError
+from streamctl.model.names import checked_name
+from streamctl.model.topics import LogSource, TopicInfo
+from streamctl.state.directory import find_application, list_applications
+from streamctl.state.locate import task_dirs
+
+
+@dataclass(frozen=True)
+class Clues:
+    """Where the user says to look."""
+
+    like: Path | None = None
+    """Any copy of the application's state."""
+    topology: Path | None = None
+    """The text of Topology.describe()."""
+    layout: Path | None = None
+    """A layout file. What it states overrides all else."""
+
+
+@dataclass
+class Evidence:
+    application_id: str
+    layout: LayoutFile | None = None
+    topology: Topology | None = None
+    tasks: list[TaskCopy] = field(default_factory=list)
+    source: LogSource | None = None
+    topics: Mapping[str, int] = field(default_factory=dict)
+    described: Mapping[str, TopicInfo] = field(default_factory=dict)
+    scratch: Path | None = None
+
+    def declared(self, store: str) -> DeclaredStore:
+        return (self.layout.stores.get(store) if self.layout else None) or DeclaredStore(store)
+
+    def tasks_with(self, store: str, subtopology: int | None) -> list[TaskCopy]:
+        """A directory under another sub-topology is from another topology, and may be another store."""
+        return [task for task in self.tasks_of(subtopology) if store in task.stores]
+
+    def tasks_of(self, subtopology: int | None) -> list[TaskCopy]:
+        return [each for each in self.tasks if each.task and subtopology in (None, each.task.subtopology)]
+
+
+def read_clues(
+    application_id: str | None, clues: Clues, scratch: Path | None, state_dir: Path | None = None
+) -> Evidence:
+    """The evidence that needs no broker. `state_dir` may supply the application's id."""
+    layout = read_layout(clues.layout) if clues.layout else None
+    topology = read_topology(clues.topology) if clues.topology else None
+    if application_id is None:
+        application_id = layout.application_id if layout else None
+    if application_id is not None:
+        checked_name(application_id, "application id")
+    like = find_application(clues.like, application_id, any_name=True) if clues.like else None
+    if application_id is None and (like or (state_dir and list_applications(state_dir))):
+        application_id = (like or find_application(state_dir or Path(), None)).absolute().resolve().name
+    if application_id is None:
+        raise UsageError("No application was named.", "Pass --application-id.")
+    tasks = survey_application(like, scratch) if like else []
+    if like and not any(task.stores for task in tasks):
+        raise NotFoundError(f"{like} holds no store to learn from.", "Name another copy, or pass --topology.")
+    return Evidence(application_id, layout, topology, tasks, scratch=scratch)
+
+
+def survey_application(application_dir: Path, scratch: Path | None) -> list[TaskCopy]:
+    directories = task_dirs(application_dir)
+    if any(each.task and each.task.named_topology for each in directories):
+        raise UnsupportedError(f"{application_dir} holds named topologies, which cannot be restored.")
+    return [survey_task(directory, scratch) for directory in directories]

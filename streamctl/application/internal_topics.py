@@ -1,0 +1,28 @@
+"""The names that Streams gives to its internal topics."""
+
+import re
+from collections.abc import Iterable
+
+_INTERNAL = re.compile(
+    r"(.+)-(?:changelog|repartition|subscription-(?:registration|response)-topic)"
+    r"|(.*KTABLE-FK-JOIN-SUBSCRIPTION-(?:REGISTRATION|RESPONSE)-[0-9]+)-topic"
+)
+_GENERATED = re.compile(r"(?:KSTREAM|KTABLE|COGROUPKSTREAM)-[A-Z-]+[0-9]{10}.*")
+
+
+def internal_name(topic: str, application_id: str) -> str | None:
+    """The store or operator after which the topic is named, if it has the form of an internal topic."""
+    match = _INTERNAL.fullmatch(topic.removeprefix(f"{application_id}-"))
+    return (match[1] or match[2]) if match and topic.startswith(f"{application_id}-") else None
+
+
+def longer_claimant(topic: str, application_id: str, others: Iterable[str]) -> str | None:
+    """Application foo with store bar-s, and application foo-bar with store s, make the same topic name."""
+    longer = [other for other in others if other.startswith(f"{application_id}-") and internal_name(topic, other)]
+    return max(longer, key=len, default=None)
+
+
+def could_have_longer_owner(topic: str, application_id: str) -> bool:
+    """Whether the name alone also fits an application whose id goes on after this one's."""
+    name = internal_name(topic, application_id) or ""
+    return "-" in name.strip("-") and not _GENERATED.fullmatch(name)

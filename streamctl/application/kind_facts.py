@@ -1,0 +1,161 @@
+"""What kind a store is, and how long it keeps its rows."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from streamctl.application.evidence import Evidence
+from streamctl.application.survey import StoreCopy, possible_kinds
+from streamctl.errors import NotFoundError
+from streamctl.formats.base import StoreFormat
+from streamctl.formats.kinds import CUSTOM, FORMATS
+from streamctl.formats.recognition import kinds_by_name, kinds_in_changelog
+from streamctl.model.layout import Fact, StoreLayout
+from streamctl.model.names import changelog_topic
+from streamctl.model.retention import FOREVER, Retention
+from streamctl.model.topics import Record, Span, TopicInfo, TopicPartition
+
+_DAY = 86_400_000
+"""What Streams adds to a store's retention when it sets up the changelog."""
+_SAMPLE = 200
+_IN_MEMORY = [kind for kind, form in FORMATS.items() if form.in_memory]
+_WINDOWED = [kind for kind, form in FORMATS.items() if form.shape in ("window", "session")]
+
+
+@dataclass
+class _Candidates:
+    kinds: list[str]
+    sources: list[str] = field(default_factory=list)
+
+    def keep(self, kinds: Iterable[str], source: str) -> None:
+        """Evidence comes strongest first, so any that contradicts all before it is ignored."""
+        allowed = set(kinds)
+        left = [kind for kind in self.kinds if kind in allowed]
+        if left and left != self.kinds:
+            self.kinds = left
+            self.sources += [] if source in self.sources else [source]
+
+    def drop(self, kinds: Iterable[str], source: str) -> None:
+        self.keep(set(self.kinds) - set(kinds), source)
+
+
+def find_kind(store: StoreLayout, evidence: Evidence) -> tuple[Fact[str], tuple[str, ...]]:
+    """The kind, and all those that remain possible."""
+    if store.kind.value is not None:
+        return store.kind, (store.kind.value,)
+    candidates = _Candidates([*(kind for kind, form in FORMATS.items() if form.suits_name(store.name)), CUSTOM])
+    _weigh_state(candidates, store, evidence)
+    info = evidence.described.get(store.changelog.value or "", TopicInfo())
+    records = _sample_changelog(store, evidence) if len(candidates.kinds) > 1 else ()
+    if records:
+        candidates.keep(kinds_in_changelog(candidates.kinds, records), "key shapes")
+    if store.changelog.value != changelog_topic(evidence.application_id, store.name):
+        info = TopicInfo()  # The settings of a user's topic say nothing of the store.
+    if info.config:
+        _weigh_settings(candidates, info, has_records=bool(records))
+    candidates.keep(kinds_by_name(store.name, candidates.kinds), "store name")
+    kinds = _default_first(candidates.kinds, info, has_records=bool(records))
+    is_settled = len(kinds) == 1 or set(kinds) <= set(_IN_MEMORY)
+    return Fact(kinds[0], ", ".join(candidates.sources), is_settled), tuple(kinds)
+
+
+def find_retention(store: StoreLayout, evidence: Evidence) -> Fact[Retention]:
+    form = FORMATS.get(store.kind.value or "")
+    if form is None or not form.expires:
+        return Fact()
+    if (declared := evidence.declared(store.name).retention_as(form.kind)).settled:
+        return declared
+    copies = _copies(store, evidence)
+    samples = [sample for copy in copies for sample in copy.samples] if form.kind in possible_kinds(copies) else []
+    starts = sorted({each.segment for copy in copies for each in copy.directory.databases if each.segment is not None})
+    setting = "min.compaction.lag.ms" if form.has_versions else "retention.ms"
+    # Only a guess, as an application can change both the day that is added and the setting itself.
+    if guess := _from_setting(form, evidence.described.get(store.changelog.value or "", TopicInfo()), setting):
+        proof = form.fits_retention(samples, starts, guess)
+        if proof is not False:
+            return Fact(guess, f"{setting} less a day{', confirmed by the segments' if proof else ''}", bool(proof))
+    if len([start for start in starts if start]) > 1:
+        interval = math.gcd(*starts)
+        return Fact(Retention(2 * interval + 1, interval), "the distance between segments")
+    return Fact()
+
+
+def _weigh_state(candidates: _Candidates, store: StoreLayout, evidence: Evidence) -> None:
+    if copies := _copies(store, evidence):
+        candidates.keep(possible_kinds(copies), "state directory")
+    elif _would_be_on_disk(store, evidence):
+        candidates.keep(_IN_MEMORY, "absent from the state directory")
+
+
+def _would_be_on_disk(store: StoreLayout, evidence: Evidence) -> bool:
+    """Whether the copy would show the store if it were persistent. Streams makes every store of a task."""
+    if any(task.notes and store.name in task.notes.in_memory for task in evidence.tasks):
+        return True
+    if evidence.tasks_with(store.name, None):
+        return False
+    tasks = [task for task in evidence.tasks_of(store.subtopology.known) if task.stores and not task.notes]
+    if store.subtopology.settled:
+        return bool(tasks)
+    # The store's task is unknown, so the copy must be that of an instance which ran every task.
+    held: Counter[tuple[int, int]] = Counter()
+    for task in tasks:
+        topics = [task.logged_to(name) or changelog_topic(evidence.application_id, name) for name in task.stores]
+        expected = max(evidence.topics.get(topic, 0) for topic in topics)
+        if task.task and not task.task.is_global and expected:
+            held[task.task.subtopology, expected] += 1
+    is_whole = all(count == expected for (_, expected), count in held.items())
+    return is_whole and store.partitions.value in {expected for _, expected in held}
+
+
+def _weigh_settings(candidates: _Candidates, info: TopicInfo, *, has_records: bool) -> None:
+    if "min.compaction.lag.ms" not in info.overrides:
+        candidates.drop(["versioned"], "topic settings")
+    if not _expires(info):
+        candidates.drop(_WINDOWED, "topic settings")
+    elif has_records:  # Key-value changelogs are often given a retention too, but their keys hold no time.
+        candidates.keep(_WINDOWED, "topic settings")
+
+
+def _default_first(kinds: list[str], info: TopicInfo, *, has_records: bool) -> list[str]:
+    if info.config.get("cleanup.policy") == "delete":
+        favoured = ["window"]  # Only a store that keeps duplicates is not compacted, as in a join.
+    elif _expires(info) or (has_records and set(kinds) & set(_WINDOWED)):
+        favoured = _WINDOWED
+    else:
+        favoured = ["versioned"] if int(info.config.get("min.compaction.lag.ms", 0)) >= _DAY else []
+    return sorted(kinds, key=lambda kind: kind not in favoured)
+
+
+def _expires(info: TopicInfo) -> bool:
+    return "delete" in info.config.get("cleanup.policy", "")
+
+
+def _from_setting(form: StoreFormat, info: TopicInfo, setting: str) -> Retention | None:
+    value = int(info.config[setting]) if setting in info.overrides else 0
+    if value < _DAY:
+        return None
+    return form.retention(FOREVER if value == FOREVER else value - _DAY)
+
+
+def _copies(store: StoreLayout, evidence: Evidence) -> list[StoreCopy]:
+    return [task.stores[store.name] for task in evidence.tasks_with(store.name, store.subtopology.known)]
+
+
+def _sample_changelog(store: StoreLayout, evidence: Evidence) -> Sequence[Record]:
+    """The first records that have values, from the first partition that has any."""
+    topic, source = store.changelog.value or "", evidence.source
+    records: list[Record] = []
+    if source is None:
+        return records
+    for number in range(evidence.topics.get(topic, 0)):
+        partition = TopicPartition(topic, number)
+        try:
+            start, stable, _ = source.bounds([partition])[partition]
+        except NotFoundError:
+            continue
+        for chunk in source.read(Span(partition, start, stable), headers=True):
+            records += chunk.records[:_SAMPLE]
+            if any(value is not None for _, value, _, _, _ in records) or len(records) > 10 * _SAMPLE:
+                return records
+    return records

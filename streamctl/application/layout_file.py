@@ -1,0 +1,146 @@
+"""The layout file: what a team knows of its stores, as TOML."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from streamctl.errors import UsageError
+from streamctl.formats.kinds import FORMATS, KINDS
+from streamctl.model.layout import UNLOGGED, Fact, StoreLayout, settled
+from streamctl.model.names import changelog_topic, checked_name, suggestion
+from streamctl.model.retention import FOREVER, Retention
+from streamctl.model.task import GLOBAL_SUBTOPOLOGY
+from streamctl.settings.files import read_text
+from streamctl.settings.quantities import parse_duration
+
+T = TypeVar("T")
+
+LAYOUT_VERSION = 1
+_SOURCE = "layout file"
+_TOP_KEYS = {"version": int, "application_id": str, "ignore": list, "stores": dict}
+_STORE_KEYS: dict[str, type | tuple[type, ...]] = {
+    "subtopology": (int, str),
+    "kind": str,
+    "logged": bool,
+    "source_topic": str,
+    "partitions": int,
+    "retention": str,
+    "segment_interval": str,
+    "verbatim": bool,
+}
+
+
+@dataclass(frozen=True)
+class DeclaredStore:
+    """Any fact may be left to the other evidence."""
+
+    name: str
+    subtopology: int | None = None
+    kind: str | None = None
+    logged: bool | None = None
+    source_topic: str | None = None
+    partitions: int | None = None
+    retention: int | None = None
+    segment_interval: int | None = None
+    verbatim: bool | None = None
+
+    def facts(self, application_id: str) -> StoreLayout:
+        """All but the retention, whose segment interval depends on a kind that may not be known yet."""
+        own = {True: changelog_topic(application_id, self.name), False: UNLOGGED, None: None}[self.logged]
+        return StoreLayout(
+            self.name,
+            subtopology=_declared(self.subtopology),
+            kind=_declared(self.kind),
+            changelog=_declared(self.source_topic or own),
+            partitions=_declared(self.partitions),
+            verbatim=_declared(self.verbatim),
+        )
+
+    def retention_as(self, kind: str) -> Fact[Retention]:
+        if self.retention is None:
+            return Fact()
+        derived = FORMATS[kind].retention(self.retention)
+        return _declared(Retention(self.retention, self.segment_interval or derived.segment_interval))
+
+
+@dataclass(frozen=True)
+class LayoutFile:
+    application_id: str | None
+    stores: Mapping[str, DeclaredStore]
+    ignored: tuple[str, ...]
+    """Stores whose changelogs or directories linger but which the application no longer has."""
+
+
+def read_layout(path: Path) -> LayoutFile:
+    text = read_text(path, "layout file")
+    try:
+        return _parse(tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"The layout file {path} is not valid TOML: {error}.") from error
+    except UsageError as error:
+        raise UsageError(f"In the layout file {path}: {error.message}", error.hint) from error
+
+
+def _parse(document: dict[str, Any]) -> LayoutFile:
+    if "version" not in document:
+        raise UsageError("It has no version.", f"Start it with the line: version = {LAYOUT_VERSION}")
+    if document["version"] != LAYOUT_VERSION:
+        raise UsageError(f"Version {document['version']!r} is not known.", "A newer streamctl may read it.")
+    _check_keys(document, _TOP_KEYS, "")
+    application_id = document.get("application_id")
+    return LayoutFile(
+        None if application_id is None else checked_name(application_id, "application id"),
+        {name: _parse_store(name, table) for name, table in document.get("stores", {}).items()},
+        tuple(checked_name(str(name), "store name") for name in document.get("ignore", [])),
+    )
+
+
+def _parse_store(name: str, table: object) -> DeclaredStore:
+    if not isinstance(table, dict):
+        raise UsageError(f"stores.{name} must be a table.", f'Start it with the line: [stores."{name}"]')
+    _check_keys(table, _STORE_KEYS, f" of store {name}")
+    values = dict(table)
+    if "kind" in values and values["kind"] not in KINDS:
+        raise UsageError(f"Store {name} has the unknown kind {values['kind']!r}.", suggestion(values["kind"], KINDS))
+    if "subtopology" in values:
+        values["subtopology"] = _subtopology(name, values["subtopology"])
+    for key in ("retention", "segment_interval"):
+        if key in values:
+            values[key] = FOREVER if values[key] == "forever" else parse_duration(values[key])
+    if "source_topic" in values:
+        checked_name(values["source_topic"], "topic name")
+    _check_consistent(store := DeclaredStore(checked_name(name, "store name"), **values))
+    return store
+
+
+def _subtopology(store: str, value: int | str) -> int:
+    if value == "global":
+        return GLOBAL_SUBTOPOLOGY
+    if isinstance(value, str) or not 0 <= value < 10**9:
+        raise UsageError(f'The subtopology of store {store} must be a number, as the 2 of task 2_0, or "global".')
+    return value
+
+
+def _check_consistent(store: DeclaredStore) -> None:
+    if store.partitions is not None and not 0 < store.partitions <= 1_000_000:
+        raise UsageError(f"Store {store.name} must have from 1 to 1,000,000 partitions.")
+    if store.segment_interval is not None and (store.segment_interval == 0 or store.retention is None):
+        raise UsageError(f"The segment_interval of store {store.name} must be above zero and have a retention.")
+    if store.source_topic and store.logged is not None:
+        raise UsageError(f"Store {store.name} has both source_topic and logged.", "Keep one of them.")
+
+
+def _check_keys(table: dict[str, Any], types: Mapping[str, type | tuple[type, ...]], owner: str) -> None:
+    for key, value in table.items():
+        if key not in types:
+            dotted = 'Quote a store name that has dots, as in [stores."a.b"].' if isinstance(value, dict) else ""
+            raise UsageError(f"The key {key!r}{owner} is not known.", dotted or suggestion(key, types))
+        if not isinstance(value, types[key]) or isinstance(value, bool) != (types[key] is bool):
+            hint = 'Write a duration in quotes and with a unit, as in "36h".' if "ret" in key or "seg" in key else ""
+            raise UsageError(f"The {key}{owner} has a value of the wrong type, {value!r}.", hint)
+
+
+def _declared(value: T | None) -> Fact[T]:
+    return Fact() if value is None else settled(value, _SOURCE)

@@ -1,0 +1,105 @@
+"""How far a store's changelog is to be read."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from streamctl.errors import NotFoundError, UsageError
+from streamctl.model.layout import StoreLayout
+from streamctl.model.names import changelog_topic
+from streamctl.model.topics import Bounds, LogSource, Span, TopicPartition
+from streamctl.model.units import counted
+
+
+@dataclass(frozen=True)
+class Until:
+    """A point in the past."""
+
+    offset: int | None = None
+    """The last offset to apply, in each partition."""
+    time: int | None = None
+    """Each partition stops before its first record with a later timestamp."""
+
+    def __post_init__(self) -> None:
+        if self.offset is not None and self.time is not None:
+            raise UsageError("--until-offset and --until-time exclude each other.")
+
+    def __bool__(self) -> bool:
+        return self.offset is not None or self.time is not None
+
+
+@dataclass
+class Reach:
+    bounds: Mapping[TopicPartition, Bounds]
+    stops: dict[TopicPartition, int] = field(default_factory=dict)
+    """Lacks the partitions of a source topic that have no commit to stop at."""
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def has_records(self) -> bool:
+        return any(bounds.start < bounds.stable for bounds in self.bounds.values())
+
+    def whole(self, partition: TopicPartition) -> Span:
+        return Span(partition, self.bounds[partition].start, self.stops[partition])
+
+
+class Logs:
+    """The ends of an application's changelogs, fixed when they are first asked for."""
+
+    def __init__(self, source: LogSource, application_id: str, until: Until) -> None:
+        self._source, self._application_id, self._until = source, application_id, until
+        self._topics = source.topics()
+
+    def reach(self, store: StoreLayout, numbers: Collection[int]) -> Reach:
+        topic = store.changelog.value or ""
+        if topic not in self._topics or (
+            self._source.lists_everything and max(numbers, default=0) >= self._topics[topic]
+        ):
+            lacking = f"partition {max(numbers)} of " if topic in self._topics else ""
+            raise NotFoundError(
+                f"Store {store.name} is restored from {lacking}topic {topic}, which is not in {self._source.name}.",
+                "If the store no longer has that changelog, say so in a --layout file.",
+            )
+        is_input = not store.is_global and topic != changelog_topic(self._application_id, store.name)
+        # Beyond the commit, the store would hold records that the application has yet to process.
+        commits = self._source.commits(self._application_id) if is_input else {}
+        reach = Reach(self._source.bounds([TopicPartition(topic, number) for number in numbers]))
+        for partition, (start, stable, _) in reach.bounds.items():
+            if is_input and partition not in commits and start < stable:
+                continue
+            stop = max(start, min(stable, commits.get(partition, stable)))
+            reach.stops[partition] = self._cut(Span(partition, start, stop), reach.warnings)
+            if reach.stops[partition] == stable:
+                reach.warnings += self._cautions(partition, reach.bounds[partition])
+        return reach
+
+    def _cut(self, span: Span, warnings: list[str]) -> int:
+        partition, start, stop = span
+        cut = None if self._until.offset is None else self._until.offset + 1
+        if self._until.time is not None:
+            cut = self._source.first_offset_after(partition, self._until.time)
+        if cut is None or cut >= stop:
+            return stop
+        cut = max(cut, start)
+        if removed := cut - self._source.count_present(Span(partition, start, cut)):
+            warnings.append(
+                f"The state of {partition} at that point may be incomplete: compaction or retention has removed "
+                f"{counted(removed, 'record')} before offset {cut}. Keys written again later can be missing."
+            )
+        return cut
+
+    def _cautions(self, partition: TopicPartition, bounds: Bounds) -> list[str]:
+        cautions = []
+        if bounds.stable < bounds.end:
+            producer = self._source.open_producer(partition)
+            owner = "" if producer is None else f" of producer {producer}"
+            cautions.append(
+                f"{partition} has an open transaction{owner} at offset {bounds.stable}, and is read only that far. "
+                f"Streams will replay what follows, up to {bounds.end}."
+            )
+        watermark = self._source.high_watermark(partition)
+        if watermark is not None and watermark < bounds.stable:
+            cautions.append(
+                f"{partition} is read up to offset {bounds.stable}, but its broker had noted only {watermark} as "
+                "replicated. Another replica may lack the rest."
+            )
+        return cautions

@@ -1,0 +1,165 @@
+"""Reads what a state directory says of itself: each store's form, a sample of its rows, and its offsets."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from streamctl.errors import DamagedError
+from streamctl.formats.base import Sample
+from streamctl.formats.kinds import CUSTOM
+from streamctl.formats.recognition import kinds_on_disk, segment_times
+from streamctl.formats.table import Times
+from streamctl.log.checkpoint import read_checkpoint
+from streamctl.model.names import changelog_topic
+from streamctl.model.offsets import UNKNOWN_OFFSET
+from streamctl.model.task import TaskId
+from streamctl.model.topics import TopicPartition
+from streamctl.state.database import Database, open_database
+from streamctl.state.directory import CHECKPOINT, DatabaseDir, StoreDir, store_checkpoint
+from streamctl.state.locate import TaskDir
+from streamctl.state.notes import StoreNote, TaskNotes, read_notes
+from streamctl.state.offsets_family import OFFSETS_FAMILY, read_offsets
+
+_SAMPLE = 20
+"""Rows from each end of a column family."""
+
+
+@dataclass
+class StoreCopy:
+    """One store in one task."""
+
+    directory: StoreDir
+    families: set[str] = field(default_factory=set)
+    samples: list[Sample] = field(default_factory=list)
+    offsets: dict[TopicPartition, int] = field(default_factory=dict)
+    """Those that the store keeps for itself, as it does from 4.3."""
+    keeps_offsets: bool = False
+    is_open: bool = False
+    unlisted_files: list[Path] = field(default_factory=list)
+    damage: DamagedError | None = None
+
+
+@dataclass(frozen=True)
+class TaskCopy:
+    directory: TaskDir
+    stores: Mapping[str, StoreCopy]
+    checkpoint: Mapping[TopicPartition, int]
+    checkpoint_damage: DamagedError | None
+    notes: TaskNotes | None
+    application_id: str
+    """The id under which the state was written, which a copy's directory need not be named after."""
+
+    @property
+    def task(self) -> TaskId | None:
+        return self.directory.task
+
+    def saved_offsets(self, store: str, topic: str) -> dict[TopicPartition, int]:
+        """Those that Streams would use. An entry in .checkpoint overrides the store's own."""
+        own = self.stores[store].offsets
+        listed = {each: at for each, at in self.checkpoint.items() if at != UNKNOWN_OFFSET or each not in own}
+        return {each: at for each, at in (own | listed).items() if each.topic == topic}
+
+    def logged_to(self, store: str) -> str | None:
+        """The topic in which the store has an offset, where the state says so beyond doubt."""
+        if named := self._named_topic(store):
+            return named
+        unclaimed = self.unclaimed_topics()
+        nameless = [name for name in self.stores if not self._named_topic(name)]
+        return unclaimed[0] if len(unclaimed) == 1 and nameless == [store] else None
+
+    def unclaimed_topics(self) -> list[str]:
+        """Source topics that serve as changelogs. .checkpoint does not say of which store."""
+        return sorted({topic for topic, _ in self.checkpoint} - {self._named_topic(name) for name in self.stores})
+
+    def current_note(self, store: str) -> StoreNote | None:
+        note = self.notes.stores.get(store) if self.notes else None
+        return note if note and note.describes(self.saved_offsets(store, note.topic)) else None
+
+    def _named_topic(self, store: str) -> str | None:
+        own, listed = changelog_topic(self.application_id, store), {topic for topic, _ in self.checkpoint}
+        noted = self.notes.stores[store].topic if self.notes and store in self.notes.stores else None
+        kept = {topic for topic, _ in self.stores[store].offsets}
+        if named := [topic for topic in (own, noted) if topic in listed]:
+            return named[0]
+        return kept.pop() if len(kept) == 1 else None
+
+
+def survey_task(directory: TaskDir, scratch: Path | None, only: Collection[str] | None = None) -> TaskCopy:
+    """Damage is noted, not raised. Stores outside `only` are listed but not opened."""
+    stores = {
+        store.name: survey_store(store, directory.path, scratch)
+        if only is None or store.name in only
+        else StoreCopy(store)
+        for store in directory.stores
+    }
+    checkpoint, damage = {}, None
+    try:
+        checkpoint = _valid(read_checkpoint(directory.path / CHECKPOINT))
+    except DamagedError as error:
+        damage = error
+    application_dir, task = directory.application_dir, directory.task
+    notes = read_notes(application_dir, task) if application_dir and task else None
+    topics = {topic for topic, _ in [*checkpoint, *(each for copy in stores.values() for each in copy.offsets)]}
+    written_as = _application_id(topics, stores, application_dir.name if application_dir else "")
+    return TaskCopy(directory, stores, checkpoint, damage, notes, written_as)
+
+
+def survey_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> StoreCopy:
+    copy = StoreCopy(directory)
+    try:
+        for database, times in with_times(directory.databases):
+            with open_database(database.path, scratch) as opened:
+                _note_database(copy, opened, times)
+        if (file := store_checkpoint(task_dir, directory.name)).exists():
+            copy.offsets, copy.keeps_offsets = _valid(read_checkpoint(file)), True
+    except DamagedError as error:
+        copy.damage = error
+    return copy
+
+
+def with_times(databases: Sequence[DatabaseDir]) -> list[tuple[DatabaseDir, Times]]:
+    starts = [each.segment for each in databases if each.segment is not None]
+    return list(zip(databases, segment_times(starts) or [Times()] * len(databases), strict=True))
+
+
+def possible_kinds(copies: Iterable[StoreCopy]) -> list[str]:
+    """What the readable copies of one store, in any tasks, allow it to be."""
+    readable = [copy for copy in copies if copy.damage is None]
+    if not readable:
+        return []
+    directory = readable[0].directory
+    if any(copy.directory.is_foreign for copy in readable):
+        return [CUSTOM]
+    return kinds_on_disk(
+        directory.name,
+        segmented=directory.segmented,
+        families={family for copy in readable for family in copy.families},
+        samples=[sample for copy in readable for sample in copy.samples],
+    ) or [CUSTOM]
+
+
+def _note_database(copy: StoreCopy, database: Database, times: Times) -> None:
+    for family in set(database.families) - {OFFSETS_FAMILY}:
+        copy.families.add(family)
+        ends = (islice(database.scan(family, reverse=reverse), _SAMPLE) for reverse in (False, True))
+        copy.samples += [Sample(row, times) for end in ends for row in end]
+    copy.unlisted_files += [database.path / name for name in database.unlisted_files()]
+    if stored := read_offsets(database):
+        # Segments come oldest first, and Streams believes the newest that has an offset.
+        copy.offsets |= _valid(stored.offsets)
+        copy.keeps_offsets = True
+        copy.is_open |= stored.is_open
+
+
+def _valid(offsets: Mapping[TopicPartition, int]) -> dict[TopicPartition, int]:
+    return {partition: at for partition, at in offsets.items() if at >= 0 or at == UNKNOWN_OFFSET}
+
+
+def _application_id(topics: Collection[str], stores: Collection[str], directory_name: str) -> str:
+    suffixes = [changelog_topic("", store) for store in stores]
+    votes = Counter(topic.removesuffix(end) for topic in topics for end in suffixes if topic.endswith(end))
+    if directory_name in votes or not votes:
+        return directory_name
+    return min(votes, key=lambda name: (-votes[name], len(name)))

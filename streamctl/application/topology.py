@@ -1,0 +1,106 @@
+"""Reads the text of Topology.describe(), also as it comes out of a log."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from streamctl.errors import UnsupportedError, UsageError
+from streamctl.model.names import checked_name
+from streamctl.model.task import GLOBAL_SUBTOPOLOGY
+from streamctl.settings.files import read_text
+
+_SUBTOPOLOGY = re.compile(r"Sub-topology: ([0-9]{1,9})( for global store)?")
+_NODE = re.compile(r"\b(Source|Processor|Sink): (.{1,300}?) \((?:topics?|stores|extractor class): (.*)\)")
+_EDGE = re.compile(r"(?:^|\s)(-->|<--) (.*)")
+_NAMED_TOPOLOGY = re.compile(r"(?:^|\s)Topology: \S+:\s*$")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+# How JSON logs and syslog spell the characters that matter here.
+_ESCAPES = {"\\r": "", "\\n": "\n", "#012": "\n", "\\u003e": ">", "\\u003c": "<", "\xa0": " "}
+
+
+@dataclass
+class Node:
+    role: str
+    subtopology: int
+    names: list[str]
+    """A source's or sink's topics, or a processor's stores. None are listed for a pattern."""
+    successors: list[str] = field(default_factory=list)
+    predecessors: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Topology:
+    nodes: dict[str, Node]
+
+    def stores(self) -> dict[str, int]:
+        """Each store's sub-topology. A global one may also be listed by the processors that read it."""
+        placed: dict[str, int] = {}
+        for node in self._with_role("Processor"):
+            for store in node.names:
+                placed[store] = min(node.subtopology, placed.get(store, node.subtopology))
+        return placed
+
+    def source_topics(self) -> set[str]:
+        """Repartition topics are among them, without the application's prefix."""
+        return {topic for node in self._with_role("Source") for topic in node.names}
+
+    def feeding_topic(self, store: str) -> str | None:
+        """The one topic that goes straight into the store, and so might serve as its changelog."""
+        writers = {name for name, node in self.nodes.items() if node.role == "Processor" and store in node.names}
+        repartitioned = {topic for node in self._with_role("Sink") for topic in node.names}
+        sources = [node for node in self._with_role("Source") if writers.intersection(node.successors)]
+        topics = {node.names[0] for node in sources if len(node.names) == 1} - repartitioned
+        return topics.pop() if len(topics) == 1 else None
+
+    def _with_role(self, role: str) -> list[Node]:
+        return [node for node in self.nodes.values() if node.role == role]
+
+
+def read_topology(path: Path) -> Topology:
+    text = _COLOUR.sub("", read_text(path, "topology file"))
+    for escape, meaning in _ESCAPES.items():
+        text = text.replace(escape, meaning)
+    # A log that spans restarts prints the topology each time.
+    found = [nodes for part in text.split("Topologies:") if (nodes := _parse(part, path))]
+    if not found:
+        raise UsageError(f"{path} holds no topology.", "Save the text of Topology.describe() in it.")
+    topologies = [Topology(nodes) for nodes in found]
+    if any(each.stores() != topologies[0].stores() for each in topologies):
+        raise UsageError(f"{path} holds {len(found)} topologies that differ.", "Keep only the current one.")
+    _check_whole(found[-1], path)
+    return topologies[-1]
+
+
+def _parse(text: str, path: Path) -> dict[str, Node]:
+    nodes: dict[str, Node] = {}
+    subtopology, node = None, None
+    for line in text.split("\n"):
+        if _NAMED_TOPOLOGY.search(line):
+            raise UnsupportedError(f"{path} describes a named topology, which is not supported.")
+        if header := _SUBTOPOLOGY.search(line):
+            subtopology, node = GLOBAL_SUBTOPOLOGY if header[2] else int(header[1]), None
+        elif subtopology is not None and (described := _NODE.search(line)):
+            node = nodes[described[2]] = Node(described[1], subtopology, _names(described[1], described[3]))
+        elif node and (edge := _EDGE.search(line)):
+            neighbours = [name.strip() for name in edge[2].split(",") if name.strip() != "none"]
+            (node.successors if edge[1] == "-->" else node.predecessors).extend(neighbours)
+    return nodes
+
+
+def _names(role: str, text: str) -> list[str]:
+    if listing := re.match(r"\[([A-Za-z0-9._, -]*)\](?:\)|$)", text):
+        names = [name.strip() for name in listing[1].split(",") if name.strip()]
+        return [checked_name(name, "name in a topology") for name in names]
+    if role == "Processor":
+        raise UsageError(f"The topology has a malformed list of stores: {text[:80]!r}.")
+    return [text] if role == "Sink" else []
+
+
+def _check_whole(nodes: dict[str, Node], path: Path) -> None:
+    """A store that is cut off would be taken for an orphan, and its task restored without it."""
+    for name, node in nodes.items():
+        if lost := [each for each in (*node.successors, *node.predecessors) if each not in nodes]:
+            raise UsageError(
+                f"The topology in {path} is incomplete: {name} leads to {lost[0]!r}, which it does not describe.",
+                "Copy the whole text. Logs often cut long messages short.",
+            )

@@ -1,0 +1,77 @@
+"""From shared flags to the values that operations take."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import typer
+
+from streamctl.errors import NotFoundError, UsageError
+from streamctl.model.task import TaskId
+from streamctl.model.topics import LogSource
+from streamctl.operations.sources import open_cluster, open_log_dirs
+from streamctl.output.report import Format, Report
+from streamctl.output.streams import Output
+from streamctl.settings.connection import Connection
+from streamctl.settings.properties import Properties
+from streamctl.settings.quantities import parse_duration, parse_time
+
+if TYPE_CHECKING:
+    from streamctl.application.reach import Until
+
+T = TypeVar("T")
+
+
+def output_of(context: typer.Context, output_format: Format, debug: bool) -> Output:
+    output: Output = context.obj
+    output.format, output.debug = output_format, debug
+    return output
+
+
+def connection_of(properties: Properties, servers: str | None, timeout: str) -> Connection | None:
+    """A timeout without a unit is in seconds."""
+    seconds = parse_duration(timeout if timeout.strip("0123456789.") else f"{timeout}s") / 1000
+    return properties.connection(servers, seconds)
+
+
+def source_of(connection: Connection | None, log_dirs: Sequence[Path] | None) -> AbstractContextManager[LogSource]:
+    """A log directory wins, since the settings that name a cluster may be there for every command."""
+    if log_dirs:
+        return open_log_dirs(log_dirs)
+    return open_cluster(required(connection, "--bootstrap-server or --from-log-dir"))
+
+
+def required(value: T | None, flags: str) -> T:
+    if value is None:
+        raise UsageError(f"This needs {flags}.")
+    return value
+
+
+def names_of(values: Iterable[str] | None) -> list[str]:
+    """From a flag that can be repeated and also takes a list with commas."""
+    return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
+
+
+def tasks_of(values: Iterable[str] | None) -> list[TaskId]:
+    return [TaskId.parse(name) for name in names_of(values)]
+
+
+def time_of(text: str | None) -> int | None:
+    return None if text is None else parse_time(text)
+
+
+def until_of(offset: int | None, time: str | None) -> "Until":
+    from streamctl.application.reach import Until
+
+    return Until(offset, time_of(time))
+
+
+@contextmanager
+def tolerating_absence(missing_ok: bool, command: str, output: Output) -> Iterator[None]:
+    try:
+        yield
+    except NotFoundError as error:
+        if not missing_ok:
+            raise
+        output.show(Report(command, [], {"missing": True}, warnings=[f"Nothing to do. {error}"]))

@@ -1,0 +1,120 @@
+"""Picks the answer that the flags of inspect-store ask for."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import TYPE_CHECKING, TypeVar
+
+from streamctl.errors import NotFoundError, UsageError
+from streamctl.model.query import Query
+from streamctl.model.topics import LogSource
+from streamctl.operations.inspect.local import LocalState, list_stores, named_store, open_store
+from streamctl.operations.inspect.statistics import measure
+from streamctl.operations.inspect.view import StoreView
+from streamctl.output.report import Report
+from streamctl.output.reports import inspect as reports
+from streamctl.output.streams import Output
+from streamctl.output.text import for_people
+
+if TYPE_CHECKING:
+    from streamctl.operations.inspect.changelog import ChangelogRequest
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Asking:
+    stores: Sequence[str]
+    query: Query
+    decoding: reports.Decoding
+    limit: int | None
+    count: bool = field(kw_only=True)
+    stats: bool = field(kw_only=True)
+    raw: bool = field(kw_only=True)
+
+    def __post_init__(self) -> None:
+        query = self.query
+        if self.stats and (self.count or self.raw or self.limit is not None):
+            raise UsageError("--stats goes with none of --count, --raw and --limit.")
+        if query.as_of is not None and (query.history or query.limits_time):
+            raise UsageError("--as-of goes with none of --history, --from-time and --to-time.")
+        if query.from_time > query.to_time or (query.to_key is not None and query.from_key > query.to_key):
+            raise UsageError(
+                "The range ends before it starts.",
+                "Keys compare as bytes. For the other order, add --reverse.",
+            )
+
+    @property
+    def store(self) -> str | None:
+        return self.stores[0] if len(self.stores) == 1 else None
+
+    @property
+    def wants_rows(self) -> bool:
+        return self.query != Query() or self.limit is not None or self.count or self.stats or self.raw
+
+
+def answer_locally(state: LocalState, asking: Asking, output: Output, *, count_rows: bool) -> None:
+    """One store shows its rows; none or several are listed."""
+    if name := asking.store or (None if asking.stores else named_store(state)):
+        _show_view(open_store(state, name), asking, output)
+    elif asking.wants_rows:
+        raise UsageError("A query needs one --store.", "Without the query, the stores are listed.")
+    else:
+        output.show(reports.listing_report(list_stores(state, asking.stores, count_rows=count_rows)))
+
+
+def answer_from_changelog(
+    source: LogSource, request: "ChangelogRequest", asking: Asking, jobs: int | None, output: Output
+) -> None:
+    from streamctl.operations.inspect.changelog import find_changelog, key_history, replay_store
+    from streamctl.rebuild.workers import available_cores
+
+    if asking.query.history and asking.query.key is not None and not (asking.stats or asking.raw):
+        log = find_changelog(source, request)
+        output.warn(log.warnings)
+        found = key_history(source, log, asking.query)
+        chosen = _chosen(reversed(list(found)) if asking.query.reverse else found, asking, request.store)
+        output.show(
+            _counted(chosen, request.store, log.warnings)
+            if asking.count
+            else reports.history_report(log, chosen, asking.decoding)
+        )
+        return
+    with ExitStack() as stack:
+        with output.progress("Reading") as on_progress:
+            view = stack.enter_context(
+                replay_store(source, request, jobs=jobs or available_cores(), on_progress=on_progress)
+            )
+        _show_view(view, asking, output)
+
+
+def _show_view(view: StoreView, asking: Asking, output: Output) -> None:
+    output.warn(view.warnings)  # Also when the key is not found, which they may explain.
+    query = asking.query
+    if asking.stats:
+        report = reports.statistics_report(view, measure(view, query), asking.decoding)
+    elif asking.count:
+        rows = view.raw_rows(query) if asking.raw else view.entries(query)
+        report = _counted(_chosen(rows, asking, view.name), view.name, view.warnings)
+    elif asking.raw:
+        report = reports.raw_report(view, _chosen(view.raw_rows(query), asking, view.name))
+    else:
+        report = reports.entries_report(view, _chosen(view.entries(query), asking, view.name), asking.decoding)
+    output.show(report)
+
+
+def _counted(rows: Iterable[object], store: str, warnings: Sequence[str]) -> Report:
+    return reports.count_report(sum(1 for _ in rows), store, warnings)
+
+
+def _chosen(found: Iterable[T], asking: Asking, store: str) -> Iterator[T]:
+    rows = iter(found)
+    if asking.query.key is not None and not asking.count:
+        first = list(islice(rows, 1))
+        if not first:
+            key = for_people(asking.decoding.key.show(asking.query.key))
+            hint = "A key that is not text needs --key-format." if asking.decoding.key.name == "auto" else ""
+            raise NotFoundError(f"Store {store} has nothing for key {key}.", hint)
+        rows = chain(first, rows)
+    return islice(rows, asking.limit)

@@ -1,0 +1,169 @@
+"""streamctl inspect-store"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamctl.cli import common
+from streamctl.cli import options as shared
+from streamctl.cli.options import SELECTION, flag
+from streamctl.errors import UsageError
+from streamctl.model.query import Query
+from streamctl.model.retention import FOREVER
+from streamctl.output.report import Format
+from streamctl.serdes.builtin import SERDES, serde_named
+from streamctl.settings.properties import Properties
+
+EXAMPLE = "streamctl inspect-store --state-dir /data --store counts --key alice --value-format long"
+_QUERY, _SHOWING = "Query", "What to show"
+
+
+def inspect_store(
+    context: typer.Context,
+    path: Annotated[
+        Path | None, typer.Argument(help="A state, application, task or store directory.", show_default=False)
+    ] = None,
+    state_dir: Annotated[Path | None, shared.state_dir_flag("The same as the path.")] = None,
+    application_id: shared.ApplicationId = None,
+    store: Annotated[
+        list[str] | None, flag("--store", panel=SELECTION, metavar="NAME", text="Show this store's rows.")
+    ] = None,
+    task: shared.Tasks = None,
+    partition: shared.Partitions = None,
+    from_changelog: Annotated[
+        bool, flag("--from-changelog", panel=SELECTION, text="Read the changelog, not local state.")
+    ] = False,
+    until_offset: shared.UntilOffset = None,
+    until_time: shared.UntilTime = None,
+    missing_ok: shared.MissingOk = False,
+    key: Annotated[str | None, flag("--key", panel=_QUERY, metavar="KEY", text="Look one key up.")] = None,
+    prefix: Annotated[str | None, flag("--prefix", panel=_QUERY, metavar="KEY", text="Keys that start so.")] = None,
+    from_key: Annotated[
+        str | None, flag("--from-key", panel=_QUERY, metavar="KEY", text="The first key, by bytes.")
+    ] = None,
+    to_key: Annotated[str | None, flag("--to-key", panel=_QUERY, metavar="KEY", text="The last key, by bytes.")] = None,
+    from_time: Annotated[
+        str | None,
+        flag("--from-time", panel=_QUERY, metavar="TIME", text="The earliest window start or session end."),
+    ] = None,
+    to_time: Annotated[
+        str | None,
+        flag("--to-time", panel=_QUERY, metavar="TIME", text="The latest window or session start."),
+    ] = None,
+    as_of: Annotated[
+        str | None, flag("--as-of", panel=_QUERY, metavar="TIME", text="The versions that were valid then.")
+    ] = None,
+    history: Annotated[
+        bool, flag("--history", panel=_QUERY, text="Every version; from a changelog, every record of --key.")
+    ] = False,
+    include_expired: Annotated[
+        bool, flag("--include-expired", panel=_QUERY, text="Also rows that are past their retention.")
+    ] = False,
+    reverse: Annotated[bool, flag("--reverse", panel=_QUERY, text="Last row first.")] = False,
+    limit: Annotated[
+        int | None,
+        flag("--limit", panel=_QUERY, metavar="N", min=0, max=FOREVER, text="At most this many rows."),
+    ] = None,
+    key_format: Annotated[
+        str,
+        flag(
+            "--key-format",
+            panel=_SHOWING,
+            metavar="FORMAT",
+            text=f"{', '.join(SERDES)}.",
+            autocompletion=lambda: list(SERDES),
+        ),
+    ] = "auto",
+    value_format: Annotated[
+        str,
+        flag(
+            "--value-format",
+            panel=_SHOWING,
+            metavar="FORMAT",
+            text="The same. auto shows text as text and the rest as hex.",
+            autocompletion=lambda: list(SERDES),
+        ),
+    ] = "auto",
+    count: Annotated[bool, flag("--count", panel=_SHOWING, text="Only the number of rows.")] = False,
+    stats: Annotated[
+        bool, flag("--stats", panel=_SHOWING, text="Rows and bytes by partition, skew, the largest rows.")
+    ] = False,
+    raw: Annotated[bool, flag("--raw", panel=_SHOWING, text="The bytes as RocksDB holds them.")] = False,
+    no_count: Annotated[
+        bool, flag("--no-count", panel=_SHOWING, text="List stores without reading their rows.")
+    ] = False,
+    bootstrap_server: shared.BootstrapServer = None,
+    from_log_dir: shared.FromLogDir = None,
+    command_config: shared.CommandConfig = None,
+    command_property: shared.CommandProperty = None,
+    timeout: shared.Timeout = "30s",
+    like: shared.Like = None,
+    topology: shared.TopologyFile = None,
+    layout: shared.LayoutFile = None,
+    assume_defaults: shared.AssumeDefaults = False,
+    jobs: shared.Jobs = None,
+    scratch_dir: shared.ScratchDir = None,
+    output_format: shared.OutputFormat = Format.TABLE,
+    debug: shared.Debug = False,
+) -> None:
+    """List stores, or query one as the application would. Nothing is changed."""
+    from streamctl.cli.inspect_answers import Asking, answer_from_changelog, answer_locally
+    from streamctl.operations.inspect.local import LocalState
+    from streamctl.output.reports.inspect import Decoding
+
+    output = common.output_of(context, output_format, debug)
+    properties = Properties.load(command_config, command_property or ())
+    decoding = Decoding(serde_named(key_format), serde_named(value_format))
+    keys = [None if text is None else decoding.key.parse(text) for text in (key, prefix, from_key, to_key)]
+    last_time = common.time_of(to_time)
+    query = Query(
+        key=keys[0],
+        prefix=keys[1] or b"",
+        from_key=keys[2] or b"",
+        to_key=keys[3],
+        reverse=reverse,
+        from_time=common.time_of(from_time) or 0,
+        to_time=FOREVER if last_time is None else last_time,
+        as_of=common.time_of(as_of),
+        history=history,
+    )
+    asking = Asking(common.names_of(store), query, decoding, limit, count=count, stats=stats, raw=raw)
+    application_id, tasks, until = (
+        properties.application_id(application_id),
+        common.tasks_of(task),
+        common.until_of(until_offset, until_time),
+    )
+    directory = properties.state_dir(path or state_dir)
+    with common.tolerating_absence(missing_ok, "inspect-store", output):
+        if from_changelog or from_log_dir:
+            from streamctl.application.evidence import Clues
+            from streamctl.operations.inspect.changelog import ChangelogRequest
+
+            request = ChangelogRequest(
+                store=common.required(asking.store, "--store"),
+                application_id=application_id,
+                clues=Clues(like, topology, layout),
+                tasks=tasks,
+                partitions=partition or (),
+                until=until,
+                assume_defaults=assume_defaults,
+                include_expired=include_expired,
+                scratch_dir=scratch_dir,
+            )
+            connection = None if from_log_dir else common.connection_of(properties, bootstrap_server, timeout)
+            with common.source_of(connection, from_log_dir) as source:
+                answer_from_changelog(source, request, asking, jobs, output)
+        elif until:
+            raise UsageError("Local state cannot be wound back.", "Add --from-changelog.")
+        else:
+            state = LocalState(
+                path=common.required(directory, "--state-dir, or --from-changelog"),
+                application_id=application_id,
+                tasks=tasks,
+                partitions=partition or (),
+                layout=layout,
+                include_expired=include_expired,
+                scratch_dir=scratch_dir,
+            )
+            answer_locally(state, asking, output, count_rows=not no_count)

@@ -1,0 +1,81 @@
+"""The entry point, and the one place where an error becomes an exit code."""
+
+import os
+import re
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from streamctl import __version__
+from streamctl.cli import demo, discover, inspect_store, reset, restore
+from streamctl.errors import InterruptedByUserError, UsageError
+from streamctl.output.report import Format
+from streamctl.output.streams import Output, ReaderLeftError
+
+app = typer.Typer(
+    help="Reset, inspect and rebuild the state of Kafka Streams applications.",
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        Output().say(f"streamctl {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+def _register(command: Callable[..., None], example: str) -> None:
+    @wraps(command)
+    def guarded(**arguments: Any) -> None:
+        try:
+            command(**arguments)
+        except KeyboardInterrupt as error:  # typer would exit on it without a word.
+            raise InterruptedByUserError("Interrupted.") from error
+
+    app.command(epilog=f"Example: {example}")(guarded)
+
+
+_register(restore.restore, restore.EXAMPLE)
+_register(inspect_store.inspect_store, inspect_store.EXAMPLE)
+_register(reset.reset, reset.EXAMPLE)
+_register(discover.discover, discover.EXAMPLE)
+_register(demo.demo, demo.EXAMPLE)
+
+
+def run(arguments: Sequence[str]) -> int:
+    output = Output(_format_for_failures(arguments))
+    command = typer.main.get_command(app)
+    try:
+        return command.main(arguments or ["--help"], "streamctl", standalone_mode=False, obj=output) or 0
+    except ReaderLeftError:
+        return 0
+    except typer.TyperException as error:
+        return output.fail(UsageError(error.format_message(), "--help lists the commands and their options."))
+    except Exception as error:
+        return output.fail(error)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))
+
+
+def _format_for_failures(arguments: Sequence[str]) -> Format:
+    """A command line that does not parse must still fail in JSON if it asks for that."""
+    asked = re.findall(r"(?:^| )(?:-o ?|--output[ =])(\S+)", " ".join(arguments))
+    name = asked[-1] if asked else os.environ.get("STREAMCTL_OUTPUT")
+    return Format(name) if name in ("json", "jsonl") else Format.TABLE

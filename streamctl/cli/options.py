@@ -1,0 +1,180 @@
+"""The flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from streamctl.output.report import Format
+
+CLUSTER, EVIDENCE, SELECTION, GENERAL = "Cluster", "Learning the stores", "Selection", "General"
+
+
+def flag(
+    *names: str, panel: str, text: str, metavar: str | None = None, variable: str | None = None, **more: Any
+) -> Any:
+    return typer.Option(
+        *names,
+        help=text,
+        metavar=metavar,
+        envvar=variable and f"STREAMCTL_{variable}",
+        rich_help_panel=panel,
+        show_default=False,
+        show_envvar=False,
+        **more,
+    )
+
+
+BootstrapServer = Annotated[
+    str | None,
+    flag(
+        "--bootstrap-server",
+        "--bootstrap-servers",
+        "-b",
+        panel=CLUSTER,
+        metavar="HOST:PORT",
+        variable="BOOTSTRAP_SERVER",
+        text="The cluster.",
+    ),
+]
+CommandConfig = Annotated[
+    Path | None,
+    flag(
+        "--command-config",
+        "--config-file",
+        panel=CLUSTER,
+        metavar="FILE",
+        variable="COMMAND_CONFIG",
+        text="Client settings, or the application's own properties.",
+    ),
+]
+CommandProperty = Annotated[
+    list[str] | None,
+    flag("--command-property", "-X", panel=CLUSTER, metavar="NAME=VALUE", text="One setting. Repeatable."),
+]
+Timeout = Annotated[
+    str,
+    flag(
+        "--timeout",
+        panel=CLUSTER,
+        metavar="DURATION",
+        variable="TIMEOUT",
+        text="For each wait on the network. Default: 30s.",
+    ),
+]
+FromLogDir = Annotated[
+    list[Path] | None,
+    flag(
+        "--from-log-dir",
+        panel=CLUSTER,
+        metavar="DIR",
+        text="Read a broker's log directory instead. Repeatable.",
+    ),
+]
+
+ApplicationId = Annotated[
+    str | None,
+    flag("--application-id", panel=SELECTION, metavar="ID", variable="APPLICATION_ID", text="The application."),
+]
+Tasks = Annotated[
+    list[str] | None,
+    flag("--task", panel=SELECTION, metavar="ID", text="Only this task, as in 0_1 or global. Repeatable."),
+]
+Partitions = Annotated[
+    list[int] | None,
+    flag("--partition", panel=SELECTION, metavar="N", min=0, text="Only this partition. Repeatable."),
+]
+UntilOffset = Annotated[
+    int | None,
+    flag(
+        "--until-offset",
+        panel=SELECTION,
+        metavar="N",
+        min=0,
+        text="Apply no changelog record after this offset.",
+    ),
+]
+UntilTime = Annotated[
+    str | None,
+    flag("--until-time", panel=SELECTION, metavar="TIME", text="Stop each changelog at its first later record."),
+]
+MissingOk = Annotated[
+    bool,
+    flag(
+        "--missing-ok",
+        panel=SELECTION,
+        variable="MISSING_OK",
+        text="Exit 0 if the state, topics or group do not exist.",
+    ),
+]
+
+Like = Annotated[
+    Path | None,
+    flag("--like", panel=EVIDENCE, metavar="DIR", variable="LIKE", text="Any copy of the application's state."),
+]
+TopologyFile = Annotated[
+    Path | None,
+    flag(
+        "--topology",
+        panel=EVIDENCE,
+        metavar="FILE",
+        variable="TOPOLOGY",
+        text="The text of Topology.describe().",
+    ),
+]
+LayoutFile = Annotated[
+    Path | None,
+    flag(
+        "--layout",
+        panel=EVIDENCE,
+        metavar="FILE",
+        variable="LAYOUT",
+        text="A layout file, as discover --save writes.",
+    ),
+]
+AssumeDefaults = Annotated[
+    bool,
+    flag("--assume-defaults", panel=EVIDENCE, text="Take the DSL's defaults where the evidence is open."),
+]
+
+Purge = Annotated[bool, flag("--purge", panel=GENERAL, text="Keep no backup of local state.")]
+Jobs = Annotated[
+    int | None,
+    flag(
+        "--jobs",
+        "-j",
+        panel=GENERAL,
+        metavar="N",
+        variable="JOBS",
+        min=1,
+        text="Partitions at a time. Default: one per core.",
+    ),
+]
+ScratchDir = Annotated[
+    Path | None,
+    flag(
+        "--scratch-dir",
+        panel=GENERAL,
+        metavar="DIR",
+        variable="SCRATCH_DIR",
+        exists=True,
+        file_okay=False,
+        text="Where reading keeps temporary files.",
+    ),
+]
+OutputFormat = Annotated[
+    Format,
+    flag(
+        "--output",
+        "-o",
+        panel=GENERAL,
+        metavar="FORMAT",
+        variable="OUTPUT",
+        text="table (default), json, jsonl, csv or markdown.",
+    ),
+]
+Debug = Annotated[bool, flag("--debug", panel=GENERAL, variable="DEBUG", text="Show the traceback of a failure.")]
+
+
+def state_dir_flag(text: str) -> Any:
+    return flag("--state-dir", panel=SELECTION, metavar="DIR", variable="STATE_DIR", text=text)

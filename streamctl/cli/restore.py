@@ -1,0 +1,110 @@
+"""streamctl restore"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamctl.cli import common
+from streamctl.cli import options as shared
+from streamctl.cli.options import EVIDENCE, GENERAL, SELECTION, flag
+from streamctl.model.version import KafkaVersion
+from streamctl.output.report import Format
+from streamctl.settings.properties import Properties
+
+EXAMPLE = "streamctl restore -b kafka:9092 --application-id shop --state-dir /data --like /old --kafka-version 4.4"
+_EXISTING = "Existing state"
+
+
+def restore(
+    context: typer.Context,
+    bootstrap_server: shared.BootstrapServer = None,
+    from_log_dir: shared.FromLogDir = None,
+    command_config: shared.CommandConfig = None,
+    command_property: shared.CommandProperty = None,
+    timeout: shared.Timeout = "30s",
+    application_id: shared.ApplicationId = None,
+    state_dir: Annotated[Path | None, shared.state_dir_flag("The state.dir to build in.")] = None,
+    store: Annotated[
+        list[str] | None,
+        flag("--store", panel=SELECTION, metavar="NAME", text="Only this store. Repeatable."),
+    ] = None,
+    task: shared.Tasks = None,
+    partition: shared.Partitions = None,
+    until_offset: shared.UntilOffset = None,
+    until_time: shared.UntilTime = None,
+    missing_ok: shared.MissingOk = False,
+    like: shared.Like = None,
+    topology: shared.TopologyFile = None,
+    layout: shared.LayoutFile = None,
+    kafka_version: Annotated[
+        str | None,
+        flag(
+            "--kafka-version",
+            panel=EVIDENCE,
+            metavar="X.Y",
+            variable="KAFKA_VERSION",
+            text="The Streams version that will open the state.",
+        ),
+    ] = None,
+    assume_defaults: shared.AssumeDefaults = False,
+    skip_unknown: Annotated[
+        bool, flag("--skip-unknown", panel=EVIDENCE, text="Leave tasks with open questions to Streams.")
+    ] = False,
+    rebuild: Annotated[bool, flag("--rebuild", panel=_EXISTING, text="Start over instead of catching up.")] = False,
+    allow_rebuild: Annotated[
+        bool, flag("--allow-rebuild", panel=_EXISTING, text="Replace even what may be the last good copy.")
+    ] = False,
+    purge: shared.Purge = False,
+    dry_run: Annotated[
+        bool, flag("--dry-run", panel=GENERAL, text="Show the work and its size; change nothing.")
+    ] = False,
+    no_space_check: Annotated[
+        bool,
+        flag("--no-space-check", panel=GENERAL, text="Go on though the log is larger than the free space."),
+    ] = False,
+    jobs: shared.Jobs = None,
+    scratch_dir: shared.ScratchDir = None,
+    output_format: shared.OutputFormat = Format.TABLE,
+    debug: shared.Debug = False,
+) -> None:
+    """Build an application's state from its changelogs, or bring it up to date."""
+    from streamctl.application.evidence import Clues
+    from streamctl.operations.restore.apply import apply_restore
+    from streamctl.operations.restore.plan import plan_restore
+    from streamctl.operations.restore.values import RestoreRequest
+    from streamctl.output.reports.restore import plan_report, result_report
+    from streamctl.rebuild.workers import available_cores
+
+    output = common.output_of(context, output_format, debug)
+    properties = Properties.load(command_config, command_property or ())
+    request = RestoreRequest(
+        state_dir=common.required(properties.state_dir(state_dir), "--state-dir"),
+        application_id=properties.application_id(application_id),
+        clues=Clues(like, topology, layout),
+        kafka_version=None if kafka_version is None else KafkaVersion.parse(kafka_version),
+        tasks=common.tasks_of(task),
+        stores=common.names_of(store),
+        partitions=partition or (),
+        until=common.until_of(until_offset, until_time),
+        assume_defaults=assume_defaults,
+        skip_unknown=skip_unknown,
+        rebuild=rebuild,
+        allow_rebuild=allow_rebuild,
+        purge=purge,
+        check_space=not no_space_check,
+        at_least_once=properties.is_at_least_once,
+        scratch_dir=scratch_dir,
+    )
+    connection = None if from_log_dir else common.connection_of(properties, bootstrap_server, timeout)
+    with common.source_of(connection, from_log_dir) as source:
+        plan = None
+        with common.tolerating_absence(missing_ok, "restore", output):
+            plan = plan_restore(source, request)
+        if plan and dry_run:
+            output.show(plan_report(plan))
+        elif plan:
+            output.warn(plan.warnings)
+            with output.progress("Restoring") as on_progress:
+                result = apply_restore(source, plan, jobs=jobs or available_cores(), on_progress=on_progress)
+            output.show(result_report(result))

@@ -1,0 +1,187 @@
+"""Admin calls, through librdkafka. Each one ends within the connection's timeout."""
+
+import time
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+import confluent_kafka as kafka_api
+from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient, ConfigResource, ConfigSource, OffsetSpec
+
+from streamctl.cluster.failures import Failures, is_transient
+from streamctl.errors import UsageError
+from streamctl.model.topics import Bounds, TopicInfo, TopicPartition
+from streamctl.settings.connection import Connection
+
+T = TypeVar("T")
+
+_PAUSE = 0.05
+
+
+class Admin:
+    def __init__(self, connection: Connection) -> None:
+        self._timeout = connection.timeout
+        self._failures = Failures(connection)
+        try:
+            settings: dict[str, Any] = self._failures.client_settings() | {"allow.auto.create.topics": False}
+            self._client = AdminClient(settings)
+        except KafkaException as error:
+            raise UsageError(f"The client settings are not usable: {error.args[0].str()}.") from error
+        self.cluster_id: str | None = self._call(
+            "connecting", lambda timeout: self._wait(self._client.describe_cluster(request_timeout=timeout))
+        ).cluster_id
+
+    def leaders(self) -> dict[str, dict[int, int]]:
+        """For every topic, the broker that leads each partition."""
+        listed = self._call("listing topics", lambda timeout: self._client.list_topics(timeout=timeout))
+        return {
+            name: {number: partition.leader for number, partition in topic.partitions.items()}
+            for name, topic in listed.topics.items()
+        }
+
+    def topics(self) -> dict[str, int]:
+        return {name: len(partitions) for name, partitions in self.leaders().items()}
+
+    def topic_ids(self, topics: Collection[str]) -> dict[str, str | None]:
+        """In the URL-safe base64 that brokers print and store. None for a topic that does not exist."""
+
+        def describe(timeout: float) -> dict[str, str | None]:
+            futures = self._client.describe_topics(kafka_api.TopicCollection(list(topics)), request_timeout=timeout)
+            absent = {KafkaError.UNKNOWN_TOPIC_OR_PART}
+            described = {name: self._wait(future, absent) for name, future in futures.items()}
+            url_safe = str.maketrans("+/", "-_")
+            return {name: each and str(each.topic_id).translate(url_safe) for name, each in described.items()}
+
+        return self._call("describing topics", describe) if topics else {}
+
+    def describe(self, topics: Collection[str]) -> dict[str, TopicInfo]:
+        def configs(timeout: float) -> dict[str, Any]:
+            resources = [ConfigResource(ConfigResource.Type.TOPIC, topic) for topic in topics]
+            futures = self._client.describe_configs(resources, request_timeout=timeout)
+            denied = {KafkaError.TOPIC_AUTHORIZATION_FAILED}
+            return {resource.name: self._wait(future, denied) or {} for resource, future in futures.items()}
+
+        ids, own = self.topic_ids(topics), ConfigSource.DYNAMIC_TOPIC_CONFIG.value
+        return {
+            topic: TopicInfo(
+                ids[topic],
+                {name: entry.value for name, entry in entries.items() if entry.value is not None},
+                {name for name, entry in entries.items() if entry.source == own},
+            )
+            for topic, entries in (self._call("reading topic settings", configs) if topics else {}).items()
+        }
+
+    def bounds(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, Bounds]:
+        # In this order, each figure is at least the one before it however the log moves meanwhile.
+        starts = self._offsets(partitions, OffsetSpec.earliest(), IsolationLevel.READ_UNCOMMITTED)
+        stable = self._offsets(partitions, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
+        ends = self._offsets(partitions, OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED)
+        return {each: Bounds(starts[each], max(starts[each], stable[each]), ends[each]) for each in partitions}
+
+    def first_offsets_from(self, partitions: Collection[TopicPartition], time: int) -> dict[TopicPartition, int]:
+        """The first record at or after `time`, for the partitions that have one."""
+        found = self._offsets(partitions, OffsetSpec.for_timestamp(time), IsolationLevel.READ_UNCOMMITTED)
+        return {partition: offset for partition, offset in found.items() if offset >= 0}
+
+    def commits(self, groups: Collection[str]) -> dict[str, dict[TopicPartition, int]]:
+        def fetch(timeout: float) -> dict[str, Any]:
+            # A call takes one group, so all are sent before any is waited for.
+            futures: dict[str, Future[Any]] = {}
+            for group in groups:
+                request = [ConsumerGroupTopicPartitions(group)]
+                futures |= self._client.list_consumer_group_offsets(request, request_timeout=timeout)
+            return {group: self._wait(future, {KafkaError.GROUP_ID_NOT_FOUND}) for group, future in futures.items()}
+
+        return {
+            group: {
+                TopicPartition(each.topic, each.partition): each.offset
+                for each in (listed.topic_partitions if listed else [])
+                if each.offset >= 0
+            }
+            for group, listed in self._call("reading commits", fetch).items()
+        }
+
+    def members(self, group: str) -> list[str]:
+        """Empty for a group of the streams protocol, which librdkafka cannot see into."""
+        members = [member for each in self._describe_groups([group]) for member in each.members]
+        return [f"{member.client_id} on {member.host.lstrip('/')}" for member in members]
+
+    def assigned_by_streams(self, groups: Collection[str]) -> set[str]:
+        """Those of the classic groups whose running members are Streams instances."""
+        return {each.group_id for each in self._describe_groups(groups) if each.partition_assignor == "stream"}
+
+    def commit(self, group: str, offsets: Mapping[TopicPartition, int]) -> dict[TopicPartition, str]:
+        """Returns the partitions that were refused, with the reason. The call succeeds even if all were."""
+
+        def alter(timeout: float) -> Any:
+            wanted = [kafka_api.TopicPartition(*partition, offset) for partition, offset in offsets.items()]
+            request = [ConsumerGroupTopicPartitions(group, wanted)]
+            return self._wait(self._client.alter_consumer_group_offsets(request, request_timeout=timeout)[group])
+
+        results = self._call(f"committing for group {group}", alter).topic_partitions if offsets else []
+        return {TopicPartition(each.topic, each.partition): each.error.str() for each in results if each.error}
+
+    def delete_topics(self, topics: Collection[str]) -> dict[str, str]:
+        """Waits until they are gone. Returns those that are not, with the reason."""
+        if not topics:
+            return {}
+        deadline = time.monotonic() + self._timeout
+        futures = self._client.delete_topics(
+            list(topics), operation_timeout=self._timeout, request_timeout=self._timeout
+        )
+        failed = {}
+        for topic, future in futures.items():
+            try:
+                self._wait(future, {KafkaError.UNKNOWN_TOPIC_OR_PART})
+            except KafkaException as error:
+                failed[topic] = error.args[0].str()
+        while (left := set(topics) & set(self.topics()) - set(failed)) and time.monotonic() < deadline:
+            time.sleep(_PAUSE)
+        return failed | dict.fromkeys(left, "it is still listed")
+
+    def _describe_groups(self, groups: Collection[str]) -> list[Any]:
+        def describe(timeout: float) -> list[Any]:
+            futures = self._client.describe_consumer_groups(list(groups), request_timeout=timeout)
+            return [self._wait(future, {KafkaError.GROUP_ID_NOT_FOUND}) for future in futures.values()]
+
+        return list(filter(None, self._call("describing groups", describe))) if groups else []
+
+    def _offsets(
+        self, partitions: Collection[TopicPartition], spec: OffsetSpec, isolation: IsolationLevel
+    ) -> dict[TopicPartition, int]:
+        def fetch(timeout: float) -> dict[TopicPartition, int]:
+            request = {kafka_api.TopicPartition(*partition): spec for partition in partitions}
+            futures = self._client.list_offsets(request, isolation_level=isolation, request_timeout=timeout)
+            return {
+                TopicPartition(each.topic, each.partition): self._wait(future).offset
+                for each, future in futures.items()
+            }
+
+        return self._call("reading offsets", fetch) if partitions else {}
+
+    def _call(self, doing: str, attempt: Callable[[float], T]) -> T:
+        """Tries again while leaders or coordinators move, giving each attempt the time that is left."""
+        deadline = time.monotonic() + self._timeout
+        while True:
+            try:
+                return attempt(max(deadline - time.monotonic(), _PAUSE))
+            except KafkaException as error:
+                self._client.poll(_PAUSE)
+                cause = error.args[0]
+                if not is_transient(cause) or time.monotonic() >= deadline:
+                    raise self._failures.explain(cause, doing) from error
+
+    def _wait(self, future: Future[Any], as_none: Collection[int] = ()) -> Any:
+        """In short steps, so that Ctrl-C and a refused login are noticed at once."""
+        while True:
+            try:
+                return future.result(_PAUSE)
+            except TimeoutError:
+                self._client.poll(0)
+                if self._failures.login_refused:
+                    raise self._failures.unanswered("logging in") from None
+            except KafkaException as error:
+                if error.args[0].code() in as_none:
+                    return None
+                raise

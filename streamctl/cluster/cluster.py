@@ -1,0 +1,102 @@
+"""A cluster, with its clients started only when they are needed."""
+
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from streamctl.cluster.admin import Admin
+from streamctl.cluster.reader import Reader
+from streamctl.model.topics import Bounds, Chunk, Span, TopicInfo, TopicPartition
+from streamctl.model.units import now
+from streamctl.settings.connection import Connection
+
+if TYPE_CHECKING:
+    from streamctl.cluster.wire import Wire
+
+
+class Cluster:
+    """A LogSource."""
+
+    lists_everything = True
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.name = f"the cluster at {connection.bootstrap_servers}"
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Connection]]:
+        return type(self), (self._connection,)
+
+    @cached_property
+    def admin(self) -> Admin:
+        return Admin(self._connection)
+
+    @cached_property
+    def wire(self) -> "Wire":
+        from streamctl.cluster.wire import Wire  # kafka-python is slow to import, and workers never need it.
+
+        _ = self.admin  # It goes first, since it explains a failure to connect better.
+        return Wire(self._connection)
+
+    @cached_property
+    def _reader(self) -> Reader:
+        return Reader(self._connection)
+
+    def cluster_id(self) -> str | None:
+        return self.admin.cluster_id
+
+    def topics(self) -> Mapping[str, int]:
+        return self.admin.topics()
+
+    def describe(self, topics: Collection[str]) -> Mapping[str, TopicInfo]:
+        return self.admin.describe(topics)
+
+    def topic_ids(self, topics: Collection[str]) -> Mapping[str, str | None]:
+        return self.admin.topic_ids(topics)
+
+    def bounds(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, Bounds]:
+        return self.admin.bounds(partitions)
+
+    def sizes(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, int]:
+        return self.wire.sizes(partitions)
+
+    def group_ids(self) -> Collection[str]:
+        return [group.id for group in self.wire.groups()]
+
+    def commits(self, group: str) -> Mapping[TopicPartition, int]:
+        return self.admin.commits([group])[group]
+
+    def open_producer(self, partition: TopicPartition) -> int | None:
+        return self.wire.open_producer(partition)
+
+    def first_offset_after(self, partition: TopicPartition, time: int) -> int | None:
+        return self.admin.first_offsets_from([partition], time + 1).get(partition)
+
+    def high_watermark(self, partition: TopicPartition) -> int | None:
+        """A broker shows nothing beyond it."""
+        return None
+
+    def current_at(self, partition: TopicPartition) -> int:
+        return now()
+
+    def count_present(self, span: Span) -> int:
+        from streamctl.log.batch import split_batches  # It imports kafka-python too.
+
+        leader = self.admin.leaders()[span.partition.topic][span.partition.partition]
+        present, position = 0, span.start
+        while position < span.stop:
+            fetched = self.wire.fetch(span.partition, position, leader)
+            batches = list(split_batches(fetched, f"A batch of {span.partition}"))
+            if not batches:
+                break
+            present += sum(each.count(position, span.stop) for each in batches if each.base_offset < span.stop)
+            position = batches[-1].next_offset
+        return present
+
+    def read(self, span: Span, *, headers: bool) -> Iterator[Chunk]:
+        return self._reader.read(span, headers=headers)
+
+    def close(self) -> None:
+        for name in ("_reader", "wire"):
+            if client := vars(self).pop(name, None):
+                client.close()
+        vars(self).pop("admin", None)

@@ -1,0 +1,72 @@
+"""Turns what librdkafka reports into errors that name the cause."""
+
+import logging
+import re
+
+from confluent_kafka import KafkaError
+
+from streamctl.errors import NotFoundError, StreamctlError, UnreachableError
+from streamctl.settings.connection import Connection
+
+_DENIED = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError._AUTHENTICATION,
+}
+_UNANSWERED = {
+    KafkaError._TRANSPORT,
+    KafkaError._TIMED_OUT,
+    KafkaError._TIMED_OUT_QUEUE,
+    KafkaError._ALL_BROKERS_DOWN,
+    KafkaError._RESOLVE,
+    KafkaError._SSL,
+    KafkaError.REQUEST_TIMED_OUT,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.NOT_COORDINATOR,
+}
+_ABSENT = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION}
+
+_LOG = logging.getLogger("streamctl.librdkafka")
+_LOG.addHandler(logging.NullHandler())
+
+
+class Failures:
+    """A call that times out does not say why. The reason comes earlier, through a callback, and is kept here."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._last_cause = ""
+        self.login_refused = False
+
+    def client_settings(self) -> dict[str, object]:
+        return {**self._connection.for_librdkafka(), "error_cb": self.note, "logger": _LOG}
+
+    def note(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._last_cause = re.sub(r"^\S+: | \(after \d+ms in state .*", "", error.str())
+        self.login_refused |= error.code() == KafkaError._AUTHENTICATION
+
+    def explain(self, error: KafkaError, doing: str) -> StreamctlError:
+        if error.code() in _DENIED:
+            return UnreachableError(f"Access was denied while {doing}: {error.str()}.", "Check the login and its ACLs.")
+        if error.code() in _UNANSWERED:
+            return self.unanswered(doing, error.str())
+        kind = NotFoundError if error.code() in _ABSENT else StreamctlError
+        return kind(f"The cluster refused while {doing}: {error.str()}.")
+
+    def unanswered(self, doing: str, otherwise: str = "no answer") -> UnreachableError:
+        servers = self._connection.bootstrap_servers
+        if self.login_refused:
+            return UnreachableError(f"{servers} refused the login: {self._last_cause}.", "Check the credentials.")
+        return UnreachableError(
+            f"Cannot reach the cluster at {servers} while {doing}: {self._last_cause or otherwise}.",
+            "Check the address and the security settings, or allow more time with --timeout.",
+        )
+
+
+def is_transient(error: KafkaError) -> bool:
+    return error.code() in _UNANSWERED

@@ -1,0 +1,92 @@
+"""Reads committed records of one partition at a time. It joins no group and commits nothing."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import confluent_kafka as kafka_api
+from confluent_kafka import Consumer, KafkaError
+
+from streamctl.cluster.failures import Failures, is_transient
+from streamctl.errors import StaleError
+from streamctl.model.topics import Chunk, Record, Span
+from streamctl.settings.connection import Connection
+
+_CHUNK_RECORDS = 5_000
+_POLL = 0.02
+
+_SETTINGS = {
+    "group.id": "streamctl-reader",  # librdkafka demands one, even of a consumer that never joins.
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "enable.partition.eof": True,
+    "auto.offset.reset": "error",
+    "isolation.level": "read_committed",
+    "check.crcs": True,
+    "fetch.wait.max.ms": 50,
+    "fetch.queue.backoff.ms": 5,
+    "fetch.message.max.bytes": 4 << 20,
+    "queued.max.messages.kbytes": 32 << 10,
+}
+
+
+class Reader:
+    def __init__(self, connection: Connection) -> None:
+        self._timeout = connection.timeout
+        self._failures = Failures(connection)
+        self._consumer = Consumer(self._failures.client_settings() | _SETTINGS)
+
+    def read(self, span: Span, *, headers: bool) -> Iterator[Chunk]:
+        position, moved_at = span.start, time.monotonic()
+        if position >= span.stop:
+            return
+        self._consumer.assign([kafka_api.TopicPartition(*span.partition, position)])
+        while position < span.stop:
+            records, reached = self._take(self._consumer.consume(_CHUNK_RECORDS, _POLL), span, headers)
+            # A long stretch of aborted records yields no message, though the consumer does advance.
+            if reached is None:
+                reached = self._consumer.position([kafka_api.TopicPartition(*span.partition)])[0].offset
+            if reached > position:
+                position = min(reached, span.stop)
+                yield Chunk(records, position)
+                moved_at = time.monotonic()
+            elif time.monotonic() - moved_at > self._timeout:
+                raise self._failures.unanswered(f"reading {span.partition} at offset {position}")
+        self._consumer.unassign()
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _take(self, messages: list[Any], span: Span, headers: bool) -> tuple[list[Record], int | None]:
+        """The records before the span's stop, and the next offset to read if the messages tell."""
+        reached, data = None, [message for message in messages if message.error() is None]
+        if len(data) < len(messages):
+            ends = [self._end_of_log(message, span) for message in messages if message.error() is not None]
+            reached = max(filter(None, ends), default=None)
+        records = [
+            (
+                each.key(),
+                each.value(),
+                each.timestamp()[1],
+                each.headers() if headers else None,
+                each.offset(),
+            )
+            for each in data
+        ]
+        if records:
+            reached = max(reached or 0, records[-1][4] + 1)
+        return [record for record in records if record[0] is not None and record[4] < span.stop], reached
+
+    def _end_of_log(self, message: Any, span: Span) -> int | None:
+        """The offset of an end-of-log event, which is what carries a read past markers. Raises real errors."""
+        error: KafkaError = message.error()
+        if error.code() == KafkaError._PARTITION_EOF:
+            return int(message.offset())
+        if error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE):
+            raise StaleError(
+                f"Records of {span.partition} were deleted while it was being read.",
+                "Retention or a reset moved the log. Run the command again.",
+            )
+        if error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED and not is_transient(error):
+            raise self._failures.explain(error, f"reading {span.partition}")
+        return None

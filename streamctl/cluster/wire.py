@@ -1,0 +1,102 @@
+"""What librdkafka cannot ask a broker, through kafka-python."""
+
+import logging
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import kafka
+from kafka.errors import AuthorizationError, KafkaError, for_code
+from kafka.protocol.consumer import FetchRequest
+
+from streamctl.errors import UnreachableError
+from streamctl.model.topics import TopicPartition
+from streamctl.settings.connection import Connection
+
+_FETCH_BYTES = 8 << 20
+_LAST_FETCH_BY_NAME = 12
+
+logging.getLogger("kafka").addHandler(logging.NullHandler())
+
+
+class Group(NamedTuple):
+    id: str
+    protocol: str
+    """`streams` for KIP-1071, `consumer` for classic ones, and empty for a group that only has commits."""
+    state: str
+
+
+class Wire:
+    def __init__(self, connection: Connection) -> None:
+        self._servers = connection.bootstrap_servers
+        timeout = int(connection.timeout * 1000)
+        with self._asking("connecting"):
+            self._client = kafka.KafkaAdminClient(
+                **connection.for_kafka_python(), request_timeout_ms=timeout, bootstrap_timeout_ms=timeout
+            )
+
+    def groups(self) -> list[Group]:
+        """librdkafka leaves out groups of the streams protocol, and describes a running one as dead."""
+        with self._asking("listing groups"):
+            listed = self._client.list_groups()
+        return sorted(Group(each["group_id"], each["protocol_type"], each.get("group_state", "")) for each in listed)
+
+    def sizes(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
+        """The largest replica of each partition. Empty without the right to describe the cluster."""
+        wanted: dict[str, list[int]] = {}
+        for topic, number in partitions:
+            wanted.setdefault(topic, []).append(number)
+        sizes: dict[TopicPartition, int] = {}
+        with self._asking("reading log sizes", optional=True):
+            for broker in self._client.describe_log_dirs(wanted) if wanted else []:
+                for topic in (topic for directory in broker["log_dirs"] for topic in directory["topics"]):
+                    for replica in topic["partitions"]:
+                        partition = TopicPartition(topic["name"], replica["partition_index"])
+                        sizes[partition] = max(sizes.get(partition, 0), replica["partition_size"])
+        return sizes
+
+    def open_producer(self, partition: TopicPartition) -> int | None:
+        producers = []
+        with self._asking("describing producers", optional=True):
+            for state in self._client.describe_producers([kafka.TopicPartition(*partition)]).values():
+                producers = [each for each in state.active_producers if each.current_transaction_start_offset >= 0]
+        oldest = min(producers, key=lambda each: each.current_transaction_start_offset, default=None)
+        return int(oldest.producer_id) if oldest else None
+
+    def fetch(self, partition: TopicPartition, offset: int, leader: int) -> bytes:
+        """Batches as they lie in the log, with the markers and aborted records that consumers hide."""
+        wanted = FetchRequest.FetchTopic.FetchPartition(
+            partition=partition.partition, fetch_offset=offset, partition_max_bytes=_FETCH_BYTES
+        )
+        request = FetchRequest(
+            max_wait_ms=0,
+            min_bytes=0,
+            max_bytes=_FETCH_BYTES,
+            topics=[FetchRequest.FetchTopic(topic=partition.topic, partitions=[wanted])],
+            max_version=_LAST_FETCH_BY_NAME,
+        )
+
+        async def send() -> bytes:
+            answer = (await self._client._manager.send(request, node_id=leader)).responses[0].partitions[0]
+            if answer.error_code:
+                raise for_code(answer.error_code)()
+            return bytes(answer.records or b"")
+
+        with self._asking(f"reading {partition}"):
+            return bytes(self._client._manager.run(send))
+
+    def close(self) -> None:
+        self._client.close()
+
+    @contextmanager
+    def _asking(self, doing: str, *, optional: bool = False) -> Iterator[None]:
+        """An optional question only adds detail, so any refusal leaves it unanswered."""
+        try:
+            yield
+        except (KafkaError, OSError) as error:
+            if not optional:
+                denied = isinstance(error, AuthorizationError)
+                hint = "Check the login and its ACLs." if denied else "Check that every broker is up."
+                raise UnreachableError(
+                    f"The cluster at {self._servers} failed while {doing}: {error}.", hint
+                ) from error

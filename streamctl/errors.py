@@ -1,0 +1,104 @@
+"""Every way in which a command can fail, each with its exit code."""
+
+from typing import ClassVar
+
+
+class StreamctlError(Exception):
+    """A failure whose message says what happened and to what. The hint says what to do next."""
+
+    exit_code: ClassVar[int] = 1
+    code: ClassVar[str] = "failure"
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        # Both go to Exception, so that the error survives the trip back from a worker process.
+        super().__init__(message, hint)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class UsageError(StreamctlError):
+    """Wrong flags, or a malformed file of the user's."""
+
+    exit_code = 2
+    code = "usage"
+
+
+class RunningError(StreamctlError):
+    """The group has members or the state directory is locked."""
+
+    exit_code = 4
+    code = "running"
+
+
+class NotFoundError(StreamctlError):
+    """No such application, topic, store or key."""
+
+    exit_code = 5
+    code = "not-found"
+
+
+class UnreachableError(StreamctlError):
+    """The cluster does not answer, or denies access."""
+
+    exit_code = 6
+    code = "unreachable"
+
+
+class DamagedError(StreamctlError):
+    """Local state or a log segment cannot be read whole."""
+
+    exit_code = 7
+    code = "damaged"
+
+
+class UnsupportedError(StreamctlError):
+    """Local state or a log segment has a form that streamctl does not handle."""
+
+    exit_code = 7
+    code = "unsupported"
+
+
+class UndecidedError(StreamctlError):
+    """Going on would take a guess."""
+
+    exit_code = 8
+    code = "undecided"
+
+
+class StaleError(StreamctlError):
+    """What a plan rests on has changed since it was made."""
+
+    exit_code = 8
+    code = "stale"
+
+
+class PartlyAppliedError(StreamctlError):
+    """Some changes were made and others were not. Running the command again finishes the job."""
+
+    exit_code = 9
+    code = "partly-applied"
+
+
+class InterruptedByUserError(StreamctlError):
+    """Ctrl-C or SIGTERM."""
+
+    exit_code = 130
+    code = "interrupted"
+
+
+def explain(error: BaseException) -> StreamctlError:
+    """Any exception as one that can be shown to a user."""
+    if isinstance(error, StreamctlError):
+        return error
+    if isinstance(error, KeyboardInterrupt):
+        return InterruptedByUserError("Interrupted.")
+    if isinstance(error, OSError):
+        subject = f": {error.filename}" if error.filename else ""
+        return StreamctlError(f"{error.strerror or error}{subject}")
+    return StreamctlError(
+        f"Unexpected {type(error).__name__}: {error}",
+        "This is a bug. Run with --debug and report the output.",
+    )

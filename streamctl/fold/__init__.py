@@ -1,0 +1,1 @@
+"""Sorts records by key in bounded memory."""

@@ -1,0 +1,55 @@
+"""Folds a changelog into its records by key."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from streamctl.fold.sorter import Sorter
+from streamctl.formats.binary import I64, MalformedError
+from streamctl.model.folding import FoldRule, Keep
+from streamctl.model.topics import Chunk, Record
+
+
+@dataclass(frozen=True)
+class Folded:
+    blocks: Iterator[list[Record]]
+    """In key order. One key's history may go on in the next block."""
+    records: int
+    """How many were read."""
+    stream_time: int
+
+
+@contextmanager
+def fold(
+    chunks: Iterable[Chunk], rule: FoldRule, *, scratch: Path, memory: int, stream_time: int = -1
+) -> Iterator[Folded]:
+    """`stream_time` is where an earlier fold of the same changelog left off."""
+    count = 0
+    with Sorter[Record](scratch, memory, latest_only=rule.keep is Keep.LATEST) as sorter:
+        for records, _ in chunks:
+            count += len(records)
+            if rule.key_time_at is not None:
+                stream_time = max(stream_time, _largest_key_time(records, rule.key_time_at))
+            if rule.grace is not None:
+                records, stream_time = _drop_late(records, rule.grace, stream_time)
+            sorter.add(records)
+        yield Folded(sorter.blocks(), count, stream_time)
+
+
+def _largest_key_time(records: list[Record], from_end: int) -> int:
+    try:
+        return int(max([I64.unpack_from(record[0], -from_end)[0] for record in records], default=-1))
+    except struct.error as error:
+        offset = next(offset for key, _, _, _, offset in records if len(key) < from_end)
+        raise MalformedError(f"the key at offset {offset} is too short to end in a time") from error
+
+
+def _drop_late(records: list[Record], grace: int, stream_time: int) -> tuple[list[Record], int]:
+    kept = []
+    for record in records:
+        if record[2] >= max(stream_time - grace, 0):
+            stream_time = max(stream_time, record[2])
+            kept.append(record)
+    return kept, stream_time

@@ -1,0 +1,149 @@
+"""What every kind of store provides: records to rows, and rows to meaning."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import ClassVar, NamedTuple
+
+from streamctl.formats.binary import MalformedError
+from streamctl.formats.envelopes import Envelope
+from streamctl.formats.table import Rows, Table, Times
+from streamctl.model.folding import FoldRule
+from streamctl.model.query import Entry, Query, StoredRow
+from streamctl.model.retention import KEEP_EVERYTHING, Retention
+from streamctl.model.topics import Record
+
+
+class RowBlock(NamedTuple):
+    """Rows for the format's own column family. A value of None deletes."""
+
+    segment: int | None
+    """The start time of the segment, or None for a store that is one database."""
+    rows: list[tuple[bytes, bytes | None]]
+
+
+@dataclass(frozen=True)
+class Replay:
+    """What a format needs beside the folded records."""
+
+    retention: Retention
+    stream_time: int
+    existing: Table | None = None
+    """In a catch-up, the database as it was. Only a format that folds histories is given it."""
+
+
+class Sample(NamedTuple):
+    """A row of a store whose kind is in question."""
+
+    row: StoredRow
+    times: Times
+
+
+class Detail(Enum):
+    """The type of a field that a kind adds to its entries."""
+
+    TIME = auto()
+    KEY = auto()
+    PLAIN = auto()
+
+
+@dataclass(frozen=True)
+class StoreFormat(ABC):
+    kind: str
+    envelopes: tuple[Envelope, ...]
+    """The family that is written, then those that a lazy upgrade may have left rows in."""
+    in_memory: bool = field(default=False, kw_only=True)
+    """Streams keeps nothing on disk. The format then serves only to query the changelog."""
+
+    shape: ClassVar[str]
+    """Kinds of one shape have changelogs that read alike."""
+    name_pattern: ClassVar[str | None] = None
+    """Set for the stores that the DSL makes for its own use, and names accordingly."""
+    details: ClassVar[dict[str, Detail]] = {}
+    segmented: ClassVar[bool] = False
+    expires: ClassVar[bool] = False
+    has_time: ClassVar[bool] = False
+    has_versions: ClassVar[bool] = False
+    rows_come_sorted: ClassVar[bool] = True
+    manages_offsets: ClassVar[bool] = True
+    """If not, 4.3 and later keep its offset in .checkpoint_<store>."""
+
+    @property
+    def envelope(self) -> Envelope:
+        return self.envelopes[0]
+
+    @property
+    def families(self) -> set[str]:
+        """All that a database of this kind may have, beside `offsets`."""
+        return {"default", *(envelope.family for envelope in self.envelopes)}
+
+    @property
+    def reads_headers(self) -> bool:
+        return self.envelope.has_headers
+
+    @property
+    def needs_4_3(self) -> bool:
+        return self.envelope.family.endswith("Headers") and not self.in_memory
+
+    def suits_name(self, store: str) -> bool:
+        return self.name_pattern is None or re.fullmatch(self.name_pattern, store) is not None
+
+    def retention(self, period: int) -> Retention:
+        """The period with the segment interval that Streams derives from it."""
+        return KEEP_EVERYTHING
+
+    def oldest_visible(self, retention: Retention, stream_time: int) -> int:
+        """The time before which the application's queries find nothing, though rows may remain."""
+        return 0
+
+    def fold_rule(self, retention: Retention) -> FoldRule:
+        return FoldRule()
+
+    @abstractmethod
+    def rows(self, blocks: Iterable[list[Record]], replay: Replay) -> Iterator[RowBlock]:
+        """The rows that folded records leave in the store."""
+
+    @abstractmethod
+    def entries(self, rows: Rows, times: Times, query: Query) -> Iterator[Entry]:
+        """The answer from one database, in the order of the store. Raises MalformedError."""
+
+    def unexpired(self, query: Query, horizon: int) -> Query:
+        """The query, narrowed to what is visible from `horizon` on."""
+        return query
+
+    @abstractmethod
+    def logged_entries(self, record: Record) -> list[Entry]:
+        """What a changelog record says. Raises MalformedError."""
+
+    @abstractmethod
+    def check_row(self, sample: Sample) -> None:
+        """Raise MalformedError unless a store of this kind could hold the row."""
+
+    def fits_rows(self, samples: Sequence[Sample]) -> bool:
+        try:
+            for sample in samples:
+                self.check_row(sample)
+        except MalformedError:
+            return False
+        return True
+
+    def fits_records(self, records: Sequence[Record]) -> bool:
+        try:
+            for record in records:
+                self.logged_entries(record)
+        except MalformedError:
+            return False
+        return True
+
+    def fits_retention(self, samples: Sequence[Sample], starts: Sequence[int], retention: Retention) -> bool | None:
+        """Whether rows and segment start times prove the segment interval right or wrong, if either."""
+        return None
+
+    def find_stream_time(self, rows: Rows) -> int:
+        """The stream time that one database of the store vouches for."""
+        return -1
+
+    def unwrap(self, row: StoredRow) -> Entry:
+        return next(each for each in self.envelopes if each.family == row.family).unwrap(row)

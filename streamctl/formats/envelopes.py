@@ -1,0 +1,68 @@
+"""What a store puts in front of a value: nothing, a timestamp, headers, or both."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Final
+
+from streamctl.formats.binary import I64, Cursor, i64_at, varint
+from streamctl.model.query import Entry, StoredRow
+from streamctl.model.topics import Headers
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """The form of the values in one column family."""
+
+    family: str
+    has_timestamp: bool = False
+    has_headers: bool = False
+
+    @property
+    def wrap(self) -> Callable[[bytes, int, Headers | None], bytes]:
+        """A function of value, timestamp and headers. It is chosen once, as it runs for every row."""
+        if self.has_headers and self.has_timestamp:
+            return lambda value, time, headers: _pack_headers(headers) + I64.pack(time) + value
+        if self.has_headers:
+            return lambda value, _, headers: _pack_headers(headers) + value
+        if self.has_timestamp:
+            return lambda value, time, _: I64.pack(time) + value
+        return lambda value, _, __: value
+
+    def unwrap(self, row: StoredRow) -> Entry:
+        value, timestamp, headers = row.value, None, None
+        if self.has_headers:
+            cursor = Cursor(value)
+            headers = _unpack_headers(cursor.take(cursor.varint()))
+            value = cursor.rest()
+        if self.has_timestamp:
+            # Streams gives -1 to a row that it upgraded from a format without timestamps.
+            timestamp, value = (None if (time := i64_at(value, 0)) == -1 else time), value[8:]
+        return Entry(row.key, value, timestamp, headers, stored=row)
+
+
+PLAIN: Final = Envelope("default")
+TIMESTAMPED: Final = Envelope("keyValueWithTimestamp", has_timestamp=True)
+WITH_HEADERS: Final = Envelope("keyValueWithTimestampAndHeaders", has_timestamp=True, has_headers=True)
+
+
+def _pack_headers(headers: Headers | None) -> bytes:
+    if not headers:
+        return b"\x00"
+    parts = [varint(len(headers))]
+    for name, value in headers:
+        encoded = name.encode()
+        parts += [varint(len(encoded)), encoded, varint(-1 if value is None else len(value)), value or b""]
+    block = b"".join(parts)
+    return varint(len(block)) + block
+
+
+def _unpack_headers(block: bytes) -> Headers:
+    if not block:
+        return []
+    cursor = Cursor(block)
+    headers = [
+        (cursor.take(cursor.varint()).decode(errors="replace"), cursor.nullable(cursor.varint()))
+        for _ in range(cursor.varint())
+    ]
+    cursor.finish()
+    return headers

@@ -1,0 +1,69 @@
+"""The buffer in which a stream-table join holds records for its grace period.
+
+Streams' own restore takes the changelog key for an ordinary window key and rearranges it, although it
+is already in the store's form. It never emits the rows that result, so their records are lost.
+We write the rows that the running application had, and can read both sorts.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import ClassVar
+
+from streamctl.formats.base import Detail, Replay, RowBlock, Sample, StoreFormat
+from streamctl.formats.binary import Cursor, MalformedError
+from streamctl.formats.buffer_value import read_buffered
+from streamctl.formats.table import Rows, Times
+from streamctl.model.query import Entry, Query, StoredRow
+from streamctl.model.topics import Record
+
+_LOGGED_PADDING = 8
+
+
+class GraceBuffer(StoreFormat):
+    """The key is 00, the record's time, its key and a sequence number. All rows are in segment 0."""
+
+    shape = "grace-buffer"
+    name_pattern = r".+-Buffer"
+    details: ClassVar = {"sequence": Detail.PLAIN}
+    segmented = True
+    has_time = True
+    manages_offsets = False
+
+    def rows(self, blocks: Iterable[list[Record]], replay: Replay) -> Iterator[RowBlock]:
+        for block in blocks:
+            yield RowBlock(0, [(key, value and value[:-_LOGGED_PADDING]) for key, value, _, _, _ in block])
+
+    def entries(self, rows: Rows, times: Times, query: Query) -> Iterator[Entry]:
+        # Rearranged rows sort anywhere, so no range is sure to hold an answer.
+        for row in rows.scan(reverse=query.reverse):
+            entry = _decode_row(row)
+            if query.wants_key(entry.key) and query.from_time <= (entry.timestamp or 0) <= query.to_time:
+                yield entry
+
+    def logged_entries(self, record: Record) -> list[Entry]:
+        key, value, _, _, _ = record
+        entry = _decode_key(key)
+        if value is not None:
+            entry.value, _, entry.headers = read_buffered(Cursor(value))
+        return [entry]
+
+    def check_row(self, sample: Sample) -> None:
+        if sample.times.first:
+            raise MalformedError("a buffer has no segment but 0")
+        _decode_row(sample.row)
+
+
+def _decode_row(row: StoredRow) -> Entry:
+    cursor = Cursor(row.value)
+    buffered = read_buffered(cursor)
+    was_rearranged = len(cursor.rest()) == _LOGGED_PADDING
+    entry = _decode_key(row.key[9:-4] + row.key[1:9] + row.key[-4:] if was_rearranged else row.key)
+    entry.value, entry.headers, entry.stored = buffered.value, buffered.headers, row
+    return entry
+
+
+def _decode_key(key: bytes) -> Entry:
+    cursor = Cursor(key)
+    if cursor.byte() != 0:
+        raise MalformedError("the key does not start with 00")
+    timestamp = cursor.i64()
+    return Entry(cursor.take(len(key) - 13), None, timestamp, details={"sequence": cursor.i32()})

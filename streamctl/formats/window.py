@@ -1,0 +1,27 @@
+"""Window stores: tumbling, hopping and sliding windows, and the two sides of a stream-stream join."""
+
+from typing import ClassVar
+
+from streamctl.formats.base import Detail
+from streamctl.formats.binary import Cursor, MalformedError
+from streamctl.formats.segmented import Segmented
+from streamctl.formats.table import Times
+from streamctl.model.query import Query
+
+
+class Window(Segmented):
+    """The tail is the window's start and a number that tells duplicates apart. The size is not stored."""
+
+    shape = "window"
+    tail_size = 12
+    details: ClassVar = {"window_start": Detail.TIME, "sequence": Detail.PLAIN}
+
+    def read_tail(self, tail: bytes) -> dict[str, int]:
+        cursor = Cursor(tail)
+        start, sequence = cursor.i64(), cursor.i32()
+        if start < 0 or sequence < 0:
+            raise MalformedError("the key does not end in a window start")
+        return {"window_start": start, "sequence": sequence}
+
+    def wanted_times(self, query: Query) -> Times:
+        return Times(query.from_time, query.to_time)

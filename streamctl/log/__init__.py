@@ -1,0 +1,1 @@
+"""Record batches and a broker's log segment files."""

@@ -1,0 +1,49 @@
+"""Kafka's offset checkpoint files. Brokers and Streams share the grammar.
+
+A version line, a count line, and then `<topic> <partition> <offset>` on each line.
+"""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from streamctl.errors import DamagedError
+from streamctl.model.topics import TopicPartition
+
+_ENTRY = re.compile(r"(\S+)\s+([0-9]{1,9})\s+(-?[0-9]{1,19})\s*")
+
+
+def read_checkpoint(path: Path) -> dict[TopicPartition, int]:
+    """A missing file has no entries. No form is accepted that Kafka itself would refuse."""
+    try:
+        lines = path.read_text(encoding="utf-8", errors="replace").splitlines()
+    except FileNotFoundError:
+        return {}
+    if not lines:
+        raise _malformed(path, 1, "the file is empty")
+    if lines[0] != "0":
+        raise _malformed(path, 1, f"expected version 0, found {lines[0][:40]!r}")
+    if len(lines) < 2 or not re.fullmatch(r"[0-9]{1,9}", lines[1]):
+        raise _malformed(path, 2, "expected the number of entries")
+    offsets = {}
+    for number, line in enumerate(lines[2:], start=3):
+        entry = _ENTRY.fullmatch(line)
+        if not entry:
+            raise _malformed(path, number, f"expected '<topic> <partition> <offset>', found {line[:80]!r}")
+        offsets[TopicPartition(entry[1], int(entry[2]))] = int(entry[3])
+    if len(offsets) != int(lines[1]):
+        raise _malformed(path, 2, f"it announces {lines[1]} entries but has {len(offsets)}")
+    return offsets
+
+
+def write_checkpoint(path: Path, offsets: Mapping[TopicPartition, int]) -> None:
+    """With no offsets the file is removed, as Streams does. The write is not atomic: use it in staging."""
+    if not offsets:
+        path.unlink(missing_ok=True)
+        return
+    entries = [f"{topic} {partition} {offset}\n" for (topic, partition), offset in sorted(offsets.items())]
+    path.write_text("".join(["0\n", f"{len(entries)}\n", *entries]), encoding="utf-8")
+
+
+def _malformed(path: Path, line: int, cause: str) -> DamagedError:
+    return DamagedError(f"{path} is malformed at line {line}: {cause}.")

@@ -1,0 +1,134 @@
+"""Log directories of brokers, as a source of changelogs."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import javaproperties
+
+from streamctl.errors import NotFoundError, UndecidedError
+from streamctl.log.batch import damaged
+from streamctl.log.checkpoint import read_checkpoint
+from streamctl.log.partition import PartitionLog
+from streamctl.model.topics import Bounds, Chunk, Span, TopicInfo, TopicPartition
+
+_PARTITION_DIRECTORY = re.compile(r"([A-Za-z0-9._-]+)-([0-9]{1,9})")
+
+
+class LogDirectories:
+    """A LogSource. Log directories tell nothing of topic settings, groups or commits."""
+
+    lists_everything = False
+
+    def __init__(self, directories: Sequence[Path]) -> None:
+        self.name = ", ".join(map(str, directories))
+        self._replicas: dict[TopicPartition, list[Path]] = {}
+        self._logs: dict[TopicPartition, PartitionLog] = {}
+        self._directories = directories
+        for directory in directories:
+            for partition, path in _list_partitions(directory):
+                self._replicas.setdefault(partition, []).append(path)
+
+    def cluster_id(self) -> str | None:
+        files = [directory / "meta.properties" for directory in self._directories]
+        return _the_one({_read_setting(file, "cluster.id") for file in files}, "are of different clusters")
+
+    def topics(self) -> Mapping[str, int]:
+        return {topic: number + 1 for topic, number in sorted(self._replicas)}
+
+    def describe(self, topics: Collection[str]) -> Mapping[str, TopicInfo]:
+        return {topic: TopicInfo(topic_id) for topic, topic_id in self.topic_ids(topics).items()}
+
+    def topic_ids(self, topics: Collection[str]) -> Mapping[str, str | None]:
+        found: dict[str, set[str | None]] = {topic: set() for topic in topics}
+        for (topic, _), paths in self._replicas.items():
+            if topic in found:
+                found[topic] |= {_read_setting(path / "partition.metadata", "topic_id") for path in paths}
+        return {topic: _the_one(ids, f"hold different topics named {topic}") for topic, ids in found.items()}
+
+    def bounds(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, Bounds]:
+        return {partition: self._log(partition).bounds for partition in partitions}
+
+    def sizes(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, int]:
+        return {partition: self._log(partition).size for partition in partitions}
+
+    def group_ids(self) -> Collection[str]:
+        return ()
+
+    def commits(self, group: str) -> Mapping[TopicPartition, int]:
+        return {}
+
+    def open_producer(self, partition: TopicPartition) -> int | None:
+        return self._log(partition).open_producer
+
+    def first_offset_after(self, partition: TopicPartition, time: int) -> int | None:
+        return self._log(partition).first_offset_after(time)
+
+    def current_at(self, partition: TopicPartition) -> int:
+        return self._log(partition).written_at
+
+    def count_present(self, span: Span) -> int:
+        return self._log(span.partition).count_present(span.start, span.stop)
+
+    def read(self, span: Span, *, headers: bool) -> Iterator[Chunk]:
+        return self._log(span.partition).read(span.start, span.stop)
+
+    def close(self) -> None:
+        """No file stays open between reads."""
+
+    def high_watermark(self, partition: TopicPartition) -> int | None:
+        """As last written down, which a broker does every few seconds."""
+        return _checkpointed(self._log(partition).directory, "replication-offset-checkpoint", partition)
+
+    def _log(self, partition: TopicPartition) -> PartitionLog:
+        if partition not in self._replicas:
+            raise NotFoundError(
+                f"Partition {partition} is not in {self.name}.",
+                "Add the log directory of a broker that holds it, or choose others with --partition.",
+            )
+        if partition not in self._logs:
+            replicas = [_open_replica(path, partition) for path in self._replicas[partition]]
+            self._logs[partition] = max(replicas, key=lambda log: log.bounds.end)
+        return self._logs[partition]
+
+
+def _list_partitions(directory: Path) -> list[tuple[TopicPartition, Path]]:
+    if not directory.is_dir():
+        raise NotFoundError(f"There is no log directory at {directory}.", "Check the path.")
+    found = [
+        (TopicPartition(match[1], int(match[2])), path)
+        for path in directory.iterdir()
+        if (match := _PARTITION_DIRECTORY.fullmatch(path.name)) and path.is_dir()
+    ]
+    if not found:
+        raise NotFoundError(
+            f"{directory} holds no partition.",
+            "Name one of the broker's log.dirs, which has a <topic>-<partition> directory for each partition.",
+        )
+    return found
+
+
+def _open_replica(path: Path, partition: TopicPartition) -> PartitionLog:
+    # Read before the log, so that a broker that is still writing cannot get ahead of it.
+    watermark = _checkpointed(path, "replication-offset-checkpoint", partition) or 0
+    log = PartitionLog(path, _checkpointed(path, "log-start-offset-checkpoint", partition) or 0)
+    if log.bounds.end < watermark:
+        raise damaged(str(path), f"it ends at offset {log.bounds.end}, but the broker had reached {watermark}")
+    return log
+
+
+def _checkpointed(replica: Path, file_name: str, partition: TopicPartition) -> int | None:
+    return read_checkpoint(replica.parent / file_name).get(partition)
+
+
+def _read_setting(path: Path, name: str) -> str | None:
+    try:
+        return javaproperties.loads(path.read_bytes()).get(name)
+    except FileNotFoundError:
+        return None
+
+
+def _the_one(values: set[str | None], disagreement: str) -> str | None:
+    if len(values - {None}) > 1:
+        raise UndecidedError(f"The log directories {disagreement}.", "Leave out the one that is out of date.")
+    return next(iter(values - {None}), None)

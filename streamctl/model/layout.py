@@ -1,0 +1,57 @@
+"""What is known of an application's stores, and how it came to be known."""
+
+from dataclasses import dataclass
+from typing import Final, Generic, TypeVar
+
+from streamctl.model.retention import Retention
+from streamctl.model.task import GLOBAL_SUBTOPOLOGY
+
+T = TypeVar("T")
+
+UNLOGGED: Final = ""
+"""The changelog of a store that has none."""
+
+
+@dataclass(frozen=True)
+class Fact(Generic[T]):
+    """Where `settled` is false, `value` is what the DSL's defaults suggest, or None if they suggest nothing."""
+
+    value: T | None = None
+    source: str = ""
+    settled: bool = False
+
+    @property
+    def known(self) -> T | None:
+        return self.value if self.settled else None
+
+
+def settled(value: T, source: str) -> Fact[T]:
+    return Fact(value, source, settled=True)
+
+
+@dataclass(frozen=True)
+class StoreLayout:
+    name: str
+    subtopology: Fact[int] = Fact()
+    kind: Fact[str] = Fact()
+    possible_kinds: tuple[str, ...] = ()
+    changelog: Fact[str] = Fact()
+    partitions: Fact[int] = Fact()
+    retention: Fact[Retention] = Fact()
+    verbatim: Fact[bool] = Fact()
+    """Whether a global store holds its topic's records as they are, and not what a processor made of them."""
+
+    @property
+    def is_global(self) -> bool:
+        return self.subtopology.known == GLOBAL_SUBTOPOLOGY
+
+
+@dataclass(frozen=True)
+class Layout:
+    application_id: str
+    stores: tuple[StoreLayout, ...]
+    ignored: tuple[str, ...] = ()
+    """Names that have a changelog or a directory, but are no stores of the application."""
+    offsets_in_stores: bool | None = None
+    """Whether the state that served as evidence was written by 4.3 or later, if there was any."""
+    warnings: tuple[str, ...] = ()

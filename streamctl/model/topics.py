@@ -1,0 +1,103 @@
+"""Topics, their records, and the interface through which they are read."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol, TypeAlias
+
+Headers: TypeAlias = Sequence[tuple[str, bytes | None]]
+
+Record: TypeAlias = tuple[bytes, bytes | None, int, Headers | None, int]
+"""Key, value, timestamp, headers, offset. A plain tuple, since millions are made."""
+
+
+class TopicPartition(NamedTuple):
+    topic: str
+    partition: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}-{self.partition}"
+
+
+class Chunk(NamedTuple):
+    """Committed records in offset order. Those without a key are left out, as Streams skips them."""
+
+    records: list[Record]
+    position: int
+    """The next offset to read."""
+
+
+class Bounds(NamedTuple):
+    start: int
+    stable: int
+    """Where the oldest open transaction begins; the end if there is none."""
+    end: int
+
+
+class Span(NamedTuple):
+    """The offsets of a partition from `start` up to, and without, `stop`."""
+
+    partition: TopicPartition
+    start: int
+    stop: int
+
+    @property
+    def length(self) -> int:
+        return self.stop - self.start
+
+
+@dataclass(frozen=True)
+class TopicInfo:
+    id: str | None = None
+    config: Mapping[str, str] = field(default_factory=dict)
+    """The effective settings. Empty where they cannot be read."""
+    overrides: Collection[str] = ()
+    """The names of those settings that were made for this topic."""
+
+
+class LogSource(Protocol):
+    """A cluster, or log directories. It can be pickled, for worker processes."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def lists_everything(self) -> bool:
+        """A log directory holds only the partitions of one broker."""
+
+    def cluster_id(self) -> str | None: ...
+
+    def topics(self) -> Mapping[str, int]:
+        """Each topic with its number of partitions."""
+
+    def describe(self, topics: Collection[str]) -> Mapping[str, TopicInfo]: ...
+
+    def topic_ids(self, topics: Collection[str]) -> Mapping[str, str | None]:
+        """Read afresh at each call."""
+
+    def bounds(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, Bounds]: ...
+
+    def sizes(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, int]:
+        """Bytes on the broker's disk, for those partitions where that can be learnt."""
+
+    def group_ids(self) -> Collection[str]: ...
+
+    def commits(self, group: str) -> Mapping[TopicPartition, int]: ...
+
+    def open_producer(self, partition: TopicPartition) -> int | None:
+        """The id of the producer with the oldest open transaction, if it can be learnt."""
+
+    def first_offset_after(self, partition: TopicPartition, time: int) -> int | None: ...
+
+    def high_watermark(self, partition: TopicPartition) -> int | None:
+        """Where the log is known to be replicated to, if that may be short of its end."""
+
+    def current_at(self, partition: TopicPartition) -> int:
+        """The epoch milliseconds at which this log is known to have lacked nothing."""
+
+    def count_present(self, span: Span) -> int:
+        """How many offsets still hold a record of any sort, markers and aborted ones included."""
+
+    def read(self, span: Span, *, headers: bool) -> Iterator[Chunk]:
+        """Yields the whole span or raises. Headers may be left out unless they are asked for."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Answers questions about stores, from a state directory or from a changelog. Nothing is changed."""

@@ -1,0 +1,163 @@
+"""Stores as their changelogs give them, with no local state."""
+
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from streamctl.application.discovery import discover_layout
+from streamctl.application.evidence import Clues, read_clues
+from streamctl.application.questions import assume_defaults
+from streamctl.application.reach import Logs, Until
+from streamctl.errors import NotFoundError, UndecidedError, UnsupportedError
+from streamctl.formats.base import StoreFormat
+from streamctl.formats.binary import MalformedError
+from streamctl.formats.kinds import FORMATS
+from streamctl.model.layout import UNLOGGED, StoreLayout
+from streamctl.model.names import listed
+from streamctl.model.progress import OnProgress, ignore_progress
+from streamctl.model.query import Entry, Query
+from streamctl.model.retention import KEEP_EVERYTHING
+from streamctl.model.task import GLOBAL_TASK, TaskId
+from streamctl.model.topics import LogSource, Record, Span
+from streamctl.operations.inspect.view import Part, StoreView
+from streamctl.rebuild.store import StoreJob, Workbench
+from streamctl.rebuild.workers import DEFAULT_MEMORY, run_jobs
+from streamctl.state.directory import read_store_dir, store_path
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangelogRequest:
+    store: str
+    application_id: str | None = None
+    clues: Clues = field(default_factory=Clues)
+    tasks: Collection[TaskId] = ()
+    partitions: Collection[int] = ()
+    until: Until = field(default_factory=Until)
+    assume_defaults: bool = False
+    include_expired: bool = False
+    scratch_dir: Path | None = None
+
+
+class LoggedEntry(NamedTuple):
+    partition: int
+    offset: int
+    entry: Entry
+    """A tombstone has no value."""
+
+
+@dataclass(frozen=True)
+class Changelog:
+    application_id: str
+    store: StoreLayout
+    form: StoreFormat
+    spans: Sequence[Span]
+    warnings: Sequence[str]
+
+
+def find_changelog(source: LogSource, request: ChangelogRequest) -> Changelog:
+    evidence = read_clues(request.application_id, request.clues, request.scratch_dir)
+    (store,) = discover_layout(evidence, source, [request.store]).stores
+    warnings: list[str] = []
+    if request.assume_defaults:
+        store, warnings = assume_defaults(store)
+    if store.changelog.known == UNLOGGED:
+        raise NotFoundError(f"Store {store.name} has no changelog.", "Read it from a state directory.")
+    if not store.changelog.settled:
+        raise UndecidedError(
+            f"The changelog of store {store.name} is not known: {store.changelog.source}.",
+            "Supply --like, --topology or --layout, or pass --assume-defaults.",
+        )
+    reach = Logs(source, evidence.application_id, request.until).reach(store, _partitions(store, request))
+    if unbounded := set(reach.bounds) - set(reach.stops):
+        raise UndecidedError(f"No commit tells how far the application has read its source {min(unbounded)}.")
+    form = _choose_format(store, request.assume_defaults or not reach.has_records)
+    if form.expires and not store.retention.settled and request.assume_defaults and store.retention.value:
+        store = replace(store, retention=replace(store.retention, settled=True))
+    if store.is_global and not store.verbatim.known:
+        warnings.append(
+            f"These are the records of {store.changelog.value}. If a processor fills the store, it differs."
+        )
+    spans = [reach.whole(partition) for partition in reach.bounds]
+    return Changelog(evidence.application_id, store, form, spans, [*warnings, *reach.warnings])
+
+
+@contextmanager
+def replay_store(
+    source: LogSource, request: ChangelogRequest, *, jobs: int = 1, on_progress: OnProgress = ignore_progress
+) -> Iterator[StoreView]:
+    """Restores the store into a scratch directory, which lasts as long as the context."""
+    log = find_changelog(source, request)
+    store, form, warnings = log.store, log.form, list(log.warnings)
+    retention = KEEP_EVERYTHING if request.include_expired else store.retention.known or KEEP_EVERYTHING
+    if form.expires and not (store.retention.settled or request.include_expired):
+        warnings.append(f"The retention of store {store.name} is not known, so rows that have expired are shown too.")
+    groups = [tuple(log.spans)] if store.is_global else [(span,) for span in log.spans]
+    with tempfile.TemporaryDirectory(prefix="streamctl-", dir=request.scratch_dir) as scratch:
+        paths = [store_path(Path(scratch, str(n)), store.name, segmented=form.segmented) for n in range(len(groups))]
+        work = [StoreJob(path, form.kind, retention, spans) for path, spans in zip(paths, groups, strict=True)]
+        with closing(run_jobs(work, Workbench(source, Path(scratch), DEFAULT_MEMORY), jobs, on_progress)) as ended:
+            built = dict(ended)
+        parts = [
+            Part(
+                *_task_and_partition(store, job.spans[0]),
+                read_store_dir(job.path).databases,
+                form.oldest_visible(retention, built[index].stream_time),
+            )
+            for index, job in enumerate(work)
+        ]
+        yield StoreView(log.application_id, store.name, form, parts, warnings, request.scratch_dir)
+
+
+def key_history(source: LogSource, log: Changelog, query: Query) -> Iterator[LoggedEntry]:
+    """The committed records of `query.key` that the log still has, tombstones too, oldest first."""
+    for span in log.spans:
+        for records, _ in source.read(span, headers=True):
+            # Every kind's changelog key contains the key itself, and that is far quicker to test than to decode.
+            for record in (each for each in records if (query.key or b"") in each[0]):
+                if query.from_time <= max(record[2], 0) <= query.to_time:
+                    wanted = (entry for entry in _decoded(log.form, record) if query.wants_key(entry.key))
+                    yield from (LoggedEntry(span.partition.partition, record[4], entry) for entry in wanted)
+
+
+def _decoded(form: StoreFormat, record: Record) -> list[Entry]:
+    try:
+        return form.logged_entries(record)
+    except MalformedError:
+        return [Entry(record[0], record[1], record[2], record[3])]
+
+
+def _choose_format(store: StoreLayout, take_default: bool) -> StoreFormat:
+    """Kinds of one shape read alike, and the in-memory one shows all that a record has."""
+    formats = [FORMATS[kind] for kind in store.possible_kinds if kind in FORMATS]
+    if not formats:
+        raise UnsupportedError(
+            f"Store {store.name} is a custom store.", "Give a kind to read it as in a --layout file."
+        )
+    if len(formats) == 1:
+        return formats[0]
+    shapes = list(dict.fromkeys(form.shape for form in formats))
+    if len(shapes) > 1 and not take_default:
+        raise UndecidedError(
+            f"The changelog of store {store.name} fits several kinds of store: {listed(shapes)}.",
+            f"Supply --like or --layout, or pass --assume-defaults to read it as {shapes[0]}.",
+        )
+    return next((form for form in FORMATS.values() if form.in_memory and form.shape == shapes[0]), formats[0])
+
+
+def _partitions(store: StoreLayout, request: ChangelogRequest) -> list[int]:
+    every = range(store.partitions.value or 0)
+    tasks = [task for task in request.tasks if store.subtopology.known in (None, task.subtopology)]
+    if request.tasks and not tasks:
+        raise NotFoundError(f"Store {store.name} is in none of the tasks {listed(request.tasks)}.")
+    wanted = {*request.partitions, *(task.partition for task in tasks if not task.is_global)}
+    return sorted(wanted) or list(every)
+
+
+def _task_and_partition(store: StoreLayout, span: Span) -> tuple[TaskId | None, int | None]:
+    if store.is_global:
+        return GLOBAL_TASK, None
+    subtopology, partition = store.subtopology.known, span.partition.partition
+    return None if subtopology is None else TaskId(subtopology, partition), partition

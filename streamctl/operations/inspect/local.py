@@ -1,0 +1,196 @@
+"""Stores as they lie in a state directory."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from streamctl.application.layout_file import read_layout
+from streamctl.application.survey import TaskCopy, possible_kinds, survey_task
+from streamctl.errors import NotFoundError, StreamctlError, UndecidedError, UnsupportedError, UsageError
+from streamctl.formats.base import StoreFormat
+from streamctl.formats.kinds import CUSTOM, FORMATS
+from streamctl.model.names import listed, suggestion
+from streamctl.model.query import Query
+from streamctl.model.task import TaskId
+from streamctl.model.topics import TopicPartition
+from streamctl.model.units import show_time
+from streamctl.operations.inspect.view import Part, StoreView
+from streamctl.state.directory import size_of
+from streamctl.state.locate import TaskDir, locate
+from streamctl.state.lock import lock_holder
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalState:
+    path: Path
+    """A state directory, or one application, task or store in it."""
+    application_id: str | None = None
+    tasks: Collection[TaskId] = ()
+    partitions: Collection[int] = ()
+    layout: Path | None = None
+    """Needed only where a store's rows do not tell its kind."""
+    include_expired: bool = False
+    scratch_dir: Path | None = None
+
+
+@dataclass(frozen=True)
+class StoreSummary:
+    application_id: str | None
+    task: TaskId | None
+    store: str
+    kind: str | None
+    size: int
+    rows: int | None
+    offsets: Mapping[TopicPartition, int]
+
+
+@dataclass
+class Listing:
+    stores: list[StoreSummary] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def named_store(state: LocalState) -> str | None:
+    """The store, if the path is that of one."""
+    return next((directory.only_store for directory in locate(state.path, state.application_id)), None)
+
+
+def list_stores(state: LocalState, only: Collection[str] = (), *, count_rows: bool = True) -> Listing:
+    directories, listing = _locate(state), Listing()
+    for name in only:
+        _holding(directories, name, state)
+    for application_dir in dict.fromkeys(each.application_dir for each in directories):
+        tasks = [
+            survey_task(each, state.scratch_dir, only or None)
+            for each in directories
+            if each.application_dir == application_dir
+        ]
+        summaries: list[StoreSummary] = []
+        for name in sorted({name for task in tasks for name in task.stores if not only or name in only}):
+            holders = [task for task in tasks if name in task.stores]
+            view = _view(name, holders, state)
+            listing.warnings += [each for each in view.warnings if each not in listing.warnings]
+            summaries += _summaries(view, holders, count_rows)
+        listing.stores += sorted(summaries, key=lambda each: each.task or TaskId(0, 0))
+    return listing
+
+
+def open_store(state: LocalState, name: str) -> StoreView:
+    holding = _holding(_locate(state), name, state)
+    applications = sorted({each.application_dir.name for each in holding if each.application_dir})
+    if len(applications) > 1:
+        raise UsageError(f"Applications {listed(applications)} each have a store {name}.", "Pass --application-id.")
+    view = _view(name, [survey_task(each, state.scratch_dir, {name}) for each in holding], state)
+    if horizon := max(part.horizon for part in view.parts):
+        hidden = f"Rows that have expired by stream time (from before {show_time(horizon)} at most) are hidden."
+        return replace(view, warnings=[*view.warnings, f"{hidden} --include-expired shows them."])
+    return view
+
+
+def _holding(directories: list[TaskDir], name: str, state: LocalState) -> list[TaskDir]:
+    holding = [each for each in directories if name in {store.name for store in each.stores}]
+    if not holding:
+        known = {store.name for each in directories for store in each.stores}
+        raise NotFoundError(
+            f"There is no store {name} in {state.path}.",
+            f"{suggestion(name, known)} A store that is kept in memory is read with --from-changelog.",
+        )
+    return holding
+
+
+def _locate(state: LocalState) -> list[TaskDir]:
+    directories = locate(state.path, state.application_id)
+    present = [each.task for each in directories if each.task]
+    if lacking := [task for task in state.tasks if task not in present]:
+        raise NotFoundError(
+            f"There is no task {lacking[0]} in {state.path}.", suggestion(str(lacking[0]), map(str, present))
+        )
+    if absent := set(state.partitions) - {task.partition for task in present}:
+        raise NotFoundError(f"There is no task of partition {min(absent)} in {state.path}.")
+    return [
+        each
+        for each in directories
+        if (not state.tasks or each.task in state.tasks)
+        and (not state.partitions or (each.task and each.task.partition in state.partitions))
+    ]
+
+
+def _view(name: str, tasks: Sequence[TaskCopy], state: LocalState) -> StoreView:
+    for task in tasks:
+        if damage := task.stores[name].damage:
+            raise damage
+    form, application_dir = _format_of(name, tasks, state), tasks[0].directory.application_dir
+    parts = [
+        Part(
+            task.task,
+            task.task.partition if task.task and not task.task.is_global else None,
+            task.stores[name].directory.databases,
+            0 if state.include_expired or isinstance(form, StreamctlError) else _horizon(name, task, form),
+        )
+        for task in tasks
+    ]
+    application_id = application_dir.name if application_dir else None
+    return StoreView(application_id, name, form, parts, _warnings(name, tasks), state.scratch_dir)
+
+
+def _format_of(name: str, tasks: Sequence[TaskCopy], state: LocalState) -> StoreFormat | StreamctlError:
+    declared = read_layout(state.layout).stores.get(name) if state.layout else None
+    copies = [task.stores[name] for task in tasks]
+    kinds = possible_kinds(copies)
+    if declared and declared.kind in FORMATS and not FORMATS[declared.kind].in_memory:
+        form = FORMATS[declared.kind]
+        if not {family for copy in copies for family in copy.families} <= form.families:
+            return UndecidedError(f"The layout says that store {name} is of kind {form.kind}, but it is {kinds[0]}.")
+        return form
+    if kinds == [CUSTOM]:
+        return UnsupportedError(f"Store {name} is a custom store.", "If it is RocksDB, --raw shows its bytes.")
+    if len(kinds) > 1 and any(copy.samples for copy in copies):
+        return UndecidedError(
+            f"The rows of store {name} fit several kinds: {listed(kinds)}.",
+            "Give its kind in a --layout file, or pass --raw.",
+        )
+    return FORMATS[kinds[0]]
+
+
+def _horizon(name: str, task: TaskCopy, form: StoreFormat) -> int:
+    """Streams saves neither retention nor stream time, so these are known only of what streamctl restored."""
+    note = task.current_note(name)
+    if note is None or note.retention is None or note.stream_time is None:
+        return 0
+    return form.oldest_visible(note.retention, note.stream_time)
+
+
+def _warnings(name: str, tasks: Sequence[TaskCopy]) -> list[str]:
+    application_dir = tasks[0].directory.application_dir
+    if application_dir and (holder := lock_holder(application_dir)):
+        return [
+            f"Application {application_dir.name} is running ({holder}). "
+            "What it has not flushed yet, which can be everything, is missing from this answer."
+        ]
+    unlisted = [path for task in tasks for path in task.stores[name].unlisted_files]
+    return [
+        *(str(task.checkpoint_damage) for task in tasks if task.checkpoint_damage),
+        *(
+            f"{path} is not listed in its MANIFEST, after a crash or damage. Rows may be missing."
+            for path in unlisted[:1]
+        ),
+    ]
+
+
+def _summaries(view: StoreView, tasks: Sequence[TaskCopy], count_rows: bool) -> Iterator[StoreSummary]:
+    kinds = possible_kinds(task.stores[view.name] for task in tasks)
+    is_readable = not isinstance(view.format_or_reason, StreamctlError)
+    kind = kinds[0] if len(kinds) == 1 else None
+    if is_readable and any(task.stores[view.name].samples for task in tasks):
+        kind = view.form.kind
+    for task, part in zip(tasks, view.parts, strict=True):
+        alone = replace(view, parts=[part])
+        yield StoreSummary(
+            view.application_id,
+            task.task,
+            view.name,
+            kind,
+            size_of(task.stores[view.name].directory.path),
+            alone.count(Query()) if count_rows and is_readable else None,
+            task.saved_offsets(view.name, task.logged_to(view.name) or ""),
+        )

@@ -1,0 +1,1 @@
+"""Starts an application over: its inputs from the beginning, with no internal topics and no local state."""

@@ -1,0 +1,156 @@
+"""Carries out a restore. Workers build in staging; only this process publishes, a whole task at a time."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+
+from streamctl.errors import (
+    DamagedError,
+    PartlyAppliedError,
+    StaleError,
+    StreamctlError,
+    UnreachableError,
+    explain,
+)
+from streamctl.formats.kinds import FORMATS
+from streamctl.log.checkpoint import read_checkpoint, write_checkpoint
+from streamctl.model.names import listed
+from streamctl.model.offsets import OffsetHome
+from streamctl.model.progress import OnProgress, ignore_progress
+from streamctl.model.retention import KEEP_EVERYTHING
+from streamctl.model.task import TaskId
+from streamctl.model.topics import LogSource
+from streamctl.operations.restore.values import Action, RestorePlan, RestoreResult, StorePlan, TaskPlan
+from streamctl.rebuild.store import Built, StoreJob, Workbench
+from streamctl.rebuild.workers import DEFAULT_MEMORY, run_jobs
+from streamctl.state import files
+from streamctl.state.directory import CHECKPOINT, size_of, store_checkpoint, store_entries, store_path
+from streamctl.state.notes import StoreNote, TaskNotes, read_notes, write_notes
+from streamctl.state.staging import Staging, staging_area
+
+
+def apply_restore(
+    source: LogSource,
+    plan: RestorePlan,
+    *,
+    jobs: int = 1,
+    memory: int = DEFAULT_MEMORY,
+    on_progress: OnProgress = ignore_progress,
+) -> RestoreResult:
+    """More than one job starts processes, so the calling script needs an `if __name__ == "__main__"` guard."""
+    started, result = time.monotonic(), RestoreResult(plan)
+    if plan.tasks:
+        with staging_area(plan.application_dir) as staging:
+            _require_unchanged(plan)
+            try:
+                _Run(source, staging, result).run(jobs, memory, on_progress)
+            except (StreamctlError, OSError) as error:
+                raise _with_progress(explain(error), result) from error
+    result.seconds = time.monotonic() - started
+    return result
+
+
+class _Run:
+    def __init__(self, source: LogSource, staging: Staging, result: RestoreResult) -> None:
+        self._source, self._staging, self._result, self._plan = source, staging, result, result.plan
+        self._built: dict[tuple[TaskId, str], Built] = {}
+
+    def run(self, workers: int, memory: int, on_progress: OnProgress) -> None:
+        work: list[tuple[TaskPlan, StorePlan]] = []
+        for task in self._plan.tasks:
+            work += [(task, store) for store in _changing(task)]
+            if _changing(task):
+                self._stage(task)
+            else:
+                self._wrap_up(task)
+        jobs = [self._job(store) for _, store in work]
+        bench = Workbench(self._source, self._staging.scratch, memory)
+        with closing(run_jobs(jobs, bench, workers, on_progress)) as ended:
+            for index, built in ended:
+                task, store = work[index]
+                self._built[task.task, store.store] = built
+                self._result.records[task.task, store.store] = built.records
+                if all((task.task, each.store) in self._built for each in _changing(task)):
+                    self._publish(task)
+
+    def _stage(self, task: TaskPlan) -> None:
+        live = self._plan.application_dir / task.task.directory
+        anew = [store.store for store in task.stores if store.action in (Action.BUILD, Action.REBUILD)]
+        self._staging.begin(task.task, {entry for store in anew for entry in store_entries(live, store)})
+
+    def _job(self, store: StorePlan) -> StoreJob:
+        form, home = FORMATS[store.kind], self._plan.home
+        return StoreJob(
+            store_path(self._staging.path(store.task), store.store, segmented=form.segmented),
+            store.kind,
+            store.retention or KEEP_EVERYTHING,
+            store.spans,
+            offsets=store.offsets if home is OffsetHome.STORE else None,
+            stream_time=store.stream_time,
+            needs_a_segment=home is not OffsetHome.CHECKPOINT,
+        )
+
+    def _publish(self, task: TaskPlan) -> None:
+        current = self._source.topic_ids({store.topic for store in task.stores})
+        for store in task.stores:
+            if current[store.topic] != store.topic_id:
+                raise StaleError(f"Topic {store.topic} was deleted while it was being read.", "Run the command again.")
+        self._write_checkpoints(task, self._staging.path(task.task))
+        replaces = any(store.action is Action.REBUILD for store in task.stores)
+        backup = self._staging.publish(task.task, keep_backup=replaces and not self._plan.purge)
+        self._result.finished.append(task.task)
+        # After the swap: notes that were ahead of the state could vouch for the wrong topic.
+        self._wrap_up(task)
+        if backup:
+            self._result.backups[backup] = size_of(backup)
+
+    def _write_checkpoints(self, task: TaskPlan, staged: Path) -> None:
+        try:
+            entries = read_checkpoint(staged / CHECKPOINT)
+        except DamagedError:
+            entries = {}  # The plan rebuilds every store for this reason.
+        for store in _changing(task):
+            # An entry that stayed in the file would override the offset inside the store.
+            entries = {partition: at for partition, at in entries.items() if partition not in store.offsets}
+            if self._plan.home is not OffsetHome.STORE:
+                entries |= store.offsets
+            elif not FORMATS[store.kind].manages_offsets:
+                write_checkpoint(store_checkpoint(staged, store.store), store.offsets)
+        write_checkpoint(staged / CHECKPOINT, entries)
+
+    def _wrap_up(self, task: TaskPlan) -> None:
+        plan = self._plan
+        if plan.purge:
+            self._staging.drop_backup(task.task)
+        stores = dict((read_notes(plan.application_dir, task.task) or TaskNotes()).stores)
+        for store in task.stores:
+            built = self._built.get((task.task, store.store))
+            stores[store.store] = StoreNote(
+                plan.cluster_id,
+                store.topic,
+                store.topic_id,
+                {str(partition.partition): at for partition, at in store.offsets.items()},
+                store.current_at,
+                built.stream_time if built else store.stream_time,
+                store.retention,
+            )
+        write_notes(plan.application_dir, task.task, TaskNotes(stores, plan.in_memory))
+
+
+def _changing(task: TaskPlan) -> list[StorePlan]:
+    return [store for store in task.stores if store.action is not Action.NONE]
+
+
+def _require_unchanged(plan: RestorePlan) -> None:
+    for task in plan.tasks:
+        if files.fingerprint(plan.application_dir / task.task.directory) != task.fingerprint:
+            raise StaleError(f"Task {task.task} has changed on disk since the plan was made.", "Run the command again.")
+
+
+def _with_progress(error: StreamctlError, result: RestoreResult) -> StreamctlError:
+    """Exit 9 promises that a rerun finishes, so a failure that will recur keeps its own code."""
+    if not result.finished:
+        return error
+    may_pass = isinstance(error, UnreachableError | StaleError) or type(error) is StreamctlError
+    message = f"{error.message}\nThese tasks are finished and kept: {listed(sorted(result.finished))}."
+    return (PartlyAppliedError if may_pass else type(error))(message, error.hint)

@@ -1,0 +1,180 @@
+"""Works out a restore. Nothing is changed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from streamctl.application.discovery import discover_layout
+from streamctl.application.evidence import read_clues, survey_application
+from streamctl.application.questions import is_in_memory
+from streamctl.application.reach import Logs
+from streamctl.application.resumption import Wanted
+from streamctl.application.survey import TaskCopy
+from streamctl.errors import StreamctlError, UndecidedError, UnsupportedError, UsageError
+from streamctl.formats.kinds import FORMATS
+from streamctl.model.layout import Layout
+from streamctl.model.offsets import UNKNOWN_OFFSET, OffsetHome, offset_to_save
+from streamctl.model.task import TaskId
+from streamctl.model.topics import LogSource, Span, TopicInfo, TopicPartition
+from streamctl.model.units import show_size
+from streamctl.operations.restore.scope import Buildable, Scope, find_scope
+from streamctl.operations.restore.store_plan import choose_action
+from streamctl.operations.restore.values import Action, RestorePlan, RestoreRequest, StorePlan, TaskPlan
+from streamctl.operations.restore.wipes import wipe_warnings
+from streamctl.state import files
+from streamctl.state.directory import list_tasks
+from streamctl.state.lock import require_unlocked
+from streamctl.state.staging import check_own_directory
+
+_EMPTY_SEGMENTED_KIND = "window"
+"""It has only the default family, so a store of any segmented kind can open its empty segment."""
+
+
+def plan_restore(source: LogSource, request: RestoreRequest) -> RestorePlan:
+    evidence = read_clues(request.application_id, request.clues, request.scratch_dir, request.state_dir)
+    application_dir = request.state_dir / evidence.application_id
+    _check_target(application_dir, request)
+    fingerprints = {task: files.fingerprint(application_dir / task.directory) for task in list_tasks(application_dir)}
+    existing = survey_application(application_dir, request.scratch_dir)
+    evidence.tasks = evidence.tasks or existing
+    layout = discover_layout(evidence, source)
+    scope = find_scope(layout, Logs(source, layout.application_id, request.until), request)
+    planner = _Planner.make(source, request, _choose_home(layout, scope, request), scope, existing)
+    tasks = tuple(
+        TaskPlan(task, planner.plan_task(task, scope), fingerprints.get(task, ""))
+        for task in sorted({task for store in scope.stores for task in store.partitions} - scope.skipped)
+    )
+    plan = RestorePlan(
+        layout.application_id,
+        application_dir,
+        planner.cluster_id,
+        planner.home,
+        tasks,
+        tuple(scope.left),
+        tuple(store.name for store in scope.layouts if is_in_memory(store)),
+        request.purge,
+        (
+            *layout.warnings,
+            *scope.warnings,
+            *wipe_warnings(tasks, scope.layouts, planner.existing, planner.home),
+        ),
+    )
+    _check_plan(plan, request)
+    return plan
+
+
+@dataclass(frozen=True)
+class _Planner:
+    source: LogSource
+    request: RestoreRequest
+    home: OffsetHome
+    cluster_id: str | None
+    existing: Mapping[TaskId | None, TaskCopy]
+    described: Mapping[str, TopicInfo]
+    sizes: Mapping[TopicPartition, int]
+
+    @classmethod
+    def make(
+        cls,
+        source: LogSource,
+        request: RestoreRequest,
+        home: OffsetHome,
+        scope: Scope,
+        existing: list[TaskCopy],
+    ) -> "_Planner":
+        partitions = [partition for store in scope.stores for partition in store.reach.bounds]
+        described = source.describe({partition.topic for partition in partitions})
+        copies = {copy.task: copy for copy in existing}
+        return cls(source, request, home, source.cluster_id(), copies, described, source.sizes(partitions))
+
+    def plan_task(self, task: TaskId, scope: Scope) -> tuple[StorePlan, ...]:
+        return tuple(self._plan_store(task, store) for store in scope.stores if task in store.partitions)
+
+    def _plan_store(self, task: TaskId, store: Buildable) -> StorePlan:
+        wanted, existing = self._wanted(task, store), self.existing.get(task)
+        whole = tuple(map(store.reach.whole, store.partitions[task]))
+        action, reason, spans = choose_action(existing, wanted, whole, self.request)
+        note = existing.current_note(wanted.store) if existing and action in (Action.CATCH_UP, Action.NONE) else None
+        return StorePlan(
+            task,
+            wanted.store,
+            wanted.form.kind,
+            action,
+            reason,
+            spans,
+            {span.partition: offset_to_save(task, span.stop) for span in spans},
+            self._size_of(spans, wanted),
+            wanted.retention,
+            note.stream_time if note else None,
+            wanted.info.id,
+            0 if self.request.until else min(self.source.current_at(span.partition) for span in spans),
+        )
+
+    def _wanted(self, task: TaskId, store: Buildable) -> Wanted:
+        layout, partitions = store.layout, store.partitions[task]
+        return Wanted(
+            task,
+            layout.name,
+            FORMATS[layout.kind.known or _EMPTY_SEGMENTED_KIND],
+            layout.retention.known,
+            partitions[0].topic,
+            self.described[partitions[0].topic],
+            {partition: store.reach.bounds[partition] for partition in partitions},
+            self.cluster_id,
+            self.home,
+            self.request.kafka_version,
+            self.request.at_least_once,
+        )
+
+    def _size_of(self, spans: tuple[Span, ...], wanted: Wanted) -> int | None:
+        if any(span.partition not in self.sizes for span in spans):
+            return None
+        lengths = {partition: max(end - start, 1) for partition, (start, _, end) in wanted.bounds.items()}
+        return sum(self.sizes[span.partition] * span.length // lengths[span.partition] for span in spans)
+
+
+def _choose_home(layout: Layout, scope: Scope, request: RestoreRequest) -> OffsetHome:
+    newest = [
+        each.layout for each in scope.stores if each.layout.kind.known and FORMATS[each.layout.kind.known].needs_4_3
+    ]
+    version = request.kafka_version
+    if version and newest and not version.keeps_offsets_in_stores:
+        raise UnsupportedError(
+            f"Store {newest[0].name} is of kind {newest[0].kind.value}, which Kafka {version} does not have.",
+            "Give the kind that this version uses in a --layout file.",
+        )
+    in_stores = version.keeps_offsets_in_stores if version else bool(newest) or layout.offsets_in_stores
+    if in_stores is None:
+        return OffsetHome.PORTABLE
+    return OffsetHome.STORE if in_stores else OffsetHome.CHECKPOINT
+
+
+def _check_target(application_dir: Path, request: RestoreRequest) -> None:
+    for path in (request.state_dir, application_dir):
+        if path.exists() and not path.is_dir():
+            raise UsageError(f"{path} is not a directory.")
+    require_unlocked(application_dir)
+    check_own_directory(application_dir)
+    if request.until and list_tasks(application_dir):
+        raise UsageError(
+            f"{application_dir} already holds state, and a point in the past is restored only into an empty directory.",
+            "Pass another --state-dir, and this one as --like.",
+        )
+
+
+def _check_plan(plan: RestorePlan, request: RestoreRequest) -> None:
+    for task in plan.tasks:
+        for path in files.walk(plan.application_dir / task.task.directory):
+            files.refuse_symlink(path)
+    empty = [store for store in plan.stores if UNKNOWN_OFFSET in store.offsets.values()]
+    if empty and plan.home is OffsetHome.PORTABLE and not request.at_least_once:
+        raise UndecidedError(
+            f"{empty[0].spans[0].partition} is empty, and no way of saving that suits Kafka both before and from 4.3.",
+            "Pass --kafka-version.",
+        )
+    needed, free = sum(store.size or 0 for store in plan.stores), files.free_space(plan.application_dir)
+    if request.check_space and needed > free:
+        raise StreamctlError(
+            f"The restore reads {show_size(needed)} of changelog, but {request.state_dir} has {show_size(free)} free.",
+            "Make room, or restore fewer tasks. If most records overwrite others, pass --no-space-check.",
+        )

@@ -1,0 +1,131 @@
+"""Which stores a restore builds, in which tasks, and which it leaves to Streams."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from streamctl.application.questions import (
+    Question,
+    assume_defaults,
+    is_in_memory,
+    is_on_disk,
+    open_questions,
+    undecided,
+)
+from streamctl.application.reach import Logs, Reach
+from streamctl.errors import NotFoundError
+from streamctl.formats.kinds import CUSTOM
+from streamctl.model.layout import UNLOGGED, Layout, StoreLayout
+from streamctl.model.names import listed, suggestion
+from streamctl.model.task import GLOBAL_TASK, TaskId
+from streamctl.model.topics import TopicPartition
+from streamctl.operations.restore.values import LeftStore, RestoreRequest
+
+
+@dataclass(frozen=True)
+class Buildable:
+    layout: StoreLayout
+    reach: Reach
+    partitions: dict[TaskId, list[TopicPartition]]
+
+
+@dataclass
+class Scope:
+    stores: list[Buildable] = field(default_factory=list)
+    layouts: list[StoreLayout] = field(default_factory=list)
+    """All of the application's, with any defaults assumed."""
+    left: list[LeftStore] = field(default_factory=list)
+    questions: list[Question] = field(default_factory=list)
+    skipped: set[TaskId] = field(default_factory=set)
+    warnings: list[str] = field(default_factory=list)
+
+
+def find_scope(layout: Layout, logs: Logs, request: RestoreRequest) -> Scope:
+    tasks = _all_tasks(layout)
+    _check_filters(layout, tasks, request)
+    scope = Scope()
+    for store in layout.stores:
+        own = [task for task in tasks if task.subtopology == store.subtopology.known and request.wants_task(task)]
+        is_wanted = request.wants_store(store.name) and (own or store.subtopology.known not in _subtopologies(tasks))
+        scope.layouts.append(_consider(store, own, logs, request, scope) if is_wanted else store)
+    if scope.questions and not request.skip_unknown:
+        raise undecided(scope.questions)
+    if scope.skipped:
+        scope.warnings.append(f"Left whole for Streams to restore: tasks {listed(sorted(scope.skipped))}.")
+    return scope
+
+
+def _consider(
+    store: StoreLayout, tasks: list[TaskId], logs: Logs, request: RestoreRequest, scope: Scope
+) -> StoreLayout:
+    is_logged = store.changelog.value and (store.changelog.settled or request.assume_defaults)
+    reach = None
+    if is_logged and is_on_disk(store) and store.subtopology.settled:
+        every = range(store.partitions.value or 0)
+        reach = logs.reach(store, every if store.is_global else [task.partition for task in tasks])
+    has_records = reach is None or reach.has_records
+    if request.assume_defaults:
+        store, assumptions = assume_defaults(store, has_records=has_records)
+        scope.warnings += assumptions
+    if questions := open_questions(store, has_records=has_records):
+        scope.questions += questions
+        scope.skipped.update(tasks)
+        scope.left.append(LeftStore(store.name, store.kind.known, f"open: {questions[0].text}"))
+    elif reason := _why_left(store):
+        scope.left.append(LeftStore(store.name, store.kind.known, reason))
+    elif reach:
+        _add(store, tasks, reach, scope)
+    return store
+
+
+def _add(store: StoreLayout, tasks: list[TaskId], reach: Reach, scope: Scope) -> None:
+    partitions = {
+        task: [each for each in reach.bounds if task.is_global or each.partition == task.partition] for task in tasks
+    }
+    for task, (partition, *_) in partitions.items():
+        if partition not in reach.stops:
+            text = f"how far has the application read its source {partition}? No commit of its group tells."
+            scope.questions.append(Question(store.name, "commit", text))
+            scope.skipped.add(task)
+    scope.stores.append(Buildable(store, reach, partitions))
+    scope.warnings += reach.warnings
+
+
+def _why_left(store: StoreLayout) -> str | None:
+    if is_in_memory(store):
+        return "it is kept in memory, so Streams replays it at every start"
+    if store.changelog.known == UNLOGGED:
+        return "it has no changelog"
+    if store.kind.known == CUSTOM:
+        return "it is a custom store"
+    return "a processor fills it" if store.verbatim.known is False else None
+
+
+def _all_tasks(layout: Layout) -> list[TaskId]:
+    tasks: set[TaskId] = set()
+    for store in layout.stores:
+        if store.is_global:
+            tasks.add(GLOBAL_TASK)
+        elif (subtopology := store.subtopology.known) is not None:
+            tasks.update(TaskId(subtopology, number) for number in range(store.partitions.value or 0))
+    return sorted(tasks)
+
+
+def _subtopologies(tasks: list[TaskId]) -> set[int]:
+    return {task.subtopology for task in tasks}
+
+
+def _check_filters(layout: Layout, tasks: list[TaskId], request: RestoreRequest) -> None:
+    if not tasks:
+        return  # Then no store is placed, which is the better thing to report.
+    filters: dict[str, tuple[Iterable[object], Iterable[object]]] = {
+        "store": (request.stores, [store.name for store in layout.stores]),
+        "task": (request.tasks, tasks),
+        "partition": (request.partitions, [task.partition for task in tasks]),
+    }
+    for noun, (wanted, known) in filters.items():
+        names = list(map(str, known))
+        if lacking := [name for name in map(str, wanted) if name not in names]:
+            raise NotFoundError(
+                f"Application {layout.application_id} has no {noun} {lacking[0]} to restore.",
+                suggestion(lacking[0], names),
+            )

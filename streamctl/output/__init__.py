@@ -1,0 +1,1 @@
+"""Tables, JSON, CSV and progress bars. No other package prints."""

@@ -1,0 +1,86 @@
+"""A restore's plan, and its outcome."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from streamctl.model.offsets import OffsetHome
+from streamctl.model.units import counted, show_size
+from streamctl.operations.restore.values import Action, RestorePlan, RestoreResult, StorePlan
+from streamctl.output.report import Report, Row, Size, Table, as_size
+from streamctl.output.reports.offsets import offset_cells
+
+_HOMES = {
+    OffsetHome.CHECKPOINT: "Kafka 3.0 to 4.2",
+    OffsetHome.STORE: "Kafka 4.3 and later",
+    OffsetHome.PORTABLE: "any Kafka 3.x or 4.x",
+}
+_COLUMNS = (
+    "task",
+    "store",
+    "kind",
+    "action",
+    "offsets_to_read",
+    "log_size",
+    "records",
+    "offset",
+    "offsets",
+    "reason",
+)
+
+
+def plan_report(plan: RestorePlan) -> Report:
+    offsets, size = sum(each.length for each in plan.stores), sum(each.size or 0 for each in plan.stores)
+    work = f"{counted(offsets, 'offset')} (about {show_size(size)}) into {counted(len(plan.tasks), 'task')}"
+    closing = [*_rebuilds(plan), f"Would read {work}, for {_HOMES[plan.home]}. Nothing was changed."]
+    report = _report(RestoreResult(plan), ("kind", "records", "offset"))
+    return replace(report, facts={**report.facts, "dry_run": True}, closing=closing)
+
+
+def result_report(result: RestoreResult) -> Report:
+    plan = result.plan
+    work = f"{counted(sum(result.records.values()), 'record')} to {counted(len(result.finished), 'task')}"
+    closing = [*_rebuilds(plan), f"Applied {work} in {result.seconds:.1f} s, for {_HOMES[plan.home]}."]
+    if result.backups:
+        place, size = next(iter(result.backups)).parent, show_size(sum(result.backups.values()))
+        closing.append(f"The replaced state ({size}) is kept in {place}. --purge keeps none.")
+    return replace(_report(result, ("kind", "offsets_to_read", "log_size")), closing=closing)
+
+
+def _report(result: RestoreResult, hidden: tuple[str, ...]) -> Report:
+    plan = result.plan
+    stores = [_store_row(store, result) for store in plan.stores]
+    left = [vars(store) for store in plan.left]
+    backups: list[Row] = [{"path": str(path), "size": Size(size)} for path, size in result.backups.items()]
+    tables = [
+        Table("stores", _COLUMNS, stores, for_scripts=(*hidden, "offsets", "reason")),
+        Table("left", ("store", "kind", "reason"), left, "Left to Streams:"),
+        Table("backups", ("path", "size"), backups, for_scripts=("path", "size")),
+    ]
+    facts: Row = {
+        "application_id": plan.application_id,
+        "application_dir": str(plan.application_dir),
+        "offsets_in": "store" if plan.home is OffsetHome.STORE else "checkpoint",
+        "dry_run": False,
+        "seconds": round(result.seconds, 3),
+    }
+    return Report("restore", tables, facts, warnings=plan.warnings)
+
+
+def _store_row(store: StorePlan, result: RestoreResult) -> Row:
+    return {
+        "task": str(store.task),
+        "store": store.store,
+        "kind": store.kind,
+        "action": store.action.value,
+        "offsets_to_read": store.length,
+        "log_size": as_size(store.size),
+        "records": result.records.get((store.task, store.store), 0),
+        **offset_cells(store.offsets),
+        "reason": store.reason or None,
+    }
+
+
+def _rebuilds(plan: RestorePlan) -> Iterator[str]:
+    for store in plan.stores:
+        if store.action is Action.REBUILD and not store.reason.startswith("--"):
+            yield f"Store {store.store} of task {store.task} starts over: {store.reason}."

@@ -1,0 +1,99 @@
+"""Data goes to stdout. Warnings, errors, questions and progress go to stderr."""
+
+import io
+import os
+import sys
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from streamctl.errors import explain
+from streamctl.model.progress import OnProgress, ignore_progress
+from streamctl.output import scripts, tables
+from streamctl.output.report import Format, Report
+from streamctl.output.text import inert
+
+
+class ReaderLeftError(Exception):
+    """Whoever was reading stdout has stopped, as `head` does."""
+
+
+class Output:
+    def __init__(self, output_format: Format = Format.TABLE, *, debug: bool = False) -> None:
+        self.format, self.debug = output_format, debug
+        self._document_begun = False
+        self._warned: set[str] = set()
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+
+    def show(self, report: Report) -> None:
+        self.warn(report.warnings)
+        renderers = {
+            Format.TABLE: tables.terminal_text if sys.stdout.isatty() else tables.plain_text,
+            Format.MARKDOWN: tables.markdown_text,
+            Format.JSON: scripts.json_document,
+            Format.JSONL: scripts.json_lines,
+            Format.CSV: scripts.csv_lines,
+        }
+        self._document_begun = self.format is Format.JSON
+        self._write(renderers[self.format](report))
+
+    def say(self, *lines: str) -> None:
+        self._write(f"{inert(line)}\n" for line in lines)
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        """Each is told once, so a command can warn before its work and still have them in its report."""
+        for warning in warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                _tell("warning", warning)
+
+    def fail(self, error: BaseException) -> int:
+        """Reports a failure, and returns its exit code."""
+        if self.debug:
+            traceback.print_exception(error)
+        explained = explain(error)
+        _tell("error", explained.message)
+        if explained.hint:
+            _tell("hint", explained.hint)
+        if self.format in (Format.JSON, Format.JSONL) and not self._document_begun:
+            with suppress(ReaderLeftError):
+                self._write([scripts.json_failure(explained)])
+        return explained.exit_code
+
+    @property
+    def can_ask(self) -> bool:
+        return sys.stdin.isatty() and sys.stderr.isatty()
+
+    def confirm(self, plan: Report, question: str) -> bool:
+        """Shows the plan beside the question, so that stdout holds only the outcome."""
+        self.warn(plan.warnings)
+        sys.stderr.writelines(tables.terminal_text(plan))
+        sys.stderr.write(f"\n{inert(question)} [y/N] ")
+        sys.stderr.flush()
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    @contextmanager
+    def progress(self, label: str) -> Iterator[OnProgress]:
+        if not sys.stderr.isatty():
+            yield ignore_progress
+            return
+        from streamctl.output.progress import progress_bar  # rich is slow to import.
+
+        with progress_bar(label) as on_progress:
+            yield on_progress
+
+    def _write(self, pieces: Iterable[str]) -> None:
+        try:
+            try:
+                sys.stdout.writelines(pieces)
+            finally:
+                sys.stdout.flush()
+        except BrokenPipeError as error:
+            # Python flushes once more at exit, and would complain then.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise ReaderLeftError from error
+
+
+def _tell(label: str, text: str) -> None:
+    sys.stderr.write(label + ": " + inert(text, keep="\n") + "\n")

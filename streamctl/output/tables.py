@@ -1,0 +1,89 @@
+"""Tables for people. Long ones are drawn a page at a time, so that memory does not grow with them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from streamctl.output.report import Report, Table
+from streamctl.output.text import for_people, inert, is_number, markdown
+
+_PAGE_ROWS = 500
+
+
+class Page(NamedTuple):
+    headers: Sequence[str]
+    numeric: Sequence[bool]
+    rows: Sequence[Sequence[str]]
+    is_first: bool
+    """Of those with these columns."""
+
+
+def plain_text(report: Report) -> Iterator[str]:
+    return _sections(report, _plain_page, inert)
+
+
+def terminal_text(report: Report) -> Iterator[str]:
+    return _sections(report, _terminal_page, inert)
+
+
+def markdown_text(report: Report) -> Iterator[str]:
+    return _sections(report, _markdown_page, lambda line: markdown(inert(line)) + "\n")
+
+
+def _sections(report: Report, draw: Callable[[Page], str], as_line: Callable[[str], str]) -> Iterator[str]:
+    gap = ""
+    for table in report.tables:
+        for page in _pages(table):
+            if page.is_first:
+                yield gap + (f"{as_line(table.title)}\n" if table.title else "")
+                gap = "\n"
+            yield draw(page)
+    if report.closing:
+        yield gap + "".join(f"{as_line(line)}\n" for line in report.closing)
+
+
+def _pages(table: Table) -> Iterator[Page]:
+    hidden, unused = set(table.for_scripts), set(table.optional)
+    rows = iter(table.rows)
+    names: list[str] = []
+    while hidden != set(table.columns) and (page := list(islice(rows, _PAGE_ROWS))):
+        unused = {name for name in unused if not any(row.get(name) for row in page)}
+        before, names = names, [name for name in table.columns if name not in hidden | unused]
+        numeric = [any(is_number(row.get(name)) for row in page) for name in names]
+        cells = [[for_people(row.get(name)) for name in names] for row in page]
+        yield Page([name.replace("_", " ") for name in names], numeric, cells, names != before)
+
+
+def _tabulated(page: Page, style: str) -> list[str]:
+    from tabulate import tabulate  # It and rich are slow to import, and a run needs one of them at most.
+
+    alignment = ["right" if numeric else "left" for numeric in page.numeric]
+    drawn = tabulate(
+        page.rows, page.headers, style, disable_numparse=True, colalign=alignment, preserve_whitespace=True
+    )
+    return [f"{line}\n" for line in drawn.split("\n")]
+
+
+def _plain_page(page: Page) -> str:
+    return "".join(_tabulated(page, "simple")[0 if page.is_first else 2 :])
+
+
+def _markdown_page(page: Page) -> str:
+    escaped = page._replace(rows=[[markdown(cell) for cell in row] for row in page.rows])
+    return "".join(_tabulated(escaped, "pipe")[0 if page.is_first else 2 :])
+
+
+def _terminal_page(page: Page) -> str:
+    from rich import box, console, table, text
+
+    drawn = table.Table(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, show_header=page.is_first
+    )
+    for header, numeric in zip(page.headers, page.numeric, strict=True):
+        drawn.add_column(header, justify="right" if numeric else "left", overflow="fold")
+    for row in page.rows:
+        drawn.add_row(*map(text.Text, row))
+    screen = console.Console()
+    with screen.capture() as captured:
+        screen.print(drawn)
+    return captured.get()

@@ -1,0 +1,1 @@
+"""Builds a store from its changelog: changelog, fold, format, database."""

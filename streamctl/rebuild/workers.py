@@ -1,0 +1,89 @@
+"""Runs store jobs side by side. Workers write only to staging, and none outlives its parent."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Generator, MutableSequence, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, ProcessPoolExecutor, wait
+from dataclasses import replace
+from functools import partial
+from multiprocessing.connection import Connection
+from typing import Final, cast
+
+from streamctl.errors import StreamctlError
+from streamctl.model.progress import OnProgress, Progress
+from streamctl.rebuild.store import Built, StoreJob, Workbench, build_store
+
+DEFAULT_MEMORY: Final = 512 << 20
+"""For sorting, shared among the workers."""
+
+_TICK = 0.1
+
+_bench: Workbench
+_offsets_read: MutableSequence[int]
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def run_jobs(
+    jobs: Sequence[StoreJob], bench: Workbench, workers: int, on_progress: OnProgress
+) -> Generator[tuple[int, Built]]:
+    """Yields the index of each job as it ends. Once the generator is closed, no worker is left."""
+    workers = min(workers, len(jobs))
+    if workers <= 1:
+        return _run_here(jobs, bench, on_progress)
+    return _run_in_workers(jobs, replace(bench, memory=bench.memory // workers), workers, on_progress)
+
+
+def _run_here(jobs: Sequence[StoreJob], bench: Workbench, on_progress: OnProgress) -> Generator[tuple[int, Built]]:
+    done, total = 0, sum(job.length for job in jobs)
+
+    def report(read: int) -> None:
+        on_progress(Progress(done + read, total))
+
+    for index, job in enumerate(jobs):
+        yield index, build_store(job, bench, report)
+        done += job.length
+
+
+def _run_in_workers(
+    jobs: Sequence[StoreJob], bench: Workbench, workers: int, on_progress: OnProgress
+) -> Generator[tuple[int, Built]]:
+    context = multiprocessing.get_context("spawn")  # librdkafka's threads do not survive a fork.
+    lifeline, held_end = context.Pipe(duplex=False)
+    read = cast(MutableSequence[int], context.RawArray("q", len(jobs)))
+    total = sum(job.length for job in jobs)
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (bench, read, lifeline))
+    try:
+        pending = {pool.submit(_work, index, job): index for index, job in enumerate(jobs)}
+        while pending:
+            ended, _ = wait(pending, _TICK, FIRST_COMPLETED)
+            on_progress(Progress(sum(read), total))
+            for future in sorted(ended, key=pending.__getitem__):
+                yield pending.pop(future), future.result()
+    except BrokenExecutor as error:
+        raise StreamctlError("A worker process died.", "If memory ran out, try fewer --jobs.") from error
+    finally:
+        held_end.close()
+        pool.shutdown()
+        lifeline.close()
+
+
+def _start_worker(bench: Workbench, offsets_read: MutableSequence[int], lifeline: Connection) -> None:
+    global _bench, _offsets_read
+    _bench, _offsets_read = bench, offsets_read
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_when_cut, args=(lifeline,), daemon=True).start()
+
+
+def _exit_when_cut(lifeline: Connection) -> None:
+    """The parent's end closes when it gives up, and also when it is killed."""
+    lifeline.poll(None)
+    os._exit(1)
+
+
+def _work(index: int, job: StoreJob) -> Built:
+    return build_store(job, _bench, partial(_offsets_read.__setitem__, index))

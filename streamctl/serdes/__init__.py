@@ -1,0 +1,1 @@
+"""Turns keys and values into what people read, and what they type into keys."""

@@ -1,0 +1,1 @@
+"""Turns flags, variables and the user's files into validated settings."""

@@ -1,0 +1,55 @@
+"""Settings from a properties file and from -X, which flags and variables then override."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from streamctl.errors import UsageError
+from streamctl.settings.connection import Connection
+from streamctl.settings.files import read_text
+
+
+@dataclass(frozen=True)
+class Properties:
+    values: Mapping[str, str] = field(repr=False)
+
+    @classmethod
+    def load(cls, file: Path | None, assignments: Sequence[str] = ()) -> Self:
+        values = _read_properties(file) if file else {}
+        for assignment in assignments:
+            name, equals, value = assignment.partition("=")
+            if not equals or not name.strip():
+                # The text is not repeated, as it may be a password whose name was forgotten.
+                raise UsageError("A --command-property is not of the form name=value.")
+            values[name.strip()] = value
+        return cls(values)
+
+    def connection(self, servers: str | None, timeout: float) -> Connection | None:
+        servers = servers or self.values.get("bootstrap.servers")
+        return Connection(servers, self.values, timeout) if servers else None
+
+    def application_id(self, flag: str | None) -> str | None:
+        return flag if flag is not None else self.values.get("application.id")
+
+    def state_dir(self, flag: Path | None) -> Path | None:
+        written = self.values.get("state.dir")
+        return flag or (Path(written) if written else None)
+
+    @property
+    def is_at_least_once(self) -> bool:
+        """Only if the file says so: silence may just mean that it is not the application's own file."""
+        return self.values.get("processing.guarantee") == "at_least_once"
+
+
+def _read_properties(file: Path) -> dict[str, str]:
+    import javaproperties  # Most runs have no file, and the import is slow.
+
+    try:
+        values: dict[str, str] = javaproperties.loads(read_text(file, "settings file"))
+    except javaproperties.InvalidUEscapeError as error:
+        raise UsageError(
+            f"The settings file {file} has a malformed \\u escape.",
+            "Write a backslash twice, as in C:\\\\users.",
+        ) from error
+    return {name: value.strip() for name, value in values.items()}

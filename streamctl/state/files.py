@@ -1,0 +1,123 @@
+"""File system steps that have to be exactly right."""
+
+import ctypes
+import errno
+import hashlib
+import os
+import shutil
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from streamctl.errors import UnsupportedError
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+def walk(path: Path) -> Iterator[Path]:
+    """The path and all beneath it, children first. No symbolic link is followed."""
+    if path.is_dir() and not path.is_symlink():
+        for child in sorted(path.iterdir()):
+            yield from walk(child)
+    if os.path.lexists(path):
+        yield path
+
+
+def fingerprint(path: Path) -> str:
+    """Changes whenever anything beneath the path does. It is empty for a path that does not exist."""
+    stats = [(str(each), each.lstat()) for each in walk(path)]
+    if not stats:
+        return ""
+    return hashlib.sha256(repr([(name, s.st_size, s.st_mtime_ns) for name, s in stats]).encode()).hexdigest()
+
+
+def refuse_symlink(path: Path) -> None:
+    if path.is_symlink():
+        raise UnsupportedError(
+            f"{path} is a symbolic link, and streamctl changes nothing through one.",
+            "Put what it points to in its place, or link the whole state directory instead.",
+        )
+
+
+def clone(source: Path, target: Path, skip: Collection[Path] = ()) -> None:
+    """A copy that can be changed freely. RocksDB never changes its table files, so those are hard links."""
+    if source in skip:
+        return
+    refuse_symlink(source)
+    if source.is_dir():
+        target.mkdir()
+        shutil.copymode(source, target)
+        for child in source.iterdir():
+            clone(child, target / child.name, skip)
+    elif source.suffix not in (".sst", ".blob") or not _linked(source, target):
+        shutil.copy2(source, target)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def make_directory(path: Path) -> None:
+    """With its parents, each durable and owned like the one above it."""
+    if not path.is_dir():
+        make_directory(path.parent)
+        path.mkdir(exist_ok=True)
+        give_to_owner(path, path.parent)
+        sync(path.parent)
+
+
+def give_to_owner(path: Path, like: Path) -> None:
+    """Root may act for an application that is not root, and which must be able to write its state."""
+    owner, current = like.stat(), path.lstat()
+    if os.geteuid() == 0 and owner.st_uid not in (0, current.st_uid):
+        os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_atomically(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    partial.unlink(missing_ok=True)
+    with partial.open("x", encoding="utf-8") as file:
+        file.write(text)
+    give_to_owner(partial, path.parent)
+    sync(partial)
+    partial.replace(path)
+    sync(path.parent)
+
+
+def exchange(first: Path, second: Path) -> None:
+    """Swaps two directories: in one step where the file system can, and else with `second` absent between."""
+    rename = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
+    if rename:
+        if rename(_AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second), _RENAME_EXCHANGE) == 0:
+            return
+        if (code := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP):
+            raise OSError(code, os.strerror(code), str(second))
+    between = first.with_name(f"{first.name}.previous")
+    remove(between)
+    second.rename(between)
+    first.rename(second)
+    between.rename(first)
+
+
+def free_space(path: Path) -> int:
+    """On the file system where the path is, or would be."""
+    absolute = path.absolute()
+    return shutil.disk_usage(next(each for each in (absolute, *absolute.parents) if each.exists())).free
+
+
+def _linked(source: Path, target: Path) -> bool:
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,67 @@
+"""What streamctl remembers of a task that it restored, and that Streams' own files cannot say."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from streamctl.errors import DamagedError, UnsupportedError
+from streamctl.model.retention import Retention
+from streamctl.model.task import TaskId
+from streamctl.model.topics import TopicPartition
+from streamctl.state import files
+from streamctl.state.directory import OWN_DIRECTORY
+
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class StoreNote:
+    cluster_id: str | None
+    topic: str
+    topic_id: str | None
+    offsets: dict[str, int]
+    """By partition number. The fields below hold only while the store is still at these offsets."""
+    current_at: int
+    """When the store was last known to lack nothing, in epoch milliseconds. 0 if it never was."""
+    stream_time: int | None
+    retention: Retention | None
+
+    def describes(self, saved: Mapping[TopicPartition, int]) -> bool:
+        return self.offsets == {str(number): at for (topic, number), at in saved.items() if topic == self.topic}
+
+
+@dataclass(frozen=True)
+class TaskNotes:
+    stores: Mapping[str, StoreNote] = field(default_factory=dict)
+    in_memory: tuple[str, ...] = ()
+    """Of the whole application. A restore may be partial, so a missing directory proves nothing."""
+
+
+def notes_path(application_dir: Path, task: TaskId) -> Path:
+    return application_dir / OWN_DIRECTORY / "notes" / f"{task}.json"
+
+
+def read_notes(application_dir: Path, task: TaskId) -> TaskNotes | None:
+    path = notes_path(application_dir, task)
+    try:
+        document = json.loads(path.read_bytes())
+        if document["version"] != _VERSION:
+            raise UnsupportedError(f"{path} was written by a newer streamctl.", "Upgrade streamctl.")
+        stores = {name: _store_note(**fields) for name, fields in document["stores"].items()}
+        return TaskNotes(stores, tuple(document["in_memory"]))
+    except FileNotFoundError:
+        return None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise DamagedError(f"{path} is damaged.", "Delete it. It holds only streamctl's own notes.") from error
+
+
+def write_notes(application_dir: Path, task: TaskId, notes: TaskNotes) -> None:
+    path = notes_path(application_dir, task)
+    files.make_directory(path.parent)
+    files.write_atomically(path, json.dumps({"version": _VERSION, **asdict(notes)}, indent=2) + "\n")
+
+
+def _store_note(retention: dict[str, int] | None, **fields: Any) -> StoreNote:
+    return StoreNote(retention=Retention(**retention) if retention else None, **fields)

@@ -1,0 +1,39 @@
+"""The column family in which Streams 4.3 and later keep a store's offsets (KIP-1035)."""
+
+from collections.abc import Mapping
+from typing import Final, NamedTuple
+
+from streamctl.errors import DamagedError
+from streamctl.formats.binary import I64
+from streamctl.model.topics import TopicPartition
+from streamctl.state.database import Database
+
+OFFSETS_FAMILY: Final = "offsets"
+_STATUS, _POSITION = b"status", b"position"
+_CLOSED = I64.pack(0)
+
+
+class StoredOffsets(NamedTuple):
+    offsets: dict[TopicPartition, int]
+    is_open: bool
+    """The store was not closed cleanly, or is in use."""
+
+
+def read_offsets(database: Database) -> StoredOffsets | None:
+    if OFFSETS_FAMILY not in database.families:
+        return None
+    rows = {key: value for _, key, value in database.scan(OFFSETS_FAMILY)}
+    rows.pop(_POSITION, None)
+    is_open = rows.pop(_STATUS, _CLOSED) != _CLOSED
+    offsets = {}
+    for key, value in rows.items():
+        topic, _, partition = key.decode(errors="replace").rpartition("-")
+        if not (topic and partition.isdecimal() and len(value) == I64.size):
+            raise DamagedError(f"The offsets of {database.path} have a malformed entry, {key[:80]!r}.")
+        offsets[TopicPartition(topic, int(partition))] = I64.unpack(value)[0]
+    return StoredOffsets(offsets, is_open)
+
+
+def offset_rows(offsets: Mapping[TopicPartition, int]) -> dict[bytes, bytes]:
+    """The rows of a store that was closed cleanly at these offsets."""
+    return {_STATUS: _CLOSED} | {str(partition).encode(): I64.pack(at) for partition, at in offsets.items()}

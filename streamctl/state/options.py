@@ -1,0 +1,26 @@
+"""The RocksDB options with which stores are read and written."""
+
+from rocksdict import BlockBasedOptions, ChecksumType, DBCompactionStyle, DBCompressionType, Options
+
+
+def reading_options() -> Options:
+    # Without raw mode, for every family too, rocksdict pickles values and brings its own comparator.
+    return Options(raw_mode=True)
+
+
+def writing_options() -> Options:
+    """Streams' own settings, with a file format that every 3.x and 4.x release reads."""
+    table = BlockBasedOptions()
+    table.set_format_version(5)  # 3.x cannot read 6, the default.
+    table.set_checksum_type(ChecksumType.crc32c())  # 3.0 and 3.1 cannot read XXH3, the default.
+    table.set_block_size(4096)
+    table.set_bloom_filter(10, False)
+    options = reading_options()
+    options.set_block_based_table_factory(table)
+    options.set_compression_type(DBCompressionType.none())
+    options.set_compaction_style(DBCompactionStyle.universal())
+    options.set_disable_auto_compactions(True)
+    options.set_manifest_preallocation_size(0)
+    options.create_if_missing(True)
+    options.create_missing_column_families(True)
+    return options

@@ -1,0 +1,110 @@
+"""The one way in which a task directory changes: a new one is made aside and swapped in whole."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from streamctl.model.task import TaskId
+from streamctl.state import files
+from streamctl.state.directory import OWN_DIRECTORY
+from streamctl.state.lock import hold_lock
+from streamctl.state.notes import notes_path
+
+_STAGING, _BACKUP = "staging", "backup"
+
+
+def backup_path(application_dir: Path, task: TaskId) -> Path:
+    return application_dir / OWN_DIRECTORY / _BACKUP / str(task)
+
+
+def check_own_directory(application_dir: Path) -> None:
+    own = application_dir / OWN_DIRECTORY
+    for path in (own, own / _STAGING, own / _BACKUP, own / "notes"):
+        files.refuse_symlink(path)
+
+
+class Staging:
+    """Exists only while the application's lock is held."""
+
+    def __init__(self, application_dir: Path) -> None:
+        self._application_dir = application_dir
+        self.root = application_dir / OWN_DIRECTORY / _STAGING
+        self.scratch = self.root / "scratch"
+
+    def path(self, task: TaskId) -> Path:
+        return self.root / str(task)
+
+    def begin(self, task: TaskId, without: Collection[Path]) -> Path:
+        """A copy of the task's directory, less the given paths in it."""
+        live = self._live(task)
+        if live.exists():
+            files.clone(live, self.path(task), without)
+        else:
+            self.path(task).mkdir()
+        return self.path(task)
+
+    def publish(self, task: TaskId, *, keep_backup: bool) -> Path | None:
+        """Returns where the previous state went, if it was kept."""
+        staged, live = self.path(task), self._live(task)
+        # An offset may only become visible after the rows that it covers are on disk.
+        for path in files.walk(staged):
+            files.give_to_owner(path, self._application_dir)
+            files.sync(path)
+        backup = None
+        if not live.exists():
+            staged.rename(live)
+        elif keep_backup:
+            # By way of the backup's place, so that the old state is never in staging, which reruns clear.
+            backup = self._vacate_backup(task)
+            staged.rename(backup)
+            files.exchange(backup, live)
+            files.sync(backup.parent)
+        else:
+            files.exchange(staged, live)
+        files.sync(self._application_dir)
+        files.remove(staged)
+        return backup
+
+    def clear(self, task: TaskId, *, keep_backup: bool) -> None:
+        """Takes a task directory away in one step."""
+        live = self._live(task)
+        if task.named_topology:
+            files.refuse_symlink(live.parent)
+        target = self._vacate_backup(task) if keep_backup else self.path(task)
+        live.rename(target)
+        files.sync(live.parent)
+        files.remove(notes_path(self._application_dir, task))
+
+    def drop_backup(self, task: TaskId) -> None:
+        self._discard(backup_path(self._application_dir, task))
+
+    def drop_backups(self) -> None:
+        self._discard(self._application_dir / OWN_DIRECTORY / _BACKUP)
+
+    def _discard(self, path: Path) -> None:
+        """By way of staging, so that half of a backup never passes for one."""
+        if path.exists() or path.is_symlink():
+            files.remove(path.rename(self.root / "discarded"))
+
+    def _vacate_backup(self, task: TaskId) -> Path:
+        self.drop_backup(task)
+        backup = backup_path(self._application_dir, task)
+        files.make_directory(backup.parent)
+        return backup
+
+    def _live(self, task: TaskId) -> Path:
+        return self._application_dir / task.directory
+
+
+@contextmanager
+def staging_area(application_dir: Path) -> Iterator[Staging]:
+    """Takes the lock, and clears whatever a killed run left in staging."""
+    with hold_lock(application_dir):
+        check_own_directory(application_dir)
+        staging = Staging(application_dir)
+        files.remove(staging.root)
+        files.make_directory(staging.scratch)
+        try:
+            yield staging
+        finally:
+            files.remove(staging.root)
