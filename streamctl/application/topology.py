@@ -9,10 +9,14 @@ from streamctl.model.names import checked_name
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY
 from streamctl.settings.files import read_text
 
-_SUBTOPOLOGY = re.compile(r"Sub-topology: ([0-9]{1,9})( for global store)?")
-_NODE = re.compile(r"\b(Source|Processor|Sink): (.{1,300}?) \((?:topics?|stores|extractor class): (.*)\)")
-_EDGE = re.compile(r"(?:^|\s)(-->|<--) (.*)")
-_NAMED_TOPOLOGY = re.compile(r"(?:^|\s)Topology: \S+:\s*$")
+_NAME = r'[^\s,"]+'
+_TOKEN = re.compile(
+    r"Sub-topology: (?P<subtopology>[0-9]{1,9})(?P<global> for global store)?"
+    r"|\b(?P<role>Source|Processor|Sink): (?P<name>.{1,300}?) \((?:topics?|stores|extractor class): "
+    r'(?P<names>.{0,100000}?)\)(?![^\s"])'
+    rf"|(?P<arrow>-->|<--) (?P<neighbours>{_NAME}(?:, {_NAME})*)"
+    r"|(?P<named>\bTopology: \S+:\s+Sub-topology)"
+)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # How JSON logs and syslog spell the characters that matter here.
 _ESCAPES = {"\\r": "", "\\n": "\n", "#012": "\n", "\\u003e": ">", "\\u003c": "<", "\xa0": " "}
@@ -24,8 +28,8 @@ class Node:
     subtopology: int
     names: list[str]
     """A source's or sink's topics, or a processor's stores. None are listed for a pattern."""
-    successors: list[str] = field(default_factory=list)
-    predecessors: list[str] = field(default_factory=list)
+    neighbours: dict[str, list[str]] = field(default_factory=dict)
+    """Under the arrow that leads to them. A name with a space in it is cut there."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Topology:
         """The one topic that goes straight into the store, and so might serve as its changelog."""
         writers = {name for name, node in self.nodes.items() if node.role == "Processor" and store in node.names}
         repartitioned = {topic for node in self._with_role("Sink") for topic in node.names}
-        sources = [node for node in self._with_role("Source") if writers.intersection(node.successors)]
+        sources = [node for node in self._with_role("Source") if writers.intersection(node.neighbours.get("-->", ()))]
         topics = {node.names[0] for node in sources if len(node.names) == 1} - repartitioned
         return topics.pop() if len(topics) == 1 else None
 
@@ -74,21 +78,22 @@ def read_topology(path: Path) -> Topology:
 def _parse(text: str, path: Path) -> dict[str, Node]:
     nodes: dict[str, Node] = {}
     subtopology, node = None, None
-    for line in text.split("\n"):
-        if _NAMED_TOPOLOGY.search(line):
+    for token in _TOKEN.finditer(text):
+        if token["named"]:
             raise UnsupportedError(f"{path} describes a named topology, which is not supported.")
-        if header := _SUBTOPOLOGY.search(line):
-            subtopology, node = GLOBAL_SUBTOPOLOGY if header[2] else int(header[1]), None
-        elif subtopology is not None and (described := _NODE.search(line)):
-            node = nodes[described[2]] = Node(described[1], subtopology, _names(described[1], described[3]))
-        elif node and (edge := _EDGE.search(line)):
-            neighbours = [name.strip() for name in edge[2].split(",") if name.strip() != "none"]
-            (node.successors if edge[1] == "-->" else node.predecessors).extend(neighbours)
+        if token["subtopology"]:
+            subtopology, node = GLOBAL_SUBTOPOLOGY if token["global"] else int(token["subtopology"]), None
+        elif token["role"] and subtopology is not None:
+            node = nodes[token["name"]] = Node(token["role"], subtopology, _names(token["role"], token["names"]))
+        elif token["arrow"] and node:
+            node.neighbours[token["arrow"]] = [name for name in token["neighbours"].split(", ") if name != "none"]
+            # After a node's last arrow, any other is the log's own.
+            node = node if token["arrow"] == "-->" and node.role == "Processor" else None
     return nodes
 
 
 def _names(role: str, text: str) -> list[str]:
-    if listing := re.match(r"\[([A-Za-z0-9._, -]*)\](?:\)|$)", text):
+    if listing := re.fullmatch(r"\[([A-Za-z0-9._, -]*)\]", text):
         names = [name.strip() for name in listing[1].split(",") if name.strip()]
         return [checked_name(name, "name in a topology") for name in names]
     if role == "Processor":
@@ -98,8 +103,9 @@ def _names(role: str, text: str) -> list[str]:
 
 def _check_whole(nodes: dict[str, Node], path: Path) -> None:
     """A store that is cut off would be taken for an orphan, and its task restored without it."""
+    described = {re.split(r'[\s,"]', name)[0] for name in nodes}
     for name, node in nodes.items():
-        if lost := [each for each in (*node.successors, *node.predecessors) if each not in nodes]:
+        if lost := [each for names in node.neighbours.values() for each in names if each not in described]:
             raise UsageError(
                 f"The topology in {path} is incomplete: {name} leads to {lost[0]!r}, which it does not describe.",
                 "Copy the whole text. Logs often cut long messages short.",

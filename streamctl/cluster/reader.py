@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import confluent_kafka as kafka_api
-from confluent_kafka import Consumer, KafkaError
+from confluent_kafka import Consumer, KafkaError, KafkaException
 
 from streamctl.cluster.failures import Failures, is_transient
 from streamctl.errors import StaleError
@@ -22,8 +22,9 @@ _SETTINGS = {
     "enable.partition.eof": True,
     "auto.offset.reset": "error",
     "isolation.level": "read_committed",
+    "allow.auto.create.topics": False,
     "check.crcs": True,
-    "fetch.wait.max.ms": 50,
+    "fetch.wait.max.ms": 10,
     "fetch.queue.backoff.ms": 5,
     "fetch.message.max.bytes": 4 << 20,
     "queued.max.messages.kbytes": 32 << 10,
@@ -37,19 +38,19 @@ class Reader:
         self._consumer = Consumer(self._failures.client_settings() | _SETTINGS)
 
     def read(self, span: Span, *, headers: bool) -> Iterator[Chunk]:
-        position, moved_at = span.start, time.monotonic()
-        if position >= span.stop:
+        if not span.length:
             return
-        self._consumer.assign([kafka_api.TopicPartition(*span.partition, position)])
+        self._assign(span)
+        position, sign_of_life, moved_at = span.start, None, time.monotonic()
         while position < span.stop:
             records, reached = self._take(self._consumer.consume(_CHUNK_RECORDS, _POLL), span, headers)
-            # A long stretch of aborted records yields no message, though the consumer does advance.
-            if reached is None:
-                reached = self._consumer.position([kafka_api.TopicPartition(*span.partition)])[0].offset
             if reached > position:
                 position = min(reached, span.stop)
                 yield Chunk(records, position)
-                moved_at = time.monotonic()
+            # A long stretch of aborted records yields no message, though the consumer does advance.
+            (current,) = self._consumer.position([kafka_api.TopicPartition(*span.partition)])
+            if current.offset != sign_of_life:
+                sign_of_life, moved_at = current.offset, time.monotonic()
             elif time.monotonic() - moved_at > self._timeout:
                 raise self._failures.unanswered(f"reading {span.partition} at offset {position}")
         self._consumer.unassign()
@@ -57,12 +58,20 @@ class Reader:
     def close(self) -> None:
         self._consumer.close()
 
-    def _take(self, messages: list[Any], span: Span, headers: bool) -> tuple[list[Record], int | None]:
-        """The records before the span's stop, and the next offset to read if the messages tell."""
-        reached, data = None, [message for message in messages if message.error() is None]
+    def _assign(self, span: Span) -> None:
+        self._consumer.assign([kafka_api.TopicPartition(*span.partition, span.start)])
+        try:
+            # Left to itself, librdkafka looks a new topic up only at its next tick, up to a second later.
+            self._consumer.list_topics(span.partition.topic, self._timeout)
+        except KafkaException as error:
+            raise self._failures.explain(error.args[0], f"reading {span.partition}") from error
+
+    def _take(self, messages: list[Any], span: Span, headers: bool) -> tuple[list[Record], int]:
+        """The records before the span's stop, and the next offset to read if the messages tell, or 0."""
+        reached, data = 0, [message for message in messages if message.error() is None]
         if len(data) < len(messages):
             ends = [self._end_of_log(message, span) for message in messages if message.error() is not None]
-            reached = max(filter(None, ends), default=None)
+            reached = max(ends)
         records = [
             (
                 each.key(),
@@ -74,10 +83,10 @@ class Reader:
             for each in data
         ]
         if records:
-            reached = max(reached or 0, records[-1][4] + 1)
+            reached = max(reached, records[-1][4] + 1)
         return [record for record in records if record[0] is not None and record[4] < span.stop], reached
 
-    def _end_of_log(self, message: Any, span: Span) -> int | None:
+    def _end_of_log(self, message: Any, span: Span) -> int:
         """The offset of an end-of-log event, which is what carries a read past markers. Raises real errors."""
         error: KafkaError = message.error()
         if error.code() == KafkaError._PARTITION_EOF:
@@ -89,4 +98,4 @@ class Reader:
             )
         if error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED and not is_transient(error):
             raise self._failures.explain(error, f"reading {span.partition}")
-        return None
+        return 0

@@ -90,7 +90,7 @@ class Versioned(StoreFormat):
 
     def fits_rows(self, samples: Sequence[Sample]) -> bool:
         # A plain store with the one key -1, as a Long, has just such a row.
-        return super().fits_rows(samples) and [row.key for row, _ in samples[:1]] != [_LATEST]
+        return super().fits_rows(samples) and {row.key for row, _ in samples} != {_LATEST}
 
     def fits_retention(self, samples: Sequence[Sample], starts: Sequence[int], retention: Retention) -> bool | None:
         ends = [(i64_at(row.key, 0), i64_at(row.value, 0)) for row, _ in samples if row.key < _LATEST]

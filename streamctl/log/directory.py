@@ -118,7 +118,9 @@ def _open_replica(path: Path, partition: TopicPartition) -> PartitionLog:
 
 
 def _checkpointed(replica: Path, file_name: str, partition: TopicPartition) -> int | None:
-    return read_checkpoint(replica.parent / file_name).get(partition)
+    path = replica.parent / file_name
+    # A broker creates these files empty, and fills them some time later.
+    return read_checkpoint(path).get(partition) if path.exists() and path.stat().st_size else None
 
 
 def _read_setting(path: Path, name: str) -> str | None:

@@ -79,6 +79,7 @@ class Application:
         finally:
             instance.kill()
         self.client.empty_group(self.id)
+        self.client.wait_for_markers([topic for topic in self.client.topics() if topic.startswith(self.id)])
 
     def process(self, state_dir=None, settings=None):
         """Run until all input is processed."""
@@ -111,7 +112,7 @@ class Instance:
         return self._log.read_text()
 
     def _trouble(self):
-        lines = [line for line in self.log().splitlines() if "Exception" in line or " ERROR " in line]
+        lines = [line for line in self.log().splitlines() if "Exception:" in line or " ERROR " in line]
         return "\n".join([f"see {self._log}", *lines[:10]])
 
     def is_ready(self):

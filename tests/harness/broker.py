@@ -35,8 +35,6 @@ SETTINGS = {
     "log.cleaner.backoff.ms": 200,
     "log.cleaner.dedupe.buffer.size": 8 << 20,
     "log.index.size.max.bytes": 1 << 16,
-    # Tests stamp records with fixed times, which must not expire under them.
-    "log.initial.task.delay.ms": 86_400_000,
     "replica.high.watermark.checkpoint.interval.ms": 500,
 }
 

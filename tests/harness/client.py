@@ -3,7 +3,7 @@
 import uuid
 from typing import NamedTuple
 
-from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, KafkaError, Producer, TopicPartition
+from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, IsolationLevel, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -74,22 +74,31 @@ class Client:
     def send(self, topic, records, settings=None):
         _send(self._producer(settings or {}), topic, records)
 
-    def begin(self, topic, records):
-        """Write `records` in a transaction, and return the producer that holds it open."""
+    def begin(self, records_by_topic):
+        """Write records in a transaction, and return the producer that holds it open."""
         producer = self._producer({"transactional.id": uuid.uuid4().hex, "transaction.timeout.ms": 900_000})
-        producer.list_topics(topic, timeout=PATIENCE)
         producer.init_transactions(PATIENCE)
         producer.begin_transaction()
-        _send(producer, topic, records)
+        for topic, records in records_by_topic.items():
+            _send(producer, topic, records)
         return producer
 
-    def transact(self, topic, records, *, commit):
-        partitions = range(self.topics()[topic])
-        before = [self.end(topic, number) for number in partitions]
-        producer = self.begin(topic, records)
-        written = {number: end for number in partitions if (end := self.end(topic, number)) > before[number]}
+    def finish(self, producer, topics, *, commit):
         (producer.commit_transaction if commit else producer.abort_transaction)(PATIENCE)
-        wait_for(lambda: all(self.end(topic, number) > end for number, end in written.items()), "the markers")
+        self.wait_for_markers(topics)
+
+    def transact(self, records_by_topic, *, commit):
+        self.finish(self.begin(records_by_topic), records_by_topic, commit=commit)
+
+    def wait_for_markers(self, topics):
+        """A producer hears that its transaction has ended before the markers are written."""
+        counts = self.topics()
+        wanted = {TopicPartition(topic, n): OffsetSpec.latest() for topic in topics for n in range(counts[topic])}
+
+        def ends(level):
+            return [each.result().offset for each in self.admin.list_offsets(wanted, isolation_level=level).values()]
+
+        wait_for(lambda: ends(IsolationLevel.READ_COMMITTED) == ends(IsolationLevel.READ_UNCOMMITTED), "the markers")
 
     def _producer(self, settings):
         defaults = {"partitioner": "murmur2_random", "enable.idempotence": True, "retry.backoff.ms": 20}
@@ -141,6 +150,7 @@ class Client:
 
 def _send(producer, topic, records):
     failures = []
+    producer.list_topics(topic, timeout=PATIENCE)  # Otherwise the first record waits a second for a lookup.
     for record in records:
         key, value, timestamp, partition, headers = Sent(*record)
         producer.produce(

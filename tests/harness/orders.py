@@ -1,10 +1,12 @@
 """Seeded input for the sample application."""
 
 import random
+import time
 
 from tests.harness.client import Sent
 
-START = 1_767_261_600_000  # 2026-01-01T10:00:00Z
+# Recent, or the broker would expire window changelogs. On the hour, so that windows fall alike in every run.
+START = (int(time.time()) // 3600 - 2) * 3_600_000
 PRODUCTS = ["apples", "bread", "coffee", "dates", "milk", "olives", "rice", "tea"]
 
 

@@ -55,7 +55,8 @@ record Queries(KafkaStreams streams, Map<?, ?> request) {
     private List<List<Object>> sessions() {
         ReadOnlySessionStore<String, Object> store = store(QueryableStoreTypes.sessionStore());
         return drain(
-                store.findSessions(text("from_key"), text("to_key"), time("from_time"), time("to_time")),
+                store.findSessions(text("from_key"), text("to_key"),
+                        time("from_time").toEpochMilli(), time("to_time").toEpochMilli()),
                 Queries::session);
     }
 

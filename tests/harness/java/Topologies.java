@@ -44,7 +44,10 @@ class Topologies {
         for (String part : parts.split(",")) {
             switch (part) {
                 case "shop" -> shop();
+                case "counts" -> counts();
                 case "windows" -> windows();
+                case "still-empty" -> orders.filter((customer, product) -> false).groupByKey()
+                        .windowedBy(TUMBLING).count(Materialized.as("still-empty"));
                 case "emit-on-close" -> emitOnClose();
                 case "joins" -> joins();
                 case "foreign-key" -> foreignKey();
@@ -72,8 +75,12 @@ class Topologies {
     }
 
     private void shop() {
-        emit("order-counts", orders.groupByKey().count(Materialized.as("order-counts")).toStream());
+        counts();
         orders.toTable(Materialized.as(Stores.persistentKeyValueStore("last-order")));
+    }
+
+    private void counts() {
+        emit("order-counts", orders.groupByKey().count(Materialized.as("order-counts")).toStream());
         placed().groupBy((customer, product) -> product).count(Materialized.as("product-counts"));
     }
 
@@ -83,8 +90,6 @@ class Topologies {
         emit("hopping", grouped.windowedBy(HOPPING).count(Materialized.as("hopping")).toStream());
         emit("sliding", grouped.windowedBy(SLIDING).count(Materialized.as("sliding")).toStream());
         emit("sessions", grouped.windowedBy(SESSIONS).count(Materialized.as("sessions")).toStream());
-        orders.filter((customer, product) -> false).groupByKey().windowedBy(TUMBLING)
-                .count(Materialized.as("still-empty"));
     }
 
     private void emitOnClose() {

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test quick lint sandbox demo-data lock
+
+demo: .venv/.runtime  ## Try streamctl, with no broker and no Java.
+	@$(BIN)/streamctl demo
+	@echo '# To have streamctl on your PATH: source $(CURDIR)/$(BIN)/activate'
+
+test: .venv/.dev  ## Every test. Those on real Kafka need a JDK and Maven.
+	$(BIN)/pytest
+
+quick: .venv/.dev  ## The tests that need no broker.
+	$(BIN)/pytest -m 'not kafka'
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+sandbox: .venv/.runtime  ## A real broker and the sample application, to try commands on.
+	@$(BIN)/python -m scripts.sandbox
+
+demo-data: .venv/.runtime  ## Have a real broker write the sample of `streamctl demo` anew.
+	$(BIN)/python -m scripts.make_demo_data
+
+lock:  ## Needs uv.
+	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --extra dev \
+		pyproject.toml -o requirements.lock
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml requirements.lock | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml requirements.lock | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev]'
+	@touch $@ .venv/.runtime

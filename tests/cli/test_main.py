@@ -1,0 +1,88 @@
+import os
+import shlex
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import streamctl as api
+from tests.harness.broker import free_ports
+from tests.harness.cli import streamctl
+from tests.harness.stores import snapshot
+
+COMMANDS = ("restore", "inspect-store", "reset", "discover", "demo")
+
+
+def test_version():
+    assert streamctl("--version").out == f"streamctl {api.__version__}\n"
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_ends_with_an_example(command):
+    assert f"Example: streamctl {command}" in streamctl(command, "--help").out
+
+
+def test_the_shell_completes_commands():
+    environment = os.environ | {"_STREAMCTL_COMPLETE": "complete_bash", "COMP_WORDS": "streamctl res", "COMP_CWORD": "1"}
+
+    completed = subprocess.run([Path(sys.executable).with_name("streamctl")], env=environment, capture_output=True, text=True)
+
+    assert sorted(completed.stdout.split()) == ["reset", "restore"]
+
+
+def test_starting_imports_no_client_library():
+    check = "import sys, streamctl.cli.main; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", check], capture_output=True, text=True, check=True).stdout.split()
+
+    assert not {"confluent_kafka", "kafka", "rocksdict", "tabulate"} & set(loaded)
+
+
+def test_every_public_name_exists():
+    assert [name for name in api.__all__ if getattr(api, name).__name__ != name] == []
+
+
+@pytest.mark.parametrize("line", ["restore --bogus", "restore", "restore --state-dir x --kafka-version 2.8", "nothing", "reset -b a:1"])
+def test_wrong_usage_exits_2_and_is_json_if_asked(line):
+    failed = streamctl(*line.split(), "-o", "json", expect=2)
+
+    assert (failed.json["error"]["code"], failed.json["schema_version"]) == ("usage", 1)
+    assert failed.err.startswith("error: ")
+
+
+def test_a_traceback_is_shown_only_with_debug(tmp_path):
+    assert "Traceback" not in streamctl("inspect-store", tmp_path, expect=5).err
+    assert "Traceback" in streamctl("inspect-store", tmp_path, debug=True, expect=5).err
+
+
+@pytest.mark.parametrize("broker_is", ["absent", "silent"])
+@pytest.mark.parametrize("command", ["restore", "reset", "discover"])
+def test_an_unreachable_broker_exits_6_with_one_message(workspace, capfd, command, broker_is):
+    workspace.declare("s")
+    (workspace.application_dir / "0_0").mkdir(parents=True)
+    flags = {"restore": {"state_dir": workspace.state, "layout": workspace.layout}, "reset": {"state_dir": workspace.state, "execute": True}}
+    before = snapshot(workspace.home)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1] if broker_is == 'silent' else free_ports(1)[0]}"
+
+        failed = streamctl(command, b=address, application_id="app", timeout="300ms", expect=6, **flags.get(command, {}))
+
+    assert [line.partition(":")[0] for line in failed.err.splitlines()] == ["error", "hint"]
+    assert f"Cannot reach the cluster at {address}" in failed.err
+    assert broker_is == "silent" or "Connection refused" in failed.err
+    assert capfd.readouterr().err == ""
+    assert snapshot(workspace.home) == before
+
+
+def test_the_demo_runs_and_its_commands_can_be_repeated_by_hand(tmp_path, monkeypatch):
+    shown = streamctl("demo", dir=tmp_path).out
+
+    assert "Applied 2" in shown
+    monkeypatch.chdir(tmp_path)
+    commands = [shlex.split(line)[2:] for line in shown.splitlines() if line.startswith("$ streamctl")]
+    assert len(commands) == 5
+    for command in commands[1:]:
+        assert streamctl(*command).out in shown
+    assert sum(path.stat().st_size for path in (tmp_path / "logs").rglob("*.log")) < 1_000_000
+    assert "not an empty directory" in streamctl("demo", dir=tmp_path, expect=2).err

@@ -1,0 +1,248 @@
+"""A real application with every kind of store judges restore, discover and inspect-store."""
+
+import shutil
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import pytest
+
+from tests.harness.application import EXACTLY_ONCE, INPUTS, Application, unique
+from tests.harness.cli import report, streamctl
+from tests.harness.client import Sent
+from tests.harness.orders import PRODUCTS, START, orders
+from tests.harness.stores import dump_state
+from tests.harness.waiting import wait_for
+
+PARTS = "shop,windows,emit-on-close,joins,foreign-key,versioned,tables,read-only,in-memory,unlogged"
+COMPACTED = ("order-counts", "last-order", "tumbling", "final-sessions")
+IN_MEMORY = {"cache": "in-memory-key-value", "recent": "in-memory-window", "held-store": "suppress-buffer"}
+BUFFER = "delayed-Buffer"
+
+# Each store's kind, and its kind with dsl.store.format=HEADERS.
+KINDS = {
+    **dict.fromkeys(
+        ("order-counts", "product-counts", "wishes", "stock", "wished-stock", "customers", "products"),
+        ("timestamped-key-value", "headers-key-value"),
+    ),
+    **dict.fromkeys(("last-order", "shared", "unlogged"), ("key-value", "key-value")),
+    **dict.fromkeys(("tumbling", "hopping", "sliding"), ("timestamped-window", "headers-window")),
+    **dict.fromkeys(("pairs-outer-this-join-store", "pairs-outer-other-join-store"), ("window", "headers-window")),
+    "sessions": ("session", "headers-session"),
+    "final-tumbling": ("time-ordered-window", "headers-time-ordered-window"),
+    "final-sliding": ("indexed-time-ordered-window", "headers-time-ordered-window"),
+    "final-sessions": ("time-ordered-session", "headers-time-ordered-session"),
+    "pairs-outer-shared-join-store": ("outer-join", "outer-join"),
+    "wished-subscription-store": ("foreign-key-subscription", "headers-foreign-key-subscription"),
+    "versions": ("versioned", "versioned"),
+    BUFFER: ("grace-buffer", "grace-buffer"),
+}
+
+FIRST, LATER = orders(seed=2, count=400), orders(seed=3, count=150, start=START + 800_000)
+TIMES = [(0, START + 10**7), (START + 660_000, START + 720_000)]
+KEY_RANGES = [{}, {"from_key": "customer-1", "to_key": "customer-1"}, {"from_key": "customer-12", "to_key": "customer-3"}]
+FIELDS = {
+    "key-value": ("key", "value"),
+    "window": ("key", "window_start", "value"),
+    "session": ("key", "session_start", "session_end", "value"),
+    "as-of": ("key", "timestamp", "valid_to", "value"),
+    "history": ("key", "timestamp", "valid_to", "value"),
+}
+
+
+def questions():
+    """Each is what to ask the application, and flags of inspect-store that mean the same."""
+    for store in ("order-counts", "last-order", "products", "customers", "shared", "cache"):
+        for flags in (*KEY_RANGES, {"prefix": "c"}, {"reverse": True, "to_key": "customer-5"}):
+            yield "key-value", {"store": store, **flags}
+    windows = dict.fromkeys(("tumbling", "hopping", "sliding", "final-tumbling", "final-sliding"), "window")
+    for store, ask in (windows | {"sessions": "session", "final-sessions": "session"}).items():
+        for keys in KEY_RANGES[ask == "session" :]:
+            yield from ((ask, {"store": store, "from_time": lo, "to_time": hi, **keys}) for lo, hi in TIMES)
+    for key in ("customer-1", "customer-2", "customer-13"):
+        yield "history", {"store": "versions", "key": key}
+        for as_of in (None, START, START + 400_000, START + 600_000, START + 700_000, START + 10**7):
+            yield "as-of", {"store": "versions", "key": key, "as_of": as_of}
+
+
+@dataclass
+class Scene:
+    app: Application
+    twin: Application
+    """The same application under another id, which only ever restarts on its own state."""
+    headers: bool
+    own_restore: dict
+    answers: list
+    restored: object
+
+    def flags(self, **more):
+        return {"b": self.app.client.address, "application_id": self.app.id} | more
+
+
+def compact_and_abort(app):
+    """Ends every changelog in an aborted transaction, and has the broker compact some of them."""
+    client = app.client
+    changelogs = [topic for topic in client.topics() if topic.startswith(f"{app.id}-") and "changelog" in topic]
+    logs = {topic: client.read(topic) for topic in changelogs}
+    for store in COMPACTED:
+        client.configure(app.changelog(store), {"segment.ms": "1", "min.cleanable.dirty.ratio": "0.0"})
+    last = {topic: {each.partition(): each for each in messages} for topic, messages in logs.items() if messages}
+    spoilt = {topic: [Sent(each.key(), "aborted", 0, at) for at, each in ends.items()] for topic, ends in last.items()}
+    client.transact(spoilt, commit=False)
+    for topic in map(app.changelog, COMPACTED):
+        wait_for(lambda topic=topic: len(client.read(topic)) < len(logs[topic]), f"{topic} to be compacted")
+
+
+def side_by_side(*jobs):
+    with ThreadPoolExecutor() as pool:
+        return [future.result() for future in [pool.submit(job) for job in jobs]]
+
+
+@pytest.fixture(scope="module", params=["3.9", "4.2", "4.3", "4.4", "4.3-headers", "4.4-headers"])
+def scene(request, client, tmp_path_factory):
+    version, _, headers = request.param.partition("-")
+    home, inputs = tmp_path_factory.mktemp("kinds"), unique("in") + "."
+    settings = {"processing.guarantee": EXACTLY_ONCE, "topology.optimization": "reuse.ktable.source.topics"}
+    settings |= {"dsl.store.format": "HEADERS"} if headers else {}
+    app = Application(client, home, version, f"{PARTS},still-empty", inputs=inputs, settings=settings)
+    # With a window store that is still empty, 4.3 and later would wipe the twin's own state.
+    twin = Application(client, home, version, PARTS, inputs=inputs, settings=settings)
+    app.create_inputs(2, INPUTS)
+    for name in INPUTS[1:]:
+        records = [Sent(product, f"{name} {n}", START + n, headers=[("n", b"1")]) for n in (1, 2) for product in PRODUCTS]
+        client.send(app.topic(name), [*records, Sent("tea", None, START + 3)])
+    client.send(app.topic("orders"), FIRST)
+    side_by_side(app.process, twin.process)
+    compact_and_abort(app)
+
+    with app.running(home / "own") as instance:
+        answers = [(ask, flags, instance.ask(ask, **flags)) for ask, flags in questions()]
+        (home / "topology.txt").write_text(instance.ask("topology"))
+    scene = Scene(app, twin, bool(headers), dump_state(home / "own" / app.id), answers, home / "restored")
+    report("restore", **scene.flags(like=app.state_dir, state_dir=scene.restored, kafka_version=version))
+    return scene
+
+
+def without(state, *stores):
+    return {path: rows for path, rows in state.items() if not set(path.split("/")) & set(stores)}
+
+
+def test_discover_knows_every_store_from_the_state(scene):
+    found = report("discover", **scene.flags(like=scene.app.state_dir, check=True))
+
+    stores = {each["store"]: each for each in found["stores"]}
+    expected = {store: kinds[scene.headers] for store, kinds in KINDS.items()} | IN_MEMORY | {"still-empty": None}
+    assert {name: each["kind"] for name, each in stores.items()} == expected
+    retentions = {"tumbling": 180_000, "sessions": 160_000, "pairs-outer-this-join-store": 140_000, "versions": 300_000}
+    assert {name: stores[name]["retention_ms"] for name in retentions} == retentions
+    sources = {name: scene.app.topic(topic) for name, topic in {"shared": "prices", "products": "products"}.items()}
+    assert {name: stores[name]["changelog"] for name in (*sources, "unlogged")} == sources | {"unlogged": ""}
+
+
+def test_the_rows_equal_those_of_streams_own_restore(scene):
+    restored = dump_state(scene.restored / scene.app.id)
+
+    assert {path.split("/")[1] for path in restored} | {path.split("/")[2] for path in restored} >= set(KINDS) - {"unlogged"}
+    assert without(restored, BUFFER, "still-empty") == without(scene.own_restore, BUFFER, "unlogged")
+
+
+def test_the_grace_buffer_is_restored_as_it_was_and_not_as_streams_garbles_it(scene):
+    def buffers(state):
+        return {path: rows for path, rows in state.items() if BUFFER in path}
+
+    def shown(state_dir):
+        rows = report("inspect-store", state_dir=state_dir, store=BUFFER)["rows"]
+        return sorted((row["timestamp"], row["key"], row["value"]) for row in rows)
+
+    live = buffers(dump_state(scene.app.state_dir / scene.app.id))
+    assert buffers(dump_state(scene.restored / scene.app.id)) == live != buffers(scene.own_restore)
+    waiting = shown(scene.restored)
+    assert waiting
+    assert set(waiting) <= {(order.timestamp, order.key, order.value) for order in FIRST}
+    assert shown(scene.restored.with_name("own")) == waiting
+
+
+def test_a_saved_layout_and_a_log_directory_give_the_same_rows(broker, scene, tmp_path):
+    layout = tmp_path / "layout.toml"
+    streamctl("discover", **scene.flags(like=scene.app.state_dir, topology=scene.restored.with_name("topology.txt"), save=layout))
+
+    # A log directory has no commits, so the tasks whose changelog is their source are left out.
+    restored = report(
+        "restore", from_log_dir=broker.log_dir, layout=layout, state_dir=tmp_path, kafka_version=scene.app.version, skip_unknown=True
+    )
+
+    tasks = {each["task"] for each in restored["stores"]}
+    assert tasks == {"global", "0_0", "0_1", "1_0", "1_1"}
+    expected = {path: rows for path, rows in dump_state(scene.restored / scene.app.id).items() if path.split("/")[0] in tasks}
+    assert dump_state(tmp_path / scene.app.id) == expected
+
+
+def test_queries_answer_as_the_application_does(scene):
+    wrong = []
+    for ask, flags, expected in scene.answers:
+        where = scene.flags(from_changelog=True, jobs=1) if flags["store"] in IN_MEMORY else {"state_dir": scene.restored}
+        is_count = ask in ("window", "session") or flags["store"] == "order-counts"
+        flags = flags | {"history": ask == "history", "value_format": "long" if is_count else "string"}
+        if flags.get("from_key") == flags.get("to_key") is not None:
+            flags |= {"key": flags["to_key"], "from_key": None, "to_key": None}
+        rows = report("inspect-store", missing_ok=True, **where, **flags).get("rows", [])
+        found = [[row[field] for field in FIELDS[ask]] for row in rows]
+        if Counter(map(tuple, found)) != Counter(map(tuple, expected)):
+            wrong.append((flags, sorted(found), sorted(expected)))
+    assert not wrong
+    assert sum(bool(expected) for _, _, expected in scene.answers) > len(scene.answers) * 0.7
+
+
+def test_the_changelog_alone_answers_as_the_restored_state_does(scene):
+    for store in sorted(set(KINDS) - {"unlogged"}):
+        local = report("inspect-store", state_dir=scene.restored, store=store)["rows"]
+        replayed = report("inspect-store", **scene.flags(from_changelog=True, store=store, like=scene.app.state_dir, jobs=1))
+
+        assert local, store
+        assert replayed["rows"] == local, store
+
+
+def test_the_rows_of_the_dsl_s_own_stores_are_decoded(scene):
+    def rows(store, **flags):
+        return report("inspect-store", store=store, **flags or {"state_dir": scene.restored})["rows"]
+
+    placed = {(order.key, order.value, order.timestamp): order for order in FIRST}
+    for row in rows("pairs-outer-shared-join-store"):
+        assert (row["key"], row["value"], row["timestamp"]) in placed
+        assert row["side"] == ("left" if row["value"] < "m" else "right")
+    for row in rows("pairs-outer-this-join-store"):
+        sent = placed[row["key"], row["value"], row["window_start"]].headers or []
+        shown = [(each["key"], each["value"]) for each in row["headers"] or []]
+        assert shown == [(name, value and value.decode()) for name, value in sent if scene.headers]
+    wishes = {(row["value"], row["key"]) for row in rows("wishes")}
+    assert {(row["key"], row["primary_key"]) for row in rows("wished-subscription-store")} == wishes
+    held = rows("held-store", **scene.flags(from_changelog=True, value_format="long", jobs=1))
+    assert held
+    assert all(row["value"] > 0 and START < row["buffer_time"] for row in held)
+
+
+def test_the_application_replays_nothing_and_goes_on_like_its_twin(scene, tmp_path):
+    """Last, since it gives the application more input."""
+    app, twin = scene.app, scene.twin
+    state, warm = (shutil.copytree(scene.restored, tmp_path / name) for name in ("state", "warm"))
+    app.client.send(app.topic("orders"), LATER)
+
+    def go_on(application, state_dir):
+        before = len(application.results())
+        with application.running(state_dir) as instance:
+            replayed = instance.ask("replayed")
+            instance.drain()
+            joined = sorted(instance.ask("key-value", store="wished-stock"))
+        return {store for store, count in replayed.items() if count}, Counter(application.results()[before:]), joined
+
+    ours, theirs = side_by_side(lambda: go_on(app, state), lambda: go_on(twin, twin.state_dir))
+    assert ours[0] == set(IN_MEMORY)
+    assert {name for name, _ in ours[1]} >= {"pairs", "delayed", "final-sliding", "final-sessions", "held", "described"}
+    assert ours == theirs
+
+    caught_up = report("restore", **scene.flags(state_dir=warm, kafka_version=app.version))
+    report("restore", **scene.flags(state_dir=tmp_path / "anew", like=state, kafka_version=app.version))
+    assert {each["action"] for each in caught_up["stores"]} == {"catch-up", "up-to-date"}
+    assert dump_state(warm / app.id) == dump_state(tmp_path / "anew" / app.id)
+    with app.running(warm) as instance:
+        assert {store for store, count in instance.ask("replayed").items() if count} == set(IN_MEMORY)
