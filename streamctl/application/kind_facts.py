@@ -46,6 +46,7 @@ def find_kind(store: StoreLayout, evidence: Evidence) -> tuple[Fact[str], tuple[
         return store.kind, (store.kind.value,)
     candidates = _Candidates([*(kind for kind, form in FORMATS.items() if form.suits_name(store.name)), CUSTOM])
     _weigh_state(candidates, store, evidence)
+    candidates.keep(evidence.declared(store.name).possible_kinds, "layout file")
     info = evidence.described.get(store.changelog.value or "", TopicInfo())
     records = _sample_changelog(store, evidence) if len(candidates.kinds) > 1 else ()
     if records:

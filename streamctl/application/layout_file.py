@@ -1,7 +1,7 @@
 """The layout file: what a team knows of its stores, as TOML."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,6 +23,7 @@ _TOP_KEYS = {"version": int, "application_id": str, "ignore": list, "stores": di
 _STORE_KEYS: dict[str, type | tuple[type, ...]] = {
     "subtopology": (int, str),
     "kind": str,
+    "possible_kinds": list,
     "logged": bool,
     "source_topic": str,
     "partitions": int,
@@ -39,6 +40,7 @@ class DeclaredStore:
     name: str
     subtopology: int | None = None
     kind: str | None = None
+    possible_kinds: Sequence[str] = ()
     logged: bool | None = None
     source_topic: str | None = None
     partitions: int | None = None
@@ -102,8 +104,9 @@ def _parse_store(name: str, table: object) -> DeclaredStore:
         raise UsageError(f"stores.{name} must be a table.", f'Start it with the line: [stores."{name}"]')
     _check_keys(table, _STORE_KEYS, f" of store {name}")
     values = dict(table)
-    if "kind" in values and values["kind"] not in KINDS:
-        raise UsageError(f"Store {name} has the unknown kind {values['kind']!r}.", suggestion(values["kind"], KINDS))
+    for kind in [*values.get("possible_kinds", []), *([values["kind"]] if "kind" in values else [])]:
+        if kind not in KINDS:
+            raise UsageError(f"Store {name} has the unknown kind {kind!r}.", suggestion(str(kind), KINDS))
     if "subtopology" in values:
         values["subtopology"] = _subtopology(name, values["subtopology"])
     for key in ("retention", "segment_interval"):

@@ -38,7 +38,7 @@ def _store_lines(store: StoreLayout, application_id: str) -> Iterator[str]:
         yield _line("subtopology", "global" if store.is_global else store.subtopology.value, store.subtopology)
     yield _line("kind", store.kind.value, store.kind)
     if not store.kind.settled:
-        yield f"#   one of: {', '.join(store.possible_kinds)}"
+        yield f"possible_kinds = {json.dumps(store.possible_kinds)}"
     own = changelog_topic(application_id, store.name)
     if store.changelog.value in (own, UNLOGGED):
         yield _line("logged", store.changelog.value == own, store.changelog)

@@ -99,7 +99,7 @@ def _why_untrusted(copy: TaskCopy, wanted: Wanted) -> str | None:
         return f"its offset is unreadable ({copy.checkpoint_damage})"
     if not set(wanted.bounds) <= set(saved):
         return "it has no saved offset, as after a crash under exactly-once"
-    if store.is_open and not wanted.at_least_once:
+    if not wanted.at_least_once and (store.is_open or _was_written_after_its_checkpoint(copy, wanted.store)):
         return "it was not closed cleanly, so under exactly-once it may hold aborted writes"
     if store.samples and UNKNOWN_OFFSET in saved.values():
         return "it has rows but its offset is unknown"
@@ -117,6 +117,15 @@ def _why_too_old(copy: TaskCopy, wanted: Wanted) -> str | None:
     if is_behind and compacted and now() - _current_at(copy, wanted.store) > life:
         return f"it is older than delete.retention.ms ({show_duration(life)}), so tombstones it lacks may be gone"
     return None
+
+
+def _was_written_after_its_checkpoint(copy: TaskCopy, store: str) -> bool:
+    """3.9 writes .checkpoint after restoring and leaves it there, so the file can outlive a crash."""
+    checkpoint = copy.directory.path / CHECKPOINT
+    if copy.stores[store].keeps_offsets or not checkpoint.exists():
+        return False
+    tables = copy.stores[store].directory.path.rglob("*.sst")
+    return any(table.stat().st_mtime_ns > checkpoint.stat().st_mtime_ns for table in tables)
 
 
 def _current_at(copy: TaskCopy, store: str) -> float:

@@ -69,7 +69,14 @@ class Cluster:
         return self.wire.open_producer(partition)
 
     def first_offset_after(self, partition: TopicPartition, time: int) -> int | None:
-        return self.admin.first_offsets_from([partition], time + 1).get(partition)
+        # The broker's answer may be a transaction marker, which has the time of the wall clock.
+        earliest = self.admin.first_offsets_from([partition], time + 1).get(partition)
+        if earliest is None:
+            return None
+        chunks = self.read(
+            Span(partition, earliest, max(earliest, self.bounds([partition])[partition].stable)), headers=False
+        )
+        return next((offset for records, _ in chunks for _, _, at, _, offset in records if at > time), None)
 
     def high_watermark(self, partition: TopicPartition) -> int | None:
         """A broker shows nothing beyond it."""

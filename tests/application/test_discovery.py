@@ -61,9 +61,16 @@ def test_a_layout_of_version_1_reads_and_is_saved_without_loss(tmp_path):
     second = report("discover", layout=tmp_path / "second.toml")
 
     versioned = first["stores"][0]
-    assert (versioned["changelog"], versioned["retention_ms"], versioned["segment_interval_ms"]) == ("app-a.b-changelog", 3_600_000, 420_000)
+    assert (versioned["changelog"], versioned["retention_ms"], versioned["segment_interval_ms"]) == (
+        "app-a.b-changelog",
+        3_600_000,
+        420_000,
+    )
     assert (second["stores"], second["ignored"]) == (first["stores"], ["old"])
-    assert "may hold your edits" in streamctl("discover", layout=tmp_path / "first.toml", save=tmp_path / "second.toml", expect=2).err
+    assert (
+        "may hold your edits"
+        in streamctl("discover", layout=tmp_path / "first.toml", save=tmp_path / "second.toml", expect=2).err
+    )
 
 
 @pytest.mark.parametrize(
@@ -71,15 +78,15 @@ def test_a_layout_of_version_1_reads_and_is_saved_without_loss(tmp_path):
     [
         ("version = 1", "", "no version"),
         ("version = 1", "version = 2", "Version 2 is not known"),
-        ("kind = \"versioned\"", "kind = versioned", "not valid TOML"),
-        ("\"versioned\"", "\"versionned\"", "Did you mean versioned"),
+        ('kind = "versioned"', "kind = versioned", "not valid TOML"),
+        ('"versioned"', '"versionned"', "Did you mean versioned"),
         ("partitions = 3", "partition = 3", "Did you mean partitions"),
         ("partitions = 3", "partitions = true", "wrong type"),
-        ("\"1h\"", "3600000", "in quotes and with a unit"),
-        ("\"7m\"", "\"0s\"", "above zero"),
-        ("subtopology = 2", "subtopology = \"2_0\"", "as the 2 of task 2_0"),
-        ("\"a.b\"", "a.b", "Quote a store name"),
-        ("\"a.b\"", "\"../b\"", "not a valid store name"),
+        ('"1h"', "3600000", "in quotes and with a unit"),
+        ('"7m"', '"0s"', "above zero"),
+        ("subtopology = 2", 'subtopology = "2_0"', "as the 2 of task 2_0"),
+        ('"a.b"', "a.b", "Quote a store name"),
+        ('"a.b"', '"../b"', "not a valid store name"),
         ("verbatim = true", "logged = true", "both source_topic and logged"),
     ],
 )
@@ -128,7 +135,10 @@ def test_a_store_missing_from_a_whole_copy_is_in_memory_but_from_a_partial_one_i
     assert stores_of(**clues)["cache"]["kind"] == "in-memory-key-value"
     shutil.rmtree(workspace.application_dir / "0_1")
     assert stores_of(**clues)["cache"]["kind"] is None
-    assert stores_of(**clues, topology=topology(workspace.home / "t", "s, cache"))["cache"]["kind"] == "in-memory-key-value"
+    assert (
+        stores_of(**clues, topology=topology(workspace.home / "t", "s, cache"))["cache"]["kind"]
+        == "in-memory-key-value"
+    )
 
 
 def test_the_topology_overrules_a_copy_from_before_it_changed(workspace):
@@ -153,8 +163,13 @@ def test_two_global_stores_in_one_checkpoint_are_told_apart_by_their_rows(worksp
 
     stores = stores_of(**clues)
 
-    assert {name: (each["changelog"], each["verbatim"]) for name, each in stores.items()} == {"a": ("second", True), "b": ("first", True)}
-    assert (workspace.application_dir / "global" / ".checkpoint").read_text() == "0\n4\nfirst 0 1\nfirst 1 0\nsecond 0 1\nsecond 1 0\n"
+    assert {name: (each["changelog"], each["verbatim"]) for name, each in stores.items()} == {
+        "a": ("second", True),
+        "b": ("first", True),
+    }
+    assert (
+        workspace.application_dir / "global" / ".checkpoint"
+    ).read_text() == "0\n4\nfirst 0 1\nfirst 1 0\nsecond 0 1\nsecond 1 0\n"
 
 
 def test_without_topic_settings_the_segments_suggest_a_retention(workspace):

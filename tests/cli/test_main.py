@@ -25,9 +25,15 @@ def test_help_ends_with_an_example(command):
 
 
 def test_the_shell_completes_commands():
-    environment = os.environ | {"_STREAMCTL_COMPLETE": "complete_bash", "COMP_WORDS": "streamctl res", "COMP_CWORD": "1"}
+    environment = os.environ | {
+        "_STREAMCTL_COMPLETE": "complete_bash",
+        "COMP_WORDS": "streamctl res",
+        "COMP_CWORD": "1",
+    }
 
-    completed = subprocess.run([Path(sys.executable).with_name("streamctl")], env=environment, capture_output=True, text=True)
+    completed = subprocess.run(
+        [Path(sys.executable).with_name("streamctl")], env=environment, capture_output=True, text=True
+    )
 
     assert sorted(completed.stdout.split()) == ["reset", "restore"]
 
@@ -43,7 +49,9 @@ def test_every_public_name_exists():
     assert [name for name in api.__all__ if getattr(api, name).__name__ != name] == []
 
 
-@pytest.mark.parametrize("line", ["restore --bogus", "restore", "restore --state-dir x --kafka-version 2.8", "nothing", "reset -b a:1"])
+@pytest.mark.parametrize(
+    "line", ["restore --bogus", "restore", "restore --state-dir x --kafka-version 2.8", "nothing", "reset -b a:1"]
+)
 def test_wrong_usage_exits_2_and_is_json_if_asked(line):
     failed = streamctl(*line.split(), "-o", "json", expect=2)
 
@@ -61,12 +69,17 @@ def test_a_traceback_is_shown_only_with_debug(tmp_path):
 def test_an_unreachable_broker_exits_6_with_one_message(workspace, capfd, command, broker_is):
     workspace.declare("s")
     (workspace.application_dir / "0_0").mkdir(parents=True)
-    flags = {"restore": {"state_dir": workspace.state, "layout": workspace.layout}, "reset": {"state_dir": workspace.state, "execute": True}}
+    flags = {
+        "restore": {"state_dir": workspace.state, "layout": workspace.layout},
+        "reset": {"state_dir": workspace.state, "execute": True},
+    }
     before = snapshot(workspace.home)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"127.0.0.1:{silent.getsockname()[1] if broker_is == 'silent' else free_ports(1)[0]}"
 
-        failed = streamctl(command, b=address, application_id="app", timeout="300ms", expect=6, **flags.get(command, {}))
+        failed = streamctl(
+            command, b=address, application_id="app", timeout="300ms", expect=6, **flags.get(command, {})
+        )
 
     assert [line.partition(":")[0] for line in failed.err.splitlines()] == ["error", "hint"]
     assert f"Cannot reach the cluster at {address}" in failed.err

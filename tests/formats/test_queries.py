@@ -42,7 +42,10 @@ def test_a_query_finds_what_a_filter_would(tmp_path, kind):
     assert everything
 
     for _ in range(25):
-        fields = {name: chance.choice(KEYS) for name in chance.sample(["key", "prefix", "from_key", "to_key"], chance.randrange(3))}
+        fields = {
+            name: chance.choice(KEYS)
+            for name in chance.sample(["key", "prefix", "from_key", "to_key"], chance.randrange(3))
+        }
         if (form.has_time or form.has_versions) and chance.random() < 0.5:
             fields["from_time"], fields["to_time"] = sorted(START + 20_000 * chance.randrange(25, 40) for _ in "ab")
         query = api.Query(reverse=chance.random() < 0.5, history=form.has_versions, **fields)
@@ -54,7 +57,16 @@ def test_a_query_finds_what_a_filter_would(tmp_path, kind):
 
 
 @pytest.mark.parametrize(
-    "kind", ["key-value", "versioned", "window", "session", "time-ordered-window", "indexed-time-ordered-window", "time-ordered-session"]
+    "kind",
+    [
+        "key-value",
+        "versioned",
+        "window",
+        "session",
+        "time-ordered-window",
+        "indexed-time-ordered-window",
+        "time-ordered-session",
+    ],
 )
 def test_a_key_lookup_does_not_scan(tmp_path, monkeypatch, kind):
     space, store = prepare(tmp_path, kind)

@@ -9,7 +9,9 @@ from streamctl.formats.version_history import KeyHistory, Run, Version
 @pytest.mark.parametrize("seed", range(200))
 def test_puts_in_any_order_give_each_value_its_span(seed):
     chance = random.Random(seed)
-    puts = [Version(chance.randrange(40), chance.choice([None, b"", b"%d" % n])) for n in range(chance.randrange(1, 30))]
+    puts = [
+        Version(chance.randrange(40), chance.choice([None, b"", b"%d" % n])) for n in range(chance.randrange(1, 30))
+    ]
     # Streams forgets a tombstone that has the very timestamp of the current value. A test on it holds us to that.
     puts = [put for n, put in enumerate(puts) if put.value is not None or put.valid_from not in dict(puts[:n])]
     history = KeyHistory(10, None, {})

@@ -134,6 +134,13 @@ class Client:
 
         wait_for(accepted, f"a commit for {group}")
 
+    def fence(self, prefix):
+        """Abort the transactions of killed producers, as their successors would."""
+        with KafkaAdminClient(bootstrap_servers=self.address) as admin:
+            names = [each.transactional_id for listed in admin.list_transactions().values() for each in listed]
+        for name in (name for name in names if name.startswith(prefix)):
+            self._producer({"transactional.id": name}).init_transactions(PATIENCE)
+
     def empty_group(self, group):
         """Evict what a stopped application leaves in its group, which would linger for a session."""
         with KafkaAdminClient(bootstrap_servers=self.address) as admin:

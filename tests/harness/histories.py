@@ -8,7 +8,11 @@ from tests.harness.logs import Workspace, session_key, window_key
 from tests.harness.orders import START
 
 KEYS = [b"", b"a", b"a\x00", b"ab", b"b", b"\xff"]
-NAMES = {"outer-join": "j-outer-shared-join-store", "foreign-key-subscription": "j-subscription-store", "grace-buffer": "j-Buffer"}
+NAMES = {
+    "outer-join": "j-outer-shared-join-store",
+    "foreign-key-subscription": "j-subscription-store",
+    "grace-buffer": "j-Buffer",
+}
 CONTEXT = struct.pack(">qqi1siiii", START, 0, 1, b"t", 0, 0, -1, -1)
 
 
@@ -20,7 +24,10 @@ def random_record(chance, shape, time):
         "session": (session_key(key, start - chance.choice([0, 50_000]), start), value),
         "outer-join": (struct.pack(">qb", start, 1) + key, struct.pack(">biib", 1, 1, len(value) + 1, 1) + value),
         "foreign-key-subscription": (struct.pack(">i", len(key)) + key + b"pk", b"\x81\x03" + value),
-        "grace-buffer": (struct.pack(">bq", 0, start) + key + bytes(4), CONTEXT + struct.pack(">i", len(value)) + value + bytes(8)),
+        "grace-buffer": (
+            struct.pack(">bq", 0, start) + key + bytes(4),
+            CONTEXT + struct.pack(">i", len(value)) + value + bytes(8),
+        ),
     }.get(shape, (key, value))
     return Sent(key, None if chance.random() < 0.25 else value, time, headers=chance.choice([None, [("h", b"1")]]))
 
@@ -35,5 +42,3 @@ def prepare(home, kind):
     space, store = Workspace(home), NAMES.get(FORMATS[kind].shape, "s")
     space.declare(store, kind, retention="3m" if FORMATS[kind].expires else None)
     return space, store
-
-

@@ -26,7 +26,10 @@ def space(workspace):
 def test_stores_are_listed_with_kind_rows_and_offset(space):
     listed = report("inspect-store", state_dir=space.state, task="0_0")["stores"]
 
-    assert [(each["application_id"], each["task"], each["store"], each["kind"], each["rows"], each["offset"]) for each in listed] == [
+    assert [
+        (each["application_id"], each["task"], each["store"], each["kind"], each["rows"], each["offset"])
+        for each in listed
+    ] == [
         ("app", "0_0", "s", "timestamped-key-value", 3, 2),
         ("app", "0_0", "w", "indexed-time-ordered-window", 5, 5),
     ]

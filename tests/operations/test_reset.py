@@ -46,7 +46,11 @@ def foo(client, tmp_path):
 
 
 def test_offsets_topics_and_local_state_are_reset_and_the_rest_stays(foo):
-    for suffix in ("x-repartition", "KTABLE-FK-JOIN-SUBSCRIPTION-RESPONSE-0000000014-topic", "j-subscription-response-topic"):
+    for suffix in (
+        "x-repartition",
+        "KTABLE-FK-JOIN-SUBSCRIPTION-RESPONSE-0000000014-topic",
+        "j-subscription-response-topic",
+    ):
         foo.create(suffix)
     output = foo.create("results")
     (foo.directory / "global").mkdir()
@@ -56,7 +60,11 @@ def test_offsets_topics_and_local_state_are_reset_and_the_rest_stays(foo):
 
     assert foo.topics() == {output}
     assert foo.client.commits(foo.id) == {(foo.input, 0): 0}
-    assert sorted(path.name for path in foo.directory.iterdir()) == [".lock", ".streamctl", "kafka-streams-process-metadata"]
+    assert sorted(path.name for path in foo.directory.iterdir()) == [
+        ".lock",
+        ".streamctl",
+        "kafka-streams-process-metadata",
+    ]
     assert (foo.directory / ".streamctl" / "backup" / "0_0" / "rocksdb" / "s").is_dir()
     assert done["offsets"] == [{"topic": foo.input, "partition": 0, "current": 3, "new": 0, "end": 3}]
 

@@ -105,7 +105,8 @@ def _write_checkpoint(text):
 
 def _age(space):
     shutil.rmtree(space.application_dir / ".streamctl")
-    os.utime(space.application_dir / "0_0" / ".checkpoint", (0, 0))
+    for path in space.application_dir.rglob("*"):
+        os.utime(path, (0, 0))
 
 
 @pytest.mark.parametrize(
@@ -115,6 +116,7 @@ def _age(space):
         ("3.9", _write_checkpoint(f"0\n1\n{TOPIC} 0 -1\n"), "3.9", "no saved offset"),
         ("3.9", _write_checkpoint(f"0\n1\n{TOPIC} 0 -4\n"), "3.9", "its offset is unknown"),
         ("3.9", _write_checkpoint("0\n2\n"), "3.9", "malformed at line 2"),
+        ("3.9", lambda space: os.utime(space.application_dir / "0_0" / ".checkpoint", (0, 0)), "3.9", "not closed"),
         ("3.9", _age, "3.9", "older than delete.retention.ms"),
         ("3.9", lambda space: put_rows(database(space), "default", {b"z": b"1"}), "3.9", "cannot read its RocksDB"),
         ("4.4", lambda space: put_rows(database(space), "offsets", {b"status": (1).to_bytes(8)}), "4.4", "not closed"),

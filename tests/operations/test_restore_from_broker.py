@@ -109,7 +109,9 @@ def test_the_end_is_fixed_when_the_plan_is_made(store):
 def test_a_log_that_moves_under_the_reader_is_an_error(client, workspace, change):
     store = Store(client, workspace, {"cleanup.policy": "compact,delete"})
     store.send(*[(f"k{number}", "v") for number in range(10)])
-    request = api.RestoreRequest(state_dir=workspace.state, application_id=store.id, clues=api.Clues(layout=workspace.layout))
+    request = api.RestoreRequest(
+        state_dir=workspace.state, application_id=store.id, clues=api.Clues(layout=workspace.layout)
+    )
     with api.open_cluster(api.Connection(client.address)) as cluster:
         plan = api.plan_restore(cluster, request)
         if change == "retention":
@@ -219,9 +221,21 @@ def test_a_key_s_history_shows_its_windows_and_its_tombstones(client, workspace)
     keys = [window_key("k", START), window_key("kk", START), window_key("k", START + 60_000), window_key("k", START)]
     store.send(*[Sent(key, value, START + 61_000) for key, value in zip(keys, ["1", "2", "3", None], strict=True)])
 
-    rows = report("inspect-store", b=client.address, application_id=store.id, from_changelog=True, store="s", key="k", history=True)["rows"]
+    rows = report(
+        "inspect-store",
+        b=client.address,
+        application_id=store.id,
+        from_changelog=True,
+        store="s",
+        key="k",
+        history=True,
+    )["rows"]
 
-    assert [(row["offset"], row["window_start"], row["value"]) for row in rows] == [(0, START, "1"), (2, START + 60_000, "3"), (3, START, None)]
+    assert [(row["offset"], row["window_start"], row["value"]) for row in rows] == [
+        (0, START, "1"),
+        (2, START + 60_000, "3"),
+        (3, START, None),
+    ]
 
 
 def test_a_broker_alone_never_invents_a_task_id(store):
@@ -246,7 +260,9 @@ def test_reading_joins_no_group_and_creates_no_topic(store):
     store.client.commit(unique("group"), {(store.topic, 0): 0})
 
     def cluster():
-        return store.client.topics(), {each.group_id for each in store.client.admin.list_consumer_groups().result().valid}
+        return store.client.topics(), {
+            each.group_id for each in store.client.admin.list_consumer_groups().result().valid
+        }
 
     before = cluster()
     store.restore()
@@ -257,7 +273,12 @@ def test_a_sasl_login_works_for_both_clients_and_a_wrong_password_is_named(broke
     store.send(("k", "v"))
     login = ["security.protocol=SASL_PLAINTEXT", "sasl.mechanism=PLAIN", f"sasl.username={USER}"]
 
-    refused = streamctl("restore", expect=6, debug=True, **store.flags(b=broker.sasl_address, command_property=[*login, "sasl.password=hunter2"]))
+    refused = streamctl(
+        "restore",
+        expect=6,
+        debug=True,
+        **store.flags(b=broker.sasl_address, command_property=[*login, "sasl.password=hunter2"]),
+    )
     restored = store.restore(b=broker.sasl_address, command_property=[*login, f"sasl.password={PASSWORD}"])
 
     assert "refused the login" in refused.err

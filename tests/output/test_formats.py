@@ -9,7 +9,19 @@ import pytest
 
 from tests.harness.cli import at_terminal, command_line, streamctl
 
-HOSTILE = ["\x1b[2Jcleared", "=1+1", "'quoted", "@cmd", "[bold]x[/bold]", "a|b", "line\nbreak", "007", "<b>_i_</b>", "\u202eevil\x9b", " padded "]
+HOSTILE = [
+    "\x1b[2Jcleared",
+    "=1+1",
+    "'quoted",
+    "@cmd",
+    "[bold]x[/bold]",
+    "a|b",
+    "line\nbreak",
+    "007",
+    "<b>_i_</b>",
+    "\u202eevil\x9b",
+    " padded ",
+]
 
 
 @pytest.fixture
@@ -34,7 +46,9 @@ def test_json_gives_the_text_back_exactly(flags):
 
 
 def test_csv_holds_no_formula(flags):
-    values = [row["value"] for row in csv.DictReader(io.StringIO(streamctl("inspect-store", output="csv", **flags).out))]
+    values = [
+        row["value"] for row in csv.DictReader(io.StringIO(streamctl("inspect-store", output="csv", **flags).out))
+    ]
 
     assert values[1:8] == ["'=1+1", "''quoted", "'@cmd", *HOSTILE[4:8]]
 
@@ -60,7 +74,9 @@ def test_json_values_are_embedded_with_every_digit_and_odd_floats_stay_json(work
     workspace.write("s", [(bytes.fromhex("7ff8000000000000"), '{\n "n": 0.10000000000000000001}')])
     workspace.restore()
 
-    shown = streamctl("inspect-store", workspace.state, store="s", key_format="double", value_format="json", output="jsonl")
+    shown = streamctl(
+        "inspect-store", workspace.state, store="s", key_format="double", value_format="json", output="jsonl"
+    )
 
     assert '"key": "NaN"' in shown.out
     assert '"value": {"n":0.10000000000000000001}' in shown.out

@@ -19,7 +19,10 @@ KINDS = [kind for kind, form in FORMATS.items() if not form.in_memory]
 def test_catching_up_at_any_points_equals_a_rebuild(tmp_path, kind, seed):
     chance = random.Random(f"{kind} {seed}")
     space, store = prepare(tmp_path, kind)
-    history, version = random_history(chance, FORMATS[kind].shape, chance.randrange(1, 200)), "4.4" if seed or "headers" in kind else "3.9"
+    history, version = (
+        random_history(chance, FORMATS[kind].shape, chance.randrange(1, 200)),
+        "4.4" if seed or "headers" in kind else "3.9",
+    )
 
     for split in [*sorted(chance.choices(range(len(history)), k=3)), len(history)]:
         space.write(store, history[:split])

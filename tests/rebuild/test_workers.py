@@ -26,7 +26,9 @@ def test_no_worker_outlives_its_parent_and_a_rerun_finishes(workspace, sent, cod
     workspace.declare("s")
     for partition in (0, 1):
         workspace.write("s", [(str(number), "v") for number in range(5_000)], partition)
-    with subprocess.Popen(command_line("restore", **workspace.flags(jobs=2)), stderr=subprocess.PIPE, text=True) as parent:
+    with subprocess.Popen(
+        command_line("restore", **workspace.flags(jobs=2)), stderr=subprocess.PIPE, text=True
+    ) as parent:
         workers = wait_for(lambda: len(found := workers_of(parent.pid)) == 2 and found, "two workers")
         os.kill(parent.pid, sent)
         assert parent.wait(PATIENCE) == code

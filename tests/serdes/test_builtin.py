@@ -49,7 +49,16 @@ def test_what_does_not_decode_is_hex_with_the_reason():
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [("long", "1.5"), ("short", "40000"), ("float", "1e60"), ("boolean", "yes"), ("uuid", "x"), ("hex", "abc"), ("base64", "é"), ("json", "{")],
+    [
+        ("long", "1.5"),
+        ("short", "40000"),
+        ("float", "1e60"),
+        ("boolean", "yes"),
+        ("uuid", "x"),
+        ("hex", "abc"),
+        ("base64", "é"),
+        ("json", "{"),
+    ],
 )
 def test_a_key_that_does_not_fit_its_format_is_refused(name, text):
     with pytest.raises(UsageError, match=f"in the format {name}"):

@@ -17,7 +17,9 @@ def test_what_is_no_duration(text):
         parse_duration(text)
 
 
-@pytest.mark.parametrize("text", ["1767323045500", "2026-01-02T03:04:05.5Z", "2026-01-02 03:04:05.500", "2026-01-02T08:34:05.5+05:30"])
+@pytest.mark.parametrize(
+    "text", ["1767323045500", "2026-01-02T03:04:05.5Z", "2026-01-02 03:04:05.500", "2026-01-02T08:34:05.5+05:30"]
+)
 def test_times(text):
     assert parse_time(text) == 1_767_323_045_500
 

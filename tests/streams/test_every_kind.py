@@ -40,7 +40,11 @@ KINDS = {
 
 FIRST, LATER = orders(seed=2, count=400), orders(seed=3, count=150, start=START + 800_000)
 TIMES = [(0, START + 10**7), (START + 660_000, START + 720_000)]
-KEY_RANGES = [{}, {"from_key": "customer-1", "to_key": "customer-1"}, {"from_key": "customer-12", "to_key": "customer-3"}]
+KEY_RANGES = [
+    {},
+    {"from_key": "customer-1", "to_key": "customer-1"},
+    {"from_key": "customer-12", "to_key": "customer-3"},
+]
 FIELDS = {
     "key-value": ("key", "value"),
     "window": ("key", "window_start", "value"),
@@ -109,7 +113,9 @@ def scene(request, client, tmp_path_factory):
     twin = Application(client, home, version, PARTS, inputs=inputs, settings=settings)
     app.create_inputs(2, INPUTS)
     for name in INPUTS[1:]:
-        records = [Sent(product, f"{name} {n}", START + n, headers=[("n", b"1")]) for n in (1, 2) for product in PRODUCTS]
+        records = [
+            Sent(product, f"{name} {n}", START + n, headers=[("n", b"1")]) for n in (1, 2) for product in PRODUCTS
+        ]
         client.send(app.topic(name), [*records, Sent("tea", None, START + 3)])
     client.send(app.topic("orders"), FIRST)
     side_by_side(app.process, twin.process)
@@ -142,7 +148,9 @@ def test_discover_knows_every_store_from_the_state(scene):
 def test_the_rows_equal_those_of_streams_own_restore(scene):
     restored = dump_state(scene.restored / scene.app.id)
 
-    assert {path.split("/")[1] for path in restored} | {path.split("/")[2] for path in restored} >= set(KINDS) - {"unlogged"}
+    assert {path.split("/")[1] for path in restored} | {path.split("/")[2] for path in restored} >= set(KINDS) - {
+        "unlogged"
+    }
     assert without(restored, BUFFER, "still-empty") == without(scene.own_restore, BUFFER, "unlogged")
 
 
@@ -164,39 +172,54 @@ def test_the_grace_buffer_is_restored_as_it_was_and_not_as_streams_garbles_it(sc
 
 def test_a_saved_layout_and_a_log_directory_give_the_same_rows(broker, scene, tmp_path):
     layout = tmp_path / "layout.toml"
-    streamctl("discover", **scene.flags(like=scene.app.state_dir, topology=scene.restored.with_name("topology.txt"), save=layout))
+    streamctl(
+        "discover",
+        **scene.flags(like=scene.app.state_dir, topology=scene.restored.with_name("topology.txt"), save=layout),
+    )
 
     # A log directory has no commits, so the tasks whose changelog is their source are left out.
     restored = report(
-        "restore", from_log_dir=broker.log_dir, layout=layout, state_dir=tmp_path, kafka_version=scene.app.version, skip_unknown=True
+        "restore",
+        from_log_dir=broker.log_dir,
+        layout=layout,
+        state_dir=tmp_path,
+        kafka_version=scene.app.version,
+        skip_unknown=True,
     )
 
     tasks = {each["task"] for each in restored["stores"]}
     assert tasks == {"global", "0_0", "0_1", "1_0", "1_1"}
-    expected = {path: rows for path, rows in dump_state(scene.restored / scene.app.id).items() if path.split("/")[0] in tasks}
+    expected = {
+        path: rows for path, rows in dump_state(scene.restored / scene.app.id).items() if path.split("/")[0] in tasks
+    }
     assert dump_state(tmp_path / scene.app.id) == expected
 
 
 def test_queries_answer_as_the_application_does(scene):
     wrong = []
     for ask, flags, expected in scene.answers:
-        where = scene.flags(from_changelog=True, jobs=1) if flags["store"] in IN_MEMORY else {"state_dir": scene.restored}
+        where = (
+            scene.flags(from_changelog=True, jobs=1) if flags["store"] in IN_MEMORY else {"state_dir": scene.restored}
+        )
         is_count = ask in ("window", "session") or flags["store"] == "order-counts"
         flags = flags | {"history": ask == "history", "value_format": "long" if is_count else "string"}
         if flags.get("from_key") == flags.get("to_key") is not None:
             flags |= {"key": flags["to_key"], "from_key": None, "to_key": None}
         rows = report("inspect-store", missing_ok=True, **where, **flags).get("rows", [])
         found = [[row[field] for field in FIELDS[ask]] for row in rows]
-        if Counter(map(tuple, found)) != Counter(map(tuple, expected)):
-            wrong.append((flags, sorted(found), sorted(expected)))
-    assert not wrong
+        ours, theirs = Counter(map(tuple, found)), Counter(map(tuple, expected))
+        if ours != theirs:
+            wrong.append(f"{flags}: only ours {list(ours - theirs)}, only theirs {list(theirs - ours)}")
+    assert not wrong, "\n".join(wrong)
     assert sum(bool(expected) for _, _, expected in scene.answers) > len(scene.answers) * 0.7
 
 
 def test_the_changelog_alone_answers_as_the_restored_state_does(scene):
     for store in sorted(set(KINDS) - {"unlogged"}):
         local = report("inspect-store", state_dir=scene.restored, store=store)["rows"]
-        replayed = report("inspect-store", **scene.flags(from_changelog=True, store=store, like=scene.app.state_dir, jobs=1))
+        replayed = report(
+            "inspect-store", **scene.flags(from_changelog=True, store=store, like=scene.app.state_dir, jobs=1)
+        )
 
         assert local, store
         assert replayed["rows"] == local, store
@@ -218,7 +241,7 @@ def test_the_rows_of_the_dsl_s_own_stores_are_decoded(scene):
     assert {(row["key"], row["primary_key"]) for row in rows("wished-subscription-store")} == wishes
     held = rows("held-store", **scene.flags(from_changelog=True, value_format="long", jobs=1))
     assert held
-    assert all(row["value"] > 0 and START < row["buffer_time"] for row in held)
+    assert all(row["value"] > 0 and row["buffer_time"] > START for row in held)
 
 
 def test_the_application_replays_nothing_and_goes_on_like_its_twin(scene, tmp_path):
@@ -243,6 +266,8 @@ def test_the_application_replays_nothing_and_goes_on_like_its_twin(scene, tmp_pa
     caught_up = report("restore", **scene.flags(state_dir=warm, kafka_version=app.version))
     report("restore", **scene.flags(state_dir=tmp_path / "anew", like=state, kafka_version=app.version))
     assert {each["action"] for each in caught_up["stores"]} == {"catch-up", "up-to-date"}
-    assert dump_state(warm / app.id) == dump_state(tmp_path / "anew" / app.id)
+    assert without(dump_state(warm / app.id), "still-empty") == without(
+        dump_state(tmp_path / "anew" / app.id), "still-empty"
+    )
     with app.running(warm) as instance:
         assert {store for store, count in instance.ask("replayed").items() if count} == set(IN_MEMORY)

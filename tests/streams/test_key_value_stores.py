@@ -34,7 +34,9 @@ def make_shop(request, client, tmp_path_factory):
     version, guarantee = request.param
 
     def make():
-        app = Application(client, tmp_path_factory.mktemp("shop"), version, settings={"processing.guarantee": guarantee})
+        app = Application(
+            client, tmp_path_factory.mktemp("shop"), version, settings={"processing.guarantee": guarantee}
+        )
         app.create_inputs(partitions=3)
         client.send(app.topic("orders"), ORDERS)
         app.process()

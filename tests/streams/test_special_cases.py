@@ -10,6 +10,7 @@ from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.orders import PRODUCTS, START, orders
 from tests.harness.stores import dump_state
+from tests.harness.waiting import wait_for
 
 EOS = {"processing.guarantee": EXACTLY_ONCE}
 
@@ -42,7 +43,9 @@ def test_a_broker_and_a_logged_topology_are_enough(make_app, tmp_path):
     with app.running() as instance:
         instance.drain()
         logged = "".join(f"2026-01-02 03:04:05 INFO [main] {line}\r\n" for line in instance.ask("topology").split("\n"))
-        expected = {store: sorted(instance.ask("key-value", store=store)) for store in ("order-counts", "customers", "products")}
+        expected = {
+            store: sorted(instance.ask("key-value", store=store)) for store in ("order-counts", "customers", "products")
+        }
     (tmp_path / "app.log").write_text(logged, newline="")
     shutil.rmtree(app.state_dir)
     flags = on(app, topology=tmp_path / "app.log", state_dir=app.state_dir, kafka_version="4.4")
@@ -56,7 +59,11 @@ def test_a_broker_and_a_logged_topology_are_enough(make_app, tmp_path):
     assert f"store customers is restored from {app.topic('customers')}" in assumed
     assert "store versions keeps rows for 5m" in assumed
     with app.running() as instance:
-        assert {store for store, count in instance.ask("replayed").items() if count} == {"cache", "recent", "held-store"}
+        assert {store for store, count in instance.ask("replayed").items() if count} == {
+            "cache",
+            "recent",
+            "held-store",
+        }
         assert {store: sorted(instance.ask("key-value", store=store)) for store in expected} == expected
 
 
@@ -65,8 +72,18 @@ def test_a_broker_and_a_logged_topology_are_enough(make_app, tmp_path):
     [
         ("3.9", {"sample.parts": "plain"}, {"sample.parts": "upgraded"}, "timestamped-key-value"),
         ("4.2", {"sample.parts": "plain"}, {"sample.parts": "upgraded"}, "timestamped-key-value"),
-        ("4.3", {"sample.parts": "plain"}, {"sample.parts": "upgraded", "dsl.store.format": "HEADERS"}, "headers-key-value"),
-        ("4.4", {"sample.parts": "upgraded"}, {"sample.parts": "upgraded", "dsl.store.format": "HEADERS"}, "headers-key-value"),
+        (
+            "4.3",
+            {"sample.parts": "plain"},
+            {"sample.parts": "upgraded", "dsl.store.format": "HEADERS"},
+            "headers-key-value",
+        ),
+        (
+            "4.4",
+            {"sample.parts": "upgraded"},
+            {"sample.parts": "upgraded", "dsl.store.format": "HEADERS"},
+            "headers-key-value",
+        ),
     ],
 )
 def test_a_store_half_way_through_an_upgrade(make_app, tmp_path, version, before, after, kind):
@@ -144,19 +161,27 @@ def test_a_global_store_that_a_processor_fills_is_not_taken_for_a_copy_of_its_to
 
 
 @pytest.mark.parametrize("version", ["3.9", "4.4"])
-def test_state_left_by_a_crash_under_exactly_once_is_rebuilt(make_app, version):
+def test_aborted_writes_that_a_crash_left_on_disk_do_not_survive(make_app, version):
     app = make_app(version, settings=EOS)
-    with app.running() as instance:
-        instance.drain()
-        expected = sorted(instance.ask("key-value", store="order-counts"))
+    app.process()
+    committed = dump_state(app.state_dir / app.id)
+    # More than a write buffer holds, in a transaction that never commits.
+    with app.running(settings={"commit.interval.ms": 100_000}) as instance:
+        app.client.send(app.topic("orders"), [Sent(f"big-{n}", "x" * 500_000, START, 0) for n in range(40)])
+        wait_for(lambda: any(map(_is_large_and_whole, app.state_dir.rglob("last-order/*.sst"))), "a flush")
         instance.kill()
+        app.client.fence(app.id)
 
     restored = report("restore", **on(app, state_dir=app.state_dir, kafka_version=version))
 
-    assert {each["action"] for each in restored["stores"]} == {"rebuild"}
-    with app.running() as instance:
-        assert not any(instance.ask("replayed").values())
-        assert sorted(instance.ask("key-value", store="order-counts")) == expected
+    assert {each["action"] for each in restored["stores"] if each["task"] == "0_0"} >= {"rebuild"}
+    assert dump_state(app.state_dir / app.id) == committed
+
+
+def _is_large_and_whole(table):
+    """RocksDB names a table in the MANIFEST once it is whole."""
+    stat = table.stat()
+    return stat.st_size > 1 << 20 and max(table.parent.glob("MANIFEST-*")).stat().st_mtime_ns >= stat.st_mtime_ns
 
 
 def test_state_for_no_particular_version_starts_on_all_of_them(make_app, tmp_path):

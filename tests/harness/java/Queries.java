@@ -52,12 +52,17 @@ record Queries(KafkaStreams streams, Map<?, ?> request) {
                 row -> List.of(row.key.key(), row.key.window().start(), row.value));
     }
 
+    /** Asked of all partitions at once, findSessions stops at the first one that has an answer. */
     private List<List<Object>> sessions() {
-        ReadOnlySessionStore<String, Object> store = store(QueryableStoreTypes.sessionStore());
-        return drain(
-                store.findSessions(text("from_key"), text("to_key"),
-                        time("from_time").toEpochMilli(), time("to_time").toEpochMilli()),
-                Queries::session);
+        List<List<Object>> rows = new ArrayList<>();
+        for (int partition = 0; partition < 2; partition++) {
+            ReadOnlySessionStore<String, Object> store = streams.store(StoreQueryParameters
+                    .fromNameAndType(text("store"), QueryableStoreTypes.<String, Object>sessionStore())
+                    .withPartition(partition));
+            long from = time("from_time").toEpochMilli(), to = time("to_time").toEpochMilli();
+            rows.addAll(drain(store.findSessions(text("from_key"), text("to_key"), from, to), Queries::session));
+        }
+        return rows;
     }
 
     private static List<Object> session(KeyValue<Windowed<String>, Object> row) {
