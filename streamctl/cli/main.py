@@ -12,6 +12,7 @@ import typer
 
 from streamctl import __version__
 from streamctl.cli import demo, discover, inspect_store, reset, restore
+from streamctl.cli.options import ALIASES
 from streamctl.errors import InterruptedByUserError, UsageError
 from streamctl.output.report import Format
 from streamctl.output.streams import Output, ReaderLeftError
@@ -19,7 +20,10 @@ from streamctl.output.streams import Output, ReaderLeftError
 app = typer.Typer(
     help="Reset, inspect and rebuild the state of Kafka Streams applications.",
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["--help", "-h"]},
+    context_settings={
+        "help_option_names": ["--help", "-h"],
+        "token_normalize_func": lambda name: ALIASES.get(name, name),
+    },
 )
 
 

@@ -9,10 +9,11 @@ from streamctl.output.report import Format
 
 CLUSTER, EVIDENCE, SELECTION, GENERAL = "Cluster", "Learning the stores", "Selection", "General"
 
+ALIASES = {"bootstrap-servers": "bootstrap-server", "config-file": "command-config"}
+"""Kafka's older spellings. As second names of their flags they would not fit a narrow --help."""
 
-def flag(
-    *names: str, panel: str, text: str, metavar: str | None = None, variable: str | None = None, **more: Any
-) -> Any:
+
+def flag(*names: str, panel: str, text: str, metavar: str = " ", variable: str | None = None, **more: Any) -> Any:
     return typer.Option(
         *names,
         help=text,
@@ -29,23 +30,21 @@ BootstrapServer = Annotated[
     str | None,
     flag(
         "--bootstrap-server",
-        "--bootstrap-servers",
         "-b",
         panel=CLUSTER,
         metavar="HOST:PORT",
         variable="BOOTSTRAP_SERVER",
-        text="The cluster.",
+        text="The cluster. Also --bootstrap-servers.",
     ),
 ]
 CommandConfig = Annotated[
     Path | None,
     flag(
         "--command-config",
-        "--config-file",
         panel=CLUSTER,
         metavar="FILE",
         variable="COMMAND_CONFIG",
-        text="Client settings, or the application's own properties.",
+        text="Client settings, or the application's own properties. Also --config-file.",
     ),
 ]
 CommandProperty = Annotated[

@@ -1,7 +1,8 @@
 """Builds one store of one task, or brings a staged copy of it up to date."""
 
+import gc
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
@@ -58,12 +59,25 @@ class Workbench:
 def build_store(job: StoreJob, bench: Workbench, report: Callable[[int], None]) -> Built:
     """`report` is told how many offsets have been read so far."""
     try:
-        return _build(job, FORMATS[job.kind], bench, report)
+        with _collector_paused():
+            return _build(job, FORMATS[job.kind], bench, report)
     except MalformedError as error:
         raise UndecidedError(
             f"{job.spans[0].partition} does not fit store {job.path.name} as a {job.kind} store: {error}.",
             "Check the store's kind with streamctl discover, and correct it in a --layout file.",
         ) from error
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Records form no cycles, and the garbage collector would walk millions of them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _build(job: StoreJob, form: StoreFormat, bench: Workbench, report: Callable[[int], None]) -> Built:

@@ -24,6 +24,11 @@ def test_help_ends_with_an_example(command):
     assert f"Example: streamctl {command}" in streamctl(command, "--help").out
 
 
+def test_kafka_s_older_spellings_of_flags_work(tmp_path):
+    assert "not the address" in streamctl("discover", "--bootstrap-servers", "a:b", expect=2).err
+    assert "Cannot read the settings" in streamctl("discover", f"--config-file={tmp_path}", expect=2).err
+
+
 def test_the_shell_completes_commands():
     environment = os.environ | {
         "_STREAMCTL_COMPLETE": "complete_bash",
