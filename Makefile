@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick lint sandbox demo-data lock
+.PHONY: demo test quick lint bench sandbox demo-data lock
 
 demo: .venv/.runtime  ## Try streamctl, with no broker and no Java.
 	@$(BIN)/streamctl demo
@@ -18,6 +18,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+bench: .venv/.runtime  ## The figures of docs/reset.md. Needs a JDK, Maven and an idle machine.
+	$(BIN)/python -m benchmarks.reset_dry_run
 
 sandbox: .venv/.runtime  ## A real broker and the sample application, to try commands on.
 	@$(BIN)/python -m scripts.sandbox

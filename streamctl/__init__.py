@@ -13,21 +13,30 @@ if TYPE_CHECKING:
     from streamctl.api import *  # noqa: F403
 
 __all__ = [
+    "ByDuration",
     "ChangelogRequest",
     "Clues",
     "Connection",
     "KafkaVersion",
     "LocalState",
     "Query",
+    "RegistryAddress",
     "ResetRequest",
     "RestoreRequest",
+    "ShiftBy",
     "StreamctlError",
     "TaskId",
+    "ToEarliest",
+    "ToLatest",
+    "ToOffset",
+    "ToOffsets",
+    "ToTime",
     "Until",
     "apply_reset",
     "apply_restore",
     "discover",
     "list_stores",
+    "load_plan",
     "open_cluster",
     "open_log_dirs",
     "open_store",
@@ -35,6 +44,7 @@ __all__ = [
     "plan_restore",
     "replay_store",
     "save_layout",
+    "save_plan",
 ]
 
 

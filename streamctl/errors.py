@@ -40,11 +40,19 @@ class NotFoundError(StreamctlError):
     code = "not-found"
 
 
+class AbsentError(NotFoundError):
+    """The application or its state does not exist at all, as before a first deployment."""
+
+
 class UnreachableError(StreamctlError):
-    """The cluster does not answer, or denies access."""
+    """The cluster or the registry does not answer, or denies access."""
 
     exit_code = 6
     code = "unreachable"
+
+
+class DeniedError(UnreachableError):
+    """The login or its ACLs do not allow the request."""
 
 
 class DamagedError(StreamctlError):

@@ -5,6 +5,7 @@ import pytest
 from tests.harness import jars
 from tests.harness.broker import Broker
 from tests.harness.client import Client
+from tests.harness.foo import Foo
 from tests.harness.logs import Workspace
 
 IN_CI = os.environ.get("CI", "").lower() == "true"
@@ -24,12 +25,18 @@ def client(broker):
 
 
 @pytest.fixture
+def foo(client, tmp_path):
+    return Foo(client, tmp_path / "state")
+
+
+@pytest.fixture
 def workspace(tmp_path):
     return Workspace(tmp_path)
 
 
 @pytest.fixture(autouse=True)
-def _no_ambient_settings(monkeypatch):
+def _clean_surroundings(monkeypatch, tmp_path_factory):
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))  # A reset saves the old offsets there.
     for name in [name for name in os.environ if name.startswith("STREAMCTL_")]:
         monkeypatch.delenv(name)
 

@@ -42,10 +42,12 @@ def find_partitions(store: StoreLayout, evidence: Evidence) -> Fact[int]:
     counted = evidence.topics.get(store.changelog.value or "")
     if counted and evidence.source and evidence.source.lists_everything:
         return settled(counted, "topic")
-    if store.partitions.settled:
+    tasks = evidence.tasks_with(store.name, store.subtopology.known)
+    numbers = [each.task.partition for each in tasks if each.task and not store.is_global]
+    numbers += [number for each in tasks for _, number in each.saved_offsets(store.name, store.changelog.value or "")]
+    most = max([counted or 0, *(number + 1 for number in numbers)])
+    if (store.partitions.known or -1) >= most:
         return store.partitions
-    tasks = [] if store.is_global else evidence.tasks_with(store.name, store.subtopology.known)
-    most = max([counted or 0, *(each.task.partition + 1 for each in tasks if each.task)])
     return Fact(most or None, "the highest partition seen")
 
 

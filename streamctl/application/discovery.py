@@ -6,8 +6,9 @@ from dataclasses import replace
 from streamctl.application.changelog_facts import find_changelog, find_partitions, find_verbatim
 from streamctl.application.evidence import Evidence
 from streamctl.application.internal_topics import longer_claimant
-from streamctl.application.kind_facts import find_kind, find_retention
-from streamctl.errors import NotFoundError
+from streamctl.application.kind_facts import NOT_ON_DISK, find_kind, find_retention
+from streamctl.application.survey import offsets_in_stores
+from streamctl.errors import AbsentError, NotFoundError
 from streamctl.model.layout import Fact, Layout, StoreLayout, settled
 from streamctl.model.names import changelog_topic, listed, store_of_changelog, suggestion
 from streamctl.model.topics import LogSource
@@ -28,12 +29,12 @@ def discover_layout(evidence: Evidence, source: LogSource | None, only: Collecti
     if source:
         topics = {store.changelog.value for store in stores}.intersection(evidence.topics)
         evidence.described = source.describe([topic for topic in topics if topic])
-    on_disk = [copy for task in evidence.tasks for copy in task.stores.values() if copy.families]
+    stores = [_identify(store, evidence) for store in stores]
     return Layout(
         evidence.application_id,
-        tuple(_identify(store, evidence) for store in stores),
+        tuple(stores),
         tuple(sorted(ignored)),
-        any(copy.keeps_offsets for copy in on_disk) if on_disk else None,
+        offsets_in_stores(evidence.tasks),
         tuple(_warnings(stores, ignored, evidence)),
     )
 
@@ -102,7 +103,7 @@ def _require_application(stores: list[StoreLayout], evidence: Evidence, source: 
     has_other_topics = any(store.changelog.value in evidence.topics for store in stores)
     if expects_own or not (application_id in groups or (has_other_topics and not source.lists_everything)):
         others = set(groups) - {application_id}
-        raise NotFoundError(
+        raise AbsentError(
             f"There is no changelog of application {application_id} in {source.name}.",
             suggestion(application_id, others) if application_id not in groups else "It may have been reset.",
         )
@@ -112,6 +113,15 @@ def _warnings(stores: list[StoreLayout], ignored: set[str], evidence: Evidence) 
     warnings = []
     if unexpected := ignored - set(evidence.layout.ignored if evidence.layout else ()):
         warnings.append(f"Not stores of this application, or no longer, and left alone: {listed(sorted(unexpected))}.")
+    # A suppress buffer's records show what it is.
+    if inferred := [
+        each.name for each in stores if NOT_ON_DISK in each.kind.source and each.kind.value != "suppress-buffer"
+    ]:
+        warnings.append(
+            f"Taken to be in memory, as the state directory has no trace of them: {listed(inferred)}. If one is newer "
+            "than that state, or in a task it lacks, Streams restores it, and under exactly-once all of its task. "
+            "A --layout file settles it."
+        )
     for store in stores:
         usable = evidence.tasks_with(store.name, store.subtopology.known)
         if evidence.tasks_with(store.name, None) and not usable:

@@ -7,7 +7,7 @@ from pathlib import Path
 from streamctl.application.layout_file import DeclaredStore, LayoutFile, read_layout
 from streamctl.application.survey import TaskCopy, survey_task
 from streamctl.application.topology import Topology, read_topology
-from streamctl.errors import NotFoundError, UnsupportedError, UsageError
+from streamctl.errors import AbsentError, UnsupportedError, UsageError
 from streamctl.model.names import checked_name
 from streamctl.model.topics import LogSource, TopicInfo
 from streamctl.state.directory import find_application, list_applications
@@ -65,7 +65,7 @@ def read_clues(
         raise UsageError("No application was named.", "Pass --application-id.")
     tasks = survey_application(like, scratch) if like else []
     if like and not any(task.stores for task in tasks):
-        raise NotFoundError(f"{like} holds no store to learn from.", "Name another copy, or pass --topology.")
+        raise AbsentError(f"{like} holds no store to learn from.", "Name another copy, or pass --topology.")
     return Evidence(application_id, layout, topology, tasks, scratch=scratch)
 
 

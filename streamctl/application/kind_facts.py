@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Final
 
 from streamctl.application.evidence import Evidence
 from streamctl.application.survey import StoreCopy, possible_kinds
@@ -15,6 +16,8 @@ from streamctl.model.layout import Fact, StoreLayout
 from streamctl.model.names import changelog_topic
 from streamctl.model.retention import FOREVER, Retention
 from streamctl.model.topics import Record, Span, TopicInfo, TopicPartition
+
+NOT_ON_DISK: Final = "absent from the state directory"
 
 _DAY = 86_400_000
 """What Streams adds to a store's retention when it sets up the changelog."""
@@ -86,7 +89,7 @@ def _weigh_state(candidates: _Candidates, store: StoreLayout, evidence: Evidence
     if copies := _copies(store, evidence):
         candidates.keep(possible_kinds(copies), "state directory")
     elif _would_be_on_disk(store, evidence):
-        candidates.keep(_IN_MEMORY, "absent from the state directory")
+        candidates.keep(_IN_MEMORY, NOT_ON_DISK)
 
 
 def _would_be_on_disk(store: StoreLayout, evidence: Evidence) -> bool:
@@ -140,7 +143,9 @@ def _from_setting(form: StoreFormat, info: TopicInfo, setting: str) -> Retention
 
 
 def _copies(store: StoreLayout, evidence: Evidence) -> list[StoreCopy]:
-    return [task.stores[store.name] for task in evidence.tasks_with(store.name, store.subtopology.known)]
+    """Without those that streamctl built on an assumption, which would only confirm it."""
+    tasks = evidence.tasks_with(store.name, store.subtopology.known)
+    return [task.stores[store.name] for task in tasks if not ((note := task.current_note(store.name)) and note.assumed)]
 
 
 def _sample_changelog(store: StoreLayout, evidence: Evidence) -> Sequence[Record]:

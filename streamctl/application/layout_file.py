@@ -88,7 +88,7 @@ def read_layout(path: Path) -> LayoutFile:
 def _parse(document: dict[str, Any]) -> LayoutFile:
     if "version" not in document:
         raise UsageError("It has no version.", f"Start it with the line: version = {LAYOUT_VERSION}")
-    if document["version"] != LAYOUT_VERSION:
+    if isinstance(document["version"], int) and document["version"] != LAYOUT_VERSION:
         raise UsageError(f"Version {document['version']!r} is not known.", "A newer streamctl may read it.")
     _check_keys(document, _TOP_KEYS, "")
     application_id = document.get("application_id")

@@ -1,28 +1,88 @@
-"""Whether an application still has members in its group."""
+"""Whether an application is stopped, and ways of getting it there."""
 
-from streamctl.cluster.cluster import Cluster
-from streamctl.errors import RunningError, UndecidedError
+import time
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from streamctl.errors import DeniedError, RunningError, UndecidedError, UnreachableError
 from streamctl.model.names import listed
+from streamctl.state.lock import lock_holder
+
+if TYPE_CHECKING:
+    from streamctl.cluster.cluster import Cluster
 
 _IDLE = ("Empty", "Dead")
+_POLL = 0.2
+_QUIET_HEARTBEATS = 3
 
 
-def describe_activity(cluster: Cluster, application_id: str) -> str | None:
-    """Words for the group's members, or None if it has none."""
-    # Asked by name first: a login that may not describe the group is refused, where a listing would omit it.
-    if members := cluster.admin.members(application_id):
-        return f"its group has the members {listed(members, 4)}"
-    group = next((each for each in cluster.wire.groups() if each.id == application_id), None)
-    if group is None or group.state in _IDLE:
-        return None
-    if not group.state:
-        raise UndecidedError(f"The broker is too old to say whether group {application_id} is in use.")
-    return f"its group is {group.state} under the {group.protocol} protocol"
+class Liveness:
+    """Without a cluster, only the locks are looked at."""
 
+    def __init__(self, cluster: "Cluster | None", application_id: str, directories: Collection[Path] = ()) -> None:
+        self._cluster, self._application_id, self._directories = cluster, application_id, directories
 
-def require_stopped(cluster: Cluster, application_id: str) -> None:
-    if activity := describe_activity(cluster, application_id):
-        raise RunningError(
-            f"Application {application_id} is running: {activity}.",
-            "Stop every instance. A stopped one stays in the group until its session.timeout.ms has passed.",
+    def activity(self) -> str | None:
+        """Words for what shows the application to be running, or None if nothing does."""
+        return self._lock_activity() or self._group_activity()
+
+    def require_stopped(self) -> None:
+        if activity := self.activity():
+            raise RunningError(
+                f"Application {self._application_id} is running: {activity}.",
+                "Stop every instance. A stopped one stays in its group for session.timeout.ms: "
+                "--wait waits for that, and --force evicts it under the classic protocol.",
+            )
+
+    def wait(self, seconds: float) -> None:
+        """Returns when the application has stopped, or the time is up."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and self.activity():
+            time.sleep(_POLL)
+
+    def evict(self, heartbeat: float) -> None:
+        """Eviction stops no process. A live member hears of it at its next heartbeat, and joins again."""
+        members = self._cluster.admin.members(self._application_id) if self._cluster else []
+        if not (self._cluster and members):
+            return
+        self._cluster.wire.evict(self._application_id, members)
+        deadline = time.monotonic() + _QUIET_HEARTBEATS * heartbeat + 1
+        while time.monotonic() < deadline:
+            time.sleep(_POLL)
+            if activity := self._group_activity():
+                raise RunningError(
+                    f"Application {self._application_id} is still running: after the eviction, {activity}.",
+                    "Stop every instance first. Nothing else was changed.",
+                )
+
+    def _lock_activity(self) -> str | None:
+        try:
+            holders = {path: lock_holder(path) for path in self._directories}
+        except OSError as error:
+            raise self._unknown(f"{error.strerror}: {error.filename}") from error
+        return next((f"{holder} holds its lock in {path}" for path, holder in holders.items() if holder), None)
+
+    def _group_activity(self) -> str | None:
+        if self._cluster is None:
+            return None
+        admin = self._cluster.admin
+        try:
+            # By name first: a login that may not describe the group is refused, where a listing would omit it.
+            if members := admin.members(self._application_id):
+                return f"its group has the members {listed(members, 4)}"
+            group = next((each for each in self._cluster.wire.groups() if each.id == self._application_id), None)
+        except DeniedError:
+            raise
+        except UnreachableError as error:
+            raise self._unknown(error.message) from error
+        if group and not group.state:
+            raise self._unknown("The broker is too old to give the state of its group.")
+        return (
+            f"its group is {group.state} under the {group.protocol} protocol"
+            if group and group.state not in _IDLE
+            else None
         )
+
+    def _unknown(self, cause: str) -> UndecidedError:
+        return UndecidedError(f"Cannot tell whether application {self._application_id} is stopped. {cause}")

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from streamctl.application.internal_topics import could_have_longer_owner, internal_name, longer_claimant
 from streamctl.model.names import listed
@@ -14,57 +15,57 @@ class Fate(StrEnum):
     DOUBTFUL = "doubtful"
 
 
+class Verdict(NamedTuple):
+    fate: Fate
+    reason: str
+    is_users: bool = False
+    """The topic is no internal one, so nothing can have it deleted."""
+    is_read: bool = False
+    """It seems the application's own, and stays only since another group reads it."""
+
+
 @dataclass(frozen=True)
 class Claims:
     """What points to one owner or another."""
 
     application_id: str
-    inputs: Collection[str] = ()
+    users_topics: Mapping[str, str] = field(default_factory=dict)
+    """Topics that the application reads and did not make, each with how that is known."""
+    described: Mapping[str, str] | None = None
+    """The internal topics that a given topology or layout knows, each with which of them does."""
     committed: Mapping[str, Collection[str]] = field(default_factory=dict)
     """For every group on the cluster, the topics on which it has commits."""
     local_stores: Mapping[str, Collection[str]] = field(default_factory=dict)
     """For every application in the given state directories, the names of its stores."""
+    strict: bool = False
 
 
-def judge_topic(topic: str, claims: Claims) -> tuple[Fate, str]:
+def judge_topic(topic: str, claims: Claims) -> Verdict:
     own_id = claims.application_id
-    if topic in claims.inputs:
-        return Fate.KEEP, "it is an input topic"
+    if topic in claims.users_topics:
+        return Verdict(Fate.KEEP, claims.users_topics[topic], is_users=True)
     if internal_name(topic, own_id) is None:
-        return Fate.KEEP, "it is not named like an internal topic"
+        return Verdict(Fate.KEEP, "it is not named like an internal topic", is_users=True)
     if topic.endswith("-changelog") and topic in claims.committed.get(own_id, ()):
-        return Fate.KEEP, "the application reads it as an input"
-    proof = _proof_of_ownership(topic, own_id, claims)
+        return Verdict(Fate.KEEP, "the application reads it as an input", is_users=True)
+    proof = (claims.described or {}).get(topic) or _proof_of_ownership(topic, own_id, claims)
     if rival := _rival(topic, claims):
         if proof:
-            return Fate.DOUBTFUL, f"{proof}, but it may belong to application {rival}"
-        return Fate.KEEP, f"it belongs to application {rival}"
-    if _readers(topic, claims):
-        return _held_by_readers(topic, claims)
-    if proof:
-        return Fate.DELETE, proof
+            return Verdict(Fate.DOUBTFUL, f"{proof}, but it may belong to application {rival}")
+        return Verdict(Fate.KEEP, f"it belongs to application {rival}")
+    if readers := sorted(group for group, topics in claims.committed.items() if group != own_id and topic in topics):
+        return Verdict(Fate.KEEP, f"group {listed(readers, 3)} reads it", is_read=True)
+    return Verdict(Fate.DELETE, proof) if proof else _judge_by_name(topic, claims)
+
+
+def _judge_by_name(topic: str, claims: Claims) -> Verdict:
+    was_described = claims.described is not None or claims.local_stores.get(claims.application_id)
     # The group of an idle application expires, while its topics stay.
-    if claims.local_stores.get(own_id) and could_have_longer_owner(topic, own_id):
-        return (
-            Fate.DOUBTFUL,
-            "the local state does not know it, and an application with a longer id could own it",
-        )
-    return Fate.DELETE, "by name alone"
-
-
-def is_held_by_readers(topic: str, claims: Claims) -> bool:
-    """Whether the topic seems the application's own, and stays only since another group reads it."""
-    return judge_topic(topic, claims) == _held_by_readers(topic, claims)
-
-
-def _held_by_readers(topic: str, claims: Claims) -> tuple[Fate, str]:
-    return Fate.KEEP, f"group {listed(_readers(topic, claims), 3)} reads it"
-
-
-def _readers(topic: str, claims: Claims) -> list[str]:
-    return sorted(
-        group for group, topics in claims.committed.items() if group != claims.application_id and topic in topics
-    )
+    if was_described and could_have_longer_owner(topic, claims.application_id):
+        return Verdict(Fate.DOUBTFUL, "the given state or topology does not know it, and a longer id could own it")
+    if claims.strict:
+        return Verdict(Fate.DOUBTFUL, "only its name speaks for it, and --strict wants more")
+    return Verdict(Fate.DELETE, "by name alone")
 
 
 def _proof_of_ownership(topic: str, application_id: str, claims: Claims) -> str | None:

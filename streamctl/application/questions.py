@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Final
 
 from streamctl.errors import UndecidedError
 from streamctl.formats.kinds import FORMATS
@@ -10,6 +10,9 @@ from streamctl.model.layout import UNLOGGED, Fact, StoreLayout, settled
 from streamctl.model.names import listed
 from streamctl.model.retention import Retention
 from streamctl.model.units import counted, show_duration
+
+ASSUMED: Final = "assumed"
+"""The source of a fact that is a default."""
 
 _RISKS = {
     "kind": (
@@ -73,7 +76,7 @@ def assume_defaults(store: StoreLayout, *, has_records: bool = True) -> tuple[St
     assumptions = []
     while question := next((each for each in open_questions(store, has_records=has_records) if each.has_default), None):
         value = getattr(store, question.fact).value
-        store = replace(store, **{question.fact: settled(value, "assumed")})  # type: ignore[arg-type]
+        store = replace(store, **{question.fact: settled(value, ASSUMED)})  # type: ignore[arg-type]
         risk = "Streams will restore it." if value is False else _RISKS[question.fact]
         assumptions.append(f"Assumed that store {store.name} {_claim(question.fact, value)}. {risk}")
     return store, assumptions

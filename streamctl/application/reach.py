@@ -7,7 +7,7 @@ from streamctl.errors import NotFoundError, UsageError
 from streamctl.model.layout import StoreLayout
 from streamctl.model.names import changelog_topic
 from streamctl.model.topics import Bounds, LogSource, Span, TopicPartition
-from streamctl.model.units import counted
+from streamctl.model.units import counted, show_time
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,8 @@ class Logs:
         if cut is None or cut >= stop:
             return stop
         cut = max(cut, start)
+        if cut == start and self._until.time is not None:
+            warnings.append(f"{partition} has no record up to {show_time(self._until.time)}, so its state is empty.")
         if removed := cut - self._source.count_present(Span(partition, start, cut)):
             warnings.append(
                 f"The state of {partition} at that point may be incomplete: compaction or retention has removed "

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from streamctl.application.survey import StoreCopy, TaskCopy, possible_kinds
 from streamctl.formats.base import StoreFormat
@@ -13,7 +12,7 @@ from streamctl.model.topics import Bounds, TopicInfo, TopicPartition
 from streamctl.model.units import now, show_duration
 from streamctl.model.version import KafkaVersion
 from streamctl.state.database import newest_sst_format
-from streamctl.state.directory import CHECKPOINT, store_checkpoint
+from streamctl.state.directory import CHECKPOINT, newest_table_time, store_checkpoint
 
 _DEFAULT_TOMBSTONE_LIFE = 86_400_000
 
@@ -24,11 +23,13 @@ class Wanted:
 
     task: TaskId
     store: str
-    form: StoreFormat
+    form: StoreFormat | None
+    """None for a segmented store whose changelog is empty, so that its kind does not matter."""
     retention: Retention | None
     topic: str
     info: TopicInfo
     bounds: Mapping[TopicPartition, Bounds]
+    stops: Mapping[TopicPartition, int]
     cluster_id: str | None
     home: OffsetHome
     version: KafkaVersion | None
@@ -56,13 +57,12 @@ def find_obstacle(copy: TaskCopy, wanted: Wanted) -> Obstacle | None:
     """Why catching up would be wrong, if it would."""
     if reason := _why_log_is_another(copy, wanted):
         return Obstacle(reason, last_good_copy=True)
-    store = copy.stores[wanted.store]
-    reason = _why_unusable(store, wanted) or _why_untrusted(copy, wanted) or _why_too_old(copy, wanted)
-    return Obstacle(reason) if reason else None
+    checks = (_why_damaged, _why_unusable, _why_untrusted, _why_out_of_reach)
+    return next((Obstacle(reason) for check in checks if (reason := check(copy, wanted))), None)
 
 
 def _why_log_is_another(copy: TaskCopy, wanted: Wanted) -> str | None:
-    note = copy.notes.stores.get(wanted.store) if copy.notes else None
+    note = copy.note(wanted.store)
     if note and _differ(note.cluster_id, wanted.cluster_id):
         return f"it was restored from cluster {note.cluster_id}, and this is {wanted.cluster_id}"
     if note and note.topic == wanted.topic and _differ(note.topic_id, wanted.info.id):
@@ -75,17 +75,27 @@ def _why_log_is_another(copy: TaskCopy, wanted: Wanted) -> str | None:
     return None
 
 
-def _why_unusable(store: StoreCopy, wanted: Wanted) -> str | None:
-    databases = store.directory.databases
-    if store.damage:
-        return f"it is damaged ({store.damage})"
+def _why_damaged(copy: TaskCopy, wanted: Wanted) -> str | None:
+    store, note = copy.stores[wanted.store], copy.current_note(wanted.store)
+    if damage := store.damage or copy.notes_damage:
+        return f"it is damaged ({damage})"
     if store.unlisted_files:
         return f"its MANIFEST does not list {store.unlisted_files[0].name}, so it may lack rows"
-    if wanted.form.kind not in (kinds := possible_kinds([store])) and not _is_upgrade(store, wanted.form):
-        return f"it is a {kinds[0]} store, not {wanted.form.kind}"
-    starts = [each.segment for each in databases if each.segment is not None]
-    if wanted.retention and wanted.form.fits_retention(store.samples, starts, wanted.retention) is False:
-        return "its segments were cut for another retention"
+    if note and (lost := set(note.identities) - {path.name for _, path in store.directory.databases}):
+        return f"its segment {min(lost)} is gone"
+    return None
+
+
+def _why_unusable(copy: TaskCopy, wanted: Wanted) -> str | None:
+    store, form, note = copy.stores[wanted.store], wanted.form, copy.note(wanted.store)
+    databases = store.directory.databases
+    if form and form.kind not in (kinds := possible_kinds([store])) and not _is_upgrade(store, form):
+        return f"it is a {kinds[0]} store, not {form.kind}"
+    if form and wanted.retention:
+        starts = [each.segment for each in databases if each.segment is not None]
+        was_other = note and note.retention not in (None, wanted.retention)
+        if was_other or form.fits_retention(store.samples, starts, wanted.retention) is False:
+            return "it was built for another retention"
     if store.keeps_offsets and wanted.home is not OffsetHome.STORE:
         return "it was written by Kafka 4.3 or later, and older versions cannot open it"
     if wanted.version and any(newest_sst_format(each.path) > wanted.version.newest_sst_format for each in databases):
@@ -97,8 +107,8 @@ def _why_untrusted(copy: TaskCopy, wanted: Wanted) -> str | None:
     store, saved = copy.stores[wanted.store], copy.saved_offsets(wanted.store, wanted.topic)
     if copy.checkpoint_damage:
         return f"its offset is unreadable ({copy.checkpoint_damage})"
-    if not set(wanted.bounds) <= set(saved):
-        return "it has no saved offset, as after a crash under exactly-once"
+    if lacking := set(wanted.bounds) - set(saved):
+        return f"it has no saved offset for {min(lacking)}" + ("" if saved else ", as after a crash under exactly-once")
     if not wanted.at_least_once and (store.is_open or _was_written_after_its_checkpoint(copy, wanted.store)):
         return "it was not closed cleanly, so under exactly-once it may hold aborted writes"
     if store.samples and UNKNOWN_OFFSET in saved.values():
@@ -106,11 +116,14 @@ def _why_untrusted(copy: TaskCopy, wanted: Wanted) -> str | None:
     return None
 
 
-def _why_too_old(copy: TaskCopy, wanted: Wanted) -> str | None:
+def _why_out_of_reach(copy: TaskCopy, wanted: Wanted) -> str | None:
     positions = resume_positions(copy, wanted)
     for partition, position in positions.items():
         if position < wanted.bounds[partition].start:
             return f"its next offset {position} is behind the start {wanted.bounds[partition].start} of {partition}"
+        # Only a source topic's commit stops a read short of the stable offset.
+        if wanted.stops[partition] < min(position, wanted.bounds[partition].stable):
+            return f"it has read {partition} up to offset {position}, beyond the commit {wanted.stops[partition]}"
     is_behind = any(position < wanted.bounds[each].stable for each, position in positions.items())
     life = int(wanted.info.config.get("delete.retention.ms", _DEFAULT_TOMBSTONE_LIFE))
     compacted = "compact" in wanted.info.config.get("cleanup.policy", "compact")
@@ -124,8 +137,8 @@ def _was_written_after_its_checkpoint(copy: TaskCopy, store: str) -> bool:
     checkpoint = copy.directory.path / CHECKPOINT
     if copy.stores[store].keeps_offsets or not checkpoint.exists():
         return False
-    tables = copy.stores[store].directory.path.rglob("*.sst")
-    return any(table.stat().st_mtime_ns > checkpoint.stat().st_mtime_ns for table in tables)
+    restored_at = note.written_at if (note := copy.current_note(store)) else 0
+    return newest_table_time(copy.stores[store].directory) > max(checkpoint.stat().st_mtime_ns, restored_at)
 
 
 def _current_at(copy: TaskCopy, store: str) -> float:
@@ -133,9 +146,9 @@ def _current_at(copy: TaskCopy, store: str) -> float:
     if note := copy.current_note(store):
         return note.current_at
     task_dir = copy.directory.path
-    holders: list[Path] = [task_dir / CHECKPOINT, store_checkpoint(task_dir, store)]
-    holders = [path for path in holders if path.exists()] or list(copy.stores[store].directory.path.rglob("*.sst"))
-    return max((path.stat().st_mtime for path in holders), default=0) * 1000
+    files = [path for path in (task_dir / CHECKPOINT, store_checkpoint(task_dir, store)) if path.exists()]
+    written_at = max((path.stat().st_mtime_ns for path in files), default=0)
+    return (written_at or newest_table_time(copy.stores[store].directory)) / 1_000_000
 
 
 def _is_upgrade(store: StoreCopy, form: StoreFormat) -> bool:

@@ -16,11 +16,12 @@ from streamctl.model.names import changelog_topic
 from streamctl.model.offsets import UNKNOWN_OFFSET
 from streamctl.model.task import TaskId
 from streamctl.model.topics import TopicPartition
-from streamctl.state.database import Database, open_database
+from streamctl.state.database import Database, has_torn_manifest, open_database
 from streamctl.state.directory import CHECKPOINT, DatabaseDir, StoreDir, store_checkpoint
 from streamctl.state.locate import TaskDir
 from streamctl.state.notes import StoreNote, TaskNotes, read_notes
 from streamctl.state.offsets_family import OFFSETS_FAMILY, read_offsets
+from streamctl.state.position import read_position_file
 
 _SAMPLE = 20
 """Rows from each end of a column family."""
@@ -35,6 +36,7 @@ class StoreCopy:
     samples: list[Sample] = field(default_factory=list)
     offsets: dict[TopicPartition, int] = field(default_factory=dict)
     """Those that the store keeps for itself, as it does from 4.3."""
+    position: dict[TopicPartition, int] = field(default_factory=dict)
     keeps_offsets: bool = False
     is_open: bool = False
     unlisted_files: list[Path] = field(default_factory=list)
@@ -48,6 +50,7 @@ class TaskCopy:
     checkpoint: Mapping[TopicPartition, int]
     checkpoint_damage: DamagedError | None
     notes: TaskNotes | None
+    notes_damage: DamagedError | None
     application_id: str
     """The id under which the state was written, which a copy's directory need not be named after."""
 
@@ -73,13 +76,18 @@ class TaskCopy:
         """Source topics that serve as changelogs. .checkpoint does not say of which store."""
         return sorted({topic for topic, _ in self.checkpoint} - {self._named_topic(name) for name in self.stores})
 
-    def current_note(self, store: str) -> StoreNote | None:
+    def note(self, store: str) -> StoreNote | None:
+        """From when streamctl restored this store, however far Streams has taken it since."""
         note = self.notes.stores.get(store) if self.notes else None
+        return note if note and note.is_about(self.stores[store].directory) else None
+
+    def current_note(self, store: str) -> StoreNote | None:
+        note = self.note(store)
         return note if note and note.describes(self.saved_offsets(store, note.topic)) else None
 
     def _named_topic(self, store: str) -> str | None:
         own, listed = changelog_topic(self.application_id, store), {topic for topic, _ in self.checkpoint}
-        noted = self.notes.stores[store].topic if self.notes and store in self.notes.stores else None
+        noted = note.topic if (note := self.note(store)) else None
         kept = {topic for topic, _ in self.stores[store].offsets}
         if named := [topic for topic in (own, noted) if topic in listed]:
             return named[0]
@@ -100,15 +108,20 @@ def survey_task(directory: TaskDir, scratch: Path | None, only: Collection[str] 
     except DamagedError as error:
         damage = error
     application_dir, task = directory.application_dir, directory.task
-    notes = read_notes(application_dir, task) if application_dir and task else None
+    notes, notes_damage = None, None
+    try:
+        notes = read_notes(application_dir, task) if application_dir and task else None
+    except DamagedError as error:
+        notes_damage = error
     topics = {topic for topic, _ in [*checkpoint, *(each for copy in stores.values() for each in copy.offsets)]}
     written_as = _application_id(topics, stores, application_dir.name if application_dir else "")
-    return TaskCopy(directory, stores, checkpoint, damage, notes, written_as)
+    return TaskCopy(directory, stores, checkpoint, damage, notes, notes_damage, written_as)
 
 
 def survey_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> StoreCopy:
     copy = StoreCopy(directory)
     try:
+        copy.position = read_position_file(task_dir, directory.name)
         for database, times in with_times(directory.databases):
             with open_database(database.path, scratch) as opened:
                 _note_database(copy, opened, times)
@@ -122,6 +135,17 @@ def survey_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> S
 def with_times(databases: Sequence[DatabaseDir]) -> list[tuple[DatabaseDir, Times]]:
     starts = [each.segment for each in databases if each.segment is not None]
     return list(zip(databases, segment_times(starts) or [Times()] * len(databases), strict=True))
+
+
+def offsets_in_stores(tasks: Iterable[TaskCopy]) -> bool | None:
+    """Whether the state is in the form of 4.3 and later, if it shows a version at all."""
+    forms = [
+        copy.keeps_offsets
+        for task in tasks
+        for name, copy in task.stores.items()
+        if copy.families and (copy.keeps_offsets or not ((note := task.current_note(name)) and note.portable))
+    ]
+    return any(forms) if forms else None
 
 
 def possible_kinds(copies: Iterable[StoreCopy]) -> list[str]:
@@ -145,10 +169,16 @@ def _note_database(copy: StoreCopy, database: Database, times: Times) -> None:
         copy.families.add(family)
         ends = (islice(database.scan(family, reverse=reverse), _SAMPLE) for reverse in (False, True))
         copy.samples += [Sample(row, times) for end in ends for row in end]
-    copy.unlisted_files += [database.path / name for name in database.unlisted_files()]
+    unlisted = database.unlisted_files()
+    if unlisted and has_torn_manifest(database.path):
+        raise DamagedError(
+            f"The database {database.path} is damaged: its MANIFEST is cut short, and lacks {unlisted[0]}."
+        )
+    copy.unlisted_files += [database.path / name for name in unlisted]
     if stored := read_offsets(database):
         # Segments come oldest first, and Streams believes the newest that has an offset.
         copy.offsets |= _valid(stored.offsets)
+        copy.position |= stored.position
         copy.keeps_offsets = True
         copy.is_open |= stored.is_open
 

@@ -44,17 +44,28 @@ class Topology:
                 placed[store] = min(node.subtopology, placed.get(store, node.subtopology))
         return placed
 
-    def source_topics(self) -> set[str]:
-        """Repartition topics are among them, without the application's prefix."""
-        return {topic for node in self._with_role("Source") for topic in node.names}
+    def topics(self) -> set[str]:
+        """All that it reads or writes. Internal ones lack the application's prefix."""
+        return self._topics_of("Source") | self._topics_of("Sink")
+
+    def looped_topics(self) -> set[str]:
+        """Those that it writes and reads again: repartition topics, or a user's intermediate ones."""
+        return self._topics_of("Source") & self._topics_of("Sink")
+
+    def input_topics(self) -> set[str]:
+        """Without those of global stores, which no group reads."""
+        sources = [node for node in self._with_role("Source") if node.subtopology != GLOBAL_SUBTOPOLOGY]
+        return {topic for node in sources for topic in node.names} - self.looped_topics()
 
     def feeding_topic(self, store: str) -> str | None:
         """The one topic that goes straight into the store, and so might serve as its changelog."""
         writers = {name for name, node in self.nodes.items() if node.role == "Processor" and store in node.names}
-        repartitioned = {topic for node in self._with_role("Sink") for topic in node.names}
         sources = [node for node in self._with_role("Source") if writers.intersection(node.neighbours.get("-->", ()))]
-        topics = {node.names[0] for node in sources if len(node.names) == 1} - repartitioned
+        topics = {node.names[0] for node in sources if len(node.names) == 1} - self.looped_topics()
         return topics.pop() if len(topics) == 1 else None
+
+    def _topics_of(self, role: str) -> set[str]:
+        return {topic for node in self._with_role(role) for topic in node.names}
 
     def _with_role(self, role: str) -> list[Node]:
         return [node for node in self.nodes.values() if node.role == role]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import typer
 
-from streamctl.errors import NotFoundError, UsageError
+from streamctl.errors import AbsentError, UsageError
 from streamctl.model.task import TaskId
 from streamctl.model.topics import LogSource
 from streamctl.operations.sources import open_cluster, open_log_dirs
@@ -71,7 +71,7 @@ def until_of(offset: int | None, time: str | None) -> "Until":
 def tolerating_absence(missing_ok: bool, command: str, output: Output) -> Iterator[None]:
     try:
         yield
-    except NotFoundError as error:
+    except AbsentError as error:
         if not missing_ok:
             raise
         output.show(Report(command, [], {"missing": True}, warnings=[f"Nothing to do. {error}"]))

@@ -114,7 +114,8 @@ def _chosen(found: Iterable[T], asking: Asking, store: str) -> Iterator[T]:
         first = list(islice(rows, 1))
         if not first:
             key = for_people(asking.decoding.key.show(asking.query.key))
+            narrowed = "" if asking.query == Query(asking.query.key) else " within the rest of the query"
             hint = "A key that is not text needs --key-format." if asking.decoding.key.name == "auto" else ""
-            raise NotFoundError(f"Store {store} has nothing for key {key}.", hint)
+            raise NotFoundError(f"Store {store} has nothing for key {key}{narrowed}.", hint)
         rows = chain(first, rows)
     return islice(rows, asking.limit)

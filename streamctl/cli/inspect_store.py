@@ -144,6 +144,7 @@ def inspect_store(
                 store=common.required(asking.store, "--store"),
                 application_id=application_id,
                 clues=Clues(like, topology, layout),
+                state_dir=directory,
                 tasks=tasks,
                 partitions=partition or (),
                 until=until,

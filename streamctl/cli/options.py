@@ -175,5 +175,5 @@ OutputFormat = Annotated[
 Debug = Annotated[bool, flag("--debug", panel=GENERAL, variable="DEBUG", text="Show the traceback of a failure.")]
 
 
-def state_dir_flag(text: str) -> Any:
-    return flag("--state-dir", panel=SELECTION, metavar="DIR", variable="STATE_DIR", text=text)
+def state_dir_flag(text: str, panel: str = SELECTION) -> Any:
+    return flag("--state-dir", panel=panel, metavar="DIR", variable="STATE_DIR", text=text)

@@ -1,20 +1,17 @@
 """streamctl reset"""
 
-from pathlib import Path
-from typing import Annotated
-
 import typer
 
 from streamctl.cli import common
 from streamctl.cli import options as shared
-from streamctl.cli.options import SELECTION, flag
-from streamctl.errors import StreamctlError, UsageError
-from streamctl.operations.sources import open_cluster
+from streamctl.cli import reset_flags as own
+from streamctl.errors import UsageError
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
+from streamctl.settings.quantities import parse_duration
+from streamctl.settings.topic_lists import parse_topic_list
 
 EXAMPLE = "streamctl reset -b kafka:9092 --application-id shop --input-topics orders --state-dir /data --dry-run"
-_ACTING = "Acting"
 
 
 def reset(
@@ -22,63 +19,83 @@ def reset(
     bootstrap_server: shared.BootstrapServer = None,
     command_config: shared.CommandConfig = None,
     command_property: shared.CommandProperty = None,
+    schema_registry: own.SchemaRegistry = None,
     timeout: shared.Timeout = "30s",
     application_id: shared.ApplicationId = None,
-    input_topics: Annotated[
-        list[str] | None,
-        flag("--input-topics", panel=SELECTION, metavar="A,B", text="Read these from the start again."),
-    ] = None,
-    state_dir: Annotated[Path | None, shared.state_dir_flag("Clear the application's state in this state.dir.")] = None,
-    delete_topic: Annotated[
-        list[str] | None,
-        flag(
-            "--delete-topic",
-            panel=SELECTION,
-            metavar="TOPIC",
-            text="It is the application's own. Repeatable.",
-        ),
-    ] = None,
-    keep_topic: Annotated[
-        list[str] | None,
-        flag("--keep-topic", panel=SELECTION, metavar="TOPIC", text="It must stay. Repeatable."),
-    ] = None,
     missing_ok: shared.MissingOk = False,
-    execute: Annotated[bool, flag("--execute", panel=_ACTING, text="Act without asking.")] = False,
-    dry_run: Annotated[bool, flag("--dry-run", panel=_ACTING, text="Show the plan; change nothing.")] = False,
+    input_topics: own.InputTopics = None,
+    all_input_topics: own.AllInputTopics = False,
+    intermediate_topics: own.IntermediateTopics = None,
+    to_earliest: own.ToEarliest = False,
+    to_latest: own.ToLatest = False,
+    to_offset: own.ToOffset = None,
+    shift_by: own.ShiftBy = None,
+    to_datetime: own.ToDatetime = None,
+    by_duration: own.ByDuration = None,
+    from_file: own.FromFile = None,
+    offsets_only: own.OffsetsOnly = False,
+    offsets_dir: own.OffsetsDir = None,
+    internal_topics: own.InternalTopics = None,
+    delete_topic: own.DeleteTopic = None,
+    keep_topic: own.KeepTopic = None,
+    strict: own.Strict = False,
+    delete_group: own.DeleteGroup = False,
+    delete_subjects: own.DeleteSubjects = False,
+    backup_dir: own.BackupDir = None,
+    topology: shared.TopologyFile = None,
+    layout: shared.LayoutFile = None,
+    state_dir: own.StateDirs = None,
+    local_only: own.LocalOnly = False,
+    task: own.Tasks = None,
+    once: own.Once = None,
+    execute: own.Execute = False,
+    dry_run: own.DryRun = False,
+    save_plan: own.SavePlan = None,
+    plan: own.Plan = None,
+    wait: own.Wait = None,
+    force: own.Force = False,
     purge: shared.Purge = False,
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
-    """Start an application over: rewind its inputs, delete its internal topics, clear its local state."""
-    from streamctl.operations.reset.apply import apply_reset, require_applicable, require_settled
-    from streamctl.operations.reset.plan import plan_reset
+    """Start an application over: move its inputs, delete its internal topics, clear its local state."""
+    from streamctl.cli.reset_steps import Steps, target_of
     from streamctl.operations.reset.values import ResetRequest
-    from streamctl.output.reports.reset import reset_report
 
     output = common.output_of(context, output_format, debug)
-    if execute and dry_run:
-        raise UsageError("--execute and --dry-run exclude each other.")
-    if not (execute or dry_run or output.can_ask):
+    if execute and (dry_run or save_plan):
+        raise UsageError("--execute goes with neither --dry-run nor --save-plan.")
+    if not (execute or dry_run or save_plan or output.can_ask):
         raise UsageError("There is no terminal at which to confirm the reset.", "Pass --dry-run or --execute.")
     properties = Properties.load(command_config, command_property or ())
     request = ResetRequest(
-        application_id=common.required(properties.application_id(application_id), "--application-id"),
-        input_topics=common.names_of(input_topics),
-        state_dirs=[path for path in [properties.state_dir(state_dir)] if path],
-        delete_topics=common.names_of(delete_topic),
-        keep_topics=common.names_of(keep_topic),
+        application_id=properties.application_id(application_id),
+        input_topics=parse_topic_list(input_topics or ()),
+        all_input_topics=all_input_topics,
+        intermediate_topics=tuple(common.names_of(intermediate_topics)),
+        target=target_of(to_earliest, to_latest, to_offset, shift_by, to_datetime, by_duration, from_file),
+        read_committed=properties.values.get("isolation.level") == "read_committed",
+        uncommitted_at_start=properties.values.get("auto.offset.reset") == "earliest",
+        internal_topics=tuple(common.names_of(internal_topics)),
+        delete_topics=tuple(common.names_of(delete_topic)),
+        keep_topics=tuple(common.names_of(keep_topic)),
+        strict=strict,
+        topology=topology,
+        layout=layout,
+        state_dirs=state_dir or list(filter(None, [properties.state_dir(None)])),
+        tasks=tuple(common.tasks_of(task)),
+        once=once,
         purge=purge,
+        offsets_only=offsets_only,
+        delete_group=delete_group,
+        delete_subjects=delete_subjects,
+        backup_dir=backup_dir,
+        force=force,
         missing_ok=missing_ok,
     )
-    connection = common.connection_of(properties, bootstrap_server, timeout)
-    with open_cluster(common.required(connection, "--bootstrap-server")) as cluster:
-        plan = plan_reset(cluster, request)
-        if dry_run:
-            require_settled(plan)
+    steps = Steps(output, request, properties, plan, local_only=local_only)
+    with steps.connected(bootstrap_server, schema_registry, timeout):
+        if dry_run or save_plan:
+            steps.preview(save_plan)
         else:
-            if not execute:
-                require_applicable(cluster, plan)
-                if not output.confirm(reset_report(plan, executed=False), f"Reset {plan.application_id}?"):
-                    raise StreamctlError("The reset was not confirmed. Nothing was changed.")
-            apply_reset(cluster, plan)
-    output.show(reset_report(plan, executed=not dry_run))
+            steps.act(wait=parse_duration(wait) / 1000 if wait else 0, ask=not execute, offsets_dir=offsets_dir)

@@ -92,6 +92,7 @@ def restore(
         rebuild=rebuild,
         allow_rebuild=allow_rebuild,
         purge=purge,
+        missing_ok=missing_ok,
         check_space=not no_space_check,
         at_least_once=properties.is_at_least_once,
         scratch_dir=scratch_dir,

@@ -1,7 +1,7 @@
 """Admin calls, through librdkafka. Each one ends within the connection's timeout."""
 
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -11,7 +11,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, ConfigSource, Off
 
 from streamctl.cluster.failures import Failures, is_transient
 from streamctl.errors import UsageError
-from streamctl.model.topics import Bounds, TopicInfo, TopicPartition
+from streamctl.model.topics import Bounds, Member, TopicInfo, TopicPartition
 from streamctl.settings.connection import Connection
 
 T = TypeVar("T")
@@ -102,25 +102,23 @@ class Admin:
             for group, listed in self._call("reading commits", fetch).items()
         }
 
-    def members(self, group: str) -> list[str]:
+    def members(self, group: str) -> list[Member]:
         """Empty for a group of the streams protocol, which librdkafka cannot see into."""
         members = [member for each in self._describe_groups([group]) for member in each.members]
-        return [f"{member.client_id} on {member.host.lstrip('/')}" for member in members]
+        return [
+            Member(each.member_id, each.group_instance_id, each.client_id, each.host.lstrip("/")) for each in members
+        ]
 
     def assigned_by_streams(self, groups: Collection[str]) -> set[str]:
         """Those of the classic groups whose running members are Streams instances."""
         return {each.group_id for each in self._describe_groups(groups) if each.partition_assignor == "stream"}
 
-    def commit(self, group: str, offsets: Mapping[TopicPartition, int]) -> dict[TopicPartition, str]:
-        """Returns the partitions that were refused, with the reason. The call succeeds even if all were."""
+    def delete_group(self, group: str) -> None:
+        def delete(timeout: float) -> None:
+            futures = self._client.delete_consumer_groups([group], request_timeout=timeout)
+            self._wait(futures[group], {KafkaError.GROUP_ID_NOT_FOUND})
 
-        def alter(timeout: float) -> Any:
-            wanted = [kafka_api.TopicPartition(*partition, offset) for partition, offset in offsets.items()]
-            request = [ConsumerGroupTopicPartitions(group, wanted)]
-            return self._wait(self._client.alter_consumer_group_offsets(request, request_timeout=timeout)[group])
-
-        results = self._call(f"committing for group {group}", alter).topic_partitions if offsets else []
-        return {TopicPartition(each.topic, each.partition): each.error.str() for each in results if each.error}
+        self._call(f"deleting group {group}", delete)
 
     def delete_topics(self, topics: Collection[str]) -> dict[str, str]:
         """Waits until they are gone. Returns those that are not, with the reason."""

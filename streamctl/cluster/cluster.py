@@ -12,6 +12,7 @@ from streamctl.settings.connection import Connection
 
 if TYPE_CHECKING:
     from streamctl.cluster.wire import Wire
+    from streamctl.log.batch import Batch
 
 
 class Cluster:
@@ -40,6 +41,10 @@ class Cluster:
     @cached_property
     def _reader(self) -> Reader:
         return Reader(self._connection)
+
+    @cached_property
+    def _leaders(self) -> dict[str, dict[int, int]]:
+        return self.admin.leaders()
 
     def cluster_id(self) -> str | None:
         return self.admin.cluster_id
@@ -86,18 +91,22 @@ class Cluster:
         return now()
 
     def count_present(self, span: Span) -> int:
+        return sum(batch.count(span.start, span.stop) for batch in self.batches(span))
+
+    def batches(self, span: Span) -> Iterator["Batch"]:
+        """As they lie in the log. The first and the last may reach beyond the span."""
         from streamctl.log.batch import split_batches  # It imports kafka-python too.
 
-        leader = self.admin.leaders()[span.partition.topic][span.partition.partition]
-        present, position = 0, span.start
+        position = span.start
         while position < span.stop:
-            fetched = self.wire.fetch(span.partition, position, leader)
+            fetched = self.wire.fetch(
+                span.partition, position, self._leaders[span.partition.topic][span.partition.partition]
+            )
             batches = list(split_batches(fetched, f"A batch of {span.partition}"))
             if not batches:
-                break
-            present += sum(each.count(position, span.stop) for each in batches if each.base_offset < span.stop)
+                return
+            yield from (batch for batch in batches if batch.base_offset < span.stop)
             position = batches[-1].next_offset
-        return present
 
     def read(self, span: Span, *, headers: bool) -> Iterator[Chunk]:
         return self._reader.read(span, headers=headers)

@@ -5,7 +5,7 @@ import re
 
 from confluent_kafka import KafkaError
 
-from streamctl.errors import NotFoundError, StreamctlError, UnreachableError
+from streamctl.errors import DeniedError, NotFoundError, StreamctlError, UnreachableError
 from streamctl.settings.connection import Connection
 
 _DENIED = {
@@ -52,7 +52,7 @@ class Failures:
 
     def explain(self, error: KafkaError, doing: str) -> StreamctlError:
         if error.code() in _DENIED:
-            return UnreachableError(f"Access was denied while {doing}: {error.str()}.", "Check the login and its ACLs.")
+            return DeniedError(f"Access was denied while {doing}: {error.str()}.", "Check the login and its ACLs.")
         if error.code() in _UNANSWERED:
             return self.unanswered(doing, error.str())
         kind = NotFoundError if error.code() in _ABSENT else StreamctlError
@@ -61,7 +61,7 @@ class Failures:
     def unanswered(self, doing: str, otherwise: str = "no answer") -> UnreachableError:
         servers = self._connection.bootstrap_servers
         if self.login_refused:
-            return UnreachableError(f"{servers} refused the login: {self._last_cause}.", "Check the credentials.")
+            return DeniedError(f"{servers} refused the login: {self._last_cause}.", "Check the credentials.")
         return UnreachableError(
             f"Cannot reach the cluster at {servers} while {doing}: {self._last_cause or otherwise}.",
             "Check the address and the security settings, or allow more time with --timeout.",

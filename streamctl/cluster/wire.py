@@ -1,16 +1,17 @@
 """What librdkafka cannot ask a broker, through kafka-python."""
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import kafka
-from kafka.errors import AuthorizationError, KafkaError, for_code
+from kafka.admin import MemberToRemove
+from kafka.errors import AuthorizationError, KafkaError, NoError, for_code
 from kafka.protocol.consumer import FetchRequest
 
-from streamctl.errors import UnreachableError
-from streamctl.model.topics import TopicPartition
+from streamctl.errors import DeniedError, UnreachableError
+from streamctl.model.topics import Commit, Member, TopicPartition
 from streamctl.settings.connection import Connection
 
 _FETCH_BYTES = 8 << 20
@@ -40,6 +41,26 @@ class Wire:
         with self._asking("listing groups"):
             listed = self._client.list_groups()
         return sorted(Group(each["group_id"], each["protocol_type"], each.get("group_state", "")) for each in listed)
+
+    def commits(self, group: str) -> dict[TopicPartition, Commit]:
+        """With their metadata, which confluent-kafka 2.16 reads beyond its end."""
+        with self._asking(f"reading the commits of group {group}"):
+            listed = self._client.list_group_offsets(group)[group]
+        return {
+            TopicPartition(*each): Commit(at.offset, at.metadata or "") for each, at in listed.items() if at.offset >= 0
+        }
+
+    def commit(self, group: str, commits: Mapping[TopicPartition, Commit]) -> dict[TopicPartition, str]:
+        """Returns the partitions that were refused, with the reason."""
+        wanted = {kafka.TopicPartition(*each): kafka.OffsetAndMetadata(*commit) for each, commit in commits.items()}
+        with self._asking(f"committing for group {group}"):
+            results = self._client.alter_group_offsets(group, wanted)
+        return {TopicPartition(*each): error.message for each, error in results.items() if error is not NoError}
+
+    def evict(self, group: str, members: Collection[Member]) -> None:
+        """A member that has left meanwhile is no error. The caller looks at the group afterwards."""
+        with self._asking(f"evicting the members of group {group}"):
+            self._client.remove_group_members(group, [MemberToRemove(each.id, each.instance_id) for each in members])
 
     def sizes(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         """The largest replica of each partition. Empty without the right to describe the cluster."""
@@ -97,6 +118,5 @@ class Wire:
             if not optional:
                 denied = isinstance(error, AuthorizationError)
                 hint = "Check the login and its ACLs." if denied else "Check that every broker is up."
-                raise UnreachableError(
-                    f"The cluster at {self._servers} failed while {doing}: {error}.", hint
-                ) from error
+                message = f"The cluster at {self._servers} failed while {doing}: {error}."
+                raise (DeniedError if denied else UnreachableError)(message, hint) from error

@@ -121,6 +121,10 @@ class StoreFormat(ABC):
     def check_row(self, sample: Sample) -> None:
         """Raise MalformedError unless a store of this kind could hold the row."""
 
+    def check_record(self, record: Record) -> None:
+        """Raise MalformedError if no store of this kind could have logged the record."""
+        self.logged_entries(record)
+
     def fits_rows(self, samples: Sequence[Sample]) -> bool:
         try:
             for sample in samples:
@@ -132,7 +136,7 @@ class StoreFormat(ABC):
     def fits_records(self, records: Sequence[Record]) -> bool:
         try:
             for record in records:
-                self.logged_entries(record)
+                self.check_record(record)
         except MalformedError:
             return False
         return True

@@ -16,6 +16,7 @@ from streamctl.model.topics import Record
 
 _SHORTEST_INTERVAL = 60_000
 _DAY = 86_400_000
+_FAR_FUTURE = 2**48  # Beyond the year 10,000.
 
 
 class Segmented(StoreFormat):
@@ -94,6 +95,11 @@ class Segmented(StoreFormat):
         key, tail = self.split(logged_key)
         return [Entry(key, value, timestamp, headers, self.read_tail(tail))]
 
+    def check_record(self, record: Record) -> None:
+        super().check_record(record)
+        if self.time_of(record[0]) > max(2 * record[2], _FAR_FUTURE):
+            raise MalformedError(f"the key at offset {record[4]} does not end in a time")
+
     def fits_records(self, records: Sequence[Record]) -> bool:
         # Any eight bytes read as a time, but those of another kind of key give one that is far off.
         return super().fits_records(records) and all(
@@ -106,8 +112,7 @@ class Segmented(StoreFormat):
 
     def check_key(self, logged_key: bytes, times: Times) -> None:
         self.read_tail(self.split(logged_key)[1])
-        # Only segment 0 has no upper bound; 2**48 ms is beyond the year 10,000.
-        last = 2**48 if times.last == FOREVER else times.last
+        last = _FAR_FUTURE if times.last == FOREVER else times.last
         if not times.first <= self.time_of(logged_key) <= last:
             raise MalformedError("the key's time is outside its segment")
 

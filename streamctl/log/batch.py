@@ -26,7 +26,7 @@ class Batch:
             raise UnsupportedError(f"{where} has a message format from before Kafka 0.11, or is damaged.")
         if len(data) < _HEADER_SIZE or data[_MAGIC_AT] != 2:
             raise damaged(where, "it is not a record batch")
-        self._where = where
+        self.data, self._where = data, where
         self._batch = DefaultRecordBatch(data)
         if google_crc32c.value(data[_CHECKSUMMED_FROM:]) != self._batch.crc:
             raise damaged(where, "the checksum does not match")

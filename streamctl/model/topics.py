@@ -18,6 +18,23 @@ class TopicPartition(NamedTuple):
         return f"{self.topic}-{self.partition}"
 
 
+class Commit(NamedTuple):
+    offset: int
+    metadata: str = ""
+
+
+class Member(NamedTuple):
+    """Of a consumer group."""
+
+    id: str
+    instance_id: str | None
+    client_id: str
+    host: str
+
+    def __str__(self) -> str:
+        return f"{self.instance_id or self.client_id} on {self.host}"
+
+
 class Chunk(NamedTuple):
     """Committed records in offset order. Those without a key are left out, as Streams skips them."""
 

@@ -85,7 +85,7 @@ def _build(job: StoreJob, form: StoreFormat, bench: Workbench, report: Callable[
     stream_time = job.stream_time
     if stream_time is None:
         stream_time = _find_stream_time(form, existing, bench.scratch)
-    chunks = _read(job, bench.source, form.reads_headers, report)
+    chunks = _read(job, bench.source, form, report)
     memory = bench.memory if form.rows_come_sorted else bench.memory // 2
     rule = form.fold_rule(job.retention)
     with ExitStack() as stack:
@@ -133,10 +133,13 @@ class _Writers:
         self._job.path.mkdir(parents=True, exist_ok=True)
 
 
-def _read(job: StoreJob, source: LogSource, headers: bool, report: Callable[[int], None]) -> Iterator[Chunk]:
+def _read(job: StoreJob, source: LogSource, form: StoreFormat, report: Callable[[int], None]) -> Iterator[Chunk]:
     done = 0
     for span in job.spans:
-        for chunk in source.read(span, headers=headers):
+        for chunk in source.read(span, headers=form.reads_headers):
+            # A kind that was stated or assumed wrongly shows in any record, so one a chunk is enough.
+            for record in chunk.records[:1]:
+                form.check_record(record)
             yield chunk
             report(done + chunk.position - span.start)
         done += span.length

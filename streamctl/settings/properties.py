@@ -8,6 +8,7 @@ from typing import Self
 from streamctl.errors import UsageError
 from streamctl.settings.connection import Connection
 from streamctl.settings.files import read_text
+from streamctl.settings.registry import RegistryAddress
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,20 @@ class Properties:
     def state_dir(self, flag: Path | None) -> Path | None:
         written = self.values.get("state.dir")
         return flag or (Path(written) if written else None)
+
+    def registry(self, flag: str | None, timeout: float) -> RegistryAddress | None:
+        url = flag or self.values.get("schema.registry.url")
+        login = self.values.get("basic.auth.user.info") or self.values.get("schema.registry.basic.auth.user.info")
+        return RegistryAddress(url, login, timeout) if url else None
+
+    @property
+    def heartbeat(self) -> float:
+        """In seconds."""
+        names = [f"{prefix}heartbeat.interval.ms" for prefix in ("main.consumer.", "consumer.", "")]
+        text = next((self.values[name] for name in names if name in self.values), "3000")
+        if not (text.isascii() and text.isdecimal()):
+            raise UsageError(f"heartbeat.interval.ms is {text!r}, and must be a number.")
+        return int(text) / 1000
 
     @property
     def is_at_least_once(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Final, NamedTuple
 
-from streamctl.errors import NotFoundError, UsageError
+from streamctl.errors import AbsentError, UsageError
 from streamctl.model.names import listed, suggestion
 from streamctl.model.task import TaskId
 
@@ -85,7 +85,19 @@ def read_store_dir(path: Path) -> StoreDir:
     return StoreDir(path.name, path, bool(segments) or not any(path.iterdir()), tuple(segments))
 
 
+def identities(store: StoreDir) -> dict[str, str]:
+    files = {path.name: path / "IDENTITY" for _, path in store.databases}
+    return {name: file.read_text(errors="replace").strip() if file.exists() else "" for name, file in files.items()}
+
+
+def newest_table_time(store: StoreDir) -> int:
+    """In nanoseconds; 0 if there is no table file."""
+    return max((table.stat().st_mtime_ns for _, path in store.databases for table in path.glob("*.sst")), default=0)
+
+
 def list_applications(state_dir: Path) -> list[Path]:
+    if any((state_dir / name).exists() for name in _APPLICATION_FILES[1:]):
+        return []  # It is an application's own directory, and any named topologies in it are no applications.
     return [path for path in _subdirectories(state_dir) if is_application_dir(path)]
 
 
@@ -113,11 +125,11 @@ def find_application(path: Path, application_id: str | None, *, any_name: bool =
         return found[0]
     if application_id is None:
         raise UsageError(f"{path} holds several applications: {listed(names)}.", "Pass --application-id.")
-    raise NotFoundError(f"{path} holds no state of application {application_id}.", suggestion(application_id, names))
+    raise AbsentError(f"{path} holds no state of application {application_id}.", suggestion(application_id, names))
 
 
-def no_state(path: Path) -> NotFoundError:
-    return NotFoundError(
+def no_state(path: Path) -> AbsentError:
+    return AbsentError(
         f"{path} holds no Kafka Streams state." if path.is_dir() else f"There is no directory {path}.",
         "Name the application's state.dir, which has a directory for each application id.",
     )

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from streamctl.errors import NotFoundError
 from streamctl.model.task import TaskId
 from streamctl.state.directory import (
     StoreDir,
@@ -34,16 +35,22 @@ def task_dirs(application_dir: Path) -> list[TaskDir]:
 
 def locate(path: Path, application_id: str | None) -> list[TaskDir]:
     path = path.resolve()
-    if is_bare_store(path) or _is_empty_store(path):
-        return [_around_store(path)]
-    if path.is_dir() and (TaskId.match(path.name) or (path / "rocksdb").is_dir()) and not is_application_dir(path):
-        return [_as_task(path)]
+    if not (list_applications(path) or is_application_dir(path)) and (found := _task_or_store(path)):
+        if found.application_dir and application_id not in (None, found.application_dir.name):
+            raise NotFoundError(f"{path} is of application {found.application_dir.name}, not {application_id}.")
+        return [found]
     if application_id is not None:
         return task_dirs(find_application(path, application_id))
     applications = list_applications(path) or ([path] if is_application_dir(path) else [])
     if not applications:
         raise no_state(path)
     return [task for application in applications for task in task_dirs(application)]
+
+
+def _task_or_store(path: Path) -> TaskDir | None:
+    if is_bare_store(path) or _is_empty_store(path):
+        return _around_store(path)
+    return _as_task(path) if path.is_dir() and (TaskId.match(path.name) or (path / "rocksdb").is_dir()) else None
 
 
 def _is_empty_store(path: Path) -> bool:

@@ -11,7 +11,7 @@ from streamctl.model.retention import Retention
 from streamctl.model.task import TaskId
 from streamctl.model.topics import TopicPartition
 from streamctl.state import files
-from streamctl.state.directory import OWN_DIRECTORY
+from streamctl.state.directory import OWN_DIRECTORY, StoreDir, identities
 
 _VERSION = 1
 
@@ -27,6 +27,19 @@ class StoreNote:
     """When the store was last known to lack nothing, in epoch milliseconds. 0 if it never was."""
     stream_time: int | None
     retention: Retention | None
+    identities: dict[str, str]
+    """RocksDB's id of each database, by its directory's name."""
+    written_at: int
+    """The time of the newest table file, in nanoseconds."""
+    assumed: bool
+    """Its kind or retention was a default, so the store is no evidence of either."""
+    portable: bool
+    """It was written for no particular version, so it is no evidence of one."""
+
+    def is_about(self, store: StoreDir) -> bool:
+        """Notes outlive a cleanUp(), after which Streams makes databases of the same names."""
+        same = [self.identities[name] == found for name, found in identities(store).items() if name in self.identities]
+        return any(same) or not same
 
     def describes(self, saved: Mapping[TopicPartition, int]) -> bool:
         return self.offsets == {str(number): at for (topic, number), at in saved.items() if topic == self.topic}

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Final, NamedTuple
 
 from streamctl.errors import DamagedError
-from streamctl.formats.binary import I64
+from streamctl.formats.binary import I64, MalformedError
 from streamctl.model.topics import TopicPartition
 from streamctl.state.database import Database
+from streamctl.state.position import unpack_position
 
 OFFSETS_FAMILY: Final = "offsets"
 _STATUS, _POSITION = b"status", b"position"
@@ -15,6 +16,7 @@ _CLOSED = I64.pack(0)
 
 class StoredOffsets(NamedTuple):
     offsets: dict[TopicPartition, int]
+    position: dict[TopicPartition, int]
     is_open: bool
     """The store was not closed cleanly, or is in use."""
 
@@ -23,7 +25,10 @@ def read_offsets(database: Database) -> StoredOffsets | None:
     if OFFSETS_FAMILY not in database.families:
         return None
     rows = {key: value for _, key, value in database.scan(OFFSETS_FAMILY)}
-    rows.pop(_POSITION, None)
+    try:
+        position = unpack_position(rows.pop(_POSITION)) if _POSITION in rows else {}
+    except MalformedError as error:
+        raise DamagedError(f"The position of {database.path} is malformed: {error}.") from error
     is_open = rows.pop(_STATUS, _CLOSED) != _CLOSED
     offsets = {}
     for key, value in rows.items():
@@ -31,7 +36,7 @@ def read_offsets(database: Database) -> StoredOffsets | None:
         if not (topic and partition.isdecimal() and len(value) == I64.size):
             raise DamagedError(f"The offsets of {database.path} have a malformed entry, {key[:80]!r}.")
         offsets[TopicPartition(topic, int(partition))] = I64.unpack(value)[0]
-    return StoredOffsets(offsets, is_open)
+    return StoredOffsets(offsets, position, is_open)
 
 
 def offset_rows(offsets: Mapping[TopicPartition, int]) -> dict[bytes, bytes]:

@@ -133,6 +133,10 @@ def test_a_store_missing_from_a_whole_copy_is_in_memory_but_from_a_partial_one_i
         workspace.write("cache", [("k", "v")], partition)
 
     assert stores_of(**clues)["cache"]["kind"] == "in-memory-key-value"
+    assert (
+        "Taken to be in memory, as the state directory has no trace of them: cache"
+        in streamctl("discover", **clues).err
+    )
     shutil.rmtree(workspace.application_dir / "0_1")
     assert stores_of(**clues)["cache"]["kind"] is None
     assert (

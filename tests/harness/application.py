@@ -68,8 +68,8 @@ class Application:
         return [(each.key().decode(), each.value().decode()) for each in self.client.read(self.output)]
 
     @contextlib.contextmanager
-    def running(self, state_dir=None, settings=None):
-        """An instance that has restored its stores. It is closed cleanly at the end, unless it was killed."""
+    def running(self, state_dir=None, settings=None, *, linger=False):
+        """An instance that has restored its stores. At the end it is closed and, unless it is to linger, evicted."""
         settings = self.settings | {"state.dir": state_dir or self.state_dir} | (settings or {})
         instance = Instance(self, write_properties(self.home / "streams.properties", settings))
         try:
@@ -78,7 +78,8 @@ class Application:
             instance.close()
         finally:
             instance.kill()
-        self.client.empty_group(self.id)
+        if not linger:
+            self.client.empty_group(self.id)
         self.client.wait_for_markers([topic for topic in self.client.topics() if topic.startswith(self.id)])
 
     def process(self, state_dir=None, settings=None):

@@ -125,14 +125,21 @@ class Client:
         listed = self.admin.list_consumer_group_offsets(request, require_stable=True)[group].result()
         return {(each.topic, each.partition): each.offset for each in listed.topic_partitions}
 
-    def commit(self, group, offsets):
-        wanted = [TopicPartition(topic, number, offset) for (topic, number), offset in offsets.items()]
+    def commit(self, group, offsets, metadata=""):
+        wanted = [TopicPartition(topic, number, offset, metadata) for (topic, number), offset in offsets.items()]
 
         def accepted():
             future = self.admin.alter_consumer_group_offsets([ConsumerGroupTopicPartitions(group, wanted)])[group]
             return not future.exception() and not any(each.error for each in future.result().topic_partitions)
 
         wait_for(accepted, f"a commit for {group}")
+
+    def commit_metadata(self, group):
+        with KafkaAdminClient(bootstrap_servers=self.address) as admin:
+            return {each.metadata for each in admin.list_group_offsets(group)[group].values()}
+
+    def members(self, group):
+        return self.admin.describe_consumer_groups([group])[group].result().members
 
     def fence(self, prefix):
         """Abort the transactions of killed producers, as their successors would."""
@@ -144,8 +151,7 @@ class Client:
     def empty_group(self, group):
         """Evict what a stopped application leaves in its group, which would linger for a session."""
         with KafkaAdminClient(bootstrap_servers=self.address) as admin:
-            members = self.admin.describe_consumer_groups([group])[group].result().members
-            if members:
+            if members := self.members(group):
                 admin.remove_group_members(group, [MemberToRemove(each.member_id) for each in members])
             wait_for(
                 lambda: all(

@@ -9,6 +9,8 @@ from pathlib import Path
 
 BROKER = "4.4.0"
 STREAMS = {"3.9": "3.9.2", "4.2": "4.2.2", "4.3": "4.3.2", "4.4": "4.4.0"}
+REGISTRY = "2.6.13.Final"
+_MAVEN = ("mvn", "--quiet", "--batch-mode")
 SOURCES = Path(__file__).parent / "java"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamctl-tests"
 
@@ -24,6 +26,19 @@ def broker_classpath():
     return _jars("kafka_2.13", BROKER)
 
 
+def resetter_command():
+    """With the JVM options of Kafka's own script."""
+    classpath = f"{_jars('kafka-tools', BROKER)}:{_jars('kafka-streams', BROKER)}"
+    return ["java", "-Xmx512M", "-XX:+UseG1GC", "-cp", classpath, "org.apache.kafka.tools.StreamsResetter"]
+
+
+def registry_jar():
+    name = f"apicurio-registry-app-{REGISTRY}"
+    artifact = f"-Dartifact=io.apicurio:apicurio-registry-app:{REGISTRY}:tar.gz:all"
+    archive = _cached(f"{name}-archive", *_MAVEN, "dependency:copy", artifact, "-DoutputDirectory={}")
+    return _cached(name, "tar", "-xf", archive / f"{name}-all.tar.gz", "-C", "{}") / f"{name}-runner.jar"
+
+
 def application_classpath(version):
     jars = _jars("kafka-streams", STREAMS[version])
     sources = sorted(SOURCES.glob("*.java"))
@@ -35,7 +50,7 @@ def application_classpath(version):
 def _jars(artifact, version):
     directory = _cached(
         f"{artifact}-{version}",
-        *("mvn", "--quiet", "--batch-mode", "--file", SOURCES / "pom.xml", "dependency:copy-dependencies"),
+        *(*_MAVEN, "--file", SOURCES / "pom.xml", "dependency:copy-dependencies"),
         *(f"-Dkafka.artifact={artifact}", f"-Dkafka.version={version}", "-DoutputDirectory={}"),
     )
     return f"{directory}/*"
@@ -51,7 +66,7 @@ def _cached(name, *command):
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
             arguments = [str(argument).replace("{}", str(partial)) for argument in command]
-            done = subprocess.run(arguments, capture_output=True, text=True, check=False)
+            done = subprocess.run(arguments, cwd=CACHE, capture_output=True, text=True, check=False)
             if done.returncode:
                 raise RuntimeError(f"{command[0]} failed for {name}:\n{done.stdout}{done.stderr}")
             partial.rename(target)

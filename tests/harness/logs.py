@@ -34,7 +34,7 @@ class Workspace:
         self.logs.mkdir(parents=True)
 
     def declare(self, store, kind="timestamped-key-value", **facts):
-        self.stores[store] = {"subtopology": 0, "kind": kind, "logged": True} | facts
+        self.stores[store] = {"subtopology": 0, "kind": kind, "logged": True, "partitions": 1} | facts
         lines = ["version = 1", f'application_id = "{APP}"']
         for name, table in self.stores.items():
             lines += [f'[stores."{name}"]', *(f"{k} = {json.dumps(v)}" for k, v in table.items() if v is not None)]

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -159,6 +160,7 @@ def test_damage_in_the_middle_ends_the_rows_with_an_error(workspace, large_table
         lambda table: table.write_bytes(table.read_bytes()[:-100]),
         lambda table: table.with_name("CURRENT").unlink(),
         lambda table: next(table.parent.glob("MANIFEST-*")).write_bytes(b"junk"),
+        lambda table: os.truncate(manifest := next(table.parent.glob("MANIFEST-*")), manifest.stat().st_size - 10),
     ],
 )
 def test_a_database_that_is_not_whole_is_an_error(workspace, large_table, spoil):
@@ -167,11 +169,29 @@ def test_a_database_that_is_not_whole_is_an_error(workspace, large_table, spoil)
     streamctl("inspect-store", workspace.state, store="s", count=True, expect=7)
 
 
-def test_a_manifest_that_has_lost_its_end_does_not_pass_for_an_empty_store(workspace, large_table):
-    manifest = next(large_table.parent.glob("MANIFEST-*"))
-    manifest.write_bytes(manifest.read_bytes()[:-10])
+def test_a_table_that_a_crash_left_unlisted_is_a_warning(workspace, large_table):
+    large_table.with_name("000099.sst").touch()
 
-    assert "Rows may be missing" in streamctl("inspect-store", workspace.state, store="s", count=True).err
+    counted = streamctl("inspect-store", workspace.state, store="s", count=True)
+
+    assert (counted.out, "Rows may be missing" in counted.err) == ("5000\n", True)
+
+
+@pytest.mark.parametrize("path", ["2026_12/state", "global/state", "2026_11"])
+def test_a_state_directory_may_lie_under_names_that_look_like_tasks(space, path):
+    assert len(space.rows("s", state_dir=shutil.copytree(space.state, space.home / path))) == 4
+
+
+def test_a_store_in_two_sub_topologies_is_pointed_out(space):
+    shutil.copytree(space.application_dir / "0_0", space.application_dir / "3_0")
+
+    assert "several sub-topologies" in streamctl("inspect-store", space.state, store="s").err
+
+
+def test_times_mean_the_same_in_a_key_s_history(space):
+    flags = {"from_log_dir": space.logs, "key": "k", "from_time": START + MINUTE, "to_time": START + MINUTE, "jobs": 1}
+
+    assert space.pairs("w", history=True, **flags) == space.pairs("w", **flags) == [("k", "1")]
 
 
 def test_a_custom_rocksdb_store_is_listed_and_read_raw(tmp_path):

@@ -116,7 +116,7 @@ def _age(space):
         ("3.9", _write_checkpoint(f"0\n1\n{TOPIC} 0 -1\n"), "3.9", "no saved offset"),
         ("3.9", _write_checkpoint(f"0\n1\n{TOPIC} 0 -4\n"), "3.9", "its offset is unknown"),
         ("3.9", _write_checkpoint("0\n2\n"), "3.9", "malformed at line 2"),
-        ("3.9", lambda space: os.utime(space.application_dir / "0_0" / ".checkpoint", (0, 0)), "3.9", "not closed"),
+        ("3.9", lambda space: os.utime(min(database(space).glob("*.sst")), (2**31, 2**31)), "3.9", "not closed"),
         ("3.9", _age, "3.9", "older than delete.retention.ms"),
         ("3.9", lambda space: put_rows(database(space), "default", {b"z": b"1"}), "3.9", "cannot read its RocksDB"),
         ("4.4", lambda space: put_rows(database(space), "offsets", {b"status": (1).to_bytes(8)}), "4.4", "not closed"),
@@ -180,8 +180,8 @@ def test_there_is_one_backup_per_task_and_none_after_purge(space):
 
 
 def test_narrowing_keeps_the_other_stores_and_warns_of_a_wipe(space):
-    space.declare("t")
     for store in "st":
+        space.declare(store, partitions=2)
         for partition in (0, 1):
             space.write(store, OLD, partition)
 
@@ -322,7 +322,15 @@ def test_a_copy_under_another_name_and_id_serves_as_like(space):
 def test_notes_of_version_1_are_read_and_a_later_version_is_refused(space):
     space.restore()
     note = {"cluster_id": "elsewhere", "topic": TOPIC, "topic_id": None, "offsets": {"0": 1}, "current_at": 0}
-    notes = {"version": 1, "stores": {"s": note | {"stream_time": -1, "retention": None}}, "in_memory": []}
+    note |= {
+        "stream_time": -1,
+        "retention": None,
+        "identities": {},
+        "written_at": 0,
+        "assumed": False,
+        "portable": False,
+    }
+    notes = {"version": 1, "stores": {"s": note}, "in_memory": []}
     path = space.application_dir / ".streamctl" / "notes" / "0_0.json"
     _another_cluster(space)
 
@@ -350,3 +358,100 @@ def test_the_application_s_properties_supply_its_id_and_state_directory(space, m
     monkeypatch.setenv("STREAMCTL_STATE_DIR", str(space.home / "from-variable"))
     assert report("restore", **flags)["application_dir"] == str(space.home / "from-variable" / "app")
     assert report("restore", **flags | {"state_dir": space.state})["application_dir"] == str(space.application_dir)
+
+
+@pytest.mark.parametrize("file_time", [0, 2_000_000_000])
+def test_restoring_one_store_does_not_vouch_for_the_others(space, file_time):
+    """The other is too old, or was written after its checkpoint."""
+    space.declare("t")
+    space.write("t", OLD)
+    space.restore(kafka_version="3.9")
+    _age(space)
+    os.utime(next(database(space, store="t").glob("*.sst")), (file_time, file_time))
+    for store in "st":
+        space.write(store, OLD + NEW)
+
+    space.restore(store="s", kafka_version="3.9")
+
+    assert [each["action"] for each in space.restore(kafka_version="3.9")["stores"]] == ["up-to-date", "rebuild"]
+
+
+def test_what_was_assumed_stays_an_open_question(space):
+    space.declare("s", kind=None)
+    space.restore(assume_defaults=True)
+
+    assert "s: which kind is it" in streamctl("restore", expect=8, **space.flags()).err
+    assert space.restore(assume_defaults=True)["stores"][0]["action"] == "up-to-date"
+
+
+def test_a_longer_retention_or_a_lost_segment_brings_the_rows_back(space):
+    space.declare("s", "window", retention="10s")
+    space.write("s", [Sent(window_key("k", START + n * 30_000), "v", START) for n in range(6)])
+    space.restore()
+    space.declare("s", "window", retention="2m")
+
+    assert "another retention" in space.restore()["stores"][0]["reason"]
+    shutil.rmtree(space.application_dir / "0_0" / "s" / f"s.{START}")
+    assert f"s.{START} is gone" in space.restore()["stores"][0]["reason"]
+    assert len(space.rows("s", include_expired=True)) == 6
+
+
+def test_a_global_store_is_not_rebuilt_from_fewer_partitions_than_it_had(space):
+    space.declare("s", subtopology="global", logged=None, source_topic="rates", verbatim=True, partitions=None)
+    space.write("s", OLD, topic="rates")
+    segment = space.write("s", NEW, partition=1, topic="rates")
+    assert "above the highest one found" in space.restore(kafka_version="3.9")["warnings"][-1]
+    shutil.rmtree(segment.parent)
+
+    assert "rates-1 is not in" in streamctl("restore", expect=5, **space.flags(rebuild=True)).err
+
+
+@pytest.mark.parametrize(("kind", "key"), [("window", "a key of plain text"), ("session", window_key("name", START))])
+def test_a_stated_kind_is_held_against_the_keys(space, kind, key):
+    space.declare("s", kind, retention="1h")
+    space.write("s", [Sent(key, "v", START)])
+
+    assert "does not fit store s" in streamctl("restore", expect=8, **space.flags()).err
+
+
+def test_the_version_is_asked_for_when_the_state_does_not_show_one_or_shows_two(space):
+    space.restore(kafka_version=None)
+    space.write("s", [], partition=1)
+    assert "Pass --kafka-version" in streamctl("restore", expect=8, **space.flags(kafka_version=None)).err
+
+    space.restore(kafka_version="4.4")
+    space.restore(kafka_version="3.9", state_dir=space.home / "old")
+    assert (
+        "Pass --kafka-version"
+        in streamctl("restore", expect=8, **space.flags(kafka_version=None, like=space.home / "old")).err
+    )
+
+
+def test_notes_on_databases_that_streams_has_since_replaced_are_ignored(space):
+    (space.logs / "meta.properties").write_text("cluster.id=first\n")
+    space.restore()
+    _another_cluster(space)
+    (database(space) / "IDENTITY").write_text("made-by-streams")
+
+    assert space.restore()["stores"][0]["action"] == "up-to-date"
+
+
+def test_damaged_notes_stop_neither_reading_nor_a_restore(space):
+    space.restore()
+    (space.application_dir / ".streamctl" / "notes" / "0_0.json").write_text("{")
+
+    assert "0_0.json is damaged" in streamctl("inspect-store", space.state, store="s").err
+    assert [space.restore()["stores"][0]["action"] for _ in range(2)] == ["rebuild", "up-to-date"]
+
+
+def test_the_application_s_own_directory_is_not_taken_for_the_state_directory(space):
+    space.restore()
+
+    assert "Pass its parent" in streamctl("restore", expect=2, **space.flags(state_dir=space.application_dir)).err
+
+
+def test_missing_ok_goes_on_without_an_absent_copy_if_other_evidence_will_do(space):
+    absent = {"like": space.home / "absent", "application_id": "app", "missing_ok": True}
+
+    assert space.restore(layout=None, **absent)["missing"]
+    assert space.restore(**absent)["stores"][0]["records"] == 2

@@ -191,6 +191,9 @@ def test_a_source_topic_is_read_up_to_the_commit_and_never_guessed(client, works
     assert f"how far has the application read its source {source}-1" in refused.err
     (restored,) = store.restore(skip_unknown=True)["stores"]
     assert (restored["task"], restored["offset"], store.pairs()) == ("0_0", 1, [("a", "1"), ("b", "1")])
+    client.commit(store.id, {(source, 0): 1})
+    assert "beyond the commit 1" in store.restore(skip_unknown=True)["stores"][0]["reason"]
+    assert store.pairs() == [("a", "1")]
 
 
 @pytest.mark.parametrize("until", [{"until_offset": 2}, {"until_time": START + 25}])
@@ -252,7 +255,7 @@ def test_a_mistyped_name_changes_nothing(store, mistake):
 
     assert failed.err.count("error:") == 1
     assert not store.workspace.state.exists()
-    assert store.restore(missing_ok=True, **mistake)["missing"]
+    streamctl("restore", expect=0 if "application_id" in mistake else 5, **store.flags(missing_ok=True, **mistake))
 
 
 def test_reading_joins_no_group_and_creates_no_topic(store):

@@ -23,7 +23,7 @@ def has_ended(pid):
 
 @pytest.mark.parametrize(("sent", "code"), [(signal.SIGKILL, -9), (signal.SIGTERM, 130), (signal.SIGINT, 130)])
 def test_no_worker_outlives_its_parent_and_a_rerun_finishes(workspace, sent, code):
-    workspace.declare("s")
+    workspace.declare("s", partitions=2)
     for partition in (0, 1):
         workspace.write("s", [(str(number), "v") for number in range(5_000)], partition)
     with subprocess.Popen(

@@ -205,7 +205,9 @@ def test_queries_answer_as_the_application_does(scene):
         flags = flags | {"history": ask == "history", "value_format": "long" if is_count else "string"}
         if flags.get("from_key") == flags.get("to_key") is not None:
             flags |= {"key": flags["to_key"], "from_key": None, "to_key": None}
-        rows = report("inspect-store", missing_ok=True, **where, **flags).get("rows", [])
+        rows = report("inspect-store", expect=5 if flags.get("key") and not expected else 0, **where, **flags).get(
+            "rows", []
+        )
         found = [[row[field] for field in FIELDS[ask]] for row in rows]
         ours, theirs = Counter(map(tuple, found)), Counter(map(tuple, expected))
         if ours != theirs:
@@ -214,11 +216,12 @@ def test_queries_answer_as_the_application_does(scene):
     assert sum(bool(expected) for _, _, expected in scene.answers) > len(scene.answers) * 0.7
 
 
-def test_the_changelog_alone_answers_as_the_restored_state_does(scene):
+def test_the_changelog_alone_answers_as_the_restored_state_does(scene, tmp_path):
+    streamctl("discover", **scene.flags(like=scene.app.state_dir, save=tmp_path / "layout.toml"))
     for store in sorted(set(KINDS) - {"unlogged"}):
         local = report("inspect-store", state_dir=scene.restored, store=store)["rows"]
         replayed = report(
-            "inspect-store", **scene.flags(from_changelog=True, store=store, like=scene.app.state_dir, jobs=1)
+            "inspect-store", **scene.flags(from_changelog=True, store=store, layout=tmp_path / "layout.toml", jobs=1)
         )
 
         assert local, store

@@ -127,7 +127,7 @@ def test_custom_and_unlogged_stores_are_kept_and_a_coming_wipe_is_foretold(make_
     assert dump_state(app.state_dir / app.id)["0_0/rocksdb/unlogged"] == unlogged
     assert not [warning for warning in rebuilt["warnings"] if "wipe" in warning]
     assert replays(app, app.state_dir) == set()
-    assert "will wipe tasks 0_0, 0_1 and restore it all itself: store custom" in fresh["warnings"][0]
+    assert "will wipe tasks 0_0, 0_1 and restore it all itself: store custom" in fresh["warnings"][-1]
     assert replays(app, tmp_path / "fresh") == {"custom", "order-counts", "last-order"}
 
 

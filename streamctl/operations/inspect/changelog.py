@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streamctl.application.discovery import discover_layout
-from streamctl.application.evidence import Clues, read_clues
+from streamctl.application.evidence import Clues, read_clues, survey_application
 from streamctl.application.questions import assume_defaults
 from streamctl.application.reach import Logs, Until
 from streamctl.errors import NotFoundError, UndecidedError, UnsupportedError
@@ -33,6 +33,8 @@ class ChangelogRequest:
     store: str
     application_id: str | None = None
     clues: Clues = field(default_factory=Clues)
+    state_dir: Path | None = None
+    """Serves as `clues.like` if that is not given and the application has state there."""
     tasks: Collection[TaskId] = ()
     partitions: Collection[int] = ()
     until: Until = field(default_factory=Until)
@@ -58,7 +60,9 @@ class Changelog:
 
 
 def find_changelog(source: LogSource, request: ChangelogRequest) -> Changelog:
-    evidence = read_clues(request.application_id, request.clues, request.scratch_dir)
+    evidence = read_clues(request.application_id, request.clues, request.scratch_dir, request.state_dir)
+    if request.state_dir and not evidence.tasks:
+        evidence.tasks = survey_application(request.state_dir / evidence.application_id, request.scratch_dir)
     (store,) = discover_layout(evidence, source, [request.store]).stores
     warnings: list[str] = []
     if request.assume_defaults:
@@ -117,9 +121,15 @@ def key_history(source: LogSource, log: Changelog, query: Query) -> Iterator[Log
         for records, _ in source.read(span, headers=True):
             # Every kind's changelog key contains the key itself, and that is far quicker to test than to decode.
             for record in (each for each in records if (query.key or b"") in each[0]):
-                if query.from_time <= max(record[2], 0) <= query.to_time:
-                    wanted = (entry for entry in _decoded(log.form, record) if query.wants_key(entry.key))
-                    yield from (LoggedEntry(span.partition.partition, record[4], entry) for entry in wanted)
+                wanted = (entry for entry in _decoded(log.form, record) if _is_wanted(entry, query))
+                yield from (LoggedEntry(span.partition.partition, record[4], entry) for entry in wanted)
+
+
+def _is_wanted(entry: Entry, query: Query) -> bool:
+    """Times mean what they do in the store. Where its keys have none, they are those of the records."""
+    bounds = [entry.details.get(name) for name in ("window_start", "session_start", "session_end")]
+    times = [time for time in bounds if isinstance(time, int)] or [max(entry.timestamp or 0, 0)]
+    return query.wants_key(entry.key) and times[-1] >= query.from_time and times[0] <= query.to_time
 
 
 def _decoded(form: StoreFormat, record: Record) -> list[Entry]:

@@ -3,19 +3,26 @@
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING, Final
 
-from streamctl.application.liveness import require_stopped
+from streamctl.application.liveness import Liveness
 from streamctl.application.ownership import Fate
-from streamctl.cluster.cluster import Cluster
-from streamctl.errors import PartlyAppliedError, StaleError, StreamctlError, UndecidedError, explain
+from streamctl.errors import PartlyAppliedError, RunningError, StreamctlError, UndecidedError, UsageError, explain
 from streamctl.model.names import listed
-from streamctl.model.topics import TopicPartition
-from streamctl.operations.reset.values import ResetPlan
-from streamctl.state.directory import list_tasks
-from streamctl.state.lock import require_unlocked
+from streamctl.model.topics import Commit, TopicPartition
+from streamctl.operations.reset.backup import check_backup_dir, save_changelogs, save_offsets
+from streamctl.operations.reset.local import clear_local
+from streamctl.operations.reset.marks import Mark, read_mark
+from streamctl.operations.reset.staleness import require_current
+from streamctl.operations.reset.values import ResetPlan, ResetResult
+from streamctl.registry.client import Registry
+from streamctl.settings.registry import RegistryAddress
 from streamctl.state.staging import Staging, staging_area
 
-_RERUN = "Run the same command again to finish, before the application starts."
+if TYPE_CHECKING:
+    from streamctl.cluster.cluster import Cluster
+
+DEFAULT_HEARTBEAT: Final = 3.0
 
 
 def require_settled(plan: ResetPlan) -> None:
@@ -27,62 +34,114 @@ def require_settled(plan: ResetPlan) -> None:
         )
 
 
-def require_applicable(cluster: Cluster, plan: ResetPlan) -> None:
-    for path in plan.application_dirs:
-        require_unlocked(path)
-    require_stopped(cluster, plan.application_id)
+def require_applicable(cluster: "Cluster | None", plan: ResetPlan) -> None:
+    """With `force`, members may linger."""
+    Liveness(None if plan.force else cluster, plan.application_id, plan.application_dirs).require_stopped()
     require_settled(plan)
 
 
-def apply_reset(cluster: Cluster, plan: ResetPlan) -> None:
+def apply_reset(
+    cluster: "Cluster | None",
+    plan: ResetPlan,
+    *,
+    registry: RegistryAddress | None = None,
+    offsets_dir: Path | None = None,
+    heartbeat: float = DEFAULT_HEARTBEAT,
+) -> ResetResult:
+    """The old offsets are saved in `offsets_dir`, or else in the backup or the working directory.
+
+    `heartbeat` is the application's interval in seconds, by which `force` tells whether a member is alive.
+    """
+    if plan.local_only != (cluster is None) or (plan.delete_subjects and plan.subjects and not registry):
+        raise UsageError("The plan needs the same --bootstrap-server and --schema-registry as it was made with.")
+    if cluster:
+        require_current(cluster, plan)
     require_applicable(cluster, plan)
+    check_backup_dir(plan)
+    result = ResetResult(plan)
     with ExitStack() as stack:
         areas = {path: stack.enter_context(staging_area(path)) for path in plan.application_dirs}
-        _require_unchanged(cluster, plan)
-        _seek_inputs(cluster, plan)
-        try:
-            _clear_local_state(plan, areas)
-            require_stopped(cluster, plan.application_id)
-            failed = cluster.admin.delete_topics([each.topic for each in plan.doomed])
-        except (StreamctlError, OSError) as error:
-            raise PartlyAppliedError(f"The reset stopped part of the way. {explain(error)}", _RERUN) from error
-    if failed:
-        raise PartlyAppliedError(
-            f"All is reset but for these topics, which are not deleted: {_reasons(failed)}.", _RERUN
+        run = _Run(result, areas, registry)
+        if cluster:
+            run.prepare(cluster, offsets_dir or plan.backup_dir or Path(), heartbeat)
+        run.change(cluster)
+    return result
+
+
+class _Run:
+    def __init__(self, result: ResetResult, areas: Mapping[Path, Staging], registry: RegistryAddress | None) -> None:
+        self._result, self._plan, self._areas, self._registry = result, result.plan, areas, registry
+        self._old: dict[TopicPartition, int] = {}
+
+    def prepare(self, cluster: "Cluster", offsets_dir: Path, heartbeat: float) -> None:
+        plan, group = self._plan, Liveness(cluster, self._plan.application_id)
+        if plan.force:
+            group.evict(heartbeat)
+        group.require_stopped()
+        for partition, commit in require_current(cluster, plan).items():
+            offset = mark.previous if (mark := read_mark(commit)) else commit.offset
+            if offset is not None and partition.topic not in plan.doomed:
+                self._old[partition] = offset
+        if self._old:
+            self._result.saved_offsets = save_offsets(self._old, plan.application_id, offsets_dir)
+        if plan.backup_dir:
+            save_changelogs(cluster, plan, plan.backup_dir)
+            group.require_stopped()
+
+    def change(self, cluster: "Cluster | None") -> None:
+        plan = self._plan
+        steps = [("clear the local state", self._clear_local)] if self._areas else []
+        if cluster:
+            steps = [
+                ("move the offsets", lambda: self._move_offsets(cluster)),
+                *steps,
+                *([("delete the subjects", self._delete_subjects)] if plan.delete_subjects else []),
+                ("delete the topics", lambda: self._delete_topics(cluster)),
+                ("mark the reset as finished", lambda: self._commit(cluster, {}, marked=False)),
+            ]
+        for number, (_, step) in enumerate(steps):
+            try:
+                step()
+            except (StreamctlError, OSError) as error:
+                raise self._partly_applied(explain(error), [name for name, _ in steps[number:]]) from error
+
+    def _move_offsets(self, cluster: "Cluster") -> None:
+        if self._plan.delete_group:
+            cluster.admin.delete_group(self._plan.application_id)
+        # The commits that the reset leaves where they are would go with the group.
+        self._commit(cluster, self._old if self._plan.delete_group else {}, marked=True)
+
+    def _commit(self, cluster: "Cluster", others: Mapping[TopicPartition, int], *, marked: bool) -> None:
+        plan = self._plan
+        commits = {partition: Commit(offset) for partition, offset in others.items()}
+        for seek in plan.seeks:
+            mark = Mark(plan.token, self._old.get(seek.partition))
+            commits[seek.partition] = Commit(seek.target, mark.metadata() if marked else "")
+        if refused := cluster.wire.commit(plan.application_id, commits):
+            raise StreamctlError(f"The broker refused offsets: {_reasons(refused)}.")
+
+    def _clear_local(self) -> None:
+        self._result.cleared += [clear_local(path, staging, self._plan) for path, staging in self._areas.items()]
+
+    def _delete_subjects(self) -> None:
+        """Before the topics, by which a rerun finds them."""
+        for subject in self._plan.subjects:
+            if self._registry:
+                Registry(self._registry).delete(subject)
+
+    def _delete_topics(self, cluster: "Cluster") -> None:
+        Liveness(cluster, self._plan.application_id).require_stopped()
+        if failed := cluster.admin.delete_topics(self._plan.doomed):
+            raise StreamctlError(f"These topics are not deleted: {_reasons(failed)}.")
+
+    def _partly_applied(self, error: StreamctlError, left: list[str]) -> PartlyAppliedError:
+        saved = f" The old offsets are in {self._result.saved_offsets}." if self._result.saved_offsets else ""
+        first = "Stop the application, and run" if isinstance(error, RunningError) else "Run"
+        return PartlyAppliedError(
+            f"The reset stopped part of the way. {error}\nLeft to do: {', '.join(left)}.{saved}",
+            f"{first} the same command again to finish. No offset will move twice.",
         )
 
 
-def _require_unchanged(cluster: Cluster, plan: ResetPlan) -> None:
-    """A prompt may have waited for long."""
-    ids = cluster.topic_ids([each.topic for each in plan.doomed])
-    changed = [each.topic for each in plan.doomed if ids[each.topic] not in (None, each.topic_id)]
-    planned = {(each.application_dir, each.task) for each in plan.local}
-    changed += [
-        str(path / task.directory)
-        for path in plan.application_dirs
-        for task in list_tasks(path)
-        if (path, task) not in planned
-    ]
-    if changed:
-        raise StaleError(f"These are new since the plan was made: {listed(changed)}.", "Run the command again.")
-
-
-def _seek_inputs(cluster: Cluster, plan: ResetPlan) -> None:
-    refused = cluster.admin.commit(plan.application_id, {seek.partition: seek.target for seek in plan.seeks})
-    if refused and len(refused) == len(plan.seeks):
-        require_stopped(cluster, plan.application_id)
-        raise StreamctlError(f"Nothing was changed, as the broker refused every offset: {_reasons(refused)}.")
-    if refused:
-        raise PartlyAppliedError(f"The broker refused some offsets: {_reasons(refused)}. No topic is deleted.", _RERUN)
-
-
-def _clear_local_state(plan: ResetPlan, areas: Mapping[Path, Staging]) -> None:
-    for path, staging in areas.items():
-        for task in list_tasks(path):
-            staging.clear(task, keep_backup=not plan.purge)
-        if plan.purge:
-            staging.drop_backups()
-
-
 def _reasons(failed: Mapping[str, str] | Mapping[TopicPartition, str]) -> str:
-    return listed(f"{name} ({reason})" for name, reason in failed.items())
+    return listed((f"{name} ({reason})" for name, reason in failed.items()), 50)

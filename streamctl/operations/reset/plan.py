@@ -1,140 +1,162 @@
 """Works out a reset. Nothing is changed, so the application may still be running."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
-from pathlib import Path
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
+from streamctl.application.evidence import Clues, read_clues
 from streamctl.application.internal_topics import internal_name
-from streamctl.application.liveness import describe_activity
-from streamctl.application.ownership import Claims, Fate, is_held_by_readers, judge_topic
-from streamctl.cluster.cluster import Cluster
-from streamctl.errors import NotFoundError, UsageError
-from streamctl.model.names import checked_name, listed, suggestion
-from streamctl.model.topics import TopicPartition
-from streamctl.operations.reset.values import LocalTask, ResetPlan, ResetRequest, Seek, TopicPlan
-from streamctl.state.directory import list_applications, list_stores, list_tasks, size_of
-from streamctl.state.lock import lock_holder
-from streamctl.state.staging import backup_path, check_own_directory
+from streamctl.application.liveness import Liveness
+from streamctl.application.ownership import Claims, Fate, Verdict, judge_topic
+from streamctl.application.topology import Topology
+from streamctl.errors import NotFoundError, UndecidedError, UnreachableError, UsageError
+from streamctl.model.names import listed, suggestion
+from streamctl.model.topics import Commit, TopicPartition
+from streamctl.operations.reset.backup import check_backup_dir
+from streamctl.operations.reset.claims import described_claims, local_claims
+from streamctl.operations.reset.local import plan_local
+from streamctl.operations.reset.marks import read_mark, token_of
+from streamctl.operations.reset.seeks import choose_partitions, inputs_of_file, plan_seeks
+from streamctl.operations.reset.topics import judge_topics
+from streamctl.operations.reset.values import ResetPlan, ResetRequest, ShiftBy, TopicPlan
+from streamctl.registry.client import Registry
+from streamctl.settings.registry import RegistryAddress
+
+if TYPE_CHECKING:
+    from streamctl.cluster.cluster import Cluster
+
+_SUBJECT = re.compile(r"(.+?)(?:-(?:pk|fk|vh))?-(?:key|value)")
+"""A foreign-key join also serializes under its topic's name with -pk, -fk or -vh added."""
 
 
-def plan_reset(cluster: Cluster, request: ResetRequest) -> ResetPlan:
-    application_id = checked_name(request.application_id, "application id")
-    topics = cluster.topics()
-    groups = cluster.group_ids()
-    commits = cluster.admin.commits({application_id, *groups})
-    own_commits = commits[application_id]
-    claims = Claims(
-        application_id,
-        request.input_topics,
-        {group: {topic for topic, _ in offsets} for group, offsets in commits.items()},
-        _local_stores(request.state_dirs),
+def plan_reset(cluster: "Cluster | None", request: ResetRequest, registry: RegistryAddress | None = None) -> ResetPlan:
+    """Without a cluster, only local state is reset."""
+    clues = Clues(topology=request.topology, layout=request.layout)
+    evidence = read_clues(request.application_id, clues, None, next(iter(request.state_dirs), None))
+    if cluster and (request.tasks or request.once):
+        raise UsageError("--task and --once need --local-only.")
+    plan = ResetPlan(
+        application_id=evidence.application_id, only_tasks=tuple(request.tasks), once=request.once, purge=request.purge
     )
-    fates = _plan_topics(cluster, topics, claims, request)
-    exists = application_id in groups or any(each.fate is not Fate.KEEP for each in fates)
-    if not (exists or application_id in claims.local_stores or request.missing_ok):
+    if cluster:
+        named = dict.fromkeys([*request.input_topics, *inputs_of_file(request)], "it is an input topic")
+        named |= dict.fromkeys(request.intermediate_topics, "it is an intermediate topic")
+        claims = Claims(plan.application_id, named, strict=request.strict)
+        plan = _plan_cluster(
+            cluster, plan, described_claims(claims, evidence.topology, evidence.layout), evidence.topology, request
+        )
+        plan = _plan_subjects(plan, registry)
+    elif not request.state_dirs:
+        raise UsageError("This needs --state-dir.")
+    plan = replace(plan, local=plan_local(plan.application_id, request), local_only=cluster is None)
+    check_backup_dir(plan)
+    if activity := Liveness(cluster, plan.application_id, plan.application_dirs).activity():
+        return replace(plan, warnings=(f"The application must be stopped first: {activity}.", *plan.warnings))
+    return plan
+
+
+def _plan_cluster(
+    cluster: "Cluster", plan: ResetPlan, claims: Claims, topology: Topology | None, request: ResetRequest
+) -> ResetPlan:
+    application_id, topics, groups = plan.application_id, cluster.topics(), cluster.group_ids()
+    prefixed = sorted(topic for topic in topics if topic.startswith(f"{application_id}-"))
+    all_commits = cluster.admin.commits({application_id, *groups})
+    commits = cluster.wire.commits(application_id)
+    claims = replace(claims, committed={group: {each.topic for each in found} for group, found in all_commits.items()})
+    claims = local_claims(claims, request.state_dirs, prefixed)
+    exists = application_id in {*groups, *claims.local_stores} or any(
+        judge_topic(each, claims).fate is not Fate.KEEP for each in prefixed
+    )
+    if not (exists or request.missing_ok):
         raise NotFoundError(
             f"There is no application {application_id}: no group, no internal topic and no local state.",
-            suggestion(application_id, set(commits) - {application_id}),
+            suggestion(application_id, groups),
         )
-    inputs, directories = _find_inputs(topics, request), _find_directories(request)
-    seeks = _plan_seeks(cluster, {topic: topics[topic] for topic in inputs if exists}, own_commits)
-    local = [
-        LocalTask(path, task, size_of(path / task.directory), None if request.purge else backup_path(path, task))
-        for path in directories
-        for task in list_tasks(path)
-    ]
-    warnings = (*_running(cluster, application_id, directories), *_omissions(fates, seeks, claims))
-    return ResetPlan(application_id, seeks, fates, tuple(directories), tuple(local), request.purge, warnings)
-
-
-def _find_inputs(topics: Mapping[str, int], request: ResetRequest) -> list[str]:
-    for topic in request.input_topics:
-        if checked_name(topic, "topic name") not in topics and not request.missing_ok:
-            raise NotFoundError(f"There is no input topic {topic}.", suggestion(topic, topics))
-    return sorted(set(request.input_topics) & set(topics))
-
-
-def _find_directories(request: ResetRequest) -> list[Path]:
-    found: dict[Path, Path] = {}
-    for state_dir in request.state_dirs:
-        path = state_dir / request.application_id
-        if path.is_dir():
-            check_own_directory(path)
-            found.setdefault(path.resolve(), path)
-        elif not request.missing_ok:
-            raise NotFoundError(
-                f"{state_dir} holds no state of application {request.application_id}.",
-                "Name the parent of the application's directory, or pass --missing-ok if there is none here.",
-            )
-    return list(found.values())
-
-
-def _local_stores(state_dirs: Collection[Path]) -> dict[str, set[str]]:
-    stores: dict[str, set[str]] = {}
-    for path in (path for state_dir in state_dirs for path in list_applications(state_dir)):
-        tasks = [(task, list_stores(path / task.directory)) for task in list_tasks(path) if not task.is_global]
-        stores.setdefault(path.name, set()).update(
-            f"{task.named_topology}-{store.name}" if task.named_topology else store.name
-            for task, found in tasks
-            for store in found
-        )
-    return stores
-
-
-def _plan_seeks(cluster: Cluster, inputs: Mapping[str, int], commits: Mapping[TopicPartition, int]) -> tuple[Seek, ...]:
-    partitions = [TopicPartition(topic, number) for topic, count in inputs.items() for number in range(count)]
-    return tuple(
-        Seek(partition, commits.get(partition), bounds.start, bounds.end)
-        for partition, bounds in cluster.bounds(partitions).items()
+    inputs = choose_partitions(_input_topics(claims, topology, topics, request), topics, missing_ok=request.missing_ok)
+    skipped = dict.fromkeys(set(request.intermediate_topics) - {each.topic for each in inputs})
+    intermediate = choose_partitions(skipped, topics, missing_ok=request.missing_ok)
+    verdicts = judge_topics(prefixed, claims, request, is_rerun=any(map(read_mark, commits.values())))
+    plan = replace(
+        plan,
+        cluster_id=cluster.cluster_id(),
+        token=token_of(request),
+        seeks=plan_seeks(cluster, inputs, intermediate, commits, request) if exists else (),
+        rests_on_commits=isinstance(request.target, ShiftBy),
+        topics=_sized(cluster, verdicts, topics),
+        offsets_only=request.offsets_only,
+        delete_group=request.delete_group,
+        delete_subjects=request.delete_subjects,
+        backup_dir=request.backup_dir and request.backup_dir.absolute(),
+        force=request.force,
+    )
+    expired = [each for each, bounds in cluster.bounds(inputs).items() if bounds.start and not request.offsets_only]
+    return replace(
+        plan,
+        topic_ids=cluster.topic_ids({*plan.doomed, *(seek.partition.topic for seek in plan.seeks)}),
+        warnings=tuple(_warnings(plan, commits, verdicts, expired, request)),
     )
 
 
-def _plan_topics(
-    cluster: Cluster, topics: Mapping[str, int], claims: Claims, request: ResetRequest
-) -> tuple[TopicPlan, ...]:
-    prefixed = sorted(topic for topic in topics if topic.startswith(f"{claims.application_id}-"))
-    fates = {topic: judge_topic(topic, claims) for topic in prefixed} | _overrides(prefixed, request)
-    sizes = cluster.sizes([TopicPartition(topic, number) for topic in prefixed for number in range(topics[topic])])
-    ids = cluster.topic_ids(prefixed)
-    return tuple(
-        TopicPlan(
-            topic,
-            fate,
-            reason,
-            sum(size for each, size in sizes.items() if each.topic == topic) if sizes else None,
-            ids[topic],
+def _input_topics(
+    claims: Claims, topology: Topology | None, topics: Collection[str], request: ResetRequest
+) -> Mapping[str, Collection[int] | None]:
+    if not request.all_input_topics:
+        return request.input_topics or inputs_of_file(request)
+    committed = [topic for topic in claims.committed[claims.application_id] if topic in topics]
+    found = {
+        topic
+        for topic in committed
+        if not internal_name(topic, claims.application_id) or judge_topic(topic, claims).is_users
+    }
+    found |= topology.input_topics() if topology else set()
+    if not (found or request.input_topics or request.missing_ok):
+        raise UndecidedError(
+            "The group has no commit that shows what its inputs are.", "Pass --topology or --input-topics."
         )
-        for topic, (fate, reason) in fates.items()
-    )
+    return {**dict.fromkeys(found - set(request.intermediate_topics)), **request.input_topics}
 
 
-def _overrides(prefixed: list[str], request: ResetRequest) -> dict[str, tuple[Fate, str]]:
-    for topic in request.delete_topics:
-        if topic in request.keep_topics or topic in request.input_topics:
-            raise UsageError(f"Topic {topic} is named both to be deleted and to stay.")
-        if internal_name(topic, request.application_id) is None:
-            raise UsageError(f"{topic} is not named like an internal topic of {request.application_id}.")
-    # A topic to delete may be gone since an earlier try. A mistyped one to keep would let the real one go.
-    if (unknown := sorted(set(request.keep_topics) - set(prefixed))) and not request.missing_ok:
-        raise NotFoundError(f"There is no topic {unknown[0]} to keep.", suggestion(unknown[0], prefixed))
-    chosen = dict.fromkeys(request.delete_topics, (Fate.DELETE, "--delete-topic"))
-    chosen |= dict.fromkeys(request.keep_topics, (Fate.KEEP, "--keep-topic"))
-    return {topic: fate for topic, fate in chosen.items() if topic in prefixed}
+def _sized(cluster: "Cluster", verdicts: Mapping[str, Verdict], topics: Mapping[str, int]) -> tuple[TopicPlan, ...]:
+    totals: dict[str, int] = {}
+    partitions = [TopicPartition(topic, number) for topic in verdicts for number in range(topics[topic])]
+    for (topic, _), size in cluster.sizes(partitions).items():
+        totals[topic] = totals.get(topic, 0) + size
+    return tuple(TopicPlan(topic, each.fate, each.reason, totals.get(topic)) for topic, each in verdicts.items())
 
 
-def _running(cluster: Cluster, application_id: str, directories: list[Path]) -> Iterator[str]:
-    if activity := describe_activity(cluster, application_id):
-        yield f"The application must be stopped first: {activity}."
-    for path in directories:
-        if holder := lock_holder(path):
-            yield f"The application must be stopped first: {holder} holds the lock of {path}."
+def _plan_subjects(plan: ResetPlan, registry: RegistryAddress | None) -> ResetPlan:
+    if registry is None:
+        if plan.delete_subjects:
+            raise UsageError("--delete-subjects needs --schema-registry, or schema.registry.url in the settings.")
+        return plan
+    try:
+        subjects = Registry(registry).subjects() if plan.doomed else set()
+    except UnreachableError as error:
+        if plan.delete_subjects:
+            raise
+        return replace(plan, warnings=(*plan.warnings, f"Subjects are not listed. {error}"))
+    matches = filter(None, map(_SUBJECT.fullmatch, sorted(subjects)))
+    return replace(plan, subjects=tuple(match[0] for match in matches if match[1] in plan.doomed))
 
 
-def _omissions(fates: Collection[TopicPlan], seeks: Collection[Seek], claims: Claims) -> Iterator[str]:
-    """What will keep the application from reaching the results of a first run."""
-    moved = {seek.partition.topic for seek in seeks} | {each.topic for each in fates if each.fate is not Fate.KEEP}
-    if unmoved := sorted(set(claims.committed[claims.application_id]) - moved):
-        yield f"These topics have commits that stay where they are: {listed(unmoved)}. Add them to --input-topics."
-    if expired := [seek.partition for seek in seeks if seek.target]:
-        yield f"The oldest records of {listed(expired)} are gone, so reprocessing may not give the same state."
-    if read := [each.topic for each in fates if each.fate is Fate.KEEP and is_held_by_readers(each.topic, claims)]:
+def _warnings(
+    plan: ResetPlan,
+    commits: Mapping[TopicPartition, Commit],
+    verdicts: Mapping[str, Verdict],
+    expired: list[TopicPartition],
+    request: ResetRequest,
+) -> Iterator[str]:
+    moved = {seek.partition for seek in plan.seeks}
+    internal = {topic for topic, verdict in verdicts.items() if not verdict.is_users}
+    if unmoved := sorted(each for each in commits if each not in moved and each.topic not in internal):
+        yield f"These inputs have commits that stay where they are: {listed(unmoved)}. See --all-input-topics."
+    if expired and plan.seeks:
+        yield f"The oldest records of {listed(expired)} have expired, so reprocessing may not reproduce the state."
+    if read := [topic for topic, verdict in verdicts.items() if verdict.is_read]:
         yield f"Kept for another group's sake: {listed(read)}. Streams will restore from them. See --delete-topic."
+    filed = {TopicPartition(topic, number) for topic, numbers in inputs_of_file(request).items() for number in numbers}
+    if unused := sorted(filed - moved):
+        yield f"The offsets file also has {listed(unused)}, which this reset does not move."
+    if request.intermediate_topics:
+        yield "Kafka has deprecated --intermediate-topics, along with the through() operator that needed it."

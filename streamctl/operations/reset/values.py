@@ -1,25 +1,96 @@
-"""What a reset is asked, and what it plans."""
+"""What a reset is asked, what it plans, and what it did."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 from streamctl.application.ownership import Fate
+from streamctl.errors import UsageError
 from streamctl.model.task import TaskId
 from streamctl.model.topics import TopicPartition
+
+
+@dataclass(frozen=True)
+class ToEarliest:
+    pass
+
+
+@dataclass(frozen=True)
+class ToLatest:
+    pass
+
+
+@dataclass(frozen=True)
+class ToOffset:
+    offset: int
+
+
+@dataclass(frozen=True)
+class ShiftBy:
+    records: int
+
+
+@dataclass(frozen=True)
+class ToTime:
+    time: int
+
+
+@dataclass(frozen=True)
+class ByDuration:
+    milliseconds: int
+
+
+@dataclass(frozen=True)
+class ToOffsets:
+    offsets: Mapping[TopicPartition, int]
+
+
+Target: TypeAlias = ToEarliest | ToLatest | ToOffset | ShiftBy | ToTime | ByDuration | ToOffsets
 
 
 @dataclass(frozen=True, kw_only=True)
 class ResetRequest:
     """The fields mean what the flags of the same names do."""
 
-    application_id: str
-    input_topics: Collection[str] = ()
-    state_dirs: Sequence[Path] = ()
+    application_id: str | None = None
+    input_topics: Mapping[str, Collection[int] | None] = field(default_factory=dict)
+    """Each with its partitions to move, or None for all."""
+    all_input_topics: bool = False
+    intermediate_topics: Collection[str] = ()
+    target: Target = field(default_factory=ToEarliest)
+    read_committed: bool = False
+    """Whether a log ends at its last stable offset, as isolation.level tells Kafka's resetter."""
+    uncommitted_at_start: bool = False
+    """Whether a shift starts at the log start where there is no commit, as auto.offset.reset tells it."""
+    internal_topics: Collection[str] = ()
     delete_topics: Collection[str] = ()
     keep_topics: Collection[str] = ()
+    strict: bool = False
+    topology: Path | None = None
+    layout: Path | None = None
+    state_dirs: Sequence[Path] = ()
+    tasks: Collection[TaskId] = ()
+    once: str | None = None
     purge: bool = False
+    offsets_only: bool = False
+    delete_group: bool = False
+    delete_subjects: bool = False
+    backup_dir: Path | None = None
+    force: bool = False
     missing_ok: bool = False
+
+    def __post_init__(self) -> None:
+        deleting = (self.internal_topics, self.delete_topics, self.delete_group, self.delete_subjects, self.purge)
+        if self.offsets_only and (any(deleting) or self.backup_dir):
+            raise UsageError("--offsets-only deletes nothing, and so goes with no flag that deletes or backs up.")
+        has_inputs = self.input_topics or self.all_input_topics or isinstance(self.target, ToOffsets)
+        if not has_inputs and (self.target != ToEarliest() or (self.offsets_only and not self.intermediate_topics)):
+            raise UsageError(
+                "No input topic is named, so no offset would move.", "Pass --input-topics or --all-input-topics."
+            )
+        if self.once == "":
+            raise UsageError("The token of --once is empty.")
 
 
 @dataclass(frozen=True)
@@ -28,6 +99,8 @@ class Seek:
     current: int | None
     target: int
     end: int
+    note: str = ""
+    """Of a clamp or a fallback."""
 
 
 @dataclass(frozen=True)
@@ -36,28 +109,56 @@ class TopicPlan:
     fate: Fate
     reason: str
     size: int | None
-    topic_id: str | None
 
 
 @dataclass(frozen=True)
 class LocalTask:
-    application_dir: Path
     task: TaskId
     size: int
-    backup: Path | None
-    """Where it will be moved to; None if it will be deleted."""
 
 
 @dataclass(frozen=True)
+class LocalPlan:
+    application_dir: Path
+    tasks: tuple[LocalTask, ...]
+    """As they were when the plan was made. A running instance may gain or lose some before it stops."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class ResetPlan:
     application_id: str
-    seeks: tuple[Seek, ...]
-    topics: tuple[TopicPlan, ...]
-    application_dirs: tuple[Path, ...]
-    local: tuple[LocalTask, ...]
-    purge: bool
-    warnings: tuple[str, ...]
+    cluster_id: str | None = None
+    local_only: bool = False
+    token: str = ""
+    """Tells this reset from others, in the commits that it leaves while it is under way."""
+    seeks: tuple[Seek, ...] = ()
+    rests_on_commits: bool = False
+    topics: tuple[TopicPlan, ...] = ()
+    topic_ids: Mapping[str, str | None] = field(default_factory=dict)
+    """Of the topics that it moves in or deletes."""
+    local: tuple[LocalPlan, ...] = ()
+    only_tasks: tuple[TaskId, ...] = ()
+    once: str | None = None
+    purge: bool = False
+    offsets_only: bool = False
+    delete_group: bool = False
+    subjects: tuple[str, ...] = ()
+    delete_subjects: bool = False
+    backup_dir: Path | None = None
+    force: bool = False
+    warnings: tuple[str, ...] = ()
 
     @property
-    def doomed(self) -> list[TopicPlan]:
-        return [topic for topic in self.topics if topic.fate is Fate.DELETE]
+    def doomed(self) -> list[str]:
+        return [each.topic for each in self.topics if each.fate is Fate.DELETE]
+
+    @property
+    def application_dirs(self) -> list[Path]:
+        return [each.application_dir for each in self.local]
+
+
+@dataclass
+class ResetResult:
+    plan: ResetPlan
+    saved_offsets: Path | None = None
+    cleared: list[LocalPlan] = field(default_factory=list)

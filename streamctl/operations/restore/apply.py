@@ -1,7 +1,8 @@
 """Carries out a restore. Workers build in staging; only this process publishes, a whole task at a time."""
 
+import os
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from streamctl.errors import (
@@ -24,7 +25,16 @@ from streamctl.operations.restore.values import Action, RestorePlan, RestoreResu
 from streamctl.rebuild.store import Built, StoreJob, Workbench
 from streamctl.rebuild.workers import DEFAULT_MEMORY, run_jobs
 from streamctl.state import files
-from streamctl.state.directory import CHECKPOINT, size_of, store_checkpoint, store_entries, store_path
+from streamctl.state.directory import (
+    CHECKPOINT,
+    identities,
+    list_stores,
+    newest_table_time,
+    size_of,
+    store_checkpoint,
+    store_entries,
+    store_path,
+)
 from streamctl.state.notes import StoreNote, TaskNotes, read_notes, write_notes
 from streamctl.state.staging import Staging, staging_area
 
@@ -105,24 +115,31 @@ class _Run:
             self._result.backups[backup] = size_of(backup)
 
     def _write_checkpoints(self, task: TaskPlan, staged: Path) -> None:
+        path = staged / CHECKPOINT
         try:
-            entries = read_checkpoint(staged / CHECKPOINT)
+            entries = read_checkpoint(path)
         except DamagedError:
             entries = {}  # The plan rebuilds every store for this reason.
+        before = path.stat() if any(topic not in {each.topic for each in task.stores} for topic, _ in entries) else None
         for store in _changing(task):
             # An entry that stayed in the file would override the offset inside the store.
-            entries = {partition: at for partition, at in entries.items() if partition not in store.offsets}
+            entries = {partition: at for partition, at in entries.items() if partition.topic != store.topic}
             if self._plan.home is not OffsetHome.STORE:
                 entries |= store.offsets
             elif not FORMATS[store.kind].manages_offsets:
                 write_checkpoint(store_checkpoint(staged, store.store), store.offsets)
-        write_checkpoint(staged / CHECKPOINT, entries)
+        write_checkpoint(path, entries)
+        if before:  # The file's time is all that tells how old the other stores are, and whether they closed cleanly.
+            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
     def _wrap_up(self, task: TaskPlan) -> None:
         plan = self._plan
         if plan.purge:
             self._staging.drop_backup(task.task)
-        stores = dict((read_notes(plan.application_dir, task.task) or TaskNotes()).stores)
+        stores: dict[str, StoreNote] = {}
+        with suppress(DamagedError):
+            stores |= (read_notes(plan.application_dir, task.task) or TaskNotes()).stores
+        directories = {each.name: each for each in list_stores(plan.application_dir / task.task.directory)}
         for store in task.stores:
             built = self._built.get((task.task, store.store))
             stores[store.store] = StoreNote(
@@ -131,8 +148,12 @@ class _Run:
                 store.topic_id,
                 {str(partition.partition): at for partition, at in store.offsets.items()},
                 store.current_at,
-                built.stream_time if built else store.stream_time,
+                (built.stream_time if built else store.stream_time) if store.retention else None,
                 store.retention,
+                identities(directories[store.store]),
+                newest_table_time(directories[store.store]),
+                store.assumed,
+                plan.home is OffsetHome.PORTABLE,
             )
         write_notes(plan.application_dir, task.task, TaskNotes(stores, plan.in_memory))
 

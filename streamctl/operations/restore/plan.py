@@ -1,15 +1,15 @@
 """Works out a restore. Nothing is changed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from streamctl.application.discovery import discover_layout
-from streamctl.application.evidence import read_clues, survey_application
-from streamctl.application.questions import is_in_memory
+from streamctl.application.evidence import Clues, read_clues, survey_application
+from streamctl.application.questions import ASSUMED, is_in_memory
 from streamctl.application.reach import Logs
 from streamctl.application.resumption import Wanted
-from streamctl.application.survey import TaskCopy
+from streamctl.application.survey import TaskCopy, offsets_in_stores
 from streamctl.errors import StreamctlError, UndecidedError, UnsupportedError, UsageError
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.layout import Layout
@@ -22,7 +22,7 @@ from streamctl.operations.restore.store_plan import choose_action
 from streamctl.operations.restore.values import Action, RestorePlan, RestoreRequest, StorePlan, TaskPlan
 from streamctl.operations.restore.wipes import wipe_warnings
 from streamctl.state import files
-from streamctl.state.directory import list_tasks
+from streamctl.state.directory import is_application_dir, list_applications, list_tasks
 from streamctl.state.lock import require_unlocked
 from streamctl.state.staging import check_own_directory
 
@@ -31,7 +31,7 @@ _EMPTY_SEGMENTED_KIND = "window"
 
 
 def plan_restore(source: LogSource, request: RestoreRequest) -> RestorePlan:
-    evidence = read_clues(request.application_id, request.clues, request.scratch_dir, request.state_dir)
+    evidence = read_clues(request.application_id, _present_clues(request), request.scratch_dir, request.state_dir)
     application_dir = request.state_dir / evidence.application_id
     _check_target(application_dir, request)
     fingerprints = {task: files.fingerprint(application_dir / task.directory) for task in list_tasks(application_dir)}
@@ -39,7 +39,7 @@ def plan_restore(source: LogSource, request: RestoreRequest) -> RestorePlan:
     evidence.tasks = evidence.tasks or existing
     layout = discover_layout(evidence, source)
     scope = find_scope(layout, Logs(source, layout.application_id, request.until), request)
-    planner = _Planner.make(source, request, _choose_home(layout, scope, request), scope, existing)
+    planner = _Planner.make(source, request, _choose_home(layout, existing, scope, request), scope, existing)
     tasks = tuple(
         TaskPlan(task, planner.plan_task(task, scope), fingerprints.get(task, ""))
         for task in sorted({task for store in scope.stores for task in store.partitions} - scope.skipped)
@@ -98,7 +98,7 @@ class _Planner:
         return StorePlan(
             task,
             wanted.store,
-            wanted.form.kind,
+            wanted.form.kind if wanted.form else _EMPTY_SEGMENTED_KIND,
             action,
             reason,
             spans,
@@ -108,6 +108,7 @@ class _Planner:
             note.stream_time if note else None,
             wanted.info.id,
             0 if self.request.until else min(self.source.current_at(span.partition) for span in spans),
+            ASSUMED in (store.layout.kind.source, store.layout.retention.source),
         )
 
     def _wanted(self, task: TaskId, store: Buildable) -> Wanted:
@@ -115,11 +116,12 @@ class _Planner:
         return Wanted(
             task,
             layout.name,
-            FORMATS[layout.kind.known or _EMPTY_SEGMENTED_KIND],
+            FORMATS.get(layout.kind.known or ""),
             layout.retention.known,
             partitions[0].topic,
             self.described[partitions[0].topic],
             {partition: store.reach.bounds[partition] for partition in partitions},
+            store.reach.stops,
             self.cluster_id,
             self.home,
             self.request.kafka_version,
@@ -133,7 +135,14 @@ class _Planner:
         return sum(self.sizes[span.partition] * span.length // lengths[span.partition] for span in spans)
 
 
-def _choose_home(layout: Layout, scope: Scope, request: RestoreRequest) -> OffsetHome:
+def _present_clues(request: RestoreRequest) -> Clues:
+    """With `missing_ok`, other clues may do where there is no state to learn from yet."""
+    like, others = request.clues.like, replace(request.clues, like=None)
+    is_absent = like and not (list_applications(like) or is_application_dir(like))
+    return others if request.missing_ok and is_absent and others != Clues() else request.clues
+
+
+def _choose_home(layout: Layout, existing: list[TaskCopy], scope: Scope, request: RestoreRequest) -> OffsetHome:
     newest = [
         each.layout for each in scope.stores if each.layout.kind.known and FORMATS[each.layout.kind.known].needs_4_3
     ]
@@ -143,7 +152,15 @@ def _choose_home(layout: Layout, scope: Scope, request: RestoreRequest) -> Offse
             f"Store {newest[0].name} is of kind {newest[0].kind.value}, which Kafka {version} does not have.",
             "Give the kind that this version uses in a --layout file.",
         )
-    in_stores = version.keeps_offsets_in_stores if version else bool(newest) or layout.offsets_in_stores
+    if version is None and {layout.offsets_in_stores, offsets_in_stores(existing)} >= {True, False}:
+        raise UndecidedError(
+            "The state that is there and that of --like were written by Kafka before and from 4.3, or the reverse.",
+            "Pass --kafka-version.",
+        )
+    followed = next(
+        (each for each in (offsets_in_stores(existing), layout.offsets_in_stores) if each is not None), None
+    )
+    in_stores = version.keeps_offsets_in_stores if version else bool(newest) or followed
     if in_stores is None:
         return OffsetHome.PORTABLE
     return OffsetHome.STORE if in_stores else OffsetHome.CHECKPOINT
@@ -153,6 +170,10 @@ def _check_target(application_dir: Path, request: RestoreRequest) -> None:
     for path in (request.state_dir, application_dir):
         if path.exists() and not path.is_dir():
             raise UsageError(f"{path} is not a directory.")
+    if list_tasks(request.state_dir) and not list_applications(request.state_dir):
+        raise UsageError(
+            f"{request.state_dir} is an application's own directory.", "Pass its parent, which is Streams' state.dir."
+        )
     require_unlocked(application_dir)
     check_own_directory(application_dir)
     if request.until and list_tasks(application_dir):

@@ -49,6 +49,11 @@ def find_scope(layout: Layout, logs: Logs, request: RestoreRequest) -> Scope:
         scope.layouts.append(_consider(store, own, logs, request, scope) if is_wanted else store)
     if scope.questions and not request.skip_unknown:
         raise undecided(scope.questions)
+    if uncounted := [each.layout.name for each in scope.stores if not each.layout.partitions.settled]:
+        scope.warnings.append(
+            f"Any partitions above the highest one found are missing for {listed(uncounted, 3)}. "
+            "A --layout file can give their number."
+        )
     if scope.skipped:
         scope.warnings.append(f"Left whole for Streams to restore: tasks {listed(sorted(scope.skipped))}.")
     return scope

@@ -1,7 +1,7 @@
 """What is to happen to one store in one task."""
 
 from streamctl.application.resumption import Obstacle, Wanted, find_obstacle, resume_positions
-from streamctl.application.survey import TaskCopy
+from streamctl.application.survey import StoreCopy, TaskCopy
 from streamctl.errors import UndecidedError
 from streamctl.model.offsets import OffsetHome
 from streamctl.model.topics import Span
@@ -20,6 +20,8 @@ def choose_action(
             f"Store {wanted.store} of task {wanted.task} may be the last good copy: {obstacle.reason}.",
             "Check that this is the right cluster. To replace the state all the same, pass --allow-rebuild.",
         )
+    if obstacle and not request.rebuild and _is_empty(existing.stores[wanted.store]):
+        return Action.BUILD, "", whole  # Nothing is lost, so the task's backup need not be replaced.
     if obstacle:
         return Action.REBUILD, obstacle.reason, whole
     positions = resume_positions(existing, wanted)
@@ -27,6 +29,10 @@ def choose_action(
     spans = tuple(Span(each, positions[each], max(stop, positions[each])) for each, _, stop in whole)
     is_current = not any(span.length for span in spans) and _is_in_order(existing, wanted)
     return Action.NONE if is_current else Action.CATCH_UP, "", spans
+
+
+def _is_empty(store: StoreCopy) -> bool:
+    return not (store.samples or store.damage or store.unlisted_files or store.directory.is_foreign)
 
 
 def _is_in_order(existing: TaskCopy, wanted: Wanted) -> bool:

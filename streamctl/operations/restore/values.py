@@ -31,6 +31,7 @@ class RestoreRequest:
     rebuild: bool = False
     allow_rebuild: bool = False
     purge: bool = False
+    missing_ok: bool = False
     check_space: bool = True
     at_least_once: bool = False
     """The application is known not to use exactly-once."""
@@ -69,6 +70,7 @@ class StorePlan:
     stream_time: int | None
     topic_id: str | None
     current_at: int
+    assumed: bool
 
     @property
     def topic(self) -> str:

@@ -1,63 +1,96 @@
 """A reset's plan, before or after it is carried out."""
 
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
 from streamctl.model.units import counted
-from streamctl.operations.reset.values import LocalTask, ResetPlan, Seek
+from streamctl.operations.reset.values import LocalPlan, ResetPlan, ResetResult, Seek
 from streamctl.output.report import Report, Row, Size, Table, as_size, as_text
+from streamctl.state.staging import backup_path
+
+_OFFSET_COLUMNS = ("topic", "partition", "current", "new", "end", "reprocess", "skip", "note")
+_OTHERS = "Other instances keep their local state until it is cleared too: run reset --local-only on each."
 
 
-def reset_report(plan: ResetPlan, *, executed: bool) -> Report:
+def plan_report(plan: ResetPlan, saved_as: Path | None = None) -> Report:
+    closing = [f"Would {_summary(plan, plan.local, ('move', 'delete', 'clear'))}."]
+    if plan.backup_dir:
+        closing.append(f"Would first save the changelogs in {plan.backup_dir}.")
+    if plan.force:
+        closing.append("Would first evict any members that linger in the group.")
+    if saved_as:
+        closing.append(f"Saved the plan. To apply it: streamctl reset --plan {shlex.quote(str(saved_as))} --execute")
+    report = _report(plan, plan.local, None)
+    return replace(report, facts={**report.facts, "dry_run": True}, closing=[*closing, _OTHERS])
+
+
+def result_report(result: ResetResult) -> Report:
+    plan = result.plan
+    summary = _summary(plan, result.cleared, ("moved", "deleted", "cleared"))
+    closing = [f"{summary[0].upper()}{summary[1:]}.", *_ways_back(result), _OTHERS]
+    return replace(_report(plan, result.cleared, result.saved_offsets), closing=closing)
+
+
+def _report(plan: ResetPlan, local: Sequence[LocalPlan], saved_offsets: Path | None) -> Report:
     topics: list[Row] = [
         {"topic": each.topic, "action": each.fate.value, "size": as_size(each.size), "reason": each.reason}
         for each in plan.topics
     ]
+    subjects = [{"subject": name, "action": "delete" if plan.delete_subjects else "keep"} for name in plan.subjects]
     tables = [
-        Table(
-            "offsets",
-            ("topic", "partition", "current", "new", "end"),
-            map(_seek_row, plan.seeks),
-            "Input offsets:",
-        ),
+        Table("offsets", _OFFSET_COLUMNS, map(_seek_row, plan.seeks), "Input offsets:", optional=("skip", "note")),
         Table("topics", ("topic", "action", "size", "reason"), topics, "Topics with the application's prefix:"),
-        Table(
-            "local",
-            ("task", "path", "size", "backup"),
-            map(_local_row, plan.local),
-            "Local state:",
-            ("backup",),
-        ),
+        Table("subjects", ("subject", "action"), subjects, "Subjects of the deleted topics (--delete-subjects):"),
+        Table("local", ("task", "path", "size", "backup"), _local_rows(local, plan.purge), "Local state:", ("backup",)),
     ]
-    facts: Row = {"application_id": plan.application_id, "dry_run": not executed}
-    return Report("reset", tables, facts, _closing(plan, executed), plan.warnings)
+    facts: Row = {
+        "application_id": plan.application_id,
+        "dry_run": False,
+        "delete_group": plan.delete_group,
+        "saved_offsets": as_text(saved_offsets),
+        "backup_dir": as_text(plan.backup_dir),
+    }
+    return Report("reset", tables, facts, warnings=plan.warnings)
 
 
 def _seek_row(seek: Seek) -> Row:
-    topic, partition = seek.partition
-    return {
-        "topic": topic,
-        "partition": partition,
-        "current": seek.current,
-        "new": seek.target,
-        "end": seek.end,
-    }
+    """The counts are of offsets, which on a compacted or transactional topic are more than its records."""
+    back = None if seek.current is None else seek.current - seek.target
+    counts = {"reprocess": None, "skip": None} if back is None else {"reprocess": max(back, 0), "skip": max(-back, 0)}
+    offsets = {"current": seek.current, "new": seek.target, "end": seek.end}
+    return {**seek.partition._asdict(), **offsets, **counts, "note": seek.note or None}
 
 
-def _local_row(local: LocalTask) -> Row:
-    path = str(local.application_dir / local.task.directory)
-    return {"task": str(local.task), "path": path, "size": Size(local.size), "backup": as_text(local.backup)}
+def _local_rows(local: Sequence[LocalPlan], purge: bool) -> Iterator[Row]:
+    for plan in local:
+        for each in plan.tasks:
+            backup = None if purge else str(backup_path(plan.application_dir, each.task))
+            path = str(plan.application_dir / each.task.directory)
+            yield {"task": str(each.task), "path": path, "size": Size(each.size), "backup": backup}
 
 
-def _closing(plan: ResetPlan, executed: bool) -> list[str]:
-    moves, topics, tasks = (
-        counted(len(plan.seeks), "offset"),
-        counted(len(plan.doomed), "topic"),
-        counted(len(plan.local), "task"),
-    )
-    lines = [
-        f"Moved {moves}, deleted {topics} and cleared {tasks}."
-        if executed
-        else f"Would move {moves}, delete {topics} and clear {tasks}."
-    ]
-    for place in dict.fromkeys(each.backup.parent for each in plan.local if each.backup):
-        lines.append(f"The cleared state {'is' if executed else 'would be'} kept in {place}. --purge keeps none.")
-    lines.append("Other instances keep their local state. Clear it too before they start.")
-    return lines
+def _summary(plan: ResetPlan, local: Sequence[LocalPlan], verbs: tuple[str, str, str]) -> str:
+    move, delete, clear = verbs
+    cleared = f"{clear} {counted(sum(len(each.tasks) for each in local), 'task')}"
+    if plan.local_only:
+        return cleared + (f", as token {plan.once} has been used" if plan.once and not plan.local else "")
+    deleted = [counted(len(plan.doomed), "topic")]
+    deleted += [counted(len(plan.subjects), "subject")] if plan.delete_subjects else []
+    deleted += ["the group"] if plan.delete_group else []
+    return f"{move} {counted(len(plan.seeks), 'offset')}, {delete} {' with '.join(deleted)} and {cleared}"
+
+
+def _ways_back(result: ResetResult) -> Iterator[str]:
+    plan = result.plan
+    if result.saved_offsets:
+        yield f"The old offsets are in {result.saved_offsets}; reset --offsets-only --from-file commits them again."
+    if plan.backup_dir:
+        yield f"The changelogs are saved in {plan.backup_dir}, which --from-log-dir reads."
+    if plan.doomed:
+        yield "Offsets alone do not bring the changelogs back."
+    for local in (each for each in result.cleared if each.tasks and not plan.purge):
+        backups = [backup_path(local.application_dir, each.task) for each in local.tasks]
+        names = " ".join(path.name for path in backups)
+        yield f"To put the local state back: cd {shlex.quote(str(backups[0].parent))} && mv {names} ../.."

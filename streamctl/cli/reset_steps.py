@@ -1,0 +1,133 @@
+"""The conversation around a reset: plan, wait, ask, act."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from streamctl.application.liveness import Liveness
+from streamctl.cli import common
+from streamctl.errors import StreamctlError, UsageError
+from streamctl.operations.reset import values
+from streamctl.operations.reset.apply import apply_reset, require_applicable, require_settled
+from streamctl.operations.reset.plan import plan_reset
+from streamctl.operations.reset.plan_file import load_plan, save_plan
+from streamctl.operations.reset.staleness import require_current
+from streamctl.operations.reset.values import ResetPlan, ResetRequest
+from streamctl.operations.sources import open_cluster
+from streamctl.output.reports.reset import plan_report, result_report
+from streamctl.output.streams import Output
+from streamctl.settings.offsets_file import read_offsets_file
+from streamctl.settings.properties import Properties
+from streamctl.settings.quantities import parse_duration, parse_time
+
+if TYPE_CHECKING:
+    from streamctl.cluster.cluster import Cluster
+    from streamctl.settings.registry import RegistryAddress
+
+# Fields of a request that a settings file or a variable may fill in for every command.
+_AMBIENT = {
+    "application_id",
+    "state_dirs",
+    "topology",
+    "layout",
+    "missing_ok",
+    "read_committed",
+    "uncommitted_at_start",
+}
+
+
+def target_of(
+    earliest: bool,
+    latest: bool,
+    offset: int | None,
+    shift: int | None,
+    time: str | None,
+    duration: str | None,
+    file: Path | None,
+) -> values.Target:
+    if earliest + latest + sum(each is not None for each in (offset, shift, time, duration, file)) > 1:
+        raise UsageError("Give at most one of the --to flags, --shift-by, --by-duration and --from-file.")
+    if offset is not None:
+        return values.ToOffset(offset)
+    if shift is not None:
+        return values.ShiftBy(shift)
+    if time is not None:
+        return values.ToTime(parse_time(time))
+    if duration is not None:
+        return values.ByDuration(parse_duration(duration.removeprefix("-")) * (-1 if duration.startswith("-") else 1))
+    if file is not None:
+        return values.ToOffsets(read_offsets_file(file))
+    return values.ToLatest() if latest else values.ToEarliest()
+
+
+class Steps:
+    def __init__(
+        self, output: Output, request: ResetRequest, properties: Properties, plan_file: Path | None, *, local_only: bool
+    ) -> None:
+        self._output, self._request, self._properties = output, request, properties
+        self._saved = _load(plan_file, request, local_only) if plan_file else None
+        self._is_local = self._saved.local_only if self._saved else local_only
+        self._cluster: Cluster | None = None
+        self._registry: RegistryAddress | None = None
+        if local_only:
+            _allow_only(request, {"tasks", "once", "purge"}, "--local-only")
+
+    @contextmanager
+    def connected(self, servers: str | None, registry: str | None, timeout: str) -> Iterator[None]:
+        if self._is_local:
+            yield
+            return
+        connection = common.required(common.connection_of(self._properties, servers, timeout), "--bootstrap-server")
+        self._registry = self._properties.registry(registry, connection.timeout)
+        with open_cluster(connection) as self._cluster:
+            yield
+
+    def preview(self, save_as: Path | None) -> None:
+        plan = self._plan()
+        require_settled(plan)
+        if save_as:
+            save_plan(plan, save_as)
+        self._output.show(plan_report(plan, save_as))
+
+    def act(self, *, wait: float, ask: bool, offsets_dir: Path | None) -> None:
+        plan = self._plan()
+        if wait:
+            require_settled(plan)
+            Liveness(self._cluster, plan.application_id, plan.application_dirs).wait(wait)
+            plan = self._plan()  # An application commits once more as it stops.
+        if ask:
+            require_applicable(self._cluster, plan)
+            if not self._output.confirm(plan_report(plan), f"Reset {plan.application_id}?"):
+                raise StreamctlError("The reset was not confirmed. Nothing was changed.")
+        heartbeat = self._properties.heartbeat
+        result = apply_reset(self._cluster, plan, registry=self._registry, offsets_dir=offsets_dir, heartbeat=heartbeat)
+        self._output.show(result_report(result))
+
+    def _plan(self) -> ResetPlan:
+        if self._saved is None:
+            return plan_reset(self._cluster, self._request, self._registry)
+        if self._cluster:
+            require_current(self._cluster, self._saved)
+        return self._saved
+
+
+def _load(path: Path, request: ResetRequest, local_only: bool) -> ResetPlan:
+    _allow_only(request, {"force"}, "--plan")
+    plan = load_plan(path)
+    directories = {state_dir.resolve() / plan.application_id for state_dir in request.state_dirs}
+    if request.application_id not in (None, plan.application_id):
+        raise UsageError(f"The plan is for application {plan.application_id}, not {request.application_id}.")
+    if any(path.is_dir() for path in directories - set(plan.application_dirs)) or (local_only and not plan.local_only):
+        raise UsageError("The plan was made with another --state-dir or without --local-only.", "Make a new one.")
+    if absent := [path for path in plan.application_dirs if not path.is_dir() and not plan.once]:
+        raise UsageError(f"The plan clears {absent[0]}, which is not on this machine.", "Apply it where it was made.")
+    return replace(plan, force=plan.force or request.force)
+
+
+def _allow_only(request: ResetRequest, allowed: set[str], flag: str) -> None:
+    plain = ResetRequest()
+    for name in (each.name for each in fields(request) if each.name not in allowed | _AMBIENT):
+        if getattr(request, name) != getattr(plain, name):
+            raise UsageError(f"{flag} leaves no room for a choice of {name.replace('_', ' ')}.", "Leave that flag out.")

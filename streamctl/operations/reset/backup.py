@@ -1,0 +1,95 @@
+"""The way back: the old offsets as a file, and the changelogs as log segments."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from streamctl.errors import StreamctlError, UsageError
+from streamctl.log.checkpoint import read_checkpoint, write_checkpoint
+from streamctl.model.topics import Span, TopicPartition
+from streamctl.model.units import show_size
+from streamctl.operations.reset.values import ResetPlan
+from streamctl.settings.offsets_file import offsets_text
+from streamctl.state import files
+
+if TYPE_CHECKING:
+    from streamctl.cluster.cluster import Cluster
+
+
+def save_offsets(offsets: Mapping[TopicPartition, int], application_id: str, directory: Path) -> Path:
+    """Always in a new file."""
+    stem = f"{application_id}-offsets-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
+    names = (f"{stem}{f'-{number}' if number else ''}.csv" for number in count())
+    path = next(path for name in names if not (path := directory.absolute() / name).exists())
+    try:
+        files.make_directory(path.parent)
+        files.write_atomically(path, offsets_text(offsets))
+    except OSError as error:
+        raise StreamctlError(
+            f"Nothing was reset, as the old offsets cannot be saved in {path.parent}: {error.strerror}.",
+            "Name a directory with --offsets-dir.",
+        ) from error
+    return path
+
+
+def check_backup_dir(plan: ResetPlan) -> None:
+    """It may hold what an earlier try of this reset saved, and no other log."""
+    directory, changelogs = plan.backup_dir, _changelogs(plan)
+    if directory is None:
+        return
+    if (directory.exists() and not directory.is_dir()) or (directory / "recovery-point-offset-checkpoint").exists():
+        raise UsageError(f"{directory} cannot hold a backup: it is a file, or a broker's own log directory.")
+    for topic in changelogs:
+        saved = directory / f"{topic}-0" / "partition.metadata"
+        if saved.parent.exists() and not (saved.exists() and saved.read_text() == _metadata(plan.topic_ids[topic])):
+            raise UsageError(f"{directory} already holds another log of {topic}.", "Choose a new --backup-dir.")
+    needed = sum(each.size or 0 for each in plan.topics if each.topic in changelogs)
+    if needed > (free := files.free_space(directory)):
+        raise StreamctlError(f"The backup takes {show_size(needed)}, but {directory} has {show_size(free)} free.")
+
+
+def save_changelogs(cluster: "Cluster", plan: ResetPlan, directory: Path) -> None:
+    """As a broker lays them out, with markers and aborted records, so that --from-log-dir reads them."""
+    topics = cluster.topics()
+    partitions = [
+        TopicPartition(topic, number) for topic in _changelogs(plan) for number in range(topics.get(topic, 0))
+    ]
+    bounds = cluster.bounds(partitions)
+    files.make_directory(directory)
+    for partition, (start, _, end) in bounds.items():
+        _save_partition(cluster, Span(partition, start, end), directory, plan.topic_ids[partition.topic])
+    files.write_atomically(directory / "meta.properties", f"cluster.id={plan.cluster_id}\n")
+    for name, offsets in (
+        ("log-start-offset-checkpoint", {partition: each.start for partition, each in bounds.items()}),
+        ("replication-offset-checkpoint", {partition: each.end for partition, each in bounds.items()}),
+    ):
+        write_checkpoint(directory / name, read_checkpoint(directory / name) | offsets)
+    for path in files.walk(directory):
+        files.sync(path)
+
+
+def _save_partition(cluster: "Cluster", span: Span, directory: Path, topic_id: str | None) -> None:
+    final, partial = directory / str(span.partition), directory / f"{span.partition}.partial"
+    files.remove(partial)
+    partial.mkdir()
+    (partial / "partition.metadata").write_text(_metadata(topic_id))
+    first, reached = span.start, span.start
+    with (partial / "batches").open("wb") as segment:
+        for batch in cluster.batches(span):
+            segment.write(batch.data)
+            first, reached = min(first, batch.base_offset), batch.next_offset
+    (partial / "batches").rename(partial / f"{first:020}.log")
+    if reached < span.stop:
+        raise StreamctlError(f"Nothing was reset, as {span.partition} could be saved only up to offset {reached}.")
+    files.remove(final)
+    partial.rename(final)
+
+
+def _changelogs(plan: ResetPlan) -> list[str]:
+    return [topic for topic in plan.doomed if topic.endswith("-changelog")]
+
+
+def _metadata(topic_id: str | None) -> str:
+    return f"version: 0\ntopic_id: {topic_id}"

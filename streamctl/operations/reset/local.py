@@ -1,0 +1,52 @@
+"""The part of a reset that lies on this machine."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from streamctl.errors import NotFoundError, UsageError
+from streamctl.model.names import suggestion
+from streamctl.model.task import TaskId
+from streamctl.operations.reset.values import LocalPlan, LocalTask, ResetPlan, ResetRequest
+from streamctl.state.directory import list_tasks, size_of
+from streamctl.state.once import use_token, used_tokens
+from streamctl.state.staging import Staging, check_own_directory
+
+
+def plan_local(application_id: str, request: ResetRequest) -> tuple[LocalPlan, ...]:
+    plans = []
+    for path in dict.fromkeys(state_dir.resolve() / application_id for state_dir in request.state_dirs):
+        if not path.is_dir() and not request.missing_ok:
+            raise NotFoundError(
+                f"{path.parent} holds no state of application {application_id}.",
+                "Name the parent of the application's directory, or pass --missing-ok if there is none here.",
+            )
+        if path.exists() and not path.is_dir():
+            raise UsageError(f"{path} is not a directory.")
+        check_own_directory(path)
+        # A token is noted even where there is nothing to clear, or the next start would clear new state.
+        if path.is_dir() if request.once is None else request.once not in used_tokens(path):
+            plans.append(_look(path, request.tasks, is_clearing=not request.offsets_only))
+    present = [each.task for plan in plans for each in plan.tasks]
+    if plans and not request.missing_ok and (absent := [task for task in request.tasks if task not in present]):
+        known = [str(task) for plan in plans for task in list_tasks(plan.application_dir)]
+        raise NotFoundError(f"There is no local task {absent[0]}.", suggestion(str(absent[0]), known))
+    return tuple(plans)
+
+
+def clear_local(path: Path, staging: Staging, plan: ResetPlan) -> LocalPlan:
+    is_due = not plan.offsets_only and (plan.once is None or plan.once not in used_tokens(path))
+    cleared = _look(path, plan.only_tasks, is_clearing=is_due)
+    for each in cleared.tasks:
+        staging.clear(each.task, keep_backup=not plan.purge)
+        if plan.purge:
+            staging.drop_backup(each.task)
+    if plan.purge and not plan.only_tasks:
+        staging.drop_backups()
+    if plan.once and is_due:
+        use_token(path, plan.once)
+    return cleared
+
+
+def _look(path: Path, only: Collection[TaskId], *, is_clearing: bool) -> LocalPlan:
+    tasks = [task for task in list_tasks(path) if is_clearing and (not only or task in only)]
+    return LocalPlan(path, tuple(LocalTask(task, size_of(path / task.directory)) for task in tasks))

@@ -1,0 +1,105 @@
+"""Where each input partition is to be read from next."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from streamctl.errors import NotFoundError, UndecidedError, UsageError
+from streamctl.model.names import listed, suggestion
+from streamctl.model.topics import Commit, TopicPartition
+from streamctl.model.units import now
+from streamctl.operations.reset import values
+from streamctl.operations.reset.marks import read_mark, token_of
+from streamctl.operations.reset.values import ResetRequest, Seek
+
+if TYPE_CHECKING:
+    from streamctl.cluster.cluster import Cluster
+
+
+def choose_partitions(
+    wanted: Mapping[str, Collection[int] | None], topics: Mapping[str, int], *, missing_ok: bool
+) -> list[TopicPartition]:
+    chosen = []
+    for topic, numbers in sorted(wanted.items()):
+        every = range(topics.get(topic, 0))
+        if topic not in topics and not missing_ok:
+            raise NotFoundError(f"There is no input topic {topic}.", suggestion(topic, topics))
+        if every and (lacking := sorted(set(numbers or ()) - set(every))):
+            raise NotFoundError(f"Topic {topic} has no partition {lacking[0]}; its last is {every[-1]}.")
+        chosen += [TopicPartition(topic, number) for number in every if numbers is None or number in numbers]
+    return chosen
+
+
+def inputs_of_file(request: ResetRequest) -> dict[str, list[int]]:
+    inputs: dict[str, list[int]] = {}
+    for topic, number in request.target.offsets if isinstance(request.target, values.ToOffsets) else ():
+        inputs.setdefault(topic, []).append(number)
+    return inputs
+
+
+def plan_seeks(
+    cluster: "Cluster",
+    inputs: list[TopicPartition],
+    intermediate: list[TopicPartition],
+    commits: Mapping[TopicPartition, Commit],
+    request: ResetRequest,
+) -> tuple[Seek, ...]:
+    target = request.target
+    if isinstance(target, values.ToOffsets) and (lacking := [each for each in inputs if each not in target.offsets]):
+        raise UsageError(
+            f"The offsets file has no line for {listed(lacking)}.", "Add them, or name only its partitions."
+        )
+    if isinstance(target, values.ShiftBy) and request.delete_group and inputs and not commits:
+        raise UndecidedError(
+            "The group has no commit to shift from, as after a --delete-group that did not finish.",
+            "Commit the offsets that it saved with --from-file, or choose another target.",
+        )
+    if isinstance(target, values.ByDuration):
+        target = values.ToTime(max(now() - target.milliseconds, 0))
+    by_time = cluster.admin.first_offsets_from(inputs, target.time) if isinstance(target, values.ToTime) else {}
+    seeks = []
+    for partition, (start, stable, end) in cluster.bounds([*inputs, *intermediate]).items():
+        commit = commits.get(partition)
+        log = _Log(partition, start, stable if request.read_committed else end, commit.offset if commit else None)
+        mark = read_mark(commit) if commit else None
+        if commit and mark and mark.token == token_of(request):
+            seeks.append(Seek(partition, mark.previous, commit.offset, log.end, "already moved by an unfinished reset"))
+        elif partition in intermediate:
+            seeks.append(log.seek(log.end, "an intermediate topic goes to its end"))
+        else:
+            seeks.append(_aim(log, target, by_time.get(partition), request))
+    return tuple(seeks)
+
+
+@dataclass(frozen=True)
+class _Log:
+    partition: TopicPartition
+    start: int
+    end: int
+    current: int | None
+
+    def seek(self, wanted: int, note: str = "") -> Seek:
+        target = min(max(wanted, self.start), self.end)
+        clamp = f"{wanted} is {'before the start' if wanted < target else 'beyond the end'}" if wanted != target else ""
+        return Seek(self.partition, self.current, target, self.end, "; ".join(filter(None, (note, clamp))))
+
+
+def _aim(log: _Log, target: values.Target, by_time: int | None, request: ResetRequest) -> Seek:
+    match target:
+        case values.ToEarliest():
+            return log.seek(log.start)
+        case values.ToLatest():
+            return log.seek(log.end)
+        case values.ToOffset(offset):
+            return log.seek(offset)
+        case values.ToOffsets(offsets):
+            return log.seek(offsets[log.partition])
+        case values.ShiftBy(records) if log.current is not None:
+            return log.seek(log.current + records)
+        case values.ShiftBy(records):
+            name, origin = ("start", log.start) if request.uncommitted_at_start else ("end", log.end)
+            return log.seek(origin + records, f"no commit, so shifted from the {name}")
+        case _:
+            return (
+                log.seek(log.end, "no record from that time on, so the end") if by_time is None else log.seek(by_time)
+            )

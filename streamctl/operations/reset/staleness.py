@@ -1,0 +1,43 @@
+"""Whether a plan still fits the cluster, also after a part of it has been carried out."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from streamctl.application.internal_topics import internal_name
+from streamctl.errors import StaleError
+from streamctl.model.names import listed
+from streamctl.model.topics import Commit, TopicPartition
+from streamctl.operations.reset.values import ResetPlan
+
+if TYPE_CHECKING:
+    from streamctl.cluster.cluster import Cluster
+
+
+def require_current(cluster: "Cluster", plan: ResetPlan) -> dict[TopicPartition, Commit]:
+    """Returns the group's commits."""
+    commits = cluster.wire.commits(plan.application_id)
+    if change := next(_changes(cluster, plan, commits), None):
+        raise StaleError(f"The plan no longer holds: {change}.", "Make a new one.")
+    return commits
+
+
+def _changes(cluster: "Cluster", plan: ResetPlan, commits: Mapping[TopicPartition, Commit]) -> Iterator[str]:
+    if cluster.cluster_id() != plan.cluster_id:
+        yield f"it was made for cluster {plan.cluster_id}, and this is {cluster.cluster_id()}"
+    ids = cluster.topic_ids(plan.topic_ids)
+    if remade := [topic for topic, known in plan.topic_ids.items() if ids[topic] not in (None, known)]:
+        yield f"{listed(remade)} has been deleted and made anew"
+    known = {each.topic for each in plan.topics}
+    if new := sorted(
+        topic for topic in cluster.topics() if topic not in known and internal_name(topic, plan.application_id)
+    ):
+        yield f"there are new internal topics, {listed(new)}"
+    current = {seek: commit.offset if (commit := commits.get(seek.partition)) else None for seek in plan.seeks}
+    # Topics go last, so an earlier try can have deleted some only if it had moved every offset.
+    may_be_gone = plan.doomed if all(offset == seek.target for seek, offset in current.items()) else []
+    if gone := [topic for topic, found in ids.items() if found is None and topic not in may_be_gone]:
+        yield f"{listed(gone)} no longer exists"
+    lost_its_group = plan.delete_group and not commits
+    moved = [seek.partition for seek, offset in current.items() if offset not in (seek.current, seek.target)]
+    if moved and plan.rests_on_commits and not lost_its_group:
+        yield f"it shifts from commits that have moved, on {listed(moved)}"

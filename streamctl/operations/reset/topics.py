@@ -1,0 +1,44 @@
+"""The fate of each topic with the application's prefix."""
+
+from collections.abc import Collection
+
+from streamctl.application.ownership import Claims, Fate, Verdict, judge_topic
+from streamctl.errors import NotFoundError, UsageError
+from streamctl.model.names import suggestion
+from streamctl.operations.reset.values import ResetRequest
+
+
+def judge_topics(
+    prefixed: Collection[str], claims: Claims, request: ResetRequest, *, is_rerun: bool
+) -> dict[str, Verdict]:
+    deleting = (*request.delete_topics, *request.internal_topics)
+    for topic in deleting:
+        if topic in request.keep_topics:
+            raise UsageError(f"Topic {topic} is named both to be deleted and to stay.")
+        if not topic.startswith(f"{claims.application_id}-") or judge_topic(topic, claims).is_users:
+            raise UsageError(
+                f"{topic} is no internal topic of {claims.application_id}: {judge_topic(topic, claims).reason}."
+            )
+    # An earlier try may have deleted some. A mistyped --delete-topic leaves its topic doubtful, so does no harm.
+    must_exist = () if request.missing_ok else (*request.keep_topics, *(() if is_rerun else request.internal_topics))
+    if absent := [topic for topic in must_exist if topic not in prefixed]:
+        raise NotFoundError(
+            f"There is no topic {absent[0]} with the application's prefix.", suggestion(absent[0], prefixed)
+        )
+    return {topic: _overrule(topic, judge_topic(topic, claims), request) for topic in prefixed}
+
+
+def _overrule(topic: str, verdict: Verdict, request: ResetRequest) -> Verdict:
+    if verdict.is_users:
+        return verdict
+    if topic in request.keep_topics or request.offsets_only:
+        return Verdict(Fate.KEEP, "--offsets-only" if request.offsets_only else "--keep-topic")
+    if topic in request.delete_topics:
+        return Verdict(Fate.DELETE, "--delete-topic")
+    if not request.internal_topics:
+        return verdict
+    if topic not in request.internal_topics:
+        return Verdict(Fate.KEEP, "it is not among --internal-topics")
+    if verdict.fate is Fate.KEEP:
+        return Verdict(Fate.DOUBTFUL, f"it is among --internal-topics, but {verdict.reason}")
+    return Verdict(Fate.DELETE, "--internal-topics")

@@ -1,0 +1,131 @@
+"""Clearing local state with no broker, and plan files, which need none to be read."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import streamctl as api
+from streamctl.state.lock import hold_lock
+from tests.harness.cli import report, streamctl
+
+PLAN_VERSION_1 = {
+    "reset_plan_version": 1,
+    "application_id": "app",
+    "cluster_id": "c",
+    "token": "ab",
+    "once": None,
+    **dict.fromkeys(("local_only", "offsets_only", "delete_subjects", "purge", "force"), False),
+    "rests_on_commits": True,
+    "delete_group": True,
+    "offsets": [{"topic": "in", "partition": 0, "current": None, "new": 3, "end": 9, "note": ""}],
+    "topics": [{"topic": "app-s-changelog", "action": "delete", "reason": "by name alone", "size": None}],
+    "topic_ids": {"app-s-changelog": "x", "in": "y"},
+    "local": [{"path": "/data/app", "tasks": {"0_0": 10}}],
+    "only_tasks": [],
+    "subjects": ["app-s-changelog-value"],
+    "backup_dir": "/backup",
+    "warnings": [],
+}
+
+
+@pytest.fixture
+def state(tmp_path):
+    for task in ("0_0", "0_1", "global"):
+        (tmp_path / "my state" / "app" / task / "rocksdb").mkdir(parents=True)
+    return tmp_path / "my state"
+
+
+def tasks(state):
+    return sorted(path.name for path in (state / "app").iterdir() if not path.name.startswith("."))
+
+
+def clear(state, **flags):
+    return streamctl("reset", **{"local_only": True, "state_dir": state, "execute": True} | flags)
+
+
+def test_the_line_that_it_prints_puts_the_state_back(state, monkeypatch):
+    monkeypatch.setenv("STREAMCTL_STATE_DIR", str(state))
+    shown = clear(None).out
+
+    assert tasks(state) == []
+    assert "Other instances keep their local state" in shown
+    subprocess.run(shown.partition("To put the local state back: ")[2].splitlines()[0], shell=True, check=True)
+    assert tasks(state) == ["0_0", "0_1", "global"]
+
+
+def test_one_bad_task_in_one_of_several_directories(state, tmp_path):
+    (tmp_path / "second" / "app" / "1_0").mkdir(parents=True)
+
+    assert "no local task 2_0" in clear([state, tmp_path / "second"], task="2_0", expect=5).err
+    clear([state, tmp_path / "second"], task=["0_1", "1_0"])
+
+    assert (tasks(state), tasks(tmp_path / "second")) == (["0_0", "global"], [])
+
+
+def test_it_clears_once_per_token(state):
+    for token, expected in (("v1", []), ("v1", ["0_0"]), ("v2", []), ("v1", ["0_0"])):
+        clear(state, once=token, purge=True)
+        assert tasks(state) == expected
+        (state / "app" / "0_0").mkdir(exist_ok=True)
+
+    assert json.loads((state / "app" / ".streamctl" / "once.json").read_text()) == {
+        "version": 1,
+        "tokens": ["v1", "v2"],
+    }
+
+
+def test_a_token_is_used_up_on_an_empty_volume_too(tmp_path):
+    flags = {"application_id": "app", "once": "v1", "missing_ok": True}
+    clear(tmp_path, **flags)
+    (tmp_path / "app" / "0_0").mkdir()
+
+    assert "token v1 has been used" in clear(tmp_path, **flags).out
+    assert tasks(tmp_path) == ["0_0"]
+
+
+def test_a_held_lock_or_one_that_cannot_be_probed_stops_it(state):
+    with hold_lock(state / "app"):
+        clear(state, expect=4, wait="10ms")
+    (state / "app" / ".lock").unlink()
+    (state / "app" / ".lock").mkdir()
+
+    assert "Cannot tell whether" in clear(state, expect=8).err
+    assert len(tasks(state)) == 3
+
+
+def test_flags_for_the_cluster_are_not_ignored_in_silence(state):
+    assert "input topics" in clear(state, input_topics="in", expect=2).err
+
+
+def test_a_local_plan_is_saved_and_applied(state):
+    clear(state, execute=None, save_plan="plan.json", task="global")
+
+    assert [each["task"] for each in report("reset", plan="plan.json", execute=True)["local"]] == ["global"]
+    assert tasks(state) == ["0_0", "0_1"]
+
+
+def test_a_plan_of_version_1_reads_and_is_saved_without_loss():
+    Path("plan.json").write_text(json.dumps(PLAN_VERSION_1), encoding="utf-16")
+
+    api.save_plan(api.load_plan(Path("plan.json")), Path("again.json"))
+
+    assert json.loads(Path("again.json").read_text()) == PLAN_VERSION_1
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"reset_plan_version": 2}, "newer streamctl"),
+        ({"offsets": [{}]}, "lacks the field 'topic'"),
+        ({"purge": "no"}, "type bool"),
+        ({"topics": [PLAN_VERSION_1["topics"][0] | {"topic": "orders"}]}, "orders is no internal topic"),
+        ({"local": [{"path": "/data/other", "tasks": {}}]}, "not the directory of app"),
+        ({"subjects": ["orders-value"]}, "no subject of app"),
+    ],
+)
+def test_a_plan_that_is_malformed_or_reaches_too_far_is_refused(change, cause):
+    Path("plan.json").write_text(json.dumps(PLAN_VERSION_1 | change))
+
+    assert cause in streamctl("reset", plan="plan.json", execute=True, expect=2).err

@@ -1,0 +1,202 @@
+"""Targets, saved plans, and the ways back."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.harness.application import unique
+from tests.harness.broker import free_ports
+from tests.harness.cli import report, streamctl
+from tests.harness.client import Sent
+from tests.harness.logs import Workspace
+from tests.harness.registry import running_registry
+
+
+@pytest.fixture
+def pair(foo):
+    """A second input. Its partition 0 has records 2 to 5 and a commit at 4; partition 1 is empty."""
+    topic = unique("pair")
+    foo.client.create_topic(topic, 2)
+    foo.client.send(topic, [Sent("k", "v", partition=0)] * 6)
+    foo.client.delete_records(topic, 0, 2)
+    foo.client.commit(foo.id, {(topic, 0): 4})
+    return topic
+
+
+def planned(foo, **flags):
+    return report("reset", **foo.flags(execute=None, dry_run=True, **flags))
+
+
+@pytest.mark.parametrize(
+    ("target", "expected"),
+    [
+        ({"by_duration": "PT1H"}, [(2, 2, 0, None), (0, None, None, "no record from that time on, so the end")]),
+        ({"to_offset": -1}, [(2, 2, 0, "-1 is before the start"), (0, None, None, "-1 is before the start")]),
+        (
+            {"shift_by": 9},
+            [
+                (6, 0, 2, "13 is beyond the end"),
+                (0, None, None, "no commit, so shifted from the end; 9 is beyond the end"),
+            ],
+        ),
+    ],
+)
+def test_the_plan_shows_clamps_fallbacks_and_what_is_reprocessed_or_skipped(foo, pair, target, expected):
+    plan = planned(foo, input_topics=pair, **target)
+
+    assert [(each["new"], each["reprocess"], each["skip"], each["note"]) for each in plan["offsets"]] == expected
+    assert f"stay where they are: {foo.input}-0" in plan["warnings"][0]
+    assert f"{pair}-0 have expired" in plan["warnings"][1]
+
+
+def test_partitions_can_be_named(foo, pair):
+    plan = planned(foo, input_topics=f"{pair}:1,{foo.input}")
+
+    assert [(each["topic"], each["partition"]) for each in plan["offsets"]] == [(foo.input, 0), (pair, 1)]
+    assert f"stay where they are: {pair}-0" in plan["warnings"][0]
+    assert "no partition 2" in streamctl("reset", expect=5, **foo.flags(input_topics=f"{pair}:0,2")).err
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"to_latest": True, "shift_by": 1},
+        {"to_latest": True, "input_topics": None},
+        {"offsets_only": True, "delete_group": True},
+        {"delete_subjects": True},
+        {"task": "0_0"},
+        {"dry_run": True},
+    ],
+)
+def test_flags_that_contradict_each_other_change_nothing(foo, flags):
+    before = foo.everything()
+
+    streamctl("reset", expect=2, **foo.flags(**flags))
+
+    assert foo.everything() == before
+
+
+def test_offsets_only_deletes_nothing_and_the_saved_offsets_undo_it(foo, pair):
+    commits = foo.client.commits(foo.id)
+
+    saved = report("reset", **foo.flags(offsets_only=True, input_topics=f"{foo.input},{pair}:0"))["saved_offsets"]
+
+    assert Path(saved).parent == Path.cwd()
+    assert foo.client.commits(foo.id) == {(foo.input, 0): 0, (pair, 0): 2}
+    assert f"no line for {pair}-1" in streamctl("reset", expect=2, **foo.flags(from_file=saved, input_topics=pair)).err
+    again = report("reset", **foo.flags(offsets_only=True, input_topics=None, from_file=saved))["saved_offsets"]
+    assert (foo.client.commits(foo.id), foo.topics()) == (commits, {foo.changelog})
+    assert again != saved
+    assert (foo.directory / "0_0").is_dir()
+
+
+def test_nothing_is_reset_if_the_old_offsets_cannot_be_saved(foo):
+    Path("file").touch()
+
+    assert "--offsets-dir" in streamctl("reset", expect=1, **foo.flags(offsets_dir="file/below")).err
+    assert (foo.client.commits(foo.id), foo.topics()) == ({(foo.input, 0): 3}, {foo.changelog})
+
+
+def test_a_backup_of_the_changelogs_restores_what_they_held(foo, tmp_path):
+    client, space = foo.client, Workspace(tmp_path / "space")
+    client.send(foo.changelog, [("expired", "1"), ("a", "1"), ("b", "1")], {"linger.ms": 50})
+    client.delete_records(foo.changelog, 0, 1)
+    client.transact({foo.changelog: [("a", "aborted")]}, commit=False)
+    client.transact({foo.changelog: [("b", None), ("c", "2")]}, commit=True)
+    foo.create("empty-changelog")
+
+    done = streamctl("reset", **foo.flags(backup_dir=tmp_path / "backup")).out
+
+    assert "Offsets alone do not bring the changelogs back" in done
+    assert len(list((tmp_path / "backup").glob("*.csv"))) == 1
+    space.declare("s")
+    space.declare("empty")
+    assert not space.restore(from_log_dir=tmp_path / "backup", application_id=foo.id)["warnings"]
+    assert space.pairs("s") == [("a", "1"), ("c", "2")]
+    foo.create("s-changelog")
+    assert "already holds another log" in streamctl("reset", expect=2, **foo.flags(backup_dir=tmp_path / "backup")).err
+
+
+def test_deleting_the_group_keeps_the_commits_that_are_not_moved(foo, pair):
+    streamctl("reset", **foo.flags(delete_group=True))
+
+    assert foo.client.commits(foo.id) == {(foo.input, 0): 0, (pair, 0): 4}
+
+
+def test_subjects_are_listed_and_deleted_on_request(foo, tmp_path):
+    join = foo.create("j-subscription-registration-topic")
+    foo.create("subjectless-changelog")
+    own, others = {f"{foo.changelog}-value", f"{join}-pk-key"}, {f"{foo.input}-value", f"{foo.id}-results-value"}
+    with running_registry(tmp_path) as registry:
+        for subject in own | others:
+            registry.register(subject)
+        flags = {"delete_topic": join, "command_property": f"schema.registry.url={registry.url}"}
+
+        assert {(each["subject"], each["action"]) for each in planned(foo, **flags)["subjects"]} == {
+            (each, "keep") for each in own
+        }
+        streamctl("reset", **foo.flags(execute=None, save_plan="plan.json", delete_subjects=True, **flags))
+        streamctl("reset", b=foo.client.address, plan="plan.json", execute=True, expect=2)
+        for _ in range(2):
+            streamctl("reset", b=foo.client.address, plan="plan.json", execute=True, schema_registry=registry.url)
+            assert registry.subjects() == others
+
+
+def test_a_registry_that_is_down_stops_only_a_reset_that_needs_it(foo):
+    url = f"http://user:hunter2@127.0.0.1:{free_ports(1)[0]}"
+
+    refused = streamctl("reset", expect=6, debug=True, **foo.flags(schema_registry=url, delete_subjects=True))
+    assert foo.topics() == {foo.changelog}
+    done = streamctl("reset", **foo.flags(schema_registry=url))
+
+    assert "Subjects are not listed" in done.err
+    assert "hunter2" not in refused.err + done.err
+
+
+def save(foo, **flags):
+    before = foo.everything()
+    streamctl("reset", **foo.flags(execute=None, save_plan="plan.json", **flags))
+    assert foo.everything() == before
+    return {"b": foo.client.address, "plan": "plan.json", "execute": True}
+
+
+def test_a_saved_plan_is_applied_exactly_and_can_be_repeated(foo):
+    applying = save(foo, to_latest=True)
+    foo.client.send(foo.input, [("later", "v")])
+    foo.client.commit(foo.id, {(foo.input, 0): 1})
+
+    for _ in range(2):
+        streamctl("reset", **applying)
+        assert (foo.client.commits(foo.id), foo.topics()) == ({(foo.input, 0): 3}, set())
+    assert not (foo.directory / "0_0").exists()
+    assert "no room for a choice of purge" in streamctl("reset", purge=True, expect=2, **applying).err
+
+
+def _recreate(foo, topic):
+    foo.client.delete_topic(topic)
+    foo.client.create_topic(topic)
+
+
+def _edit(**fields):
+    Path("plan.json").write_text(json.dumps(json.loads(Path("plan.json").read_text()) | fields))
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda foo: _edit(cluster_id="elsewhere"), "made for cluster elsewhere"),
+        (lambda foo: _recreate(foo, foo.changelog), "made anew"),
+        (lambda foo: _recreate(foo, foo.input), "made anew"),
+        (lambda foo: foo.create("new-changelog"), "new internal topics"),
+        (lambda foo: foo.client.delete_topic(foo.changelog), "no longer exists"),
+        (lambda foo: foo.client.commit(foo.id, {(foo.input, 0): 2}), "commits that have moved"),
+    ],
+)
+def test_a_stale_plan_changes_nothing(foo, change, reason):
+    applying = save(foo, shift_by=-2)
+    change(foo)
+    before = foo.everything()
+
+    assert reason in streamctl("reset", expect=8, **applying).err
+    assert foo.everything() == before
