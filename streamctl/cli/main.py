@@ -1,5 +1,6 @@
 """The entry point, and the one place where an error becomes an exit code."""
 
+import gc
 import os
 import re
 import signal
@@ -75,7 +76,11 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run(sys.argv[1:]))
+    # A short command is mostly imports. Their objects are never garbage, so collecting them, now or at exit, is waste.
+    gc.set_threshold(200_000)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
 
 
 def _format_for_failures(arguments: Sequence[str]) -> Format:

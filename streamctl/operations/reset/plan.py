@@ -76,12 +76,13 @@ def _plan_cluster(
     inputs = choose_partitions(_input_topics(claims, topology, topics, request), topics, missing_ok=request.missing_ok)
     skipped = dict.fromkeys(set(request.intermediate_topics) - {each.topic for each in inputs})
     intermediate = choose_partitions(skipped, topics, missing_ok=request.missing_ok)
+    bounds = cluster.bounds([*inputs, *intermediate])
     verdicts = judge_topics(prefixed, claims, request, is_rerun=any(map(read_mark, commits.values())))
     plan = replace(
         plan,
         cluster_id=cluster.cluster_id(),
         token=token_of(request),
-        seeks=plan_seeks(cluster, inputs, intermediate, commits, request) if exists else (),
+        seeks=plan_seeks(cluster, inputs, bounds, commits, request) if exists else (),
         rests_on_commits=isinstance(request.target, ShiftBy),
         topics=_sized(cluster, verdicts, topics),
         offsets_only=request.offsets_only,
@@ -90,7 +91,7 @@ def _plan_cluster(
         backup_dir=request.backup_dir and request.backup_dir.absolute(),
         force=request.force,
     )
-    expired = [each for each, bounds in cluster.bounds(inputs).items() if bounds.start and not request.offsets_only]
+    expired = [each for each in inputs if bounds[each].start and not request.offsets_only]
     return replace(
         plan,
         topic_ids=cluster.topic_ids({*plan.doomed, *(seek.partition.topic for seek in plan.seeks)}),

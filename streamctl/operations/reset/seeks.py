@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from streamctl.errors import NotFoundError, UndecidedError, UsageError
 from streamctl.model.names import listed, suggestion
-from streamctl.model.topics import Commit, TopicPartition
+from streamctl.model.topics import Bounds, Commit, TopicPartition
 from streamctl.model.units import now
 from streamctl.operations.reset import values
 from streamctl.operations.reset.marks import read_mark, token_of
@@ -40,10 +40,11 @@ def inputs_of_file(request: ResetRequest) -> dict[str, list[int]]:
 def plan_seeks(
     cluster: "Cluster",
     inputs: list[TopicPartition],
-    intermediate: list[TopicPartition],
+    bounds: Mapping[TopicPartition, Bounds],
     commits: Mapping[TopicPartition, Commit],
     request: ResetRequest,
 ) -> tuple[Seek, ...]:
+    """`bounds` are those of the inputs and of the intermediate topics."""
     target = request.target
     if isinstance(target, values.ToOffsets) and (lacking := [each for each in inputs if each not in target.offsets]):
         raise UsageError(
@@ -58,13 +59,13 @@ def plan_seeks(
         target = values.ToTime(max(now() - target.milliseconds, 0))
     by_time = cluster.admin.first_offsets_from(inputs, target.time) if isinstance(target, values.ToTime) else {}
     seeks = []
-    for partition, (start, stable, end) in cluster.bounds([*inputs, *intermediate]).items():
+    for partition, (start, stable, end) in bounds.items():
         commit = commits.get(partition)
         log = _Log(partition, start, stable if request.read_committed else end, commit.offset if commit else None)
         mark = read_mark(commit) if commit else None
         if commit and mark and mark.token == token_of(request):
             seeks.append(Seek(partition, mark.previous, commit.offset, log.end, "already moved by an unfinished reset"))
-        elif partition in intermediate:
+        elif partition.topic in request.intermediate_topics and partition not in inputs:
             seeks.append(log.seek(log.end, "an intermediate topic goes to its end"))
         else:
             seeks.append(_aim(log, target, by_time.get(partition), request))
