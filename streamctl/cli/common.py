@@ -1,6 +1,6 @@
 """From shared flags to the values that operations take."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -48,12 +48,19 @@ def required(value: T | None, flags: str) -> T:
     return value
 
 
-def names_of(values: Iterable[str] | None) -> list[str]:
+def filled(values: Sequence[str] | None) -> Sequence[str]:
+    """An empty list would mean "all", so an unset variable in a script must not pass for one."""
+    if any(not value.strip(", \t") for value in values or ()):
+        raise UsageError("A flag that takes names was given none.", "Check the variables in the command.")
+    return values or ()
+
+
+def names_of(values: Sequence[str] | None) -> list[str]:
     """From a flag that can be repeated and also takes a list with commas."""
-    return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
+    return [name.strip() for value in filled(values) for name in value.split(",") if name.strip()]
 
 
-def tasks_of(values: Iterable[str] | None) -> list[TaskId]:
+def tasks_of(values: Sequence[str] | None) -> list[TaskId]:
     return [TaskId.parse(name) for name in names_of(values)]
 
 

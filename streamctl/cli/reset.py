@@ -67,10 +67,13 @@ def reset(
         raise UsageError("--execute goes with neither --dry-run nor --save-plan.")
     if not (execute or dry_run or save_plan or output.can_ask):
         raise UsageError("There is no terminal at which to confirm the reset.", "Pass --dry-run or --execute.")
+    if plan and to_earliest:
+        raise UsageError("--plan does not go with a target for offsets.")
+    seconds = 0 if wait is None else parse_duration(wait) / 1000
     properties = Properties.load(command_config, command_property or ())
     request = ResetRequest(
         application_id=properties.application_id(application_id),
-        input_topics=parse_topic_list(input_topics or ()),
+        input_topics=parse_topic_list(common.filled(input_topics)),
         all_input_topics=all_input_topics,
         intermediate_topics=tuple(common.names_of(intermediate_topics)),
         target=target_of(to_earliest, to_latest, to_offset, shift_by, to_datetime, by_duration, from_file),
@@ -98,4 +101,4 @@ def reset(
         if dry_run or save_plan:
             steps.preview(save_plan)
         else:
-            steps.act(wait=parse_duration(wait) / 1000 if wait else 0, ask=not execute, offsets_dir=offsets_dir)
+            steps.act(wait=seconds, ask=not execute, offsets_dir=offsets_dir)

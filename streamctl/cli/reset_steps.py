@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from streamctl.application.liveness import Liveness
 from streamctl.cli import common
-from streamctl.errors import StreamctlError, UsageError
+from streamctl.errors import StreamctlError, UndecidedError, UsageError
 from streamctl.operations.reset import values
 from streamctl.operations.reset.apply import apply_reset, require_applicable, require_settled
 from streamctl.operations.reset.plan import plan_reset
@@ -35,6 +35,12 @@ _AMBIENT = {
     "missing_ok",
     "read_committed",
     "uncommitted_at_start",
+}
+_FLAGS = {
+    "target": "a target for offsets",
+    "delete_topics": "--delete-topic",
+    "keep_topics": "--keep-topic",
+    "tasks": "--task",
 }
 
 
@@ -86,7 +92,11 @@ class Steps:
 
     def preview(self, save_as: Path | None) -> None:
         plan = self._plan()
-        require_settled(plan)
+        try:
+            require_settled(plan)
+        except UndecidedError as error:
+            self._output.show(replace(plan_report(plan), failure=error))
+            raise
         if save_as:
             save_plan(plan, save_as)
         self._output.show(plan_report(plan, save_as))
@@ -130,4 +140,4 @@ def _allow_only(request: ResetRequest, allowed: set[str], flag: str) -> None:
     plain = ResetRequest()
     for name in (each.name for each in fields(request) if each.name not in allowed | _AMBIENT):
         if getattr(request, name) != getattr(plain, name):
-            raise UsageError(f"{flag} leaves no room for a choice of {name.replace('_', ' ')}.", "Leave that flag out.")
+            raise UsageError(f"{flag} does not go with {_FLAGS.get(name, '--' + name.replace('_', '-'))}.")

@@ -9,9 +9,13 @@ from streamctl.errors import UsageError
 _LEGAL = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 
-def checked_name(name: str, what: str) -> str:
+def is_legal_name(name: str) -> bool:
     """Kafka's rule for topic names. Streams applies it to the others, and it keeps paths from climbing out."""
-    if not _LEGAL.fullmatch(name) or name in (".", ".."):
+    return _LEGAL.fullmatch(name) is not None and name not in (".", "..")
+
+
+def checked_name(name: str, what: str) -> str:
+    if not is_legal_name(name):
         raise UsageError(
             f"{name!r} is not a valid {what}.", "Use up to 249 letters, digits, dots, dashes and underscores."
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Final, TypeAlias
 
+from streamctl.errors import StreamctlError
 from streamctl.serdes.builtin import Shown
 
 SCHEMA_VERSION: Final = 1
@@ -58,6 +59,8 @@ class Report:
     closing: Sequence[str] = ()
     """The same for people, as lines under the tables."""
     warnings: Sequence[str] = ()
+    failure: StreamctlError | None = None
+    """What the command fails with after all this, so that JSON can say so in the same document."""
 
 
 def as_size(size: int | None) -> Size | None:

@@ -33,7 +33,7 @@ def json_document(report: Report) -> Iterator[str]:
             yield f'\n  ],\n  "error": {_error(explain(error))}\n}}\n'
             raise
         yield "\n  ]"
-    yield "\n}\n"
+    yield f',\n  "error": {_error(report.failure)}\n}}\n' if report.failure else "\n}\n"
 
 
 def json_lines(report: Report) -> Iterator[str]:

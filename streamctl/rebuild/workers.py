@@ -4,8 +4,9 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Generator, MutableSequence, Sequence
+from collections.abc import Generator, Iterator, MutableSequence, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, ProcessPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from multiprocessing.connection import Connection
@@ -58,7 +59,8 @@ def _run_in_workers(
     total = sum(job.length for job in jobs)
     pool = ProcessPoolExecutor(workers, context, _start_worker, (bench, read, lifeline))
     try:
-        pending = {pool.submit(_work, index, job): index for index, job in enumerate(jobs)}
+        with _signals_held():
+            pending = {pool.submit(_work, index, job): index for index, job in enumerate(jobs)}
         while pending:
             ended, _ = wait(pending, _TICK, FIRST_COMPLETED)
             on_progress(Progress(sum(read), total))
@@ -72,10 +74,20 @@ def _run_in_workers(
         lifeline.close()
 
 
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    """No worker is left half started, and workers inherit the mask: Ctrl-C is for the parent alone."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _start_worker(bench: Workbench, offsets_read: MutableSequence[int], lifeline: Connection) -> None:
     global _bench, _offsets_read
     _bench, _offsets_read = bench, offsets_read
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     threading.Thread(target=_exit_when_cut, args=(lifeline,), daemon=True).start()
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from streamctl.errors import UsageError
+from streamctl.model.names import is_legal_name
 from streamctl.model.topics import TopicPartition
 from streamctl.settings.files import read_text
 
@@ -57,6 +58,8 @@ def _add(offsets: dict[TopicPartition, int], cells: list[str], header: list[str]
             "Write topic,partition,offset, with no thousands separator.",
         )
     topic, partition, offset = (cells[index] for index in order)
+    if not is_legal_name(topic):
+        raise UsageError(f"{where} has the topic {topic[:80]!r}, which is no topic's name.")
     for name, text in (("partition", partition), ("offset", offset)):
         if not _NUMBER.fullmatch(text):
             raise UsageError(f"{where} has the {name} {text[:40]!r}.", "Write whole numbers, in digits alone.")

@@ -1,17 +1,15 @@
 """What streamctl remembers of a task that it restored, and that Streams' own files cannot say."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from streamctl.errors import DamagedError, UnsupportedError
 from streamctl.model.retention import Retention
 from streamctl.model.task import TaskId
 from streamctl.model.topics import TopicPartition
-from streamctl.state import files
 from streamctl.state.directory import OWN_DIRECTORY, StoreDir, identities
+from streamctl.state.records import read_record, write_record
 
 _VERSION = 1
 
@@ -57,23 +55,16 @@ def notes_path(application_dir: Path, task: TaskId) -> Path:
 
 
 def read_notes(application_dir: Path, task: TaskId) -> TaskNotes | None:
-    path = notes_path(application_dir, task)
-    try:
-        document = json.loads(path.read_bytes())
-        if document["version"] != _VERSION:
-            raise UnsupportedError(f"{path} was written by a newer streamctl.", "Upgrade streamctl.")
-        stores = {name: _store_note(**fields) for name, fields in document["stores"].items()}
-        return TaskNotes(stores, tuple(document["in_memory"]))
-    except FileNotFoundError:
-        return None
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise DamagedError(f"{path} is damaged.", "Delete it. It holds only streamctl's own notes.") from error
+    return read_record(notes_path(application_dir, task), _VERSION, _task_notes)
 
 
 def write_notes(application_dir: Path, task: TaskId, notes: TaskNotes) -> None:
-    path = notes_path(application_dir, task)
-    files.make_directory(path.parent)
-    files.write_atomically(path, json.dumps({"version": _VERSION, **asdict(notes)}, indent=2) + "\n")
+    write_record(notes_path(application_dir, task), _VERSION, asdict(notes))
+
+
+def _task_notes(document: dict[str, Any]) -> TaskNotes:
+    stores = {name: _store_note(**fields) for name, fields in document["stores"].items()}
+    return TaskNotes(stores, tuple(document["in_memory"]))
 
 
 def _store_note(retention: dict[str, int] | None, **fields: Any) -> StoreNote:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness.cli import command_line
+from tests.harness.cli import command_line, report
 from tests.harness.waiting import PATIENCE, wait_for
 
 
@@ -25,15 +25,15 @@ def has_ended(pid):
 def test_no_worker_outlives_its_parent_and_a_rerun_finishes(workspace, sent, code):
     workspace.declare("s", partitions=2)
     for partition in (0, 1):
-        workspace.write("s", [(str(number), "v") for number in range(5_000)], partition)
+        workspace.write("s", [(str(number), "v") for number in range(50_000)], partition)
     with subprocess.Popen(
-        command_line("restore", **workspace.flags(jobs=2)), stderr=subprocess.PIPE, text=True
+        command_line("restore", **workspace.flags(jobs=2)), stderr=subprocess.PIPE, text=True, process_group=0
     ) as parent:
         workers = wait_for(lambda: len(found := workers_of(parent.pid)) == 2 and found, "two workers")
-        os.kill(parent.pid, sent)
+        (os.killpg if sent == signal.SIGINT else os.kill)(parent.pid, sent)  # A terminal signals the whole group.
         assert parent.wait(PATIENCE) == code
         wait_for(lambda: all(map(has_ended, workers)), "the workers to end")
         assert code < 0 or parent.stderr.read() == "error: Interrupted.\n"
 
     workspace.restore()
-    assert len(workspace.rows("s")) == 10_000
+    assert report("inspect-store", workspace.state, store="s", count=True)["count"] == 100_000

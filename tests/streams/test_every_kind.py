@@ -14,7 +14,7 @@ from tests.harness.orders import PRODUCTS, START, orders
 from tests.harness.stores import dump_state
 from tests.harness.waiting import wait_for
 
-PARTS = "shop,windows,emit-on-close,joins,foreign-key,versioned,tables,read-only,in-memory,unlogged"
+PARTS = "shop,windows,emit-on-close,final-sessions,joins,foreign-key,versioned,tables,read-only,in-memory,unlogged"
 COMPACTED = ("order-counts", "last-order", "tumbling", "final-sessions")
 IN_MEMORY = {"cache": "in-memory-key-value", "recent": "in-memory-window", "held-store": "suppress-buffer"}
 BUFFER = "delayed-Buffer"

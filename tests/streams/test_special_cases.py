@@ -113,6 +113,36 @@ def test_a_store_half_way_through_an_upgrade(make_app, tmp_path, version, before
     assert dump_state(tmp_path / "anew" / app.id) == dump_state(tmp_path / "own" / app.id)
 
 
+def test_segmented_stores_half_way_through_the_upgrade_to_headers(make_app, tmp_path):
+    """Without emit-on-close sessions, on whose old rows Streams itself fails after this upgrade."""
+    app, headers = make_app(parts="windows,emit-on-close,joins", settings=EOS), {"dsl.store.format": "HEADERS"}
+    app.process()
+    for step in (1, 2):
+        app.client.send(app.topic("orders"), orders(seed=step, count=8, start=START + 385_000 + 15_000 * step))
+        app.process(settings=headers)
+        if step == 1:
+            half_way = shutil.copytree(app.state_dir, tmp_path / "half-way")
+
+    caught_up = report("restore", **on(app, state_dir=half_way))["stores"]
+    report("restore", **on(app, state_dir=tmp_path / "anew", like=half_way))
+
+    assert {each["action"] for each in caught_up} <= {"catch-up", "up-to-date"}
+    mixed = {
+        path.split("/")[1] for path, rows in dump_state(half_way / app.id).items() if sum(map(bool, rows.values())) > 1
+    }
+    assert mixed >= {"tumbling", "sessions", "final-tumbling", "pairs-outer-this-join-store"}
+    for store in mixed:
+        for flags in ({}, {"key": "customer-1", "count": True}):
+            ours, anew = (
+                report("inspect-store", state, store=store, **flags) for state in (half_way, tmp_path / "anew")
+            )
+            assert ours.get("count") == anew.get("count")
+            assert [(row["key"], row["value"]) for row in ours.get("rows", [])] == [
+                (row["key"], row["value"]) for row in anew.get("rows", [])
+            ]
+    assert replays(app, half_way, headers) == set()
+
+
 @pytest.mark.parametrize("version", ["3.9", "4.4"])
 def test_custom_and_unlogged_stores_are_kept_and_a_coming_wipe_is_foretold(make_app, tmp_path, version):
     app = make_app(version, "shop,custom,unlogged", settings=EOS)

@@ -10,7 +10,7 @@ from streamctl.application.ownership import Fate
 from streamctl.errors import PartlyAppliedError, RunningError, StreamctlError, UndecidedError, UsageError, explain
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, TopicPartition
-from streamctl.operations.reset.backup import check_backup_dir, save_changelogs, save_offsets
+from streamctl.operations.reset.backup import check_backup_dir, check_destination, save_changelogs, save_offsets
 from streamctl.operations.reset.local import clear_local
 from streamctl.operations.reset.marks import Mark, read_mark
 from streamctl.operations.reset.staleness import require_current
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
 
 DEFAULT_HEARTBEAT: Final = 3.0
+_MOVE = "move the offsets"
 
 
 def require_settled(plan: ResetPlan) -> None:
@@ -54,8 +55,9 @@ def apply_reset(
     """
     if plan.local_only != (cluster is None) or (plan.delete_subjects and plan.subjects and not registry):
         raise UsageError("The plan needs the same --bootstrap-server and --schema-registry as it was made with.")
-    if cluster:
-        require_current(cluster, plan)
+    offsets_dir = offsets_dir or plan.backup_dir or Path()
+    if cluster and require_current(cluster, plan):
+        check_destination(offsets_dir, plan, "--offsets-dir")
     require_applicable(cluster, plan)
     check_backup_dir(plan)
     result = ResetResult(plan)
@@ -63,8 +65,10 @@ def apply_reset(
         areas = {path: stack.enter_context(staging_area(path)) for path in plan.application_dirs}
         run = _Run(result, areas, registry)
         if cluster:
-            run.prepare(cluster, offsets_dir or plan.backup_dir or Path(), heartbeat)
+            run.prepare(cluster, offsets_dir, heartbeat)
         run.change(cluster)
+        if cluster:
+            run.finish(cluster)
     return result
 
 
@@ -93,17 +97,25 @@ class _Run:
         steps = [("clear the local state", self._clear_local)] if self._areas else []
         if cluster:
             steps = [
-                ("move the offsets", lambda: self._move_offsets(cluster)),
+                (_MOVE, lambda: self._move_offsets(cluster)),
                 *steps,
                 *([("delete the subjects", self._delete_subjects)] if plan.delete_subjects else []),
                 ("delete the topics", lambda: self._delete_topics(cluster)),
-                ("mark the reset as finished", lambda: self._commit(cluster, {}, marked=False)),
             ]
         for number, (_, step) in enumerate(steps):
             try:
                 step()
             except (StreamctlError, OSError) as error:
                 raise self._partly_applied(explain(error), [name for name, _ in steps[number:]]) from error
+
+    def finish(self, cluster: "Cluster") -> None:
+        """A failure here is no exit 9: the reset is whole, and a rerun could shift an unmarked offset again."""
+        try:
+            self._commit(cluster, {}, marked=False)
+        except StreamctlError as error:
+            self._result.warnings.append(
+                f"The reset is complete: do not run it again. Its commits may still carry its marks. {error}"
+            )
 
     def _move_offsets(self, cluster: "Cluster") -> None:
         if self._plan.delete_group:
@@ -137,6 +149,8 @@ class _Run:
     def _partly_applied(self, error: StreamctlError, left: list[str]) -> PartlyAppliedError:
         saved = f" The old offsets are in {self._result.saved_offsets}." if self._result.saved_offsets else ""
         first = "Stop the application, and run" if isinstance(error, RunningError) else "Run"
+        if self._plan.delete_group and saved and left[0] == _MOVE:
+            first = "The commits may have gone with the group. Restore them with --offsets-only --from-file, and run"
         return PartlyAppliedError(
             f"The reset stopped part of the way. {error}\nLeft to do: {', '.join(left)}.{saved}",
             f"{first} the same command again to finish. No offset will move twice.",

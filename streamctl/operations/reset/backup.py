@@ -1,5 +1,6 @@
 """The way back: the old offsets as a file, and the changelogs as log segments."""
 
+import os
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from itertools import count
@@ -23,15 +24,18 @@ def save_offsets(offsets: Mapping[TopicPartition, int], application_id: str, dir
     stem = f"{application_id}-offsets-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
     names = (f"{stem}{f'-{number}' if number else ''}.csv" for number in count())
     path = next(path for name in names if not (path := directory.absolute() / name).exists())
-    try:
-        files.make_directory(path.parent)
-        files.write_atomically(path, offsets_text(offsets))
-    except OSError as error:
-        raise StreamctlError(
-            f"Nothing was reset, as the old offsets cannot be saved in {path.parent}: {error.strerror}.",
-            "Name a directory with --offsets-dir.",
-        ) from error
+    files.make_directory(path.parent)
+    files.write_atomically(path, offsets_text(offsets))
     return path
+
+
+def check_destination(directory: Path, plan: ResetPlan, flag: str) -> None:
+    resolved = directory.resolve()
+    nearest = next(each for each in (resolved, *resolved.parents) if each.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise UsageError(f"Nothing can be saved in {resolved}.", f"Name a writable directory with {flag}.")
+    if any(resolved.is_relative_to(path.resolve()) for path in plan.application_dirs):
+        raise UsageError(f"{resolved} lies in the state that is being reset.", f"Name another directory with {flag}.")
 
 
 def check_backup_dir(plan: ResetPlan) -> None:
@@ -39,8 +43,9 @@ def check_backup_dir(plan: ResetPlan) -> None:
     directory, changelogs = plan.backup_dir, _changelogs(plan)
     if directory is None:
         return
-    if (directory.exists() and not directory.is_dir()) or (directory / "recovery-point-offset-checkpoint").exists():
-        raise UsageError(f"{directory} cannot hold a backup: it is a file, or a broker's own log directory.")
+    check_destination(directory, plan, "--backup-dir")
+    if (directory / "recovery-point-offset-checkpoint").exists():
+        raise UsageError(f"{directory} is a broker's own log directory.", "Choose a new --backup-dir.")
     for topic in changelogs:
         saved = directory / f"{topic}-0" / "partition.metadata"
         if saved.parent.exists() and not (saved.exists() and saved.read_text() == _metadata(plan.topic_ids[topic])):

@@ -12,6 +12,7 @@ from streamctl.errors import StreamctlError
 from streamctl.model.names import changelog_topic
 from streamctl.state.directory import list_applications, list_stores, list_tasks
 from streamctl.state.locate import task_dirs
+from streamctl.state.reset_notes import read_reset_notes, write_reset_notes
 
 
 def described_claims(claims: Claims, topology: Topology | None, layout: LayoutFile | None) -> Claims:
@@ -40,6 +41,7 @@ def described_claims(claims: Claims, topology: Topology | None, layout: LayoutFi
 def local_claims(claims: Claims, state_dirs: Collection[Path], prefixed: Collection[str]) -> Claims:
     stores = _local_stores(state_dirs)
     own = {changelog_topic(claims.application_id, name) for name in stores.get(claims.application_id, ())}
+    own |= set(claims.described or ())  # A custom store may have an offset in .checkpoint and no directory.
     # Opening every database is slow, and can matter only if there is a changelog that no store explains.
     is_open = any(topic.endswith("-changelog") and topic not in own for topic in prefixed)
     directories = [state_dir / claims.application_id for state_dir in state_dirs if is_open]
@@ -48,20 +50,32 @@ def local_claims(claims: Claims, state_dirs: Collection[Path], prefixed: Collect
     return replace(claims, local_stores=stores, users_topics={**users, **claims.users_topics})
 
 
+def remember_claims(application_dir: Path) -> None:
+    """To be called before state is cleared."""
+    stores, topics = sorted(_stores(application_dir)), sorted(_topics_read(application_dir))
+    write_reset_notes(application_dir, replace(read_reset_notes(application_dir), stores=stores, topics_read=topics))
+
+
 def _local_stores(state_dirs: Collection[Path]) -> Mapping[str, set[str]]:
     stores: dict[str, set[str]] = {}
     for path in (path for state_dir in state_dirs for path in list_applications(state_dir)):
-        tasks = [(task, list_stores(path / task.directory)) for task in list_tasks(path) if not task.is_global]
-        stores.setdefault(path.name, set()).update(
-            f"{task.named_topology}-{store.name}" if task.named_topology else store.name
-            for task, found in tasks
-            for store in found
-        )
+        stores.setdefault(path.name, set()).update(_stores(path))
     return stores
 
 
+def _stores(application_dir: Path) -> set[str]:
+    """As their changelogs spell them."""
+    return set(read_reset_notes(application_dir).stores) | {
+        f"{task.named_topology}-{store.name}" if task.named_topology else store.name
+        for task in list_tasks(application_dir)
+        for store in list_stores(application_dir / task.directory)
+        if not task.is_global
+    }
+
+
 def _topics_read(application_dir: Path) -> set[str]:
-    topics: set[str] = set()
+    """Without the changelogs of its own stores."""
+    topics = set(read_reset_notes(application_dir).topics_read)
     for directory in task_dirs(application_dir):
         try:
             task = survey_task(directory, None)
@@ -69,4 +83,4 @@ def _topics_read(application_dir: Path) -> set[str]:
             continue  # State that cannot be read is what a reset is for.
         topics.update(topic for topic, _ in task.checkpoint)
         topics.update(topic for store in task.stores.values() for topic, _ in (*store.offsets, *store.position))
-    return topics
+    return topics - {changelog_topic(application_dir.name, store) for store in _stores(application_dir)}

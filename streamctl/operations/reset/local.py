@@ -1,21 +1,23 @@
 """The part of a reset that lies on this machine."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from streamctl.errors import NotFoundError, UsageError
 from streamctl.model.names import suggestion
 from streamctl.model.task import TaskId
+from streamctl.operations.reset.claims import remember_claims
 from streamctl.operations.reset.values import LocalPlan, LocalTask, ResetPlan, ResetRequest
 from streamctl.state.directory import list_tasks, size_of
-from streamctl.state.once import use_token, used_tokens
+from streamctl.state.reset_notes import read_reset_notes, write_reset_notes
 from streamctl.state.staging import Staging, check_own_directory
 
 
 def plan_local(application_id: str, request: ResetRequest) -> tuple[LocalPlan, ...]:
     plans = []
     for path in dict.fromkeys(state_dir.resolve() / application_id for state_dir in request.state_dirs):
-        if not path.is_dir() and not request.missing_ok:
+        if not (path.is_dir() or request.missing_ok or request.offsets_only):
             raise NotFoundError(
                 f"{path.parent} holds no state of application {application_id}.",
                 "Name the parent of the application's directory, or pass --missing-ok if there is none here.",
@@ -24,7 +26,7 @@ def plan_local(application_id: str, request: ResetRequest) -> tuple[LocalPlan, .
             raise UsageError(f"{path} is not a directory.")
         check_own_directory(path)
         # A token is noted even where there is nothing to clear, or the next start would clear new state.
-        if path.is_dir() if request.once is None else request.once not in used_tokens(path):
+        if path.is_dir() if request.once is None else request.once not in read_reset_notes(path).tokens:
             plans.append(_look(path, request.tasks, is_clearing=not request.offsets_only))
     present = [each.task for plan in plans for each in plan.tasks]
     if plans and not request.missing_ok and (absent := [task for task in request.tasks if task not in present]):
@@ -34,8 +36,10 @@ def plan_local(application_id: str, request: ResetRequest) -> tuple[LocalPlan, .
 
 
 def clear_local(path: Path, staging: Staging, plan: ResetPlan) -> LocalPlan:
-    is_due = not plan.offsets_only and (plan.once is None or plan.once not in used_tokens(path))
+    is_due = not plan.offsets_only and (plan.once is None or plan.once not in read_reset_notes(path).tokens)
     cleared = _look(path, plan.only_tasks, is_clearing=is_due)
+    if cleared.tasks:
+        remember_claims(path)
     for each in cleared.tasks:
         staging.clear(each.task, keep_backup=not plan.purge)
         if plan.purge:
@@ -43,7 +47,8 @@ def clear_local(path: Path, staging: Staging, plan: ResetPlan) -> LocalPlan:
     if plan.purge and not plan.only_tasks:
         staging.drop_backups()
     if plan.once and is_due:
-        use_token(path, plan.once)
+        notes = read_reset_notes(path)
+        write_reset_notes(path, replace(notes, tokens=[*notes.tokens, plan.once]))
     return cleared
 
 

@@ -17,9 +17,9 @@ from streamctl.operations.reset.backup import check_backup_dir
 from streamctl.operations.reset.claims import described_claims, local_claims
 from streamctl.operations.reset.local import plan_local
 from streamctl.operations.reset.marks import read_mark, token_of
-from streamctl.operations.reset.seeks import choose_partitions, inputs_of_file, plan_seeks
+from streamctl.operations.reset.seeks import choose_partitions, named_inputs, plan_seeks
 from streamctl.operations.reset.topics import judge_topics
-from streamctl.operations.reset.values import ResetPlan, ResetRequest, ShiftBy, TopicPlan
+from streamctl.operations.reset.values import ResetPlan, ResetRequest, ShiftBy, ToOffsets, TopicPlan
 from streamctl.registry.client import Registry
 from streamctl.settings.registry import RegistryAddress
 
@@ -34,13 +34,17 @@ def plan_reset(cluster: "Cluster | None", request: ResetRequest, registry: Regis
     """Without a cluster, only local state is reset."""
     clues = Clues(topology=request.topology, layout=request.layout)
     evidence = read_clues(request.application_id, clues, None, next(iter(request.state_dirs), None))
+    if request.lacks_inputs:
+        raise UsageError(
+            "No input topic is named, so no offset would move.", "Pass --input-topics or --all-input-topics."
+        )
     if cluster and (request.tasks or request.once):
         raise UsageError("--task and --once need --local-only.")
     plan = ResetPlan(
         application_id=evidence.application_id, only_tasks=tuple(request.tasks), once=request.once, purge=request.purge
     )
     if cluster:
-        named = dict.fromkeys([*request.input_topics, *inputs_of_file(request)], "it is an input topic")
+        named = dict.fromkeys(named_inputs(request, plan.application_id), "it is an input topic")
         named |= dict.fromkeys(request.intermediate_topics, "it is an intermediate topic")
         claims = Claims(plan.application_id, named, strict=request.strict)
         plan = _plan_cluster(
@@ -73,9 +77,11 @@ def _plan_cluster(
             f"There is no application {application_id}: no group, no internal topic and no local state.",
             suggestion(application_id, groups),
         )
-    inputs = choose_partitions(_input_topics(claims, topology, topics, request), topics, missing_ok=request.missing_ok)
+    # An application that has commits has had its inputs, so one that is absent is mistyped.
+    may_be_absent = request.missing_ok and not commits
+    inputs = choose_partitions(_input_topics(claims, topology, topics, request), topics, missing_ok=may_be_absent)
     skipped = dict.fromkeys(set(request.intermediate_topics) - {each.topic for each in inputs})
-    intermediate = choose_partitions(skipped, topics, missing_ok=request.missing_ok)
+    intermediate = choose_partitions(skipped, topics, missing_ok=may_be_absent)
     bounds = cluster.bounds([*inputs, *intermediate])
     verdicts = judge_topics(prefixed, claims, request, is_rerun=any(map(read_mark, commits.values())))
     plan = replace(
@@ -84,7 +90,7 @@ def _plan_cluster(
         token=token_of(request),
         seeks=plan_seeks(cluster, inputs, bounds, commits, request) if exists else (),
         rests_on_commits=isinstance(request.target, ShiftBy),
-        topics=_sized(cluster, verdicts, topics),
+        topics=_sized(cluster, verdicts, topics, {*request.delete_topics, *request.internal_topics}),
         offsets_only=request.offsets_only,
         delete_group=request.delete_group,
         delete_subjects=request.delete_subjects,
@@ -95,7 +101,7 @@ def _plan_cluster(
     return replace(
         plan,
         topic_ids=cluster.topic_ids({*plan.doomed, *(seek.partition.topic for seek in plan.seeks)}),
-        warnings=tuple(_warnings(plan, commits, verdicts, expired, request)),
+        warnings=tuple(_warnings(plan, commits, verdicts, expired, topics, request)),
     )
 
 
@@ -103,7 +109,7 @@ def _input_topics(
     claims: Claims, topology: Topology | None, topics: Collection[str], request: ResetRequest
 ) -> Mapping[str, Collection[int] | None]:
     if not request.all_input_topics:
-        return request.input_topics or inputs_of_file(request)
+        return named_inputs(request, claims.application_id)
     committed = [topic for topic in claims.committed[claims.application_id] if topic in topics]
     found = {
         topic
@@ -118,12 +124,16 @@ def _input_topics(
     return {**dict.fromkeys(found - set(request.intermediate_topics)), **request.input_topics}
 
 
-def _sized(cluster: "Cluster", verdicts: Mapping[str, Verdict], topics: Mapping[str, int]) -> tuple[TopicPlan, ...]:
+def _sized(
+    cluster: "Cluster", verdicts: Mapping[str, Verdict], topics: Mapping[str, int], chosen: Collection[str]
+) -> tuple[TopicPlan, ...]:
     totals: dict[str, int] = {}
     partitions = [TopicPartition(topic, number) for topic in verdicts for number in range(topics[topic])]
     for (topic, _), size in cluster.sizes(partitions).items():
         totals[topic] = totals.get(topic, 0) + size
-    return tuple(TopicPlan(topic, each.fate, each.reason, totals.get(topic)) for topic, each in verdicts.items())
+    return tuple(
+        TopicPlan(topic, each.fate, each.reason, totals.get(topic), topic in chosen) for topic, each in verdicts.items()
+    )
 
 
 def _plan_subjects(plan: ResetPlan, registry: RegistryAddress | None) -> ResetPlan:
@@ -146,6 +156,7 @@ def _warnings(
     commits: Mapping[TopicPartition, Commit],
     verdicts: Mapping[str, Verdict],
     expired: list[TopicPartition],
+    topics: Collection[str],
     request: ResetRequest,
 ) -> Iterator[str]:
     moved = {seek.partition for seek in plan.seeks}
@@ -156,8 +167,11 @@ def _warnings(
         yield f"The oldest records of {listed(expired)} have expired, so reprocessing may not reproduce the state."
     if read := [topic for topic, verdict in verdicts.items() if verdict.is_read]:
         yield f"Kept for another group's sake: {listed(read)}. Streams will restore from them. See --delete-topic."
-    filed = {TopicPartition(topic, number) for topic, numbers in inputs_of_file(request).items() for number in numbers}
+    filed = set(request.target.offsets if isinstance(request.target, ToOffsets) else ())
     if unused := sorted(filed - moved):
         yield f"The offsets file also has {listed(unused)}, which this reset does not move."
+    named = {*request.input_topics, *request.intermediate_topics, *request.internal_topics, *request.delete_topics}
+    if absent := sorted(named - set(topics)):
+        yield f"These topics do not exist, and are passed over: {listed(absent)}."
     if request.intermediate_topics:
         yield "Kafka has deprecated --intermediate-topics, along with the through() operator that needed it."

@@ -37,7 +37,8 @@ def save_plan(plan: ResetPlan, path: Path) -> None:
             for each in plan.seeks
         ],
         "topics": [
-            {"topic": each.topic, "action": each.fate, "reason": each.reason, "size": each.size} for each in plan.topics
+            {"topic": each.topic, "action": each.fate, "reason": each.reason, "size": each.size, "chosen": each.chosen}
+            for each in plan.topics
         ],
         "topic_ids": dict(sorted(plan.topic_ids.items())),
         "local": [
@@ -100,7 +101,13 @@ def _seek(row: dict[str, Any]) -> Seek:
 
 def _topic(row: dict[str, Any]) -> TopicPlan:
     topic = checked_name(_typed(row["topic"], str), "topic name")
-    return TopicPlan(topic, Fate(_typed(row["action"], str)), _typed(row["reason"], str), _optional(row["size"], int))
+    return TopicPlan(
+        topic,
+        Fate(_typed(row["action"], str)),
+        _typed(row["reason"], str),
+        _optional(row["size"], int),
+        _typed(row["chosen"], bool),
+    )
 
 
 def _local(row: dict[str, Any]) -> LocalPlan:
@@ -110,6 +117,8 @@ def _local(row: dict[str, Any]) -> LocalPlan:
 
 def _checked(plan: ResetPlan) -> ResetPlan:
     """A plan can be edited, but not into one that reaches beyond its application."""
+    if plan.offsets_only and (plan.doomed or plan.delete_group or plan.delete_subjects or plan.purge):
+        raise ValueError("it is offsets_only, and yet deletes")
     for topic in plan.doomed:
         if internal_name(topic, plan.application_id) is None:
             raise ValueError(f"{topic} is no internal topic of {plan.application_id}")

@@ -4,8 +4,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from streamctl.application.internal_topics import internal_name
 from streamctl.errors import NotFoundError, UndecidedError, UsageError
 from streamctl.model.names import listed, suggestion
+from streamctl.model.retention import FOREVER
 from streamctl.model.topics import Bounds, Commit, TopicPartition
 from streamctl.model.units import now
 from streamctl.operations.reset import values
@@ -30,10 +32,14 @@ def choose_partitions(
     return chosen
 
 
-def inputs_of_file(request: ResetRequest) -> dict[str, list[int]]:
+def named_inputs(request: ResetRequest, application_id: str) -> Mapping[str, Collection[int] | None]:
+    """An export of the group's commits also lists its repartition topics, which are no inputs."""
+    if request.input_topics or not isinstance(request.target, values.ToOffsets):
+        return request.input_topics
     inputs: dict[str, list[int]] = {}
-    for topic, number in request.target.offsets if isinstance(request.target, values.ToOffsets) else ():
-        inputs.setdefault(topic, []).append(number)
+    for topic, number in request.target.offsets:
+        if topic.endswith("-changelog") or not internal_name(topic, application_id):
+            inputs.setdefault(topic, []).append(number)
     return inputs
 
 
@@ -56,7 +62,7 @@ def plan_seeks(
             "Commit the offsets that it saved with --from-file, or choose another target.",
         )
     if isinstance(target, values.ByDuration):
-        target = values.ToTime(max(now() - target.milliseconds, 0))
+        target = values.ToTime(min(max(now() - target.milliseconds, 0), FOREVER))
     by_time = cluster.admin.first_offsets_from(inputs, target.time) if isinstance(target, values.ToTime) else {}
     seeks = []
     for partition, (start, stable, end) in bounds.items():

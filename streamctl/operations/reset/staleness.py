@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from streamctl.application.internal_topics import internal_name
+from streamctl.application.ownership import Claims, Fate, judge_topic
 from streamctl.errors import StaleError
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, TopicPartition
-from streamctl.operations.reset.values import ResetPlan
+from streamctl.operations.reset.values import ResetPlan, Seek
 
 if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
@@ -37,7 +38,30 @@ def _changes(cluster: "Cluster", plan: ResetPlan, commits: Mapping[TopicPartitio
     may_be_gone = plan.doomed if all(offset == seek.target for seek, offset in current.items()) else []
     if gone := [topic for topic, found in ids.items() if found is None and topic not in may_be_gone]:
         yield f"{listed(gone)} no longer exists"
+    yield from _new_claims(cluster, plan)
+    yield from _lost_targets(cluster, [seek for seek, offset in current.items() if offset != seek.target])
     lost_its_group = plan.delete_group and not commits
     moved = [seek.partition for seek, offset in current.items() if offset not in (seek.current, seek.target)]
     if moved and plan.rests_on_commits and not lost_its_group:
         yield f"it shifts from commits that have moved, on {listed(moved)}"
+
+
+def _new_claims(cluster: "Cluster", plan: ResetPlan) -> Iterator[str]:
+    judged = [each.topic for each in plan.topics if each.fate is Fate.DELETE and not each.chosen]
+    commits = cluster.admin.commits(cluster.group_ids()) if judged else {}
+    claims = Claims(
+        plan.application_id, committed={group: {each.topic for each in found} for group, found in commits.items()}
+    )
+    for topic in judged:
+        if (verdict := judge_topic(topic, claims)).fate is not Fate.DELETE:
+            yield f"{topic} must now stay, as {verdict.reason}"
+
+
+def _lost_targets(cluster: "Cluster", seeks: list[Seek]) -> Iterator[str]:
+    topics = cluster.topics()
+    bounds = cluster.bounds(
+        [each.partition for each in seeks if each.partition.partition < topics.get(each.partition.topic, 0)]
+    )
+    for seek in seeks:
+        if not (seek.partition in bounds and bounds[seek.partition].start <= seek.target <= bounds[seek.partition].end):
+            yield f"offset {seek.target} of {seek.partition} is not in the log"

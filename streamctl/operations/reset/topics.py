@@ -19,11 +19,12 @@ def judge_topics(
             raise UsageError(
                 f"{topic} is no internal topic of {claims.application_id}: {judge_topic(topic, claims).reason}."
             )
-    # An earlier try may have deleted some. A mistyped --delete-topic leaves its topic doubtful, so does no harm.
+    # An earlier try may have deleted some. A mistyped --delete-topic deletes nothing, and gets a warning.
     must_exist = () if request.missing_ok else (*request.keep_topics, *(() if is_rerun else request.internal_topics))
     if absent := [topic for topic in must_exist if topic not in prefixed]:
         raise NotFoundError(
-            f"There is no topic {absent[0]} with the application's prefix.", suggestion(absent[0], prefixed)
+            f"There is no topic {absent[0]} with the application's prefix.",
+            f"{suggestion(absent[0], prefixed)} If an earlier try deleted it, add --missing-ok.",
         )
     return {topic: _overrule(topic, judge_topic(topic, claims), request) for topic in prefixed}
 

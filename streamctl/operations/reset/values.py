@@ -84,13 +84,15 @@ class ResetRequest:
         deleting = (self.internal_topics, self.delete_topics, self.delete_group, self.delete_subjects, self.purge)
         if self.offsets_only and (any(deleting) or self.backup_dir):
             raise UsageError("--offsets-only deletes nothing, and so goes with no flag that deletes or backs up.")
-        has_inputs = self.input_topics or self.all_input_topics or isinstance(self.target, ToOffsets)
-        if not has_inputs and (self.target != ToEarliest() or (self.offsets_only and not self.intermediate_topics)):
-            raise UsageError(
-                "No input topic is named, so no offset would move.", "Pass --input-topics or --all-input-topics."
-            )
         if self.once == "":
             raise UsageError("The token of --once is empty.")
+
+    @property
+    def lacks_inputs(self) -> bool:
+        """Whether it asks for offsets to move, and names no topic."""
+        has_inputs = self.input_topics or self.all_input_topics or isinstance(self.target, ToOffsets)
+        is_aimed = self.target != ToEarliest() or (self.offsets_only and not self.intermediate_topics)
+        return is_aimed and not has_inputs
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,8 @@ class TopicPlan:
     fate: Fate
     reason: str
     size: int | None
+    chosen: bool
+    """A flag named it, so new evidence does not overrule its fate."""
 
 
 @dataclass(frozen=True)
@@ -162,3 +166,4 @@ class ResetResult:
     plan: ResetPlan
     saved_offsets: Path | None = None
     cleared: list[LocalPlan] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)

@@ -103,7 +103,7 @@ class _Run:
     def _publish(self, task: TaskPlan) -> None:
         current = self._source.topic_ids({store.topic for store in task.stores})
         for store in task.stores:
-            if current[store.topic] != store.topic_id:
+            if store.topic_id not in (None, current[store.topic]):
                 raise StaleError(f"Topic {store.topic} was deleted while it was being read.", "Run the command again.")
         self._write_checkpoints(task, self._staging.path(task.task))
         replaces = any(store.action is Action.REBUILD for store in task.stores)

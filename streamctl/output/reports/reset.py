@@ -30,7 +30,11 @@ def result_report(result: ResetResult) -> Report:
     plan = result.plan
     summary = _summary(plan, result.cleared, ("moved", "deleted", "cleared"))
     closing = [f"{summary[0].upper()}{summary[1:]}.", *_ways_back(result), _OTHERS]
-    return replace(_report(plan, result.cleared, result.saved_offsets), closing=closing)
+    return replace(
+        _report(plan, result.cleared, result.saved_offsets),
+        closing=closing,
+        warnings=[*plan.warnings, *result.warnings],
+    )
 
 
 def _report(plan: ResetPlan, local: Sequence[LocalPlan], saved_offsets: Path | None) -> Report:
@@ -86,6 +90,8 @@ def _ways_back(result: ResetResult) -> Iterator[str]:
     plan = result.plan
     if result.saved_offsets:
         yield f"The old offsets are in {result.saved_offsets}; reset --offsets-only --from-file commits them again."
+    if result.saved_offsets and any(seek.current is None for seek in plan.seeks):
+        yield "Partitions that had no commit are not in that file, and would keep their new one."
     if plan.backup_dir:
         yield f"The changelogs are saved in {plan.backup_dir}, which --from-log-dir reads."
     if plan.doomed:

@@ -49,6 +49,8 @@ class Topologies {
                 case "still-empty" -> orders.filter((customer, product) -> false).groupByKey()
                         .windowedBy(TUMBLING).count(Materialized.as("still-empty"));
                 case "emit-on-close" -> emitOnClose();
+                case "final-sessions" -> emit("final-sessions", placed().groupByKey().windowedBy(SESSIONS)
+                        .emitStrategy(EmitStrategy.onWindowClose()).count(Materialized.as("final-sessions")).toStream());
                 case "joins" -> joins();
                 case "foreign-key" -> foreignKey();
                 case "versioned" -> versioned();
@@ -99,8 +101,6 @@ class Topologies {
                 .count(Materialized.as("final-tumbling")).toStream());
         emit("final-sliding", grouped.windowedBy(SLIDING).emitStrategy(onClose)
                 .count(Materialized.as("final-sliding")).toStream());
-        emit("final-sessions", grouped.windowedBy(SESSIONS).emitStrategy(onClose)
-                .count(Materialized.as("final-sessions")).toStream());
     }
 
     private void joins() {

@@ -74,6 +74,12 @@ def test_a_mistyped_name_changes_nothing(foo, mistake):
     assert not foo.client.commits("typo")
 
 
+def test_missing_ok_does_not_excuse_a_mistyped_input_of_an_application_that_has_run(foo):
+    streamctl("reset", expect=5, **foo.flags(input_topics="typo", missing_ok=True))
+
+    assert foo.topics() == {foo.changelog}
+
+
 def test_a_first_deployment_has_nothing_to_reset(foo):
     new = unique("new")
 

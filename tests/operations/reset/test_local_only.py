@@ -20,7 +20,9 @@ PLAN_VERSION_1 = {
     "rests_on_commits": True,
     "delete_group": True,
     "offsets": [{"topic": "in", "partition": 0, "current": None, "new": 3, "end": 9, "note": ""}],
-    "topics": [{"topic": "app-s-changelog", "action": "delete", "reason": "by name alone", "size": None}],
+    "topics": [
+        {"topic": "app-s-changelog", "action": "delete", "reason": "by name alone", "size": None, "chosen": False}
+    ],
     "topic_ids": {"app-s-changelog": "x", "in": "y"},
     "local": [{"path": "/data/app", "tasks": {"0_0": 10}}],
     "only_tasks": [],
@@ -70,10 +72,14 @@ def test_it_clears_once_per_token(state):
         assert tasks(state) == expected
         (state / "app" / "0_0").mkdir(exist_ok=True)
 
-    assert json.loads((state / "app" / ".streamctl" / "once.json").read_text()) == {
-        "version": 1,
-        "tokens": ["v1", "v2"],
-    }
+    notes = json.loads((state / "app" / ".streamctl" / "reset.json").read_text())
+    assert notes == {"version": 1, "stores": [], "topics_read": [], "tokens": ["v1", "v2"]}
+
+
+def test_an_unset_variable_does_not_widen_it_to_every_task(state):
+    clear(state, task="", expect=2)
+
+    assert len(tasks(state)) == 3
 
 
 def test_a_token_is_used_up_on_an_empty_volume_too(tmp_path):
@@ -96,7 +102,7 @@ def test_a_held_lock_or_one_that_cannot_be_probed_stops_it(state):
 
 
 def test_flags_for_the_cluster_are_not_ignored_in_silence(state):
-    assert "input topics" in clear(state, input_topics="in", expect=2).err
+    assert "--input-topics" in clear(state, input_topics="in", expect=2).err
 
 
 def test_a_local_plan_is_saved_and_applied(state):
@@ -119,6 +125,7 @@ def test_a_plan_of_version_1_reads_and_is_saved_without_loss():
     [
         ({"reset_plan_version": 2}, "newer streamctl"),
         ({"offsets": [{}]}, "lacks the field 'topic'"),
+        ({"offsets_only": True}, "and yet deletes"),
         ({"purge": "no"}, "type bool"),
         ({"topics": [PLAN_VERSION_1["topics"][0] | {"topic": "orders"}]}, "orders is no internal topic"),
         ({"local": [{"path": "/data/other", "tasks": {}}]}, "not the directory of app"),

@@ -67,6 +67,8 @@ def test_partitions_can_be_named(foo, pair):
         {"delete_subjects": True},
         {"task": "0_0"},
         {"dry_run": True},
+        {"internal_topics": ""},
+        {"input_topics": ","},
     ],
 )
 def test_flags_that_contradict_each_other_change_nothing(foo, flags):
@@ -94,8 +96,22 @@ def test_offsets_only_deletes_nothing_and_the_saved_offsets_undo_it(foo, pair):
 def test_nothing_is_reset_if_the_old_offsets_cannot_be_saved(foo):
     Path("file").touch()
 
-    assert "--offsets-dir" in streamctl("reset", expect=1, **foo.flags(offsets_dir="file/below")).err
+    assert "--offsets-dir" in streamctl("reset", expect=2, **foo.flags(offsets_dir="file/below")).err
     assert (foo.client.commits(foo.id), foo.topics()) == ({(foo.input, 0): 3}, {foo.changelog})
+
+
+def test_a_backup_inside_the_state_that_is_cleared_is_refused(foo):
+    assert "lies in the state" in streamctl("reset", expect=2, **foo.flags(backup_dir=foo.directory / "0_0" / "b")).err
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_repartition_topic_in_the_offsets_file_is_still_deleted(foo, is_named):
+    loop = foo.create("x-repartition")
+    Path("offsets.csv").write_text(f"{foo.input},0,1\n{loop},0,0\n")
+
+    streamctl("reset", **foo.flags(from_file="offsets.csv", input_topics=foo.input if is_named else None))
+
+    assert (foo.topics(), foo.client.commits(foo.id)) == (set(), {(foo.input, 0): 1})
 
 
 def test_a_backup_of_the_changelogs_restores_what_they_held(foo, tmp_path):
@@ -170,7 +186,7 @@ def test_a_saved_plan_is_applied_exactly_and_can_be_repeated(foo):
         streamctl("reset", **applying)
         assert (foo.client.commits(foo.id), foo.topics()) == ({(foo.input, 0): 3}, set())
     assert not (foo.directory / "0_0").exists()
-    assert "no room for a choice of purge" in streamctl("reset", purge=True, expect=2, **applying).err
+    assert "does not go with --purge" in streamctl("reset", purge=True, expect=2, **applying).err
 
 
 def _recreate(foo, topic):
@@ -190,6 +206,8 @@ def _edit(**fields):
         (lambda foo: _recreate(foo, foo.input), "made anew"),
         (lambda foo: foo.create("new-changelog"), "new internal topics"),
         (lambda foo: foo.client.delete_topic(foo.changelog), "no longer exists"),
+        (lambda foo: foo.client.commit(unique("audit"), {(foo.changelog, 0): 0}), "must now stay"),
+        (lambda foo: foo.client.delete_records(foo.input, 0, 2), "offset 1 of"),
         (lambda foo: foo.client.commit(foo.id, {(foo.input, 0): 2}), "commits that have moved"),
     ],
 )

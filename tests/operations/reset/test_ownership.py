@@ -45,6 +45,8 @@ def test_a_topic_that_an_idle_sibling_could_own_needs_an_answer(foo, answer):
     before = foo.everything()
 
     assert doubtful in streamctl("reset", expect=8, **foo.flags()).err
+    plan = report("reset", expect=8, **foo.flags(execute=None, save_plan="plan.json"))
+    assert ([each["action"] for each in plan["topics"]], plan["error"]["code"]) == (["doubtful", "delete"], "undecided")
     assert foo.everything() == before
     streamctl("reset", **foo.flags(**{answer: doubtful}))
     assert foo.topics() == ({doubtful} if answer == "keep_topic" else set())
@@ -99,8 +101,9 @@ def test_a_source_topic_that_serves_as_a_changelog_is_known_from_the_layout_or_t
 
     assert {each["topic"]: each["action"] for each in by_layout["topics"]}[source] == "keep"
     assert "no internal topic" in streamctl("reset", expect=2, **foo.flags(delete_topic=source)).err
-    streamctl("reset", **foo.flags())
-    assert foo.topics() == {source}
+    for _ in range(2):  # The second run finds the state gone.
+        streamctl("reset", **foo.flags(purge=True))
+        assert foo.topics() == {source}
 
 
 def test_internal_topics_narrows_and_is_checked_before_any_change(foo):
