@@ -5,7 +5,8 @@ import time
 
 from tests.harness.client import Sent
 
-# Recent, or the broker would expire window changelogs. On the hour, so that windows fall alike in every run.
+# Recent, or the broker would expire window changelogs. On the hour, which every window and
+# segment of the sample divides, so that they fall alike in every run.
 START = (int(time.time()) // 3600 - 2) * 3_600_000
 PRODUCTS = ["apples", "bread", "coffee", "dates", "milk", "olives", "rice", "tea"]
 

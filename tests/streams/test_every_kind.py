@@ -139,7 +139,7 @@ def test_discover_knows_every_store_from_the_state(scene):
     stores = {each["store"]: each for each in found["stores"]}
     expected = {store: kinds[scene.headers] for store, kinds in KINDS.items()} | IN_MEMORY | {"still-empty": None}
     assert {name: each["kind"] for name, each in stores.items()} == expected
-    retentions = {"tumbling": 180_000, "sessions": 160_000, "pairs-outer-this-join-store": 140_000, "versions": 300_000}
+    retentions = {"tumbling": 180_000, "sessions": 160_000, "pairs-outer-this-join-store": 150_000, "versions": 300_000}
     assert {name: stores[name]["retention_ms"] for name in retentions} == retentions
     sources = {name: scene.app.topic(topic) for name, topic in {"shared": "prices", "products": "products"}.items()}
     assert {name: stores[name]["changelog"] for name in (*sources, "unlogged")} == sources | {"unlogged": ""}

@@ -107,7 +107,7 @@ class Topologies {
         KStream<String, String> early = placed().filter((customer, product) -> product.compareTo("m") < 0);
         KStream<String, String> late = placed().filter((customer, product) -> product.compareTo("m") >= 0);
         emit("pairs", early.outerJoin(late, (left, right) -> left + "+" + right,
-                JoinWindows.ofTimeDifferenceAndGrace(ofSeconds(10), ofMinutes(2)), StreamJoined.as("pairs")));
+                JoinWindows.ofTimeDifferenceAndGrace(ofSeconds(15), ofMinutes(2)), StreamJoined.as("pairs")));
     }
 
     private void foreignKey() {
