@@ -70,6 +70,9 @@ class Cluster:
     def commits(self, group: str) -> Mapping[TopicPartition, int]:
         return self.admin.commits([group])[group]
 
+    def committed_topics(self, groups: Collection[str]) -> dict[str, set[str]]:
+        return {group: {each.topic for each in found} for group, found in self.admin.commits(groups).items()}
+
     def open_producer(self, partition: TopicPartition) -> int | None:
         return self.wire.open_producer(partition)
 

@@ -6,9 +6,14 @@ A version line, a count line, and then `<topic> <partition> <offset>` on each li
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Final
 
 from streamctl.errors import DamagedError
 from streamctl.model.topics import TopicPartition
+
+LOG_STARTS: Final = "log-start-offset-checkpoint"
+HIGH_WATERMARKS: Final = "replication-offset-checkpoint"
+"""Two such files in a broker's log directory."""
 
 _ENTRY = re.compile(r"(\S+)\s+([0-9]{1,9})\s+(-?[0-9]{1,19})\s*")
 

@@ -8,7 +8,7 @@ import javaproperties
 
 from streamctl.errors import NotFoundError, UndecidedError
 from streamctl.log.batch import damaged
-from streamctl.log.checkpoint import read_checkpoint
+from streamctl.log.checkpoint import HIGH_WATERMARKS, LOG_STARTS, read_checkpoint
 from streamctl.log.partition import PartitionLog
 from streamctl.model.topics import Bounds, Chunk, Span, TopicInfo, TopicPartition
 
@@ -78,7 +78,7 @@ class LogDirectories:
 
     def high_watermark(self, partition: TopicPartition) -> int | None:
         """As last written down, which a broker does every few seconds."""
-        return _checkpointed(self._log(partition).directory, "replication-offset-checkpoint", partition)
+        return _checkpointed(self._log(partition).directory, HIGH_WATERMARKS, partition)
 
     def _log(self, partition: TopicPartition) -> PartitionLog:
         if partition not in self._replicas:
@@ -110,8 +110,8 @@ def _list_partitions(directory: Path) -> list[tuple[TopicPartition, Path]]:
 
 def _open_replica(path: Path, partition: TopicPartition) -> PartitionLog:
     # Read before the log, so that a broker that is still writing cannot get ahead of it.
-    watermark = _checkpointed(path, "replication-offset-checkpoint", partition) or 0
-    log = PartitionLog(path, _checkpointed(path, "log-start-offset-checkpoint", partition) or 0)
+    watermark = _checkpointed(path, HIGH_WATERMARKS, partition) or 0
+    log = PartitionLog(path, _checkpointed(path, LOG_STARTS, partition) or 0)
     if log.bounds.end < watermark:
         raise damaged(str(path), f"it ends at offset {log.bounds.end}, but the broker had reached {watermark}")
     return log

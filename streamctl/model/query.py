@@ -26,10 +26,6 @@ class Query:
     def limits_time(self) -> bool:
         return (self.from_time, self.to_time) != (0, FOREVER)
 
-    @property
-    def limits_keys(self) -> bool:
-        return self.key is not None or self.to_key is not None or bool(self.prefix or self.from_key)
-
     def wants_key(self, key: bytes) -> bool:
         return (
             (self.key is None or key == self.key)

@@ -8,6 +8,8 @@ from typing import Final
 from streamctl.errors import UsageError
 
 DEFAULT_TIMEOUT: Final = 30.0
+DEFAULT_HEARTBEAT: Final = 3.0
+"""A Kafka consumer's, in seconds."""
 
 # Each setting that both clients can honour: librdkafka's name, and kafka-python's.
 _SHARED = {

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from streamctl.errors import UsageError
-from streamctl.settings.connection import Connection
+from streamctl.settings.connection import DEFAULT_HEARTBEAT, Connection
 from streamctl.settings.files import read_text
 from streamctl.settings.registry import RegistryAddress
 
@@ -46,7 +46,9 @@ class Properties:
     def heartbeat(self) -> float:
         """In seconds."""
         names = [f"{prefix}heartbeat.interval.ms" for prefix in ("main.consumer.", "consumer.", "")]
-        text = next((self.values[name] for name in names if name in self.values), "3000")
+        text = next((self.values[name] for name in names if name in self.values), None)
+        if text is None:
+            return DEFAULT_HEARTBEAT
         if not (text.isascii() and text.isdecimal()):
             raise UsageError(f"heartbeat.interval.ms is {text!r}, and must be a number.")
         return int(text) / 1000

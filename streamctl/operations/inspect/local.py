@@ -167,19 +167,14 @@ def _warnings(name: str, tasks: Sequence[TaskCopy]) -> list[str]:
             f"Application {application_dir.name} is running ({holder}). "
             "What it has not flushed yet, which can be everything, is missing from this answer."
         ]
-    is_moved = len({task.task.subtopology for task in tasks if task.task}) > 1
-    unlisted = [path for task in tasks for path in task.stores[name].unlisted_files]
-    return [
-        *(str(damage) for task in tasks for damage in (task.checkpoint_damage, task.notes_damage) if damage),
-        *(
-            [f"Store {name} lies in several sub-topologies, as after a change of topology. --task picks one."]
-            * is_moved
-        ),
-        *(
-            f"{path} is not listed in its MANIFEST, after a crash or damage. Rows may be missing."
-            for path in unlisted[:1]
-        ),
-    ]
+    warnings = [str(damage) for task in tasks for damage in (task.checkpoint_damage, task.notes_damage) if damage]
+    if len({task.task.subtopology for task in tasks if task.task}) > 1:
+        warnings.append(
+            f"Store {name} lies in several sub-topologies, as after a change of topology. --task picks one."
+        )
+    if unlisted := [path for task in tasks for path in task.stores[name].unlisted_files]:
+        warnings.append(f"{unlisted[0]} is not listed in its MANIFEST, after a crash or damage. Rows may be missing.")
+    return warnings
 
 
 def _summaries(view: StoreView, tasks: Sequence[TaskCopy], count_rows: bool) -> Iterator[StoreSummary]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING
 
 from streamctl.application.liveness import Liveness
 from streamctl.application.ownership import Fate
@@ -16,13 +16,13 @@ from streamctl.operations.reset.marks import Mark, read_mark
 from streamctl.operations.reset.staleness import require_current
 from streamctl.operations.reset.values import ResetPlan, ResetResult
 from streamctl.registry.client import Registry
+from streamctl.settings.connection import DEFAULT_HEARTBEAT
 from streamctl.settings.registry import RegistryAddress
 from streamctl.state.staging import Staging, staging_area
 
 if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
 
-DEFAULT_HEARTBEAT: Final = 3.0
 _MOVE = "move the offsets"
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from streamctl.errors import StreamctlError, UsageError
-from streamctl.log.checkpoint import read_checkpoint, write_checkpoint
+from streamctl.log.checkpoint import HIGH_WATERMARKS, LOG_STARTS, read_checkpoint, write_checkpoint
 from streamctl.model.topics import Span, TopicPartition
 from streamctl.model.units import show_size
 from streamctl.operations.reset.values import ResetPlan
@@ -67,8 +67,8 @@ def save_changelogs(cluster: "Cluster", plan: ResetPlan, directory: Path) -> Non
         _save_partition(cluster, Span(partition, start, end), directory, plan.topic_ids[partition.topic])
     files.write_atomically(directory / "meta.properties", f"cluster.id={plan.cluster_id}\n")
     for name, offsets in (
-        ("log-start-offset-checkpoint", {partition: each.start for partition, each in bounds.items()}),
-        ("replication-offset-checkpoint", {partition: each.end for partition, each in bounds.items()}),
+        (LOG_STARTS, {partition: each.start for partition, each in bounds.items()}),
+        (HIGH_WATERMARKS, {partition: each.end for partition, each in bounds.items()}),
     ):
         write_checkpoint(directory / name, read_checkpoint(directory / name) | offsets)
     for path in files.walk(directory):

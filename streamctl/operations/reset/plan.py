@@ -65,9 +65,8 @@ def _plan_cluster(
 ) -> ResetPlan:
     application_id, topics, groups = plan.application_id, cluster.topics(), cluster.group_ids()
     prefixed = sorted(topic for topic in topics if topic.startswith(f"{application_id}-"))
-    all_commits = cluster.admin.commits({application_id, *groups})
+    claims = replace(claims, committed=cluster.committed_topics({application_id, *groups}))
     commits = cluster.wire.commits(application_id)
-    claims = replace(claims, committed={group: {each.topic for each in found} for group, found in all_commits.items()})
     claims = local_claims(claims, request.state_dirs, prefixed)
     exists = application_id in {*groups, *claims.local_stores} or any(
         judge_topic(each, claims).fate is not Fate.KEEP for each in prefixed

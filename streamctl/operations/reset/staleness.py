@@ -28,10 +28,8 @@ def _changes(cluster: "Cluster", plan: ResetPlan, commits: Mapping[TopicPartitio
     ids = cluster.topic_ids(plan.topic_ids)
     if remade := [topic for topic, known in plan.topic_ids.items() if ids[topic] not in (None, known)]:
         yield f"{listed(remade)} has been deleted and made anew"
-    known = {each.topic for each in plan.topics}
-    if new := sorted(
-        topic for topic in cluster.topics() if topic not in known and internal_name(topic, plan.application_id)
-    ):
+    topics, known = cluster.topics(), {each.topic for each in plan.topics}
+    if new := sorted(topic for topic in topics if topic not in known and internal_name(topic, plan.application_id)):
         yield f"there are new internal topics, {listed(new)}"
     current = {seek: commit.offset if (commit := commits.get(seek.partition)) else None for seek in plan.seeks}
     # Topics go last, so an earlier try can have deleted some only if it had moved every offset.
@@ -39,7 +37,7 @@ def _changes(cluster: "Cluster", plan: ResetPlan, commits: Mapping[TopicPartitio
     if gone := [topic for topic, found in ids.items() if found is None and topic not in may_be_gone]:
         yield f"{listed(gone)} no longer exists"
     yield from _new_claims(cluster, plan)
-    yield from _lost_targets(cluster, [seek for seek, offset in current.items() if offset != seek.target])
+    yield from _lost_targets(cluster, topics, [seek for seek, offset in current.items() if offset != seek.target])
     lost_its_group = plan.delete_group and not commits
     moved = [seek.partition for seek, offset in current.items() if offset not in (seek.current, seek.target)]
     if moved and plan.rests_on_commits and not lost_its_group:
@@ -48,17 +46,13 @@ def _changes(cluster: "Cluster", plan: ResetPlan, commits: Mapping[TopicPartitio
 
 def _new_claims(cluster: "Cluster", plan: ResetPlan) -> Iterator[str]:
     judged = [each.topic for each in plan.topics if each.fate is Fate.DELETE and not each.chosen]
-    commits = cluster.admin.commits(cluster.group_ids()) if judged else {}
-    claims = Claims(
-        plan.application_id, committed={group: {each.topic for each in found} for group, found in commits.items()}
-    )
+    claims = Claims(plan.application_id, committed=cluster.committed_topics(cluster.group_ids()) if judged else {})
     for topic in judged:
         if (verdict := judge_topic(topic, claims)).fate is not Fate.DELETE:
             yield f"{topic} must now stay, as {verdict.reason}"
 
 
-def _lost_targets(cluster: "Cluster", seeks: list[Seek]) -> Iterator[str]:
-    topics = cluster.topics()
+def _lost_targets(cluster: "Cluster", topics: Mapping[str, int], seeks: list[Seek]) -> Iterator[str]:
     bounds = cluster.bounds(
         [each.partition for each in seeks if each.partition.partition < topics.get(each.partition.topic, 0)]
     )
