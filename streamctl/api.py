@@ -6,8 +6,16 @@ from streamctl.errors import StreamctlError as StreamctlError
 from streamctl.model.query import Query as Query
 from streamctl.model.task import TaskId as TaskId
 from streamctl.model.version import KafkaVersion as KafkaVersion
+from streamctl.model.version import Runtime as Runtime
+from streamctl.operations.checkpoint.apply import apply_migration as apply_migration
+from streamctl.operations.checkpoint.plan import plan_migration as plan_migration
+from streamctl.operations.checkpoint.show import OffsetsRequest as OffsetsRequest
+from streamctl.operations.checkpoint.show import show_offsets as show_offsets
+from streamctl.operations.checkpoint.values import MigrationRequest as MigrationRequest
 from streamctl.operations.discover import discover as discover
 from streamctl.operations.discover import save_layout as save_layout
+from streamctl.operations.doctor import DoctorRequest as DoctorRequest
+from streamctl.operations.doctor import diagnose as diagnose
 from streamctl.operations.inspect.changelog import ChangelogRequest as ChangelogRequest
 from streamctl.operations.inspect.changelog import replay_store as replay_store
 from streamctl.operations.inspect.local import LocalState as LocalState

@@ -26,6 +26,13 @@ class UsageError(StreamctlError):
     code = "usage"
 
 
+class CheckFailedError(StreamctlError):
+    """A check ran to its end, and found problems."""
+
+    exit_code = 3
+    code = "check-failed"
+
+
 class RunningError(StreamctlError):
     """The group has members or the state directory is locked."""
 

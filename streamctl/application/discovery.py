@@ -14,12 +14,14 @@ from streamctl.model.names import changelog_topic, listed, store_of_changelog, s
 from streamctl.model.topics import LogSource
 
 
-def discover_layout(evidence: Evidence, source: LogSource | None, only: Collection[str] = ()) -> Layout:
-    """With `only`, the other stores are not looked into."""
+def discover_layout(
+    evidence: Evidence, source: LogSource | None, only: Collection[str] = (), *, must_exist: bool = True
+) -> Layout:
+    """With `only`, the other stores are not looked into. `must_exist` is about the application's topics."""
     evidence = replace(evidence, source=source, topics=source.topics() if source else {})
     names, ignored = _store_names(evidence)
     stores = [_place(name, evidence) for name in sorted(names)]
-    if source:
+    if source and must_exist:
         _require_application(stores, evidence, source)
     if missing := sorted(set(only) - names):
         raise NotFoundError(

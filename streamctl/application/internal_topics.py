@@ -25,4 +25,9 @@ def longer_claimant(topic: str, application_id: str, others: Iterable[str]) -> s
 def could_have_longer_owner(topic: str, application_id: str) -> bool:
     """Whether the name alone also fits an application whose id goes on after this one's."""
     name = internal_name(topic, application_id) or ""
-    return "-" in name.strip("-") and not _GENERATED.fullmatch(name)
+    return "-" in name.strip("-") and not is_generated(name)
+
+
+def is_generated(name: str) -> bool:
+    """Whether the DSL made the name up, from the operator's place in the topology."""
+    return _GENERATED.fullmatch(name) is not None

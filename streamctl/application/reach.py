@@ -92,8 +92,8 @@ class Logs:
     def _cautions(self, partition: TopicPartition, bounds: Bounds) -> list[str]:
         cautions = []
         if bounds.stable < bounds.end:
-            producer = self._source.open_producer(partition)
-            owner = "" if producer is None else f" of producer {producer}"
+            transaction = self._source.open_transaction(partition)
+            owner = f" of {transaction}" if transaction else ""
             cautions.append(
                 f"{partition} has an open transaction{owner} at offset {bounds.stable}, and is read only that far. "
                 f"Streams will replay what follows, up to {bounds.end}."

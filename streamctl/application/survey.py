@@ -11,17 +11,18 @@ from streamctl.formats.base import Sample
 from streamctl.formats.kinds import CUSTOM
 from streamctl.formats.recognition import kinds_on_disk, segment_times
 from streamctl.formats.table import Times
-from streamctl.log.checkpoint import read_checkpoint
+from streamctl.log.checkpoint import Line, read_checkpoint, read_lines
 from streamctl.model.names import changelog_topic
-from streamctl.model.offsets import UNKNOWN_OFFSET
+from streamctl.model.offsets import UNKNOWN_OFFSET, is_valid_offset
 from streamctl.model.task import TaskId
 from streamctl.model.topics import TopicPartition
-from streamctl.state.database import Database, has_torn_manifest, open_database
-from streamctl.state.directory import CHECKPOINT, DatabaseDir, StoreDir, store_checkpoint
+from streamctl.state.database import Database, open_database
+from streamctl.state.database_files import has_torn_manifest
+from streamctl.state.directory import CHECKPOINT, DatabaseDir, StoreDir, position_file, store_checkpoint
 from streamctl.state.locate import TaskDir
 from streamctl.state.notes import StoreNote, TaskNotes, read_notes
-from streamctl.state.offsets_family import OFFSETS_FAMILY, read_offsets
-from streamctl.state.position import read_position_file
+from streamctl.state.offsets_family import OFFSETS_FAMILY, StoredOffsets, read_offsets
+from streamctl.state.position import merge_positions
 
 _SAMPLE = 20
 """Rows from each end of a column family."""
@@ -34,20 +35,42 @@ class StoreCopy:
     directory: StoreDir
     families: set[str] = field(default_factory=set)
     samples: list[Sample] = field(default_factory=list)
-    offsets: dict[TopicPartition, int] = field(default_factory=dict)
-    """Those that the store keeps for itself, as it does from 4.3."""
-    position: dict[TopicPartition, int] = field(default_factory=dict)
-    keeps_offsets: bool = False
-    is_open: bool = False
+    stored: dict[Path, StoredOffsets] = field(default_factory=dict)
+    """For each database that has the `offsets` family, oldest first."""
+    own_file: dict[TopicPartition, Line] | None = None
+    """The entries of .checkpoint_<store>, if there is such a file."""
+    position_file: dict[TopicPartition, int] = field(default_factory=dict)
     unlisted_files: list[Path] = field(default_factory=list)
     damage: DamagedError | None = None
+    damaged_path: Path | None = None
+    """The database or file that `damage` is about."""
+
+    @property
+    def keeps_offsets(self) -> bool:
+        """Whether the store is in the form of 4.3 and later."""
+        return bool(self.stored) or self.own_file is not None
+
+    @property
+    def offsets(self) -> dict[TopicPartition, int]:
+        """Those that the store keeps for itself. Streams believes the newest segment that has one."""
+        if self.own_file is not None:
+            return _valid({partition: line.offset for partition, line in self.own_file.items()})
+        return {partition: at for each in self.stored.values() for partition, at in _valid(each.offsets).items()}
+
+    @property
+    def position(self) -> dict[TopicPartition, int]:
+        return merge_positions(self.position_file, *(each.position for each in self.stored.values()))
+
+    @property
+    def is_open(self) -> bool:
+        return any(each.is_open for each in self.stored.values())
 
 
 @dataclass(frozen=True)
 class TaskCopy:
     directory: TaskDir
     stores: Mapping[str, StoreCopy]
-    checkpoint: Mapping[TopicPartition, int]
+    checkpoint_lines: Mapping[TopicPartition, Line]
     checkpoint_damage: DamagedError | None
     notes: TaskNotes | None
     notes_damage: DamagedError | None
@@ -57,6 +80,11 @@ class TaskCopy:
     @property
     def task(self) -> TaskId | None:
         return self.directory.task
+
+    @property
+    def checkpoint(self) -> dict[TopicPartition, int]:
+        """The entries of .checkpoint that Streams would keep."""
+        return _valid({partition: line.offset for partition, line in self.checkpoint_lines.items()})
 
     def saved_offsets(self, store: str, topic: str) -> dict[TopicPartition, int]:
         """Those that Streams would use. An entry in .checkpoint overrides the store's own."""
@@ -74,7 +102,7 @@ class TaskCopy:
 
     def unclaimed_topics(self) -> list[str]:
         """Source topics that serve as changelogs. .checkpoint does not say of which store."""
-        return sorted({topic for topic, _ in self.checkpoint} - {self._named_topic(name) for name in self.stores})
+        return sorted({topic for topic, _ in self.checkpoint_lines} - set(map(self._named_topic, self.stores)))
 
     def note(self, store: str) -> StoreNote | None:
         """From when streamctl restored this store, however far Streams has taken it since."""
@@ -86,7 +114,7 @@ class TaskCopy:
         return note if note and note.describes(self.saved_offsets(store, note.topic)) else None
 
     def _named_topic(self, store: str) -> str | None:
-        own, listed = changelog_topic(self.application_id, store), {topic for topic, _ in self.checkpoint}
+        own, listed = changelog_topic(self.application_id, store), {topic for topic, _ in self.checkpoint_lines}
         noted = note.topic if (note := self.note(store)) else None
         kept = {topic for topic, _ in self.stores[store].offsets}
         if named := [topic for topic in (own, noted) if topic in listed]:
@@ -104,7 +132,7 @@ def survey_task(directory: TaskDir, scratch: Path | None, only: Collection[str] 
     }
     checkpoint, damage = {}, None
     try:
-        checkpoint = _valid(read_checkpoint(directory.path / CHECKPOINT))
+        checkpoint = read_lines(directory.path / CHECKPOINT)
     except DamagedError as error:
         damage = error
     application_dir, task = directory.application_dir, directory.task
@@ -119,16 +147,16 @@ def survey_task(directory: TaskDir, scratch: Path | None, only: Collection[str] 
 
 
 def survey_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> StoreCopy:
-    copy = StoreCopy(directory)
+    copy, path = StoreCopy(directory), directory.path
     try:
-        copy.position = read_position_file(task_dir, directory.name)
-        for database, times in with_times(directory.databases):
-            with open_database(database.path, scratch) as opened:
+        for (_, path), times in with_times(directory.databases):
+            with open_database(path, scratch) as opened:
                 _note_database(copy, opened, times)
-        if (file := store_checkpoint(task_dir, directory.name)).exists():
-            copy.offsets, copy.keeps_offsets = _valid(read_checkpoint(file)), True
+        if (path := store_checkpoint(task_dir, directory.name)).exists():
+            copy.own_file = read_lines(path)
+        copy.position_file = read_checkpoint(path := position_file(task_dir, directory.name))
     except DamagedError as error:
-        copy.damage = error
+        copy.damage, copy.damaged_path = error, path
     return copy
 
 
@@ -176,15 +204,11 @@ def _note_database(copy: StoreCopy, database: Database, times: Times) -> None:
         )
     copy.unlisted_files += [database.path / name for name in unlisted]
     if stored := read_offsets(database):
-        # Segments come oldest first, and Streams believes the newest that has an offset.
-        copy.offsets |= _valid(stored.offsets)
-        copy.position |= stored.position
-        copy.keeps_offsets = True
-        copy.is_open |= stored.is_open
+        copy.stored[database.path] = stored
 
 
 def _valid(offsets: Mapping[TopicPartition, int]) -> dict[TopicPartition, int]:
-    return {partition: at for partition, at in offsets.items() if at >= 0 or at == UNKNOWN_OFFSET}
+    return {partition: at for partition, at in offsets.items() if is_valid_offset(at)}
 
 
 def _application_id(topics: Collection[str], stores: Collection[str], directory_name: str) -> str:

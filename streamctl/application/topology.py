@@ -64,6 +64,31 @@ class Topology:
         topics = {node.names[0] for node in sources if len(node.names) == 1} - self.looped_topics()
         return topics.pop() if len(topics) == 1 else None
 
+    def subtopologies(self) -> set[int]:
+        return {node.subtopology for node in self.nodes.values()}
+
+    def sources_of(self, subtopology: int) -> set[str]:
+        return {topic for node in self._with_role("Source") if node.subtopology == subtopology for topic in node.names}
+
+    def writers_of(self, topic: str) -> set[int]:
+        """The sub-topologies that have a sink for it."""
+        return {node.subtopology for node in self._with_role("Sink") if topic in node.names}
+
+    def users_of(self, store: str) -> dict[str, frozenset[str]]:
+        """Each processor that is connected to the store, with the topics whose records reach it."""
+        users = [name for name, node in self.nodes.items() if node.role == "Processor" and store in node.names]
+        return {name: self._topics_above(name) for name in users}
+
+    def _topics_above(self, name: str) -> frozenset[str]:
+        seen, waiting = set(), [name]
+        while waiting:
+            if (name := waiting.pop()) in self.nodes and name not in seen:
+                seen.add(name)
+                waiting += self.nodes[name].neighbours.get("<--", ())
+        return frozenset(
+            topic for name in seen if self.nodes[name].role == "Source" for topic in self.nodes[name].names
+        )
+
     def _topics_of(self, role: str) -> set[str]:
         return {topic for node in self._with_role(role) for topic in node.names}
 

@@ -1,7 +1,7 @@
 """From shared flags to the values that operations take."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -10,6 +10,7 @@ import typer
 from streamctl.errors import AbsentError, UsageError
 from streamctl.model.task import TaskId
 from streamctl.model.topics import LogSource
+from streamctl.model.version import KafkaVersion
 from streamctl.operations.sources import open_cluster, open_log_dirs
 from streamctl.output.report import Format, Report
 from streamctl.output.streams import Output
@@ -19,6 +20,7 @@ from streamctl.settings.quantities import parse_duration, parse_time
 
 if TYPE_CHECKING:
     from streamctl.application.reach import Until
+    from streamctl.cluster.cluster import Cluster
 
 T = TypeVar("T")
 
@@ -42,6 +44,10 @@ def source_of(connection: Connection | None, log_dirs: Sequence[Path] | None) ->
     return open_cluster(required(connection, "--bootstrap-server or --from-log-dir"))
 
 
+def cluster_if_named(connection: Connection | None) -> AbstractContextManager["Cluster | None"]:
+    return open_cluster(connection) if connection else nullcontext()
+
+
 def required(value: T | None, flags: str) -> T:
     if value is None:
         raise UsageError(f"This needs {flags}.")
@@ -62,6 +68,10 @@ def names_of(values: Sequence[str] | None) -> list[str]:
 
 def tasks_of(values: Sequence[str] | None) -> list[TaskId]:
     return [TaskId.parse(name) for name in names_of(values)]
+
+
+def version_of(text: str | None) -> KafkaVersion | None:
+    return None if text is None else KafkaVersion.parse(text)
 
 
 def time_of(text: str | None) -> int | None:

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from streamctl import __version__
-from streamctl.cli import demo, discover, inspect_store, reset, restore
+from streamctl.cli import checkpoint, demo, discover, doctor, inspect_store, reset, restore
 from streamctl.cli.options import ALIASES
 from streamctl.errors import InterruptedByUserError, UsageError
 from streamctl.output.report import Format
@@ -43,7 +43,7 @@ def _root(
     pass
 
 
-def _register(command: Callable[..., None], example: str) -> None:
+def _register(command: Callable[..., None], example: str, group: typer.Typer = app) -> None:
     @wraps(command)
     def guarded(**arguments: Any) -> None:
         try:
@@ -51,13 +51,18 @@ def _register(command: Callable[..., None], example: str) -> None:
         except KeyboardInterrupt as error:  # typer would exit on it without a word.
             raise InterruptedByUserError("Interrupted.") from error
 
-    app.command(epilog=f"Example: {example}")(guarded)
+    group.command(epilog=f"Example: {example}")(guarded)
 
 
 _register(restore.restore, restore.EXAMPLE)
 _register(inspect_store.inspect_store, inspect_store.EXAMPLE)
 _register(reset.reset, reset.EXAMPLE)
 _register(discover.discover, discover.EXAMPLE)
+_register(doctor.doctor, doctor.EXAMPLE)
+_checkpoint = typer.Typer(help="Show where offsets are saved, or move them for another version.")
+_register(checkpoint.show, checkpoint.SHOW_EXAMPLE, _checkpoint)
+_register(checkpoint.migrate, checkpoint.MIGRATE_EXAMPLE, _checkpoint)
+app.add_typer(_checkpoint, name="checkpoint", epilog=f"Example: {checkpoint.SHOW_EXAMPLE}")
 _register(demo.demo, demo.EXAMPLE)
 
 

@@ -79,6 +79,9 @@ Tasks = Annotated[
     list[str] | None,
     flag("--task", panel=SELECTION, metavar="ID", text="Only this task, as in 0_1 or global. Repeatable."),
 ]
+Stores = Annotated[
+    list[str] | None, flag("--store", panel=SELECTION, metavar="NAME", text="Only this store. Repeatable.")
+]
 Partitions = Annotated[
     list[int] | None,
     flag("--partition", panel=SELECTION, metavar="N", min=0, text="Only this partition. Repeatable."),
@@ -131,6 +134,26 @@ LayoutFile = Annotated[
         text="A layout file, as discover --save writes.",
     ),
 ]
+KafkaVersion = Annotated[
+    str | None,
+    flag(
+        "--kafka-version",
+        panel=SELECTION,
+        metavar="X.Y",
+        variable="KAFKA_VERSION",
+        text="The Streams version that will open the state.",
+    ),
+]
+ProcessingGuarantee = Annotated[
+    str | None,
+    flag(
+        "--processing-guarantee",
+        panel=SELECTION,
+        metavar="NAME",
+        variable="PROCESSING_GUARANTEE",
+        text="at_least_once or exactly_once_v2. Default: that of --command-config.",
+    ),
+]
 AssumeDefaults = Annotated[
     bool,
     flag("--assume-defaults", panel=EVIDENCE, text="Take the DSL's defaults where the evidence is open."),
@@ -177,3 +200,6 @@ Debug = Annotated[bool, flag("--debug", panel=GENERAL, variable="DEBUG", text="S
 
 def state_dir_flag(text: str, panel: str = SELECTION) -> Any:
     return flag("--state-dir", panel=panel, metavar="DIR", variable="STATE_DIR", text=text)
+
+
+StateDir = Annotated[Path | None, state_dir_flag("The application's state.dir.")]

@@ -7,8 +7,7 @@ import typer
 
 from streamctl.cli import common
 from streamctl.cli import options as shared
-from streamctl.cli.options import EVIDENCE, GENERAL, SELECTION, flag
-from streamctl.model.version import KafkaVersion
+from streamctl.cli.options import EVIDENCE, GENERAL, flag
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 
@@ -25,10 +24,7 @@ def restore(
     timeout: shared.Timeout = "30s",
     application_id: shared.ApplicationId = None,
     state_dir: Annotated[Path | None, shared.state_dir_flag("The state.dir to build in.")] = None,
-    store: Annotated[
-        list[str] | None,
-        flag("--store", panel=SELECTION, metavar="NAME", text="Only this store. Repeatable."),
-    ] = None,
+    store: shared.Stores = None,
     task: shared.Tasks = None,
     partition: shared.Partitions = None,
     until_offset: shared.UntilOffset = None,
@@ -37,16 +33,7 @@ def restore(
     like: shared.Like = None,
     topology: shared.TopologyFile = None,
     layout: shared.LayoutFile = None,
-    kafka_version: Annotated[
-        str | None,
-        flag(
-            "--kafka-version",
-            panel=EVIDENCE,
-            metavar="X.Y",
-            variable="KAFKA_VERSION",
-            text="The Streams version that will open the state.",
-        ),
-    ] = None,
+    kafka_version: shared.KafkaVersion = None,
     assume_defaults: shared.AssumeDefaults = False,
     skip_unknown: Annotated[
         bool, flag("--skip-unknown", panel=EVIDENCE, text="Leave tasks with open questions to Streams.")
@@ -82,7 +69,7 @@ def restore(
         state_dir=common.required(properties.state_dir(state_dir), "--state-dir"),
         application_id=properties.application_id(application_id),
         clues=Clues(like, topology, layout),
-        kafka_version=None if kafka_version is None else KafkaVersion.parse(kafka_version),
+        kafka_version=common.version_of(kafka_version),
         tasks=common.tasks_of(task),
         stores=common.names_of(store),
         partitions=partition or (),

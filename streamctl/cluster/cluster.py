@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 from streamctl.cluster.admin import Admin
 from streamctl.cluster.reader import Reader
-from streamctl.model.topics import Bounds, Chunk, Span, TopicInfo, TopicPartition
+from streamctl.model.topics import Bounds, Chunk, Span, TopicInfo, TopicPartition, Transaction
 from streamctl.model.units import now
 from streamctl.settings.connection import Connection
 
@@ -22,7 +22,8 @@ class Cluster:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self.name = f"the cluster at {connection.bootstrap_servers}"
+        self.servers = connection.bootstrap_servers
+        self.name = f"the cluster at {self.servers}"
 
     def __reduce__(self) -> tuple[type[Self], tuple[Connection]]:
         return type(self), (self._connection,)
@@ -73,8 +74,8 @@ class Cluster:
     def committed_topics(self, groups: Collection[str]) -> dict[str, set[str]]:
         return {group: {each.topic for each in found} for group, found in self.admin.commits(groups).items()}
 
-    def open_producer(self, partition: TopicPartition) -> int | None:
-        return self.wire.open_producer(partition)
+    def open_transaction(self, partition: TopicPartition) -> Transaction | None:
+        return self.wire.open_transaction(partition)
 
     def first_offset_after(self, partition: TopicPartition, time: int) -> int | None:
         # The broker's answer may be a transaction marker, which has the time of the wall clock.

@@ -11,7 +11,7 @@ from kafka.errors import AuthorizationError, KafkaError, NoError, for_code
 from kafka.protocol.consumer import FetchRequest
 
 from streamctl.errors import DeniedError, UnreachableError
-from streamctl.model.topics import Commit, Member, TopicPartition
+from streamctl.model.topics import Commit, Member, TopicPartition, Transaction
 from streamctl.settings.connection import Connection
 
 _FETCH_BYTES = 8 << 20
@@ -76,13 +76,21 @@ class Wire:
                         sizes[partition] = max(sizes.get(partition, 0), replica["partition_size"])
         return sizes
 
-    def open_producer(self, partition: TopicPartition) -> int | None:
+    def open_transaction(self, partition: TopicPartition) -> Transaction | None:
         producers = []
         with self._asking("describing producers", optional=True):
             for state in self._client.describe_producers([kafka.TopicPartition(*partition)]).values():
                 producers = [each for each in state.active_producers if each.current_transaction_start_offset >= 0]
         oldest = min(producers, key=lambda each: each.current_transaction_start_offset, default=None)
-        return int(oldest.producer_id) if oldest else None
+        if oldest is None:
+            return None
+        with self._asking("describing transactions", optional=True):
+            listed = self._client.list_transactions(producer_id_filters=[oldest.producer_id])
+            names = [each.transactional_id for listings in listed.values() for each in listings]
+            for name, described in self._client.describe_transactions(names).items():
+                started_at = described.transaction_start_time_ms
+                return Transaction(oldest.producer_id, name, started_at if started_at > 0 else None)
+        return Transaction(oldest.producer_id)
 
     def fetch(self, partition: TopicPartition, offset: int, leader: int) -> bytes:
         """Batches as they lie in the log, with the markers and aborted records that consumers hide."""

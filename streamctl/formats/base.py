@@ -14,6 +14,7 @@ from streamctl.model.folding import FoldRule
 from streamctl.model.query import Entry, Query, StoredRow
 from streamctl.model.retention import KEEP_EVERYTHING, Retention
 from streamctl.model.topics import Record
+from streamctl.model.version import KafkaVersion
 
 
 class RowBlock(NamedTuple):
@@ -67,6 +68,7 @@ class StoreFormat(ABC):
     has_time: ClassVar[bool] = False
     has_versions: ClassVar[bool] = False
     rows_come_sorted: ClassVar[bool] = True
+    since: ClassVar[KafkaVersion] = KafkaVersion(3, 0)
     manages_offsets: ClassVar[bool] = True
     """If not, 4.3 and later keep its offset in .checkpoint_<store>."""
 
@@ -86,6 +88,9 @@ class StoreFormat(ABC):
     @property
     def needs_4_3(self) -> bool:
         return self.envelope.family.endswith("Headers") and not self.in_memory
+
+    def exists_in(self, version: KafkaVersion) -> bool:
+        return version >= self.since and (version.keeps_offsets_in_stores or not self.needs_4_3)
 
     def suits_name(self, store: str) -> bool:
         return self.name_pattern is None or re.fullmatch(self.name_pattern, store) is not None

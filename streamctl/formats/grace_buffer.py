@@ -14,6 +14,7 @@ from streamctl.formats.buffer_value import read_buffered
 from streamctl.formats.table import Rows, Times
 from streamctl.model.query import Entry, Query, StoredRow
 from streamctl.model.topics import Record
+from streamctl.model.version import KafkaVersion
 
 _LOGGED_PADDING = 8
 
@@ -27,6 +28,7 @@ class GraceBuffer(StoreFormat):
     segmented = True
     has_time = True
     manages_offsets = False
+    since = KafkaVersion(3, 6)
 
     def rows(self, blocks: Iterable[list[Record]], replay: Replay) -> Iterator[RowBlock]:
         for block in blocks:

@@ -9,6 +9,7 @@ from streamctl.formats.binary import I64, Cursor, MalformedError, after_prefix
 from streamctl.formats.key_value import KeyValue
 from streamctl.formats.table import Rows, Times
 from streamctl.model.query import Entry, Query
+from streamctl.model.version import KafkaVersion
 
 _SIDES = {0: "right", 1: "left"}
 
@@ -20,6 +21,7 @@ class OuterJoin(KeyValue):
     name_pattern = r"KSTREAM-OUTERSHARED-[0-9]+-store|.+-(left|outer)-shared-join-store"
     details: ClassVar = {"side": Detail.PLAIN}
     has_time = True
+    since = KafkaVersion(3, 1)
 
     def entries(self, rows: Rows, times: Times, query: Query) -> Iterator[Entry]:
         lower, upper = I64.pack(query.from_time), after_prefix(I64.pack(query.to_time))

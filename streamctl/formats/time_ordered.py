@@ -15,6 +15,7 @@ from streamctl.formats.table import Rows, Times
 from streamctl.formats.window import Window
 from streamctl.model.query import Query, StoredRow
 from streamctl.model.retention import Retention
+from streamctl.model.version import KafkaVersion
 
 _BASE, _INDEX = b"\x00", b"\x01"
 
@@ -24,6 +25,7 @@ class TimeOrdered(Segmented):
     """How many bytes of the tail move to the front."""
     indexed: ClassVar[bool] = True
     rows_come_sorted = False
+    since = KafkaVersion(3, 3)
 
     def base_key(self, logged_key: bytes) -> bytes:
         key, tail = self.split(logged_key)

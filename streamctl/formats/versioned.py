@@ -18,6 +18,7 @@ from streamctl.model.folding import FoldRule, Keep
 from streamctl.model.query import Entry, Query, StoredRow
 from streamctl.model.retention import FOREVER, Retention
 from streamctl.model.topics import Record
+from streamctl.model.version import KafkaVersion
 
 _LATEST = I64.pack(-1)
 _BLOCK_ROWS = 1_000
@@ -33,6 +34,7 @@ class Versioned(StoreFormat):
     details: ClassVar = {"valid_to": Detail.TIME}
     expires = True
     has_versions = True
+    since = KafkaVersion(3, 5)
     rows_come_sorted = False
 
     def retention(self, period: int) -> Retention:

@@ -6,7 +6,7 @@ A version line, a count line, and then `<topic> <partition> <offset>` on each li
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Final
+from typing import Final, NamedTuple
 
 from streamctl.errors import DamagedError
 from streamctl.model.topics import TopicPartition
@@ -15,30 +15,45 @@ LOG_STARTS: Final = "log-start-offset-checkpoint"
 HIGH_WATERMARKS: Final = "replication-offset-checkpoint"
 """Two such files in a broker's log directory."""
 
-_ENTRY = re.compile(r"(\S+)\s+([0-9]{1,9})\s+(-?[0-9]{1,19})\s*")
+_ENTRY = re.compile(r"(\S+)\s+([0-9]{1,9})\s+(-?[0-9]{1,19})\s*", re.ASCII)
+_LARGEST = 64 << 20
+
+
+class Line(NamedTuple):
+    number: int
+    offset: int
 
 
 def read_checkpoint(path: Path) -> dict[TopicPartition, int]:
+    return {partition: line.offset for partition, line in read_lines(path).items()}
+
+
+def read_lines(path: Path) -> dict[TopicPartition, Line]:
     """A missing file has no entries. No form is accepted that Kafka itself would refuse."""
     try:
-        lines = path.read_text(encoding="utf-8", errors="replace").splitlines()
+        with path.open(encoding="utf-8", errors="replace") as file:
+            text = file.read(_LARGEST + 1)
     except FileNotFoundError:
         return {}
-    if not lines:
-        raise _malformed(path, 1, "the file is empty")
+    if not text or len(text) > _LARGEST:
+        raise _malformed(path, 1, "the file is far too large" if text else "the file is empty")
+    lines = text.removesuffix("\n").split("\n")
     if lines[0] != "0":
         raise _malformed(path, 1, f"expected version 0, found {lines[0][:40]!r}")
     if len(lines) < 2 or not re.fullmatch(r"[0-9]{1,9}", lines[1]):
         raise _malformed(path, 2, "expected the number of entries")
-    offsets = {}
+    entries = {}
     for number, line in enumerate(lines[2:], start=3):
         entry = _ENTRY.fullmatch(line)
-        if not entry:
+        is_whole = entry and abs(int(entry[3])) < 2**63
+        if number == len(lines) and not text.endswith("\n") and not (is_whole and number - 2 >= int(lines[1])):
+            raise _malformed(path, number, "the file is cut short")
+        if not (entry and is_whole):
             raise _malformed(path, number, f"expected '<topic> <partition> <offset>', found {line[:80]!r}")
-        offsets[TopicPartition(entry[1], int(entry[2]))] = int(entry[3])
-    if len(offsets) != int(lines[1]):
-        raise _malformed(path, 2, f"it announces {lines[1]} entries but has {len(offsets)}")
-    return offsets
+        entries[TopicPartition(entry[1], int(entry[2]))] = Line(number, int(entry[3]))
+    if len(entries) != int(lines[1]):
+        raise _malformed(path, 2, f"it announces {lines[1]} entries but has {len(entries)}")
+    return entries
 
 
 def write_checkpoint(path: Path, offsets: Mapping[TopicPartition, int]) -> None:

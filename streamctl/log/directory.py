@@ -10,7 +10,7 @@ from streamctl.errors import NotFoundError, UndecidedError
 from streamctl.log.batch import damaged
 from streamctl.log.checkpoint import HIGH_WATERMARKS, LOG_STARTS, read_checkpoint
 from streamctl.log.partition import PartitionLog
-from streamctl.model.topics import Bounds, Chunk, Span, TopicInfo, TopicPartition
+from streamctl.model.topics import Bounds, Chunk, Span, TopicInfo, TopicPartition, Transaction
 
 _PARTITION_DIRECTORY = re.compile(r"([A-Za-z0-9._-]+)-([0-9]{1,9})")
 
@@ -58,8 +58,9 @@ class LogDirectories:
     def commits(self, group: str) -> Mapping[TopicPartition, int]:
         return {}
 
-    def open_producer(self, partition: TopicPartition) -> int | None:
-        return self._log(partition).open_producer
+    def open_transaction(self, partition: TopicPartition) -> Transaction | None:
+        producer = self._log(partition).open_producer
+        return None if producer is None else Transaction(producer)
 
     def first_offset_after(self, partition: TopicPartition, time: int) -> int | None:
         return self._log(partition).first_offset_after(time)

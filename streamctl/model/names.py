@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from streamctl.errors import UsageError
 
@@ -36,6 +36,10 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     texts = [str(name) for name in names]
     rest = f" and {len(texts) - most} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + rest
+
+
+def listed_tasks(tasks: Collection[object]) -> str:
+    return f"task{'s' * (len(tasks) > 1)} {listed(tasks)}"
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

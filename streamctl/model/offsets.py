@@ -9,6 +9,11 @@ UNKNOWN_OFFSET: Final = -4
 """Makes Streams read from the log start without taking the task for corrupt, as it would for -1."""
 
 
+def is_valid_offset(offset: int) -> bool:
+    """Streams drops any other as it reads a checkpoint file."""
+    return offset >= 0 or offset == UNKNOWN_OFFSET
+
+
 def offset_to_save(task: TaskId, next_offset: int) -> int:
     """A global store saves the next offset to read, and a task's store the one before it."""
     if task.is_global:

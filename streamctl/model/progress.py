@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 
 class Progress(NamedTuple):
-    """Changelog offsets that have been read, and all that are to be."""
+    """Units of work, which are changelog offsets unless the operation reads none."""
 
     done: int
     total: int

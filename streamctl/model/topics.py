@@ -49,6 +49,10 @@ class Bounds(NamedTuple):
     """Where the oldest open transaction begins; the end if there is none."""
     end: int
 
+    def share(self, span: "Span", size: int) -> int:
+        """About how much of the log's `size` in bytes the span takes."""
+        return size * span.length // max(self.end - self.start, 1)
+
 
 class Span(NamedTuple):
     """The offsets of a partition from `start` up to, and without, `stop`."""
@@ -62,6 +66,18 @@ class Span(NamedTuple):
         return self.stop - self.start
 
 
+class Transaction(NamedTuple):
+    """One that is still open."""
+
+    producer_id: int
+    transactional_id: str | None = None
+    started_at: int | None = None
+    """Only its coordinator knows this and the above."""
+
+    def __str__(self) -> str:
+        return f"producer {self.producer_id}" + (f" ({self.transactional_id})" if self.transactional_id else "")
+
+
 @dataclass(frozen=True)
 class TopicInfo:
     id: str | None = None
@@ -69,6 +85,14 @@ class TopicInfo:
     """The effective settings. Empty where they cannot be read."""
     overrides: Collection[str] = ()
     """The names of those settings that were made for this topic."""
+
+    @property
+    def policies(self) -> set[str]:
+        """compact, delete or both. Empty where the settings cannot be read."""
+        return {each.strip() for each in self.config.get("cleanup.policy", "").split(",") if each.strip()}
+
+    def number(self, setting: str) -> int | None:
+        return int(self.config[setting]) if setting in self.config else None
 
 
 class LogSource(Protocol):
@@ -100,8 +124,8 @@ class LogSource(Protocol):
 
     def commits(self, group: str) -> Mapping[TopicPartition, int]: ...
 
-    def open_producer(self, partition: TopicPartition) -> int | None:
-        """The id of the producer with the oldest open transaction, if it can be learnt."""
+    def open_transaction(self, partition: TopicPartition) -> Transaction | None:
+        """The oldest one, if it can be learnt."""
 
     def first_offset_after(self, partition: TopicPartition, time: int) -> int | None: ...
 

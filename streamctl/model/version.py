@@ -2,9 +2,19 @@
 
 import re
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from streamctl.errors import UsageError
+
+_XXH3 = 4
+
+
+class TableFormat(NamedTuple):
+    """Of a RocksDB table file."""
+
+    version: int
+    checksum: int
+    """RocksDB's number for the algorithm."""
 
 
 @dataclass(frozen=True, order=True)
@@ -27,11 +37,36 @@ class KafkaVersion:
     @property
     def keeps_offsets_in_stores(self) -> bool:
         """KIP-1035. The same release added the formats with headers."""
-        return (self.major, self.minor) >= (4, 3)
+        return self.is_from(4, 3)
 
-    @property
-    def newest_sst_format(self) -> int:
-        return 5 if self.major == 3 else 6
+    def reads(self, table: TableFormat) -> bool:
+        """Format 6 came with the RocksDB of Kafka 4.0, and XXH3 checksums with that of 3.2."""
+        return table.version <= (5 if self.major == 3 else 6) and (table.checksum < _XXH3 or self.is_from(3, 2))
+
+    def is_from(self, major: int, minor: int) -> bool:
+        return (self.major, self.minor) >= (major, minor)
 
     def __str__(self) -> str:
         return f"{self.major}.{self.minor}"
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """What decides how Streams treats the state that it finds."""
+
+    version: KafkaVersion
+    exactly_once: bool
+    transactional_stores: bool = False
+    """KIP-892. Versions before 4.4 ignore the setting."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "transactional_stores", self.transactional_stores and self.version.is_from(4, 4))
+
+    @property
+    def wipes_without_offset(self) -> bool:
+        """Whether a store that has no offset costs its task all of its state."""
+        return self.exactly_once and not self.transactional_stores
+
+    def __str__(self) -> str:
+        stores = ", transactional stores" if self.transactional_stores else ""
+        return f"Kafka {self.version}, {'exactly-once' if self.exactly_once else 'at-least-once'}{stores}"

@@ -12,11 +12,11 @@ from streamctl.model.progress import OnProgress
 
 class _Rate(progress.ProgressColumn):
     def render(self, task: progress.Task) -> Text:
-        return Text(f"{task.speed or 0:,.0f} records/s")
+        return Text(f"{task.speed or 0:,.0f} {task.fields['unit']}/s")
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[OnProgress]:
+def progress_bar(label: str, unit: str) -> Iterator[OnProgress]:
     columns = (
         label,
         progress.BarColumn(),
@@ -26,5 +26,5 @@ def progress_bar(label: str) -> Iterator[OnProgress]:
         "left",
     )
     with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(label, total=None)
+        task = bar.add_task(label, total=None, unit=unit)
         yield lambda event: bar.update(task, completed=event.done, total=event.total)

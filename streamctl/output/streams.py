@@ -38,6 +38,13 @@ class Output:
         self._document_begun = self.format is Format.JSON
         self._write(renderers[self.format](report))
 
+    def conclude(self, report: Report) -> None:
+        """Shows a report, and then fails if it says so, even if nobody has read it to the end."""
+        with suppress(*([ReaderLeftError] if report.failure else [])):
+            self.show(report)
+        if report.failure:
+            raise report.failure
+
     def say(self, *lines: str) -> None:
         self._write(f"{inert(line)}\n" for line in lines)
 
@@ -74,13 +81,13 @@ class Output:
         return sys.stdin.readline().strip().lower() in ("y", "yes")
 
     @contextmanager
-    def progress(self, label: str) -> Iterator[OnProgress]:
+    def progress(self, label: str, unit: str = "records") -> Iterator[OnProgress]:
         if not sys.stderr.isatty():
             yield ignore_progress
             return
         from streamctl.output.progress import progress_bar  # rich is slow to import.
 
-        with progress_bar(label) as on_progress:
+        with progress_bar(label, unit) as on_progress:
             yield on_progress
 
     def _write(self, pieces: Iterable[str]) -> None:

@@ -10,6 +10,8 @@ from streamctl.settings.connection import DEFAULT_HEARTBEAT, Connection
 from streamctl.settings.files import read_text
 from streamctl.settings.registry import RegistryAddress
 
+_GUARANTEES = ("at_least_once", "exactly_once", "exactly_once_beta", "exactly_once_v2")
+
 
 @dataclass(frozen=True)
 class Properties:
@@ -57,6 +59,20 @@ class Properties:
     def is_at_least_once(self) -> bool:
         """Only if the file says so: silence may just mean that it is not the application's own file."""
         return self.values.get("processing.guarantee") == "at_least_once"
+
+    def exactly_once(self, flag: str | None) -> bool | None:
+        """None if nothing tells. The application's own file may leave the guarantee to Streams' default."""
+        default = "at_least_once" if "application.id" in self.values else None
+        written = flag if flag is not None else self.values.get("processing.guarantee", default)
+        if written is None:
+            return None
+        if (name := written.strip().lower().replace("-", "_")) not in _GUARANTEES:
+            raise UsageError(f"{written!r} is not a processing guarantee.", "Choose at_least_once or exactly_once_v2.")
+        return name != "at_least_once"
+
+    @property
+    def transactional_stores(self) -> bool:
+        return self.values.get("enable.transactional.statestores", "").lower() == "true"
 
 
 def _read_properties(file: Path) -> dict[str, str]:

@@ -12,7 +12,6 @@ from streamctl.model.query import StoredRow
 from streamctl.state.options import reading_options
 
 _ATTEMPTS = 10
-_MANIFEST_BLOCK, _RECORD_HEADER = 32_768, 7
 
 
 class Database:
@@ -73,26 +72,6 @@ def open_database(path: Path, scratch: Path | None) -> Iterator[Database]:
             yield database
         finally:
             database.close()
-
-
-def newest_sst_format(path: Path) -> int:
-    """The largest format_version among a database's files. It stands before the magic number that ends each."""
-    versions = [0]
-    for table in path.glob("*.sst"):
-        with table.open("rb") as file:
-            file.seek(max(table.stat().st_size - 12, 0))
-            versions.append(int.from_bytes(file.read(4), "little"))
-    return max(versions)
-
-
-def has_torn_manifest(path: Path) -> bool:
-    """RocksDB opens a MANIFEST that ends in the middle of a record, and forgets what that record added."""
-    data = (path / (path / "CURRENT").read_text().strip()).read_bytes()
-    # It is written in blocks, and a record's header has a checksum, a two-byte length and a type.
-    position = max(len(data) - 1, 0) // _MANIFEST_BLOCK * _MANIFEST_BLOCK
-    while position + _RECORD_HEADER <= len(data):
-        position += _RECORD_HEADER + int.from_bytes(data[position + 4 : position + 6], "little")
-    return position != len(data) and len(data) % _MANIFEST_BLOCK != 0
 
 
 def _open_view(path: Path, parent: Path) -> Database:

@@ -48,10 +48,15 @@ def store_checkpoint(task_dir: Path, store: str) -> Path:
     return task_dir / f"{CHECKPOINT}_{store}"
 
 
+def position_file(task_dir: Path, store: str) -> Path:
+    """Where 3.2 to 4.2 keep the input offsets that a store has seen."""
+    return task_dir / f"{store}.position"
+
+
 def store_entries(task_dir: Path, store: str) -> list[Path]:
     """Everything in a task directory that may belong to one store."""
     homes = [store_path(task_dir, store, segmented=segmented) for segmented in (False, True)]
-    return [*homes, store_checkpoint(task_dir, store), task_dir / f"{store}.position"]
+    return [*homes, store_checkpoint(task_dir, store), position_file(task_dir, store)]
 
 
 def list_tasks(application_dir: Path) -> list[TaskId]:

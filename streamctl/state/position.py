@@ -1,19 +1,29 @@
-"""A store's position: the input offsets that it has seen."""
+"""A store's position: the input offsets that it has seen, as 4.3 and later keep them in the store."""
 
-from pathlib import Path
+from collections.abc import Mapping
+from itertools import groupby
 
-from streamctl.formats.binary import Cursor
-from streamctl.log.checkpoint import read_checkpoint
+from streamctl.formats.binary import I32, I64, Cursor
 from streamctl.model.topics import TopicPartition
 
 
-def read_position_file(task_dir: Path, store: str) -> dict[TopicPartition, int]:
-    """As 3.2 to 4.2 keep it."""
-    return read_checkpoint(task_dir / f"{store}.position")
+def pack_position(position: Mapping[TopicPartition, int]) -> bytes:
+    """Without the zeros that Streams adds, since it never reads them."""
+    topics = {topic: list(found) for topic, found in groupby(sorted(position), lambda each: each.topic)}
+    parts = [b"\x00", I32.pack(len(topics))]
+    for topic, partitions in topics.items():
+        parts += [I32.pack(len(name := topic.encode())), name, I32.pack(len(partitions))]
+        parts += [I32.pack(each.partition) + I64.pack(position[each]) for each in partitions]
+    return b"".join(parts)
+
+
+def merge_positions(*positions: Mapping[TopicPartition, int]) -> dict[TopicPartition, int]:
+    """The largest offset of each partition."""
+    return dict(sorted(entry for position in positions for entry in position.items()))
 
 
 def unpack_position(data: bytes) -> dict[TopicPartition, int]:
-    """As 4.3 and later keep it: a version byte, and counted lists. Zeros pad the end."""
+    """A version byte, and counted lists. Zeros may pad the end."""
     cursor, position = Cursor(data), {}
     cursor.byte()
     for _ in range(cursor.i32()):

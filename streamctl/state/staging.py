@@ -1,12 +1,13 @@
 """The one way in which a task directory changes: a new one is made aside and swapped in whole."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from streamctl.errors import StaleError
 from streamctl.model.task import TaskId
 from streamctl.state import files
-from streamctl.state.directory import OWN_DIRECTORY
+from streamctl.state.directory import OWN_DIRECTORY, list_tasks
 from streamctl.state.lock import hold_lock
 from streamctl.state.notes import notes_path
 
@@ -21,6 +22,17 @@ def check_own_directory(application_dir: Path) -> None:
     own = application_dir / OWN_DIRECTORY
     for path in (own, own / _STAGING, own / _BACKUP, own / "notes"):
         files.refuse_symlink(path)
+
+
+def task_fingerprints(application_dir: Path) -> dict[TaskId, str]:
+    """A plan takes them before it reads anything, and holds only while they stay the same."""
+    return {task: files.fingerprint(application_dir / task.directory) for task in list_tasks(application_dir)}
+
+
+def require_unchanged(application_dir: Path, fingerprints: Mapping[TaskId, str]) -> None:
+    for task, fingerprint in fingerprints.items():
+        if files.fingerprint(application_dir / task.directory) != fingerprint:
+            raise StaleError(f"Task {task} has changed on disk since the plan was made.", "Run the command again.")
 
 
 class Staging:

@@ -29,6 +29,10 @@ SETTINGS = {
 }
 
 
+class FailedError(AssertionError):
+    """The application exited, or went into its error state."""
+
+
 def unique(name):
     return f"{name}{uuid.uuid4().hex[:8]}"
 
@@ -64,14 +68,23 @@ class Application:
     def changelog(self, store):
         return f"{self.id}-{store}-changelog"
 
+    def properties(self, state_dir=None, settings=None):
+        """Writes the file that an instance runs with."""
+        settings = self.settings | {"state.dir": state_dir or self.state_dir} | (settings or {})
+        return write_properties(self.home / "streams.properties", settings)
+
+    def describe(self):
+        java, archive = jars.application_command(self.version)
+        command = [*java, f"-XX:SharedArchiveFile={archive}", "SampleApp", self.properties(), "describe"]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
     def results(self):
         return [(each.key().decode(), each.value().decode()) for each in self.client.read(self.output)]
 
     @contextlib.contextmanager
     def running(self, state_dir=None, settings=None, *, linger=False):
         """An instance that has restored its stores. At the end it is closed and, unless it is to linger, evicted."""
-        settings = self.settings | {"state.dir": state_dir or self.state_dir} | (settings or {})
-        instance = Instance(self, write_properties(self.home / "streams.properties", settings))
+        instance = Instance(self, self.properties(state_dir, settings))
         try:
             wait_for(instance.is_ready, f"{self.id} to run")
             yield instance
@@ -92,8 +105,14 @@ class Instance:
     def __init__(self, application, properties):
         self._application = application
         self._log = application.home / f"{unique('run-')}.log"
-        command = [*jars.JAVA, f"-Djava.io.tmpdir={application.home}"]
-        command += ["-cp", jars.application_classpath(application.version), "SampleApp", properties]
+        java, self._archive = jars.application_command(application.version)
+        self._new_archive = self._archive.with_name(unique("new-"))
+        sharing = (
+            f"SharedArchiveFile={self._archive}"
+            if self._archive.exists()
+            else f"ArchiveClassesAtExit={self._new_archive}"
+        )
+        command = [*java, f"-XX:{sharing}", f"-Djava.io.tmpdir={application.home}", "SampleApp", properties]
         with self._log.open("w") as log:
             self._process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
@@ -106,7 +125,8 @@ class Instance:
             self._process.stdin.flush()
         answered, _, _ = select.select([self._process.stdout], [], [], PATIENCE)
         line = self._process.stdout.readline() if answered else ""
-        assert line, f"no answer; {self._trouble()}"
+        if not line:
+            raise (FailedError if answered else TimeoutError)(f"no answer; {self._trouble()}")
         return json.loads(line)
 
     def log(self):
@@ -118,7 +138,8 @@ class Instance:
 
     def is_ready(self):
         state = self.ask("state")
-        assert "ERROR" not in state, f"the application failed; {self._trouble()}"
+        if "ERROR" in state:
+            raise FailedError(f"the application failed; {self._trouble()}")
         return state == "RUNNING" and self.ask("tasks") > 0
 
     def drain(self):
@@ -131,6 +152,8 @@ class Instance:
         if self._process.poll() is None:
             self._process.stdin.close()
             assert self._process.wait(PATIENCE) == 0
+            if self._new_archive.exists():
+                self._new_archive.rename(self._archive)
 
     def kill(self):
         self._process.kill()

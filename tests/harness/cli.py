@@ -34,10 +34,15 @@ def arguments(*words, **flags):
     return line
 
 
+@contextlib.contextmanager
+def capturing():
+    with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
+        yield out, err
+
+
 def streamctl(*words, expect=0, **flags):
     """Runs in this process, and checks the exit code."""
-    out, err = io.StringIO(), io.StringIO()
-    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+    with capturing() as (out, err):
         code = run(arguments(*words, **flags))
     result = Result(code, out.getvalue(), err.getvalue())
     assert code == expect, result

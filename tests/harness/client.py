@@ -9,6 +9,7 @@ from confluent_kafka.admin import (
     AlterConfigOpType,
     ConfigEntry,
     ConfigResource,
+    NewPartitions,
     NewTopic,
     OffsetSpec,
 )
@@ -56,12 +57,16 @@ class Client:
         ]
         resource = ConfigResource("topic", topic, incremental_configs=entries)
         self.admin.incremental_alter_configs([resource])[resource].result()
+        wait_for(lambda: self.settings(topic, settings) == settings, f"the new settings of {topic}")
 
-        def applied():
-            described = self.admin.describe_configs([resource])[resource].result()
-            return all(described[name].value == value for name, value in settings.items())
+    def settings(self, topic, names):
+        resource = ConfigResource("topic", topic)
+        described = self.admin.describe_configs([resource])[resource].result()
+        return {name: described[name].value for name in names}
 
-        wait_for(applied, f"the new settings of {topic}")
+    def add_partitions(self, topic, total):
+        self.admin.create_partitions([NewPartitions(topic, total)])[topic].result()
+        wait_for(lambda: self._is_led(topic, total), f"the new partitions of {topic}")
 
     def delete_records(self, topic, partition, before):
         for future in self.admin.delete_records([TopicPartition(topic, partition, before)]).values():

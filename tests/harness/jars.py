@@ -5,6 +5,7 @@ import hashlib
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 BROKER = "4.4.0"
@@ -16,6 +17,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stre
 
 # These JVMs live for seconds, so a quick start matters more than peak speed.
 JAVA = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1g", "-Djava.net.preferIPv4Stack=true"]
+JAVA += ["-Xlog:disable", "-XX:-UsePerfData"]
 
 
 def missing_tools():
@@ -39,12 +41,17 @@ def registry_jar():
     return _cached(name, "tar", "-xf", archive / f"{name}-all.tar.gz", "-C", "{}") / f"{name}-runner.jar"
 
 
-def application_classpath(version):
+def application_command(version):
+    """The JVM's command line, and the place for an archive of its classes, with which it starts much sooner."""
     jars = _jars("kafka-streams", STREAMS[version])
     sources = sorted(SOURCES.glob("*.java"))
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
-    classes = _cached(f"classes-{STREAMS[version]}-{digest}", "javac", "-cp", jars, "-d", "{}", *sources)
-    return f"{classes}:{jars}"
+    name = f"{STREAMS[version]}-{digest}"
+    classes = _cached(f"classes-{name}", "javac", "-cp", jars, "-d", "{}", *sources)
+    packed = _cached(f"packed-{name}", "jar", "--create", "--file", "{}/sample.jar", "-C", classes, ".")
+    (rocksdb,) = Path(jars).parent.glob("rocksdbjni-*.jar")
+    library = _cached(rocksdb.stem, sys.executable, "-m", "zipfile", "--extract", rocksdb, "{}")
+    return [*JAVA, f"-Djava.library.path={library}", "-cp", f"{packed}/sample.jar:{jars}"], packed / "classes.jsa"
 
 
 def _jars(artifact, version):

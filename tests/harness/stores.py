@@ -17,6 +17,18 @@ def dump_database(path):
         return {name: dict(database.get_column_family(name).items()) for name in names}
 
 
+def listed_tables(path):
+    """The table files that a database's MANIFEST lists. None, while a running application is changing them."""
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            copy = str(shutil.copytree(path, Path(scratch, "copy")))
+            options = {name: Options(raw_mode=True) for name in Rdict.list_cf(copy)}
+            database = Rdict(copy, Options(raw_mode=True), options, AccessType.read_only(False))
+        except Exception:
+            return set()
+        return {each["name"] for each in database.live_files()}
+
+
 def dump_state(application_dir):
     """The data families of each database, by its path from the application's directory."""
     databases = [file.parent.relative_to(application_dir) for file in application_dir.rglob("CURRENT")]

@@ -9,7 +9,7 @@ import pytest
 import streamctl as api
 from streamctl.errors import StaleError
 from streamctl.state import files
-from streamctl.state.database import newest_sst_format
+from streamctl.state.database_files import table_formats
 from streamctl.state.lock import hold_lock
 from tests.harness.cli import at_terminal, report, streamctl
 from tests.harness.client import Sent
@@ -44,7 +44,7 @@ def test_offsets_suit_the_version(space):
     assert dump_database(database(space))["offsets"] == {b"app-s-changelog-0": (1).to_bytes(8), b"status": bytes(8)}
     assert dump_database(database(space, "0_1"))["offsets"][b"app-s-changelog-1"] == (-4).to_bytes(8, signed=True)
     assert not list(space.application_dir.rglob(".checkpoint"))
-    assert newest_sst_format(database(space)) == 5
+    assert table_formats(database(space)) == {(5, 1)}
     assert not list(space.state.rglob("rocksdict-config.json"))
 
 

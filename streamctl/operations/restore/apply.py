@@ -24,7 +24,6 @@ from streamctl.model.topics import LogSource
 from streamctl.operations.restore.values import Action, RestorePlan, RestoreResult, StorePlan, TaskPlan
 from streamctl.rebuild.store import Built, StoreJob, Workbench
 from streamctl.rebuild.workers import DEFAULT_MEMORY, run_jobs
-from streamctl.state import files
 from streamctl.state.directory import (
     CHECKPOINT,
     identities,
@@ -36,7 +35,7 @@ from streamctl.state.directory import (
     store_path,
 )
 from streamctl.state.notes import StoreNote, TaskNotes, read_notes, write_notes
-from streamctl.state.staging import Staging, staging_area
+from streamctl.state.staging import Staging, require_unchanged, staging_area
 
 
 def apply_restore(
@@ -51,7 +50,7 @@ def apply_restore(
     started, result = time.monotonic(), RestoreResult(plan)
     if plan.tasks:
         with staging_area(plan.application_dir) as staging:
-            _require_unchanged(plan)
+            require_unchanged(plan.application_dir, {task.task: task.fingerprint for task in plan.tasks})
             try:
                 _Run(source, staging, result).run(jobs, memory, on_progress)
             except (StreamctlError, OSError) as error:
@@ -160,12 +159,6 @@ class _Run:
 
 def _changing(task: TaskPlan) -> list[StorePlan]:
     return [store for store in task.stores if store.action is not Action.NONE]
-
-
-def _require_unchanged(plan: RestorePlan) -> None:
-    for task in plan.tasks:
-        if files.fingerprint(plan.application_dir / task.task.directory) != task.fingerprint:
-            raise StaleError(f"Task {task.task} has changed on disk since the plan was made.", "Run the command again.")
 
 
 def _with_progress(error: StreamctlError, result: RestoreResult) -> StreamctlError:

@@ -24,7 +24,7 @@ from streamctl.operations.restore.wipes import wipe_warnings
 from streamctl.state import files
 from streamctl.state.directory import is_application_dir, list_applications, list_tasks
 from streamctl.state.lock import require_unlocked
-from streamctl.state.staging import check_own_directory
+from streamctl.state.staging import check_own_directory, task_fingerprints
 
 _EMPTY_SEGMENTED_KIND = "window"
 """It has only the default family, so a store of any segmented kind can open its empty segment."""
@@ -34,7 +34,7 @@ def plan_restore(source: LogSource, request: RestoreRequest) -> RestorePlan:
     evidence = read_clues(request.application_id, _present_clues(request), request.scratch_dir, request.state_dir)
     application_dir = request.state_dir / evidence.application_id
     _check_target(application_dir, request)
-    fingerprints = {task: files.fingerprint(application_dir / task.directory) for task in list_tasks(application_dir)}
+    fingerprints = task_fingerprints(application_dir)
     existing = survey_application(application_dir, request.scratch_dir)
     evidence.tasks = evidence.tasks or existing
     layout = discover_layout(evidence, source)
@@ -131,8 +131,7 @@ class _Planner:
     def _size_of(self, spans: tuple[Span, ...], wanted: Wanted) -> int | None:
         if any(span.partition not in self.sizes for span in spans):
             return None
-        lengths = {partition: max(end - start, 1) for partition, (start, _, end) in wanted.bounds.items()}
-        return sum(self.sizes[span.partition] * span.length // lengths[span.partition] for span in spans)
+        return sum(wanted.bounds[span.partition].share(span, self.sizes[span.partition]) for span in spans)
 
 
 def _present_clues(request: RestoreRequest) -> Clues:
@@ -143,15 +142,14 @@ def _present_clues(request: RestoreRequest) -> Clues:
 
 
 def _choose_home(layout: Layout, existing: list[TaskCopy], scope: Scope, request: RestoreRequest) -> OffsetHome:
-    newest = [
-        each.layout for each in scope.stores if each.layout.kind.known and FORMATS[each.layout.kind.known].needs_4_3
-    ]
+    forms = {each.layout.name: FORMATS[each.layout.kind.known] for each in scope.stores if each.layout.kind.known}
     version = request.kafka_version
-    if version and newest and not version.keeps_offsets_in_stores:
-        raise UnsupportedError(
-            f"Store {newest[0].name} is of kind {newest[0].kind.value}, which Kafka {version} does not have.",
-            "Give the kind that this version uses in a --layout file.",
-        )
+    for name, form in forms.items():
+        if version and not form.exists_in(version):
+            raise UnsupportedError(
+                f"Store {name} is of kind {form.kind}, which Kafka {version} does not have.",
+                "Give the kind that this version uses in a --layout file.",
+            )
     if version is None and {layout.offsets_in_stores, offsets_in_stores(existing)} >= {True, False}:
         raise UndecidedError(
             "The state that is there and that of --like were written by Kafka before and from 4.3, or the reverse.",
@@ -160,7 +158,8 @@ def _choose_home(layout: Layout, existing: list[TaskCopy], scope: Scope, request
     followed = next(
         (each for each in (offsets_in_stores(existing), layout.offsets_in_stores) if each is not None), None
     )
-    in_stores = version.keeps_offsets_in_stores if version else bool(newest) or followed
+    needs_4_3 = any(form.needs_4_3 for form in forms.values())
+    in_stores = version.keeps_offsets_in_stores if version else needs_4_3 or followed
     if in_stores is None:
         return OffsetHome.PORTABLE
     return OffsetHome.STORE if in_stores else OffsetHome.CHECKPOINT

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from streamctl.application.questions import is_in_memory
 from streamctl.application.survey import TaskCopy
 from streamctl.model.layout import UNLOGGED, StoreLayout
-from streamctl.model.names import listed
+from streamctl.model.names import listed_tasks
 from streamctl.model.offsets import OffsetHome
 from streamctl.model.task import TaskId
 from streamctl.operations.restore.values import Action, TaskPlan
@@ -26,10 +26,7 @@ def wipe_warnings(
             is_left = store.name not in {each.store for each in plan.stores}
             if is_left and (warning := _warning(store, plan, existing.get(plan.task), home)):
                 affected[warning, store.name].append(plan.task)
-    return [
-        warning.format(tasks=f"task{'s' * (len(ids) > 1)} {listed(ids)}", store=store)
-        for (warning, store), ids in affected.items()
-    ]
+    return [warning.format(tasks=listed_tasks(ids), store=store) for (warning, store), ids in affected.items()]
 
 
 def _warning(store: StoreLayout, plan: TaskPlan, existing: TaskCopy | None, home: OffsetHome) -> str | None:

@@ -12,7 +12,8 @@ import org.apache.kafka.streams.Topology;
 import org.apache.kafka.streams.processor.StateRestoreListener;
 
 /**
- * The Streams application that judges streamctl. Its one argument is a properties file.
+ * The Streams application that judges streamctl. Its argument is a properties file. With a second
+ * one, it only describes its topology.
  *
  * <p>It answers each JSON line on stdin with one on stdout, and closes cleanly when stdin ends.
  */
@@ -23,6 +24,10 @@ public class SampleApp {
             properties.load(file);
         }
         Topology topology = new Topologies(properties).build();
+        if (args.length > 1) {
+            System.out.println(topology.describe());
+            return;
+        }
         ReplayCounter counter = new ReplayCounter();
         ObjectMapper json = new ObjectMapper();
         BufferedReader requests = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
@@ -36,6 +41,7 @@ public class SampleApp {
                     case "tasks" -> streams.metadataForLocalThreads().stream()
                             .mapToInt(thread -> thread.activeTasks().size()).sum();
                     case "replayed" -> counter.replayed;
+                    case "replayed-by-partition" -> counter.byPartition;
                     case "topology" -> topology.describe().toString();
                     default -> new Queries(streams, request).answer();
                 };
@@ -47,6 +53,7 @@ public class SampleApp {
     /** Counts the changelog records that Streams replays, per store. */
     static class ReplayCounter implements StateRestoreListener {
         final Map<String, Long> replayed = new ConcurrentHashMap<>();
+        final Map<String, Long> byPartition = new ConcurrentHashMap<>();
 
         @Override
         public void onRestoreStart(TopicPartition partition, String store, long from, long to) {
@@ -56,6 +63,7 @@ public class SampleApp {
         @Override
         public void onBatchRestored(TopicPartition partition, String store, long offset, long records) {
             replayed.merge(store, records, Long::sum);
+            byPartition.merge(store + "/" + partition.partition(), records, Long::sum);
         }
 
         @Override

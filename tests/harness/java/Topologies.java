@@ -45,6 +45,13 @@ class Topologies {
             switch (part) {
                 case "shop" -> shop();
                 case "counts" -> counts();
+                case "basic" -> basic();
+                case "stock-join" -> placed().join(builder.table(topic("stock"), Materialized.as("stock")),
+                        (product, left) -> left);
+                case "global" -> builder.globalTable(topic("products"), Materialized.as("products"));
+                case "two-globals" -> builder.globalTable(topic("prices"), Materialized.as("prices"));
+                case "unnamed" -> orders.groupByKey().count();
+                case "one-more-operator" -> orders.peek((customer, product) -> { });
                 case "windows" -> windows();
                 case "still-empty" -> orders.filter((customer, product) -> false).groupByKey()
                         .windowedBy(TUMBLING).count(Materialized.as("still-empty"));
@@ -79,6 +86,11 @@ class Topologies {
     private void shop() {
         counts();
         orders.toTable(Materialized.as(Stores.persistentKeyValueStore("last-order")));
+    }
+
+    private void basic() {
+        orders.toTable(Materialized.as("latest"));
+        placed().groupByKey().windowedBy(TUMBLING).count(Materialized.as("visits"));
     }
 
     private void counts() {

@@ -1,0 +1,177 @@
+"""The second thing that Streams does with a task: it looks for an offset for every store."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from streamctl.application.kind_facts import NOT_ON_DISK
+from streamctl.application.questions import is_in_memory
+from streamctl.application.saved import SavedStore, SavedTask, partitions_of
+from streamctl.application.start.findings import Check, Effect, Finding
+from streamctl.application.start.scene import Scene, stores_in
+from streamctl.model.layout import UNLOGGED, StoreLayout
+from streamctl.model.offsets import UNKNOWN_OFFSET, is_valid_offset, next_to_read
+from streamctl.model.topics import TopicPartition
+from streamctl.state.directory import CHECKPOINT
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A changelog partition that the task will be restored from."""
+
+    partition: TopicPartition
+    position: int | None
+    """The next offset to read; None for the log start."""
+    layout: StoreLayout | None = None
+    """None for an entry of .checkpoint whose store is not known."""
+    saved: SavedStore | None = None
+    """None if the store has no directory."""
+    is_current: bool = False
+    """A running instance has applied it all."""
+
+
+@dataclass
+class Readings:
+    readings: list[Reading] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def find_readings(task: SavedTask, scene: Scene) -> Readings:
+    found = Readings()
+    for store in task.stores:
+        for partition in store.partitions():
+            (_after_shutdown if scene.is_running else _as_saved)(found, task, store, partition, scene)
+    absent = [store for store in stores_in(scene.state, task.id) if store.name not in task.copy.stores]
+    for layout in absent:
+        _without_directory(found, task, layout, scene)
+    claimed = {store.changelog.value for store in absent}
+    for partition, line in task.loose_entries().items():
+        if partition.topic not in claimed and any(store.topic is None for store in task.stores):
+            position = None if line.offset < 0 else next_to_read(task.id, line.offset)
+            found.readings.append(Reading(partition, position, is_current=scene.is_running))
+    found.findings += _stray_global_entries(task, scene)
+    return found
+
+
+def _as_saved(found: Readings, task: SavedTask, store: SavedStore, partition: TopicPartition, scene: Scene) -> None:
+    believed = store.believed(partition, from_4_3=scene.runtime.version.keeps_offsets_in_stores)
+    position = next_to_read(task.id, believed.offset) if believed and believed.offset != UNKNOWN_OFFSET else None
+    found.readings.append(Reading(partition, position, store.layout, store))
+    is_unreadable = task.copy.checkpoint_damage or store.copy.damage
+    is_too_new = store.copy.stored and not scene.runtime.version.keeps_offsets_in_stores
+    if believed is None and not (is_unreadable or is_too_new):
+        found.findings.append(_missing(task, store, partition, scene))
+    elif believed and position is None and store.copy.samples:
+        reason = f"Store {store.name} has rows but an unknown offset ({believed}), so its log is replayed over them."
+        found.findings.append(
+            Finding(Check.OFFSET_UNKNOWN, Effect.WARNING, reason, scene.restore(), task.id, store.name)
+        )
+
+
+def _after_shutdown(
+    found: Readings, task: SavedTask, store: SavedStore, partition: TopicPartition, scene: Scene
+) -> None:
+    found.readings.append(Reading(partition, None, store.layout, store, is_current=True))
+    if not (scene.runtime.version.keeps_offsets_in_stores and _wipes(task, scene)):
+        return
+    bounds = scene.facts.bounds.get(partition) if scene.facts else None
+    if not (store.uses_own_file or store.copy.directory.databases):
+        check, reason = Check.OFFSET_MISSING, f"Store {store.name} has no segment yet in which to keep an offset."
+    elif bounds and not bounds.end and not scene.written_from_4_3:
+        check = Check.OFFSET_UNKNOWN
+        reason = f"{partition} is empty, so {CHECKPOINT} will say {UNKNOWN_OFFSET}, which Kafka 4.3 does not take over."
+    else:
+        return
+    found.findings.append(Finding(check, Effect.WIPE, reason, scene.migrate(), task.id, store.name))
+
+
+def _missing(task: SavedTask, store: SavedStore, partition: TopicPartition, scene: Scene) -> Finding:
+    check, fix = Check.OFFSET_MISSING, scene.restore()
+    effect = Effect.WIPE if _wipes(task, scene) else Effect.WARNING
+    line, evidence = task.copy.checkpoint_lines.get(partition), scene.state.evidence
+    where = f"{CHECKPOINT}, line {line.number}" if line else ""
+    if line and not is_valid_offset(line.offset):
+        check, reason = (
+            Check.OFFSET_MALFORMED,
+            f"Streams drops the offset {line.offset} of store {store.name} ({where}).",
+        )
+    elif line and line.offset == UNKNOWN_OFFSET:
+        check, fix = Check.OFFSET_UNKNOWN, scene.migrate()
+        reason = f"The offset of store {store.name} is {UNKNOWN_OFFSET} ({where}), which Kafka 4.3 does not take over."
+    elif (line and not store.copy.directory.databases) or task.can_start_empty(store):
+        reason, fix = f"Store {store.name} has no segment in which to keep an offset.", scene.migrate()
+    elif store.copy.own_file is not None and not scene.runtime.version.keeps_offsets_in_stores:
+        reason, fix = f"The offset of store {store.name} is in a file that only Kafka 4.3 reads.", scene.migrate()
+    elif store.copy.keeps_offsets:
+        reason = f"Store {store.name} has no offset, as after a crash."
+    elif not task.copy.checkpoint_lines:
+        reason = f"There is no {CHECKPOINT}, as after a crash under exactly-once."
+    else:
+        reason = f"{CHECKPOINT} has no entry for store {store.name}."
+        if effect is Effect.WIPE and not (evidence.topology or evidence.layout):
+            effect, reason = (
+                Effect.UNSAFE,
+                f"{reason} If it is still a store of the task, which --topology tells, that wipes.",
+            )
+    if scene.runtime.exactly_once and effect is Effect.WARNING and _may_hold_aborted_writes(task, store):
+        check, effect = Check.UNCLEAN_CLOSE, Effect.RISK
+        reason += " With transactional stores Streams keeps its rows all the same, and they may be aborted writes."
+    return Finding(check, effect, reason, fix, task.id, store.name)
+
+
+def _without_directory(found: Readings, task: SavedTask, store: StoreLayout, scene: Scene) -> None:
+    is_new = bool(scene.facts) and not store.changelog.settled
+    for partition in partitions_of(store, task.id) if store.changelog.settled else ():
+        line = task.copy.checkpoint_lines.get(partition)
+        position = next_to_read(task.id, line.offset) if line and line.offset >= 0 else None
+        found.readings.append(Reading(partition, position, store))
+        if position and store.kind.known != "custom":
+            reason = f"Store {store.name} has an offset but no directory, so Streams will resume it without its rows."
+            found.findings.append(
+                Finding(Check.STORE_MISSING, Effect.RISK, reason, scene.restore(), task.id, store.name)
+            )
+        if line:
+            return
+    is_inferred = NOT_ON_DISK in store.kind.source and store.kind.value != "suppress-buffer"
+    if (
+        store.changelog.known == UNLOGGED
+        or not _wipes(task, scene)
+        or (is_in_memory(store) and not (is_inferred and is_new))
+    ):
+        return
+    if store.kind.settled and store.changelog.settled:
+        effect, reason = Effect.WIPE, f"Store {store.name} has neither a directory nor an offset."
+    else:
+        effect = Effect.UNSAFE
+        reason = (
+            f"Store {store.name} is new to the task. If it is persistent and logged, as stores are by default, "
+            "Streams wipes the task. A --layout file can say that it is not."
+        )
+    found.findings.append(
+        Finding(Check.STORE_MISSING, effect, reason, scene.restore("--layout", "FILE"), task.id, store.name)
+    )
+
+
+def _stray_global_entries(task: SavedTask, scene: Scene) -> Iterator[Finding]:
+    """Up to 4.2, an entry that no global store claims stops the application."""
+    if not task.id.is_global:
+        return
+    claimed = {store.changelog.value for store in stores_in(scene.state, task.id)}
+    effect = Effect.WARNING if scene.runtime.version.keeps_offsets_in_stores else Effect.FAIL
+    for topic, line in {each.topic: line for each, line in task.copy.checkpoint_lines.items()}.items():
+        if topic not in claimed and None not in claimed:
+            reason = f"global/{CHECKPOINT} names {topic} at line {line.number}, and no global store reads that topic."
+            yield Finding(Check.ORPHANED_TOPIC, effect, reason, scene.clear(task.id), task.id)
+
+
+def _wipes(task: SavedTask, scene: Scene) -> bool:
+    """Whether a store without an offset would have the task wiped."""
+    if task.id.is_global or not scene.runtime.wipes_without_offset:
+        return False
+    return any(not (each.name.startswith(CHECKPOINT) or each.name.endswith(".lock")) for each in task.path.iterdir())
+
+
+def _may_hold_aborted_writes(task: SavedTask, store: SavedStore) -> bool:
+    """A store that was already transactional has written none."""
+    was_transactional = store.copy.stored and all(each.is_open is None for each in store.copy.stored.values())
+    is_clean = store.copy.is_open or task.copy.checkpoint_lines or was_transactional
+    return bool(store.copy.samples) and not (task.id.is_global or is_clean)

@@ -1,0 +1,63 @@
+"""Follows Streams through the start of one task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from streamctl.application.saved import SavedTask
+from streamctl.application.start.findings import Check, Effect, Finding, Outcome, outcome_of
+from streamctl.application.start.offsets import find_readings
+from streamctl.application.start.opening import check_opening
+from streamctl.application.start.replay import ReplayCounter
+from streamctl.application.start.scene import Scene
+from streamctl.application.start.seeking import check_seeking
+from streamctl.model.task import TaskId
+
+
+@dataclass(frozen=True)
+class Prediction:
+    task: TaskId
+    outcome: Outcome
+    records: int | None
+    """To be replayed. None where that is not known, or the start fails."""
+    is_exact: bool
+    """If not, `records` is the most that it can be."""
+    findings: tuple[Finding, ...]
+    cause: Finding | None
+    """The finding that weighs most, be it of the task or of the instance."""
+
+
+def predict(task: SavedTask, scene: Scene, counter: ReplayCounter | None, general: Sequence[Finding]) -> Prediction:
+    """`general` is what has been found of the instance as a whole."""
+    found = find_readings(task, scene)
+    findings = [*check_opening(task, scene), *found.findings]
+    if scene.facts:
+        findings += [each for reading in found.readings for each in check_seeking(task, reading, scene, scene.facts)]
+    wipes = any(each.effect is Effect.WIPE for each in findings)
+    if wipes:  # The rows go, and with them the risk that they are wrong.
+        findings = [each for each in findings if each.effect is not Effect.RISK]
+    findings = _one_per_cause(findings)
+    everything = [*findings, *(each for each in general if each.task in (None, task.id))]
+    count = None
+    if counter and outcome_of(everything, replays=False) is not Outcome.FAIL:
+        # An offset that is out of range makes Streams forget all the offsets of the task.
+        from_start = wipes or any(each.check is Check.BEHIND_LOG_START for each in findings)
+        count = counter.count(found.readings, from_start=from_start)
+    has_no_offset = any(each.position is None and not each.is_current for each in found.readings)
+    lacks_offset = has_no_offset and any(each.check.startswith("offset-") for each in findings)
+    grave = [each for each in everything if each.task or each.effect in (Effect.UNSAFE, Effect.FAIL)]
+    return Prediction(
+        task.id,
+        outcome_of(everything, replays=bool(count.records) if count else lacks_offset),
+        count.records if count else None,
+        count.is_exact if count else False,
+        tuple(findings),
+        max(grave, key=lambda each: list(Effect).index(each.effect), default=None),
+    )
+
+
+def _one_per_cause(findings: list[Finding]) -> list[Finding]:
+    """A missing file is one finding, however many stores it leaves without an offset."""
+    first: dict[tuple[Check, str], Finding] = {}
+    for finding in findings:
+        first.setdefault((finding.check, finding.reason), finding)
+    return list(first.values())

@@ -1,0 +1,83 @@
+"""Whether a store on disk is what its offset says. Restore, migrate and doctor all go by these answers."""
+
+from pathlib import Path
+
+from streamctl.application.survey import StoreCopy, TaskCopy, possible_kinds
+from streamctl.formats.kinds import FORMATS
+from streamctl.model.topics import TopicInfo
+from streamctl.model.units import now
+from streamctl.model.version import KafkaVersion
+from streamctl.state.database_files import table_formats
+from streamctl.state.directory import CHECKPOINT, newest_table_time, store_checkpoint
+
+_DEFAULT_TOMBSTONE_LIFE = 86_400_000
+
+
+def was_left_unclean(task: TaskCopy, store: str) -> bool:
+    """Whether rows reached the disk after the last clean close. Under exactly-once they may be aborted ones."""
+    copy, checkpoint = task.stores[store], task.directory.path / CHECKPOINT
+    if copy.keeps_offsets or not checkpoint.exists():
+        return copy.is_open
+    # 3.9 writes .checkpoint after restoring and leaves it there, so the file can outlive a crash.
+    restored_at = note.written_at if (note := task.current_note(store)) else 0
+    return newest_table_time(copy.directory) > max(checkpoint.stat().st_mtime_ns, restored_at)
+
+
+def lagging_segments(copy: StoreCopy) -> list[Path]:
+    """Each segment flushes when it likes, so after a crash the newest may vouch for rows that another lost."""
+    if copy.own_file is not None:
+        return []
+    return [
+        path
+        for path, stored in copy.stored.items()
+        for partition, believed in copy.offsets.items()
+        if (stored.offsets[partition] < believed if partition in stored.offsets else copy.is_open)
+    ]
+
+
+def unreadable_databases(copy: StoreCopy, version: KafkaVersion) -> list[Path]:
+    """Those with a table file that is too new for the RocksDB of `version`."""
+    return [path for _, path in copy.directory.databases if not all(map(version.reads, table_formats(path)))]
+
+
+def kind_unknown_to(copy: StoreCopy, version: KafkaVersion) -> str | None:
+    """The store's kind, if `version` has none that could open it."""
+    forms = [FORMATS[kind] for kind in possible_kinds([copy]) if kind in FORMATS]
+    return forms[0].kind if forms and not any(form.exists_in(version) for form in forms) else None
+
+
+def why_incomplete(task: TaskCopy, store: str) -> str | None:
+    note, present = task.current_note(store), {path.name for _, path in task.stores[store].directory.databases}
+    lost = set(note.identities) - present if note else None
+    return f"its segment {min(lost)} is gone" if lost else None
+
+
+def why_from_another_log(task: TaskCopy, store: str, cluster_id: str | None, topic: str, info: TopicInfo) -> str | None:
+    """Streams notes neither cluster nor topic id, so this is known only of what streamctl restored."""
+    note = task.note(store)
+    if note and _differ(note.cluster_id, cluster_id):
+        return f"it was restored from cluster {note.cluster_id}, and this is {cluster_id}"
+    if note and note.topic == topic and _differ(note.topic_id, info.id):
+        return f"topic {topic} has been deleted and made anew since it was restored"
+    return None
+
+
+def outlived_tombstones(task: TaskCopy, store: str, info: TopicInfo) -> int | None:
+    """The changelog's delete.retention.ms, if the store has been out of date for longer than that."""
+    life = int(info.config.get("delete.retention.ms", _DEFAULT_TOMBSTONE_LIFE))
+    if info.policies and "compact" not in info.policies:
+        return None
+    current_at = note.current_at if (note := task.current_note(store)) else saved_at(task, store) / 1_000_000
+    return life if now() - current_at > life else None
+
+
+def saved_at(task: TaskCopy, store: str) -> int:
+    """When the store's offset was last written, in nanoseconds. Only the times of its files can tell."""
+    task_dir = task.directory.path
+    files = [path for path in (task_dir / CHECKPOINT, store_checkpoint(task_dir, store)) if path.exists()]
+    written_at = max((path.stat().st_mtime_ns for path in files), default=0)
+    return written_at or newest_table_time(task.stores[store].directory)
+
+
+def _differ(noted: str | None, current: str | None) -> bool:
+    return None not in (noted, current) and noted != current

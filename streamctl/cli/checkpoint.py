@@ -1,0 +1,109 @@
+"""streamctl checkpoint show, and streamctl checkpoint migrate"""
+
+from typing import Annotated
+
+import typer
+
+from streamctl.cli import common
+from streamctl.cli import options as shared
+from streamctl.cli.options import GENERAL, flag
+from streamctl.errors import StreamctlError, UsageError
+from streamctl.output.report import Format
+from streamctl.settings.properties import Properties
+
+SHOW_EXAMPLE = "streamctl checkpoint show --state-dir /data -b kafka:9092"
+MIGRATE_EXAMPLE = "streamctl checkpoint migrate --state-dir /data --kafka-version 3.9 --execute"
+
+
+def show(
+    context: typer.Context,
+    state_dir: shared.StateDir = None,
+    application_id: shared.ApplicationId = None,
+    task: shared.Tasks = None,
+    store: shared.Stores = None,
+    kafka_version: shared.KafkaVersion = None,
+    missing_ok: shared.MissingOk = False,
+    bootstrap_server: shared.BootstrapServer = None,
+    command_config: shared.CommandConfig = None,
+    command_property: shared.CommandProperty = None,
+    timeout: shared.Timeout = "30s",
+    topology: shared.TopologyFile = None,
+    layout: shared.LayoutFile = None,
+    scratch_dir: shared.ScratchDir = None,
+    output_format: shared.OutputFormat = Format.TABLE,
+    debug: shared.Debug = False,
+) -> None:
+    """Show each store's offset, where it is saved and, with a cluster, its lag. Nothing is changed."""
+    from streamctl.application.evidence import Clues
+    from streamctl.operations.checkpoint.show import OffsetsRequest, show_offsets
+    from streamctl.output.reports.checkpoint import offsets_report
+
+    output = common.output_of(context, output_format, debug)
+    properties = Properties.load(command_config, command_property or ())
+    request = OffsetsRequest(
+        state_dir=common.required(properties.state_dir(state_dir), "--state-dir"),
+        application_id=properties.application_id(application_id),
+        clues=Clues(topology=topology, layout=layout),
+        kafka_version=common.version_of(kafka_version),
+        tasks=common.tasks_of(task),
+        stores=common.names_of(store),
+        scratch_dir=scratch_dir,
+    )
+    with (
+        common.cluster_if_named(common.connection_of(properties, bootstrap_server, timeout)) as cluster,
+        common.tolerating_absence(missing_ok, "checkpoint show", output),
+    ):
+        output.conclude(offsets_report(show_offsets(cluster, request)))
+
+
+def migrate(
+    context: typer.Context,
+    state_dir: shared.StateDir = None,
+    application_id: shared.ApplicationId = None,
+    kafka_version: shared.KafkaVersion = None,
+    processing_guarantee: shared.ProcessingGuarantee = None,
+    task: shared.Tasks = None,
+    missing_ok: shared.MissingOk = False,
+    topology: shared.TopologyFile = None,
+    layout: shared.LayoutFile = None,
+    dry_run: Annotated[bool, flag("--dry-run", panel=GENERAL, text="Show the plan and change nothing.")] = False,
+    execute: Annotated[bool, flag("--execute", panel=GENERAL, text="Act without asking.")] = False,
+    command_config: shared.CommandConfig = None,
+    command_property: shared.CommandProperty = None,
+    scratch_dir: shared.ScratchDir = None,
+    output_format: shared.OutputFormat = Format.TABLE,
+    debug: shared.Debug = False,
+) -> None:
+    """Make stopped state fit a newer or an older Streams version. No broker is needed."""
+    from streamctl.application.evidence import Clues
+    from streamctl.operations.checkpoint.apply import apply_migration
+    from streamctl.operations.checkpoint.plan import plan_migration
+    from streamctl.operations.checkpoint.values import MigrationRequest
+    from streamctl.output.reports.checkpoint import migration_report
+
+    output = common.output_of(context, output_format, debug)
+    if execute and dry_run:
+        raise UsageError("--execute does not go with --dry-run.")
+    if not (execute or dry_run or output.can_ask):
+        raise UsageError("There is no terminal at which to confirm the migration.", "Pass --dry-run or --execute.")
+    properties = Properties.load(command_config, command_property or ())
+    request = MigrationRequest(
+        state_dir=common.required(properties.state_dir(state_dir), "--state-dir"),
+        kafka_version=common.required(common.version_of(kafka_version), "--kafka-version"),
+        application_id=properties.application_id(application_id),
+        clues=Clues(topology=topology, layout=layout),
+        tasks=common.tasks_of(task),
+        at_least_once=properties.is_at_least_once
+        if processing_guarantee is None
+        else not properties.exactly_once(processing_guarantee),
+        scratch_dir=scratch_dir,
+    )
+    with common.tolerating_absence(missing_ok, "checkpoint migrate", output):
+        plan = plan_migration(request)
+        if not dry_run:
+            question = f"Migrate {plan.application_id} for Kafka {plan.version}?"
+            if plan.changing and not (execute or output.confirm(migration_report(plan, is_done=False), question)):
+                raise StreamctlError("The migration was not confirmed. Nothing was changed.")
+            with output.progress("Migrating", "tasks") as on_progress:
+                apply_migration(plan, on_progress=on_progress)
+        output.show(migration_report(plan, is_done=not dry_run))

@@ -1,0 +1,76 @@
+"""streamctl doctor"""
+
+from typing import Annotated
+
+import typer
+
+from streamctl.cli import common
+from streamctl.cli import options as shared
+from streamctl.cli.options import SELECTION, flag
+from streamctl.model.version import Runtime
+from streamctl.output.report import Format
+from streamctl.settings.properties import Properties
+
+EXAMPLE = "streamctl doctor --command-config app.properties --kafka-version 4.4 --max-replay 100000"
+_GATE = "Gate"
+
+
+def doctor(
+    context: typer.Context,
+    state_dir: shared.StateDir = None,
+    application_id: shared.ApplicationId = None,
+    kafka_version: shared.KafkaVersion = None,
+    processing_guarantee: shared.ProcessingGuarantee = None,
+    transactional_stores: Annotated[
+        bool, flag("--transactional-stores", panel=SELECTION, text="enable.transactional.statestores is on.")
+    ] = False,
+    task: shared.Tasks = None,
+    missing_ok: shared.MissingOk = False,
+    max_replay: Annotated[
+        int | None,
+        flag("--max-replay", panel=_GATE, metavar="N", min=0, text="Exit 3 on more records to replay, in all."),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, flag("--ignore", panel=_GATE, metavar="CHECK", text="Waive a check. Repeatable.")
+    ] = None,
+    bootstrap_server: shared.BootstrapServer = None,
+    command_config: shared.CommandConfig = None,
+    command_property: shared.CommandProperty = None,
+    timeout: shared.Timeout = "30s",
+    topology: shared.TopologyFile = None,
+    layout: shared.LayoutFile = None,
+    scratch_dir: shared.ScratchDir = None,
+    output_format: shared.OutputFormat = Format.TABLE,
+    debug: shared.Debug = False,
+) -> None:
+    """Say whether the next start will resume, replay, wipe or fail. Nothing is changed."""
+    from streamctl.application.evidence import Clues
+    from streamctl.operations.doctor import DoctorRequest, diagnose
+    from streamctl.output.reports.doctor import doctor_report
+
+    output = common.output_of(context, output_format, debug)
+    properties = Properties.load(command_config, command_property or ())
+    runtime = Runtime(
+        common.required(common.version_of(kafka_version), "--kafka-version"),
+        common.required(
+            properties.exactly_once(processing_guarantee),
+            "--processing-guarantee, or the application's properties as --command-config",
+        ),
+        transactional_stores or properties.transactional_stores,
+    )
+    request = DoctorRequest(
+        state_dir=common.required(properties.state_dir(state_dir), "--state-dir"),
+        runtime=runtime,
+        application_id=properties.application_id(application_id),
+        clues=Clues(topology=topology, layout=layout),
+        tasks=common.tasks_of(task),
+        max_replay=max_replay,
+        ignore=common.names_of(ignore),
+        missing_ok=missing_ok,
+        scratch_dir=scratch_dir,
+    )
+    with (
+        common.cluster_if_named(common.connection_of(properties, bootstrap_server, timeout)) as cluster,
+        common.tolerating_absence(missing_ok, "doctor", output),
+    ):
+        output.conclude(doctor_report(diagnose(cluster, request)))

@@ -1,0 +1,1 @@
+"""Shows where offsets are saved, and moves them between files and stores."""

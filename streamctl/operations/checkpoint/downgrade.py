@@ -1,0 +1,73 @@
+"""Plans one task's move to Kafka 4.2 or older: offsets and positions go into files."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from streamctl.application import trust
+from streamctl.application.saved import SavedStore, SavedTask
+from streamctl.errors import UnsupportedError
+from streamctl.model.offsets import UNKNOWN_OFFSET, is_valid_offset
+from streamctl.model.topics import TopicPartition
+from streamctl.model.version import KafkaVersion
+from streamctl.operations.checkpoint.values import DatabaseChange, StoreMigration, TaskMigration
+from streamctl.state.directory import newest_table_time, position_file, size_of, store_checkpoint
+
+_LEFT_OPEN = (
+    "A store of {tasks} was not closed cleanly, so no .checkpoint is written and Streams will restore it all. "
+    "Under at-least-once the offsets are good, and --processing-guarantee at_least_once keeps them."
+)
+_NO_OFFSET = "Streams will replay or rebuild {tasks}: a store has no offset."
+
+
+def plan_downgrade(task: SavedTask, version: KafkaVersion, *, at_least_once: bool) -> TaskMigration:
+    stores = [_plan_store(task, store, version) for store in task.every_store]
+    entries = {each: line.offset for each, line in task.loose_entries().items() if is_valid_offset(line.offset)}
+    entries |= {each: at for store in stores for each, at in store.offsets.items()}
+    if not at_least_once and any(store.copy.is_open for store in task.stores):
+        forgotten = [replace(store, offsets={}, note="the task was not closed") for store in stores]
+        return TaskMigration(task.id, tuple(forgotten), {}, (_LEFT_OPEN,))
+    lacks_offset = any(set(store.partitions()) - set(entries) for store in task.stores)
+    is_settled = entries == task.copy.checkpoint and not any(each.copy.keeps_offsets for each in task.every_store)
+    return TaskMigration(task.id, tuple(stores), None if is_settled else entries, (_NO_OFFSET,) * lacks_offset)
+
+
+def _plan_store(task: SavedTask, store: SavedStore, version: KafkaVersion) -> StoreMigration:
+    copy = store.copy
+    databases = tuple(_database_changes(store, version))
+    if kind := trust.kind_unknown_to(copy, version):
+        raise UnsupportedError(
+            f"Store {store.name} of task {task.id} is of kind {kind}, which Kafka {version} does not have.",
+            f"Build it anew with streamctl restore --rebuild --kafka-version {version}, "
+            "and a --layout file that gives the kind which that version uses.",
+        )
+    if databases and store.form is None:
+        raise UnsupportedError(
+            f"Store {store.name} of task {task.id} is a custom store in a form that Kafka {version} cannot open.",
+            f"Have Streams rebuild it: streamctl reset --local-only --task {task.id}.",
+        )
+    files: dict[Path, dict[TopicPartition, int]] = {}
+    if copy.own_file is not None:
+        files[store_checkpoint(task.path, store.name)] = {}
+    if copy.position != copy.position_file:
+        files[position_file(task.path, store.name)] = copy.position
+    offsets = {each: at for each in store.partitions() if (at := _safe_offset(task, store, each)) is not None}
+    saved_at = newest_table_time(copy.directory) or trust.saved_at(task.copy, store.name)
+    note = "its segments disagree, so the lowest offset is taken" if trust.lagging_segments(copy) else ""
+    return StoreMigration(store.name, offsets, saved_at, databases, files, note)
+
+
+def _safe_offset(task: SavedTask, store: SavedStore, partition: TopicPartition) -> int | None:
+    believed = store.believed(partition, from_4_3=store.copy.keeps_offsets)
+    if believed is None:
+        return UNKNOWN_OFFSET if task.can_start_empty(store) else None
+    behind = [store.copy.stored[path].offsets for path in trust.lagging_segments(store.copy)]
+    return min([believed.offset, *(offsets.get(partition, UNKNOWN_OFFSET) for offsets in behind)])
+
+
+def _database_changes(store: SavedStore, version: KafkaVersion) -> Iterator[DatabaseChange]:
+    too_new = trust.unreadable_databases(store.copy, version)
+    for _, path in store.copy.directory.databases:
+        if path in too_new or path in store.copy.stored:
+            size = size_of(path) if path in too_new else 0
+            yield DatabaseChange(path, drop_offsets=path in store.copy.stored, rewrite_size=size)

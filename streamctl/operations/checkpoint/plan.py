@@ -1,0 +1,64 @@
+"""Works out a migration. Nothing is changed."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from streamctl.application.saved import SavedTask, locate_state, read_saved_state
+from streamctl.errors import DamagedError, StreamctlError
+from streamctl.model.names import listed_tasks
+from streamctl.model.task import TaskId
+from streamctl.model.units import show_size
+from streamctl.operations.checkpoint.downgrade import plan_downgrade
+from streamctl.operations.checkpoint.upgrade import plan_upgrade
+from streamctl.operations.checkpoint.values import MigrationPlan, MigrationRequest, TaskMigration
+from streamctl.state import files
+from streamctl.state.lock import require_unlocked
+from streamctl.state.staging import check_own_directory, task_fingerprints
+
+_PER_DATABASE = 128 << 10
+"""Its MANIFEST and OPTIONS are copied and written anew, and a table is added. The others are hard links."""
+
+
+def plan_migration(request: MigrationRequest) -> MigrationPlan:
+    application_dir, evidence = locate_state(
+        request.state_dir, request.application_id, request.clues, request.scratch_dir
+    )
+    require_unlocked(application_dir)
+    check_own_directory(application_dir)
+    fingerprints = task_fingerprints(application_dir)
+    chosen = read_saved_state(application_dir, evidence, None).chosen(request.tasks)
+    tasks = [replace(_plan_task(task, request), fingerprint=fingerprints.get(task.id, "")) for task in chosen]
+    # Tasks are swapped in one by one, and each frees the files that it replaces.
+    needed = max((_space_for(task) for task in tasks if task.changes), default=0)
+    if needed > (free := files.free_space(application_dir)):
+        raise StreamctlError(
+            f"The migration needs {show_size(needed)}, but {request.state_dir} has {show_size(free)} free.",
+            "Make room. Nothing was changed.",
+        )
+    version = request.kafka_version
+    return MigrationPlan(evidence.application_id, application_dir, version, tuple(tasks), needed, _warnings(tasks))
+
+
+def _plan_task(task: SavedTask, request: MigrationRequest) -> TaskMigration:
+    for path in files.walk(task.path):
+        files.refuse_symlink(path)
+    for damage in filter(None, [task.copy.checkpoint_damage, *(store.copy.damage for store in task.every_store)]):
+        raise DamagedError(
+            damage.message, f"Rebuild task {task.id} with streamctl restore, or name others with --task."
+        )
+    if request.kafka_version.keeps_offsets_in_stores:
+        return plan_upgrade(task, at_least_once=request.at_least_once)
+    return plan_downgrade(task, request.kafka_version, at_least_once=request.at_least_once)
+
+
+def _space_for(task: TaskMigration) -> int:
+    return sum(store.rewrite_size + _PER_DATABASE * (len(store.databases) + 1) for store in task.stores)
+
+
+def _warnings(tasks: Sequence[TaskMigration]) -> tuple[str, ...]:
+    sharing: dict[str, list[TaskId]] = defaultdict(list)
+    for task in tasks:
+        for warning in task.warnings:
+            sharing[warning].append(task.task)
+    return tuple(warning.format(tasks=listed_tasks(ids)) for warning, ids in sharing.items())

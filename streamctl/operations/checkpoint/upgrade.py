@@ -1,0 +1,101 @@
+"""Plans one task's move to Kafka 4.3 or later: offsets and positions go into the stores."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from streamctl.application import trust
+from streamctl.application.saved import SavedStore, SavedTask
+from streamctl.errors import UndecidedError
+from streamctl.model.names import store_of_changelog
+from streamctl.model.offsets import UNKNOWN_OFFSET, is_valid_offset
+from streamctl.model.topics import TopicPartition
+from streamctl.operations.checkpoint.values import DatabaseChange, StoreMigration, TaskMigration
+from streamctl.state.directory import CHECKPOINT, database_path, position_file, store_checkpoint
+from streamctl.state.offsets_family import StoredOffsets
+
+_UNCLEAN = (
+    "Under exactly-once Streams will rebuild {tasks}: rows were written after .checkpoint, as before a crash. "
+    "A copy that did not keep its files' times looks the same."
+)
+_NO_OFFSET = "Streams will replay or rebuild {tasks}, as it would have: a store has no offset."
+_LOOSE = (
+    "Some entries stay in the .checkpoint of {tasks}, as it is not known whose they are. "
+    "Streams takes them over itself, and --topology tells."
+)
+
+
+def plan_upgrade(task: SavedTask, *, at_least_once: bool) -> TaskMigration:
+    stores = [_plan_store(task, store, at_least_once) for store in task.every_store]
+    loose = {each: line.offset for each, line in task.loose_entries().items() if is_valid_offset(line.offset)}
+    for store in list(_custom_stores_without_directory(task, loose)):
+        stores.append(store)
+        loose = {each: at for each, at in loose.items() if each not in store.offsets}
+    if UNKNOWN_OFFSET in loose.values() and any(store.topic is None for store in task.stores):
+        raise UndecidedError(
+            f"Task {task.id} has an unknown offset in {CHECKPOINT}, which Kafka 4.3 would lose, "
+            "and nothing tells which store it is of.",
+            "Pass --topology or --layout.",
+        )
+    moved = {each.store: each for each in stores}
+    warnings = {
+        _UNCLEAN: any(each.save and each.save.is_open for store in stores for each in store.databases),
+        _NO_OFFSET: any(set(store.partitions()) - set(moved[store.name].offsets) for store in task.stores),
+        _LOOSE: bool(loose),
+    }
+    is_settled = len(loose) == len(task.copy.checkpoint_lines) and (loose or not (task.path / CHECKPOINT).exists())
+    found = tuple(text for text, applies in warnings.items() if applies)
+    return TaskMigration(task.id, tuple(stores), None if is_settled else loose, found)
+
+
+def _plan_store(task: SavedTask, store: SavedStore, at_least_once: bool) -> StoreMigration:
+    offsets, to_write, saved_at = {}, {}, trust.saved_at(task.copy, store.name)
+    for partition in store.partitions():
+        believed = store.believed(partition, from_4_3=True) or store.believed(partition, from_4_3=False)
+        if believed:
+            offsets[partition] = believed.offset
+        if believed and believed.path.name == CHECKPOINT:
+            to_write[partition] = believed.offset
+        elif not believed and task.can_start_empty(store):
+            offsets[partition] = to_write[partition] = UNKNOWN_OFFSET
+    if not (offsets or store.copy.keeps_offsets or store.topic == ""):
+        return StoreMigration(store.name, {}, saved_at, note="it has no offset to move")
+    is_unclean = not at_least_once and trust.was_left_unclean(task.copy, store.name)
+    files: dict[Path, dict[TopicPartition, int]] = {}
+    if store.uses_own_file:
+        if to_write:
+            # Such a store has no status, so only a missing offset can tell Streams of a crash.
+            files[store_checkpoint(task.path, store.name)] = offsets = {} if is_unclean else offsets
+        to_write = {}
+    databases = tuple(_database_changes(store, to_write, is_unclean))
+    if databases and (file := position_file(task.path, store.name)).exists():
+        files[file] = {}
+    note = "it gets an empty segment to hold its offset" if databases and not store.copy.directory.databases else ""
+    return StoreMigration(store.name, offsets, saved_at, databases, files, "it was not closed" if is_unclean else note)
+
+
+def _database_changes(
+    store: SavedStore, offsets: dict[TopicPartition, int], is_unclean: bool
+) -> Iterator[DatabaseChange]:
+    copy = store.copy
+    paths = [path for _, path in copy.directory.databases]
+    if store.form is None and not copy.stored:
+        return  # The files of a custom store are its own business.
+    if offsets and not paths:
+        paths = [database_path(copy.directory.path, 0)]
+    has_position_file = position_file(store.task.directory.path, store.name).exists()
+    for path in paths:
+        if offsets or has_position_file or not copy.stored:
+            # A status that Streams wrote stays as it is.
+            is_open = None if path in copy.stored else is_unclean
+            yield DatabaseChange(path, StoredOffsets(offsets, copy.position, is_open))
+
+
+def _custom_stores_without_directory(task: SavedTask, loose: dict[TopicPartition, int]) -> Iterator[StoreMigration]:
+    """Their changelogs' names give them away, unless some store may have such a topic as its source."""
+    if any(store.topic is None for store in task.stores):
+        return
+    written_at = (task.path / CHECKPOINT).stat().st_mtime_ns if loose else 0
+    for partition, offset in loose.items():
+        if name := store_of_changelog(task.copy.application_id, partition.topic):
+            offsets = {partition: offset}
+            yield StoreMigration(name, offsets, written_at, files={store_checkpoint(task.path, name): offsets})

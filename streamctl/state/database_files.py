@@ -1,0 +1,48 @@
+"""What the files of a RocksDB database tell without its being opened."""
+
+import re
+from pathlib import Path
+
+from streamctl.model.version import TableFormat
+
+_MANIFEST_BLOCK, _RECORD_HEADER = 32_768, 7
+_FOOTER = 53
+_CHECKSUMS = ("kNoChecksum", "kCRC32c", "kxxHash", "kxxHash64", "kXXH3")
+
+
+def table_formats(path: Path) -> set[TableFormat]:
+    """A table's footer starts with the type of its checksums, and ends in its version and a magic number."""
+    formats = set()
+    for table in path.glob("*.sst"):
+        try:
+            with table.open("rb") as file:
+                file.seek(max(table.stat().st_size - _FOOTER, 0))
+                footer = file.read(_FOOTER)
+        except FileNotFoundError:
+            continue  # A running application has compacted it away.
+        version = int.from_bytes(footer[-12:-8], "little")
+        if len(footer) == _FOOTER and footer.endswith(bytes.fromhex("f7cff485b741e288")):
+            formats.add(TableFormat(version, footer[0]))
+    return formats
+
+
+def next_table_formats(path: Path) -> set[TableFormat]:
+    """Those in which the application that has the database open will flush it."""
+    newest = max(path.glob("OPTIONS-*[0-9]"), default=None)
+    text = newest.read_text(errors="replace") if newest else ""
+    versions, checksums = re.findall(r"\bformat_version=([0-9]+)", text), re.findall(r"\bchecksum=(\w+)", text)
+    return {
+        TableFormat(int(version), _CHECKSUMS.index(checksum))
+        for version, checksum in zip(versions, checksums, strict=False)
+        if checksum in _CHECKSUMS
+    }
+
+
+def has_torn_manifest(path: Path) -> bool:
+    """RocksDB opens a MANIFEST that ends in the middle of a record, and forgets what that record added."""
+    data = (path / (path / "CURRENT").read_text().strip()).read_bytes()
+    # It is written in blocks, and a record's header has a checksum, a two-byte length and a type.
+    position = max(len(data) - 1, 0) // _MANIFEST_BLOCK * _MANIFEST_BLOCK
+    while position + _RECORD_HEADER <= len(data):
+        position += _RECORD_HEADER + int.from_bytes(data[position + 4 : position + 6], "little")
+    return position != len(data) and len(data) % _MANIFEST_BLOCK != 0
