@@ -37,11 +37,17 @@ def connection_of(properties: Properties, servers: str | None, timeout: str) -> 
     return properties.connection(servers, seconds)
 
 
-def source_of(connection: Connection | None, log_dirs: Sequence[Path] | None) -> AbstractContextManager[LogSource]:
+def source_of(
+    properties: Properties, servers: str | None, log_dirs: Sequence[Path] | None, timeout: str
+) -> AbstractContextManager[LogSource]:
     """A log directory wins, since the settings that name a cluster may be there for every command."""
     if log_dirs:
         return open_log_dirs(log_dirs)
-    return open_cluster(required(connection, "--bootstrap-server or --from-log-dir"))
+    return open_cluster(required(connection_of(properties, servers, timeout), "--bootstrap-server or --from-log-dir"))
+
+
+def names_a_source(properties: Properties, servers: str | None, log_dirs: Sequence[Path] | None) -> bool:
+    return bool(log_dirs or servers or properties.values.get("bootstrap.servers"))
 
 
 def cluster_if_named(connection: Connection | None) -> AbstractContextManager["Cluster | None"]:

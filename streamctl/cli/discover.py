@@ -46,15 +46,18 @@ def discover(
     output = common.output_of(context, output_format, debug)
     properties = Properties.load(command_config, command_property or ())
     application_id, clues = properties.application_id(application_id), Clues(like, topology, layout)
-    connection = None if from_log_dir else common.connection_of(properties, bootstrap_server, timeout)
-    if not (connection or from_log_dir or clues != Clues()):
+    has_source = common.names_a_source(properties, bootstrap_server, from_log_dir)
+    if not (has_source or clues != Clues()):
         raise UsageError("There is nothing to go on.", "Pass --bootstrap-server, --like, --topology or --layout.")
-    if connection and application_id is None and clues == Clues() and not save:
+    is_listing = application_id is None and clues == Clues() and not (save or from_log_dir)
+    if is_listing and (connection := common.connection_of(properties, bootstrap_server, timeout)):
         with open_cluster(connection) as cluster:
             output.show(applications_report(operation.list_cluster_applications(cluster)))
         return
     with (
-        common.source_of(connection, from_log_dir) if connection or from_log_dir else nullcontext() as source,
+        common.source_of(properties, bootstrap_server, from_log_dir, timeout)
+        if has_source
+        else nullcontext() as source,
         common.tolerating_absence(missing_ok, "discover", output),
     ):
         found = operation.discover(

@@ -6,13 +6,12 @@ import typer
 
 from streamctl.cli import common
 from streamctl.cli import options as shared
-from streamctl.cli.options import SELECTION, flag
+from streamctl.cli.options import GATE, SELECTION, flag
 from streamctl.model.version import Runtime
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 
 EXAMPLE = "streamctl doctor --command-config app.properties --kafka-version 4.4 --max-replay 100000"
-_GATE = "Gate"
 
 
 def doctor(
@@ -28,10 +27,10 @@ def doctor(
     missing_ok: shared.MissingOk = False,
     max_replay: Annotated[
         int | None,
-        flag("--max-replay", panel=_GATE, metavar="N", min=0, text="Exit 3 on more records to replay, in all."),
+        flag("--max-replay", panel=GATE, metavar="N", min=0, text="Exit 3 on more records to replay, in all."),
     ] = None,
     ignore: Annotated[
-        list[str] | None, flag("--ignore", panel=_GATE, metavar="CHECK", text="Waive a check. Repeatable.")
+        list[str] | None, flag("--ignore", panel=GATE, metavar="CHECK", text="Waive a check. Repeatable.")
     ] = None,
     bootstrap_server: shared.BootstrapServer = None,
     command_config: shared.CommandConfig = None,

@@ -7,16 +7,16 @@ import typer
 
 from streamctl.cli import common
 from streamctl.cli import options as shared
-from streamctl.cli.options import SELECTION, flag
+from streamctl.cli.options import SELECTION, SHOWING, flag
 from streamctl.errors import UsageError
 from streamctl.model.query import Query
 from streamctl.model.retention import FOREVER
 from streamctl.output.report import Format
-from streamctl.serdes.builtin import SERDES, serde_named
+from streamctl.serdes.builtin import serde_named
 from streamctl.settings.properties import Properties
 
 EXAMPLE = "streamctl inspect-store --state-dir /data --store counts --key alice --value-format long"
-_QUERY, _SHOWING = "Query", "What to show"
+_QUERY = "Query"
 
 
 def inspect_store(
@@ -65,33 +65,15 @@ def inspect_store(
         int | None,
         flag("--limit", panel=_QUERY, metavar="N", min=0, max=FOREVER, text="At most this many rows."),
     ] = None,
-    key_format: Annotated[
-        str,
-        flag(
-            "--key-format",
-            panel=_SHOWING,
-            metavar="FORMAT",
-            text=f"{', '.join(SERDES)}.",
-            autocompletion=lambda: list(SERDES),
-        ),
-    ] = "auto",
-    value_format: Annotated[
-        str,
-        flag(
-            "--value-format",
-            panel=_SHOWING,
-            metavar="FORMAT",
-            text="The same. auto shows text as text and the rest as hex.",
-            autocompletion=lambda: list(SERDES),
-        ),
-    ] = "auto",
-    count: Annotated[bool, flag("--count", panel=_SHOWING, text="Only the number of rows.")] = False,
+    key_format: shared.KeyFormat = "auto",
+    value_format: shared.ValueFormat = "auto",
+    count: Annotated[bool, flag("--count", panel=SHOWING, text="Only the number of rows.")] = False,
     stats: Annotated[
-        bool, flag("--stats", panel=_SHOWING, text="Rows and bytes by partition, skew, the largest rows.")
+        bool, flag("--stats", panel=SHOWING, text="Rows and bytes by partition, skew, the largest rows.")
     ] = False,
-    raw: Annotated[bool, flag("--raw", panel=_SHOWING, text="The bytes as RocksDB holds them.")] = False,
+    raw: Annotated[bool, flag("--raw", panel=SHOWING, text="The bytes as RocksDB holds them.")] = False,
     no_count: Annotated[
-        bool, flag("--no-count", panel=_SHOWING, text="List stores without reading their rows.")
+        bool, flag("--no-count", panel=SHOWING, text="List stores without reading their rows.")
     ] = False,
     bootstrap_server: shared.BootstrapServer = None,
     from_log_dir: shared.FromLogDir = None,
@@ -152,8 +134,7 @@ def inspect_store(
                 include_expired=include_expired,
                 scratch_dir=scratch_dir,
             )
-            connection = None if from_log_dir else common.connection_of(properties, bootstrap_server, timeout)
-            with common.source_of(connection, from_log_dir) as source:
+            with common.source_of(properties, bootstrap_server, from_log_dir, timeout) as source:
                 answer_from_changelog(source, request, asking, jobs, output)
         elif until:
             raise UsageError("Local state cannot be wound back.", "Add --from-changelog.")

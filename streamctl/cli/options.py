@@ -6,8 +6,10 @@ from typing import Annotated, Any
 import typer
 
 from streamctl.output.report import Format
+from streamctl.serdes.builtin import SERDES
 
 CLUSTER, EVIDENCE, SELECTION, GENERAL = "Cluster", "Learning the stores", "Selection", "General"
+SHOWING, GATE = "What to show", "Gate"
 
 ALIASES = {"bootstrap-servers": "bootstrap-server", "config-file": "command-config"}
 """Kafka's older spellings. As second names of their flags they would not fit a narrow --help."""
@@ -78,6 +80,10 @@ ApplicationId = Annotated[
 Tasks = Annotated[
     list[str] | None,
     flag("--task", panel=SELECTION, metavar="ID", text="Only this task, as in 0_1 or global. Repeatable."),
+]
+Topics = Annotated[
+    list[str] | None,
+    flag("--topic", panel=SELECTION, metavar="NAME", text="Any topic. Repeatable. Default: all of the application's."),
 ]
 Stores = Annotated[
     list[str] | None, flag("--store", panel=SELECTION, metavar="NAME", text="Only this store. Repeatable.")
@@ -157,6 +163,27 @@ ProcessingGuarantee = Annotated[
 AssumeDefaults = Annotated[
     bool,
     flag("--assume-defaults", panel=EVIDENCE, text="Take the DSL's defaults where the evidence is open."),
+]
+
+KeyFormat = Annotated[
+    str,
+    flag(
+        "--key-format",
+        panel=SHOWING,
+        metavar="FORMAT",
+        text=f"{', '.join(SERDES)}.",
+        autocompletion=lambda: list(SERDES),
+    ),
+]
+ValueFormat = Annotated[
+    str,
+    flag(
+        "--value-format",
+        panel=SHOWING,
+        metavar="FORMAT",
+        text="The same. auto shows text as text and the rest as hex.",
+        autocompletion=lambda: list(SERDES),
+    ),
 ]
 
 Purge = Annotated[bool, flag("--purge", panel=GENERAL, text="Keep no backup of local state.")]

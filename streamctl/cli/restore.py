@@ -84,8 +84,7 @@ def restore(
         at_least_once=properties.is_at_least_once,
         scratch_dir=scratch_dir,
     )
-    connection = None if from_log_dir else common.connection_of(properties, bootstrap_server, timeout)
-    with common.source_of(connection, from_log_dir) as source:
+    with common.source_of(properties, bootstrap_server, from_log_dir, timeout) as source:
         plan = None
         with common.tolerating_absence(missing_ok, "restore", output):
             plan = plan_restore(source, request)

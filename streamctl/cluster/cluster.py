@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Self
 
 from streamctl.cluster.admin import Admin
 from streamctl.cluster.reader import Reader
-from streamctl.model.topics import Bounds, Chunk, Span, TopicInfo, TopicPartition, Transaction
+from streamctl.model.topics import Bounds, Chunk, RawChunk, Span, TopicInfo, TopicPartition, Transaction
 from streamctl.model.units import now
 from streamctl.settings.connection import Connection
 
 if TYPE_CHECKING:
+    from streamctl.cluster.fetcher import Fetcher
     from streamctl.cluster.wire import Wire
     from streamctl.log.batch import Batch
 
@@ -44,14 +45,19 @@ class Cluster:
         return Reader(self._connection)
 
     @cached_property
-    def _leaders(self) -> dict[str, dict[int, int]]:
-        return self.admin.leaders()
+    def _fetcher(self) -> "Fetcher":
+        from streamctl.cluster.fetcher import Fetcher
+
+        return Fetcher(self.admin, self.wire)
 
     def cluster_id(self) -> str | None:
         return self.admin.cluster_id
 
     def topics(self) -> Mapping[str, int]:
         return self.admin.topics()
+
+    def holds(self, partition: TopicPartition) -> bool:
+        return True
 
     def describe(self, topics: Collection[str]) -> Mapping[str, TopicInfo]:
         return self.admin.describe(topics)
@@ -99,18 +105,15 @@ class Cluster:
 
     def batches(self, span: Span) -> Iterator["Batch"]:
         """As they lie in the log. The first and the last may reach beyond the span."""
-        from streamctl.log.batch import split_batches  # It imports kafka-python too.
+        from streamctl.log.scan import scan  # It imports kafka-python too.
 
-        position = span.start
-        while position < span.stop:
-            fetched = self.wire.fetch(
-                span.partition, position, self._leaders[span.partition.topic][span.partition.partition]
-            )
-            batches = list(split_batches(fetched, f"A batch of {span.partition}"))
-            if not batches:
-                return
-            yield from (batch for batch in batches if batch.base_offset < span.stop)
-            position = batches[-1].next_offset
+        return (batch for batch, _ in scan(self, span))
+
+    def raw(self, span: Span) -> Iterator[RawChunk]:
+        return self._fetcher.raw(span)
+
+    def cleaned_to(self, partition: TopicPartition) -> int | None:
+        return None
 
     def read(self, span: Span, *, headers: bool) -> Iterator[Chunk]:
         return self._reader.read(span, headers=headers)
@@ -119,4 +122,5 @@ class Cluster:
         for name in ("_reader", "wire"):
             if client := vars(self).pop(name, None):
                 client.close()
-        vars(self).pop("admin", None)
+        for name in ("_fetcher", "admin"):
+            vars(self).pop(name, None)

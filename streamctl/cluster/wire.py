@@ -27,6 +27,14 @@ class Group(NamedTuple):
     state: str
 
 
+class Fetched(NamedTuple):
+    data: bytes
+    aborted: list[tuple[int, int]]
+    limit: int
+    """The offset beyond which the broker would not have read."""
+    is_full: bool
+
+
 class Wire:
     def __init__(self, connection: Connection) -> None:
         self._servers = connection.bootstrap_servers
@@ -92,7 +100,7 @@ class Wire:
                 return Transaction(oldest.producer_id, name, started_at if started_at > 0 else None)
         return Transaction(oldest.producer_id)
 
-    def fetch(self, partition: TopicPartition, offset: int, leader: int) -> bytes:
+    def fetch(self, partition: TopicPartition, offset: int, leader: int, *, committed: bool) -> Fetched:
         """Batches as they lie in the log, with the markers and aborted records that consumers hide."""
         wanted = FetchRequest.FetchTopic.FetchPartition(
             partition=partition.partition, fetch_offset=offset, partition_max_bytes=_FETCH_BYTES
@@ -100,19 +108,24 @@ class Wire:
         request = FetchRequest(
             max_wait_ms=0,
             min_bytes=0,
+            isolation_level=int(committed),
             max_bytes=_FETCH_BYTES,
             topics=[FetchRequest.FetchTopic(topic=partition.topic, partitions=[wanted])],
             max_version=_LAST_FETCH_BY_NAME,
         )
 
-        async def send() -> bytes:
+        async def send() -> Fetched:
             answer = (await self._client._manager.send(request, node_id=leader)).responses[0].partitions[0]
             if answer.error_code:
                 raise for_code(answer.error_code)()
-            return bytes(answer.records or b"")
+            data = bytes(answer.records or b"")
+            aborted = [(each.producer_id, each.first_offset) for each in answer.aborted_transactions or ()]
+            limit = answer.last_stable_offset if committed else answer.high_watermark
+            return Fetched(data, aborted, limit, len(data) >= _FETCH_BYTES)
 
         with self._asking(f"reading {partition}"):
-            return bytes(self._client._manager.run(send))
+            fetched: Fetched = self._client._manager.run(send)
+        return fetched
 
     def close(self) -> None:
         self._client.close()

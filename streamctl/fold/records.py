@@ -1,15 +1,16 @@
 """Folds a changelog into its records by key."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from typing import NamedTuple
 
+from streamctl.fold.bench import Workbench
 from streamctl.fold.sorter import Sorter
 from streamctl.formats.binary import I64, MalformedError
 from streamctl.model.folding import FoldRule, Keep
-from streamctl.model.topics import Chunk, Record
+from streamctl.model.topics import LogSource, Record, Span
 
 
 @dataclass(frozen=True)
@@ -21,14 +22,21 @@ class Folded:
     stream_time: int
 
 
+class Watcher(NamedTuple):
+    report: Callable[[int], None]
+    """Is told how many offsets have been read so far."""
+    check: Callable[[Record], None]
+    """Is shown a record now and then, and may raise. A wrong kind of store shows in any of them."""
+
+
 @contextmanager
 def fold(
-    chunks: Iterable[Chunk], rule: FoldRule, *, scratch: Path, memory: int, stream_time: int = -1
+    spans: Sequence[Span], rule: FoldRule, bench: Workbench, watcher: Watcher, stream_time: int = -1
 ) -> Iterator[Folded]:
     """`stream_time` is where an earlier fold of the same changelog left off."""
     count = 0
-    with Sorter[Record](scratch, memory, latest_only=rule.keep is Keep.LATEST) as sorter:
-        for records, _ in chunks:
+    with Sorter[Record](bench.scratch, bench.memory, latest_only=rule.keep is Keep.LATEST) as sorter:
+        for records in _read(spans, rule, bench.source, watcher):
             count += len(records)
             if rule.key_time_at is not None:
                 stream_time = max(stream_time, _largest_key_time(records, rule.key_time_at))
@@ -36,6 +44,17 @@ def fold(
                 records, stream_time = _drop_late(records, rule.grace, stream_time)
             sorter.add(records)
         yield Folded(sorter.blocks(), count, stream_time)
+
+
+def _read(spans: Sequence[Span], rule: FoldRule, source: LogSource, watcher: Watcher) -> Iterator[list[Record]]:
+    done = 0
+    for span in spans:
+        for records, position in source.read(span, headers=rule.headers):
+            if records:
+                watcher.check(records[0])
+            yield records
+            watcher.report(done + position - span.start)
+        done += span.length
 
 
 def _largest_key_time(records: list[Record], from_end: int) -> int:

@@ -13,7 +13,8 @@ from streamctl.model.topics import TopicPartition
 
 LOG_STARTS: Final = "log-start-offset-checkpoint"
 HIGH_WATERMARKS: Final = "replication-offset-checkpoint"
-"""Two such files in a broker's log directory."""
+CLEANED: Final = "cleaner-offset-checkpoint"
+"""Three such files in a broker's log directory."""
 
 _ENTRY = re.compile(r"(\S+)\s+([0-9]{1,9})\s+(-?[0-9]{1,19})\s*", re.ASCII)
 _LARGEST = 64 << 20

@@ -8,11 +8,13 @@ import javaproperties
 
 from streamctl.errors import NotFoundError, UndecidedError
 from streamctl.log.batch import damaged
-from streamctl.log.checkpoint import HIGH_WATERMARKS, LOG_STARTS, read_checkpoint
+from streamctl.log.checkpoint import CLEANED, HIGH_WATERMARKS, LOG_STARTS, read_checkpoint
 from streamctl.log.partition import PartitionLog
-from streamctl.model.topics import Bounds, Chunk, Span, TopicInfo, TopicPartition, Transaction
+from streamctl.log.scan import Fate, scan
+from streamctl.model.topics import Bounds, Chunk, RawChunk, Record, Span, TopicInfo, TopicPartition, Transaction
 
 _PARTITION_DIRECTORY = re.compile(r"([A-Za-z0-9._-]+)-([0-9]{1,9})")
+_CHUNK_RECORDS = 1_000
 
 
 class LogDirectories:
@@ -35,6 +37,9 @@ class LogDirectories:
 
     def topics(self) -> Mapping[str, int]:
         return {topic: number + 1 for topic, number in sorted(self._replicas)}
+
+    def holds(self, partition: TopicPartition) -> bool:
+        return partition in self._replicas
 
     def describe(self, topics: Collection[str]) -> Mapping[str, TopicInfo]:
         return {topic: TopicInfo(topic_id) for topic, topic_id in self.topic_ids(topics).items()}
@@ -63,16 +68,35 @@ class LogDirectories:
         return None if producer is None else Transaction(producer)
 
     def first_offset_after(self, partition: TopicPartition, time: int) -> int | None:
-        return self._log(partition).first_offset_after(time)
+        start, _, end = self._log(partition).bounds
+        for batch, fate in scan(self, Span(partition, start, end)):
+            if fate is Fate.COMMITTED and batch.max_timestamp > time:
+                for _, _, timestamp, _, offset in batch.all_records(start, end):
+                    if timestamp > time:
+                        return offset
+        return None
 
     def current_at(self, partition: TopicPartition) -> int:
         return self._log(partition).written_at
 
     def count_present(self, span: Span) -> int:
-        return self._log(span.partition).count_present(span.start, span.stop)
+        return sum(batch.count(span.start, span.stop) for batch, _ in scan(self, span))
 
     def read(self, span: Span, *, headers: bool) -> Iterator[Chunk]:
-        return self._log(span.partition).read(span.start, span.stop)
+        records: list[Record] = []
+        for batch, fate in scan(self, span):
+            if fate is Fate.COMMITTED:
+                records += batch.records(span.start, span.stop)
+            if len(records) >= _CHUNK_RECORDS:
+                yield Chunk(records, min(batch.next_offset, span.stop))
+                records = []
+        yield Chunk(records, span.stop)
+
+    def raw(self, span: Span) -> Iterator[RawChunk]:
+        return self._log(span.partition).raw(span.start, span.stop)
+
+    def cleaned_to(self, partition: TopicPartition) -> int | None:
+        return _checkpointed(self._log(partition).directory, CLEANED, partition) or 0
 
     def close(self) -> None:
         """No file stays open between reads."""

@@ -20,3 +20,5 @@ class FoldRule:
     """Stream time is the largest i64 that starts this many bytes before the end of a key."""
     grace: int | None = None
     """Stream time is the largest timestamp, and a record is dropped if it lags by more than this."""
+    headers: bool = False
+    """If not, the records' headers may be left out."""

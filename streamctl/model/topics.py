@@ -43,6 +43,22 @@ class Chunk(NamedTuple):
     """The next offset to read."""
 
 
+class RawChunk(NamedTuple):
+    """Whole record batches of one segment, as they are stored, and what it takes to tell their fates."""
+
+    data: bytes | memoryview
+    origin: str
+    """Names them in errors."""
+    segment: int
+    """Its base offset. Through a broker it is inferred, and can be a little off."""
+    position: int
+    """The next offset to read."""
+    aborted: Sequence[tuple[int, int]] = ()
+    """The producer and first offset of each aborted transaction that reaches into the batches."""
+    open: Sequence[tuple[int, int]] = ()
+    """The same of those that have not ended."""
+
+
 class Bounds(NamedTuple):
     start: int
     stable: int
@@ -110,6 +126,9 @@ class LogSource(Protocol):
     def topics(self) -> Mapping[str, int]:
         """Each topic with its number of partitions."""
 
+    def holds(self, partition: TopicPartition) -> bool:
+        """Whether a partition of one of the topics can be read here."""
+
     def describe(self, topics: Collection[str]) -> Mapping[str, TopicInfo]: ...
 
     def topic_ids(self, topics: Collection[str]) -> Mapping[str, str | None]:
@@ -140,5 +159,11 @@ class LogSource(Protocol):
 
     def read(self, span: Span, *, headers: bool) -> Iterator[Chunk]:
         """Yields the whole span or raises. Headers may be left out unless they are asked for."""
+
+    def raw(self, span: Span) -> Iterator[RawChunk]:
+        """The span may go beyond the stable offset. The first and the last batch may reach beyond the span."""
+
+    def cleaned_to(self, partition: TopicPartition) -> int | None:
+        """The cleaner's checkpoint. Only a log directory shows it."""
 
     def close(self) -> None: ...

@@ -1,22 +1,22 @@
 """Builds one store of one task, or brings a staged copy of it up to date."""
 
-import gc
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 
 from streamctl.errors import UndecidedError
-from streamctl.fold.records import fold
+from streamctl.fold.bench import Workbench
+from streamctl.fold.records import Watcher, fold
 from streamctl.fold.sorter import Sorter
 from streamctl.formats.base import Replay, RowBlock, StoreFormat
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.kinds import FORMATS
 from streamctl.formats.table import Rows
 from streamctl.model.retention import Retention
-from streamctl.model.topics import Chunk, LogSource, Span, TopicPartition
+from streamctl.model.topics import Span, TopicPartition
 from streamctl.state import files
 from streamctl.state.database import open_database
 from streamctl.state.directory import DatabaseDir, database_path, read_store_dir
@@ -42,6 +42,9 @@ class StoreJob:
     def length(self) -> int:
         return sum(span.length for span in self.spans)
 
+    def run(self, bench: Workbench, report: Callable[[int], None]) -> "Built":
+        return build_store(self, bench, report)
+
 
 @dataclass(frozen=True)
 class Built:
@@ -49,18 +52,10 @@ class Built:
     stream_time: int
 
 
-@dataclass(frozen=True)
-class Workbench:
-    source: LogSource
-    scratch: Path
-    memory: int
-
-
 def build_store(job: StoreJob, bench: Workbench, report: Callable[[int], None]) -> Built:
     """`report` is told how many offsets have been read so far."""
     try:
-        with _collector_paused():
-            return _build(job, FORMATS[job.kind], bench, report)
+        return _build(job, FORMATS[job.kind], bench, report)
     except MalformedError as error:
         raise UndecidedError(
             f"{job.spans[0].partition} does not fit store {job.path.name} as a {job.kind} store: {error}.",
@@ -68,28 +63,16 @@ def build_store(job: StoreJob, bench: Workbench, report: Callable[[int], None]) 
         ) from error
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Records form no cycles, and the garbage collector would walk millions of them again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def _build(job: StoreJob, form: StoreFormat, bench: Workbench, report: Callable[[int], None]) -> Built:
     existing = read_store_dir(job.path).databases if job.path.exists() else ()
     stream_time = job.stream_time
     if stream_time is None:
         stream_time = _find_stream_time(form, existing, bench.scratch)
-    chunks = _read(job, bench.source, form, report)
     memory = bench.memory if form.rows_come_sorted else bench.memory // 2
-    rule = form.fold_rule(job.retention)
+    rule = replace(form.fold_rule(job.retention), headers=form.reads_headers)
+    watcher = Watcher(report, form.check_record)
     with ExitStack() as stack:
-        folded = stack.enter_context(fold(chunks, rule, scratch=bench.scratch, memory=memory, stream_time=stream_time))
+        folded = stack.enter_context(fold(job.spans, rule, replace(bench, memory=memory), watcher, stream_time))
         before = None
         if existing and form.has_versions:
             before = stack.enter_context(open_database(existing[0].path, bench.scratch))
@@ -131,18 +114,6 @@ class _Writers:
         for writer in self._writers.values():
             writer.finish(self._job.offsets)
         self._job.path.mkdir(parents=True, exist_ok=True)
-
-
-def _read(job: StoreJob, source: LogSource, form: StoreFormat, report: Callable[[int], None]) -> Iterator[Chunk]:
-    done = 0
-    for span in job.spans:
-        for chunk in source.read(span, headers=form.reads_headers):
-            # A kind that was stated or assumed wrongly shows in any record, so one a chunk is enough.
-            for record in chunk.records[:1]:
-                form.check_record(record)
-            yield chunk
-            report(done + chunk.position - span.start)
-        done += span.length
 
 
 def _find_stream_time(form: StoreFormat, existing: tuple[DatabaseDir, ...], scratch: Path) -> int:

@@ -1,23 +1,24 @@
-"""Runs store jobs side by side. Workers write only to staging, and none outlives its parent."""
+"""Runs jobs side by side. Workers write only to staging or scratch, and none outlives its parent."""
 
+import gc
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Generator, Iterator, MutableSequence, Sequence
+from collections.abc import Callable, Generator, Iterator, MutableSequence, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, ProcessPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from multiprocessing.connection import Connection
-from typing import Final, cast
+from typing import Protocol, TypeVar, cast
 
 from streamctl.errors import StreamctlError
+from streamctl.fold.bench import Workbench
 from streamctl.model.progress import OnProgress, Progress
-from streamctl.rebuild.store import Built, StoreJob, Workbench, build_store
 
-DEFAULT_MEMORY: Final = 512 << 20
-"""For sorting, shared among the workers."""
+Result_co = TypeVar("Result_co", covariant=True)
+Result = TypeVar("Result")
 
 _TICK = 0.1
 
@@ -25,13 +26,24 @@ _bench: Workbench
 _offsets_read: MutableSequence[int]
 
 
+class Job(Protocol[Result_co]):
+    """It and its result can be pickled."""
+
+    @property
+    def length(self) -> int:
+        """How many offsets it reads."""
+
+    def run(self, bench: Workbench, report: Callable[[int], None]) -> Result_co:
+        """`report` is told how many offsets have been read so far."""
+
+
 def available_cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
 def run_jobs(
-    jobs: Sequence[StoreJob], bench: Workbench, workers: int, on_progress: OnProgress
-) -> Generator[tuple[int, Built]]:
+    jobs: Sequence[Job[Result]], bench: Workbench, workers: int, on_progress: OnProgress
+) -> Generator[tuple[int, Result]]:
     """Yields the index of each job as it ends. Once the generator is closed, no worker is left."""
     workers = min(workers, len(jobs))
     if workers <= 1:
@@ -39,20 +51,20 @@ def run_jobs(
     return _run_in_workers(jobs, replace(bench, memory=bench.memory // workers), workers, on_progress)
 
 
-def _run_here(jobs: Sequence[StoreJob], bench: Workbench, on_progress: OnProgress) -> Generator[tuple[int, Built]]:
+def _run_here(jobs: Sequence[Job[Result]], bench: Workbench, on_progress: OnProgress) -> Generator[tuple[int, Result]]:
     done, total = 0, sum(job.length for job in jobs)
 
     def report(read: int) -> None:
         on_progress(Progress(done + read, total))
 
     for index, job in enumerate(jobs):
-        yield index, build_store(job, bench, report)
+        yield index, _run(job, bench, report)
         done += job.length
 
 
 def _run_in_workers(
-    jobs: Sequence[StoreJob], bench: Workbench, workers: int, on_progress: OnProgress
-) -> Generator[tuple[int, Built]]:
+    jobs: Sequence[Job[Result]], bench: Workbench, workers: int, on_progress: OnProgress
+) -> Generator[tuple[int, Result]]:
     context = multiprocessing.get_context("spawn")  # librdkafka's threads do not survive a fork.
     lifeline, held_end = context.Pipe(duplex=False)
     read = cast(MutableSequence[int], context.RawArray("q", len(jobs)))
@@ -97,5 +109,16 @@ def _exit_when_cut(lifeline: Connection) -> None:
     os._exit(1)
 
 
-def _work(index: int, job: StoreJob) -> Built:
-    return build_store(job, _bench, partial(_offsets_read.__setitem__, index))
+def _work(index: int, job: Job[Result]) -> Result:
+    return _run(job, _bench, partial(_offsets_read.__setitem__, index))
+
+
+def _run(job: Job[Result], bench: Workbench, report: Callable[[int], None]) -> Result:
+    """Records form no cycles, and the garbage collector would walk millions of them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return job.run(bench, report)
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -12,6 +12,7 @@ from streamctl.application.evidence import Clues, read_clues, survey_application
 from streamctl.application.questions import assume_defaults
 from streamctl.application.reach import Logs, Until
 from streamctl.errors import NotFoundError, UndecidedError, UnsupportedError
+from streamctl.fold.bench import Workbench
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.kinds import FORMATS
@@ -23,8 +24,8 @@ from streamctl.model.retention import KEEP_EVERYTHING
 from streamctl.model.task import GLOBAL_TASK, TaskId
 from streamctl.model.topics import LogSource, Record, Span
 from streamctl.operations.inspect.view import Part, StoreView
-from streamctl.rebuild.store import StoreJob, Workbench
-from streamctl.rebuild.workers import DEFAULT_MEMORY, run_jobs
+from streamctl.rebuild.store import StoreJob
+from streamctl.rebuild.workers import run_jobs
 from streamctl.state.directory import read_store_dir, store_path
 
 
@@ -102,7 +103,7 @@ def replay_store(
     with tempfile.TemporaryDirectory(prefix="streamctl-", dir=request.scratch_dir) as scratch:
         paths = [store_path(Path(scratch, str(n)), store.name, segmented=form.segmented) for n in range(len(groups))]
         work = [StoreJob(path, form.kind, retention, spans) for path, spans in zip(paths, groups, strict=True)]
-        with closing(run_jobs(work, Workbench(source, Path(scratch), DEFAULT_MEMORY), jobs, on_progress)) as ended:
+        with closing(run_jobs(work, Workbench(source, Path(scratch)), jobs, on_progress)) as ended:
             built = dict(ended)
         parts = [
             Part(

@@ -13,6 +13,7 @@ from streamctl.errors import (
     UnreachableError,
     explain,
 )
+from streamctl.fold.bench import DEFAULT_MEMORY, Workbench
 from streamctl.formats.kinds import FORMATS
 from streamctl.log.checkpoint import read_checkpoint, write_checkpoint
 from streamctl.model.names import listed
@@ -22,8 +23,8 @@ from streamctl.model.retention import KEEP_EVERYTHING
 from streamctl.model.task import TaskId
 from streamctl.model.topics import LogSource
 from streamctl.operations.restore.values import Action, RestorePlan, RestoreResult, StorePlan, TaskPlan
-from streamctl.rebuild.store import Built, StoreJob, Workbench
-from streamctl.rebuild.workers import DEFAULT_MEMORY, run_jobs
+from streamctl.rebuild.store import Built, StoreJob
+from streamctl.rebuild.workers import run_jobs
 from streamctl.state.directory import (
     CHECKPOINT,
     identities,
