@@ -65,6 +65,7 @@ def _count_batch(summary: Summary, batch: Batch, fate: Fate, span: Span) -> list
         summary.open, summary.open_bytes = summary.open + len(records), summary.open_bytes + size
         return []
     summary.garbage_bytes += size
+    segment.rejected += len(unsorted)
     if fate is Fate.ABORTED:
         summary.aborted += len(records)
         return []

@@ -27,6 +27,8 @@ class SegmentSummary:
     """The records, here or earlier, whose next write is here and below the stable offset."""
     tombstones: int = 0
     """Those here that are the last record of their key."""
+    rejected: int = 0
+    """Those here that were aborted or have no key."""
     next_offset: int = 0
 
 

@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from typing import Final
 
 EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
@@ -21,6 +22,13 @@ def show_duration(milliseconds: int) -> str:
         if count:
             parts.append(f"{count}{unit}")
     return "".join(parts) or "0s"
+
+
+def show_age(milliseconds: int) -> str:
+    """To its two largest units, and no finer than seconds."""
+    finest = next((small for large, small in pairwise(MILLISECONDS.values()) if milliseconds >= large), 0)
+    step = max(finest, MILLISECONDS["s"])
+    return show_duration(max(milliseconds, 0) // step * step)
 
 
 def show_size(size: float) -> str:

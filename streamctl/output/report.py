@@ -27,6 +27,10 @@ class Time(int):
     """Epoch milliseconds. People see ISO 8601."""
 
 
+class Age(int):
+    """Milliseconds. People see days and hours."""
+
+
 class HeaderList(list[tuple[str, Shown]]):
     """A record's headers."""
 

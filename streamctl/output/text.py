@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from streamctl.model.units import show_size, show_time
-from streamctl.output.report import Cell, HeaderList, Size, Time
+from streamctl.model.units import show_age, show_size, show_time
+from streamctl.output.report import Age, Cell, HeaderList, Size, Time
 from streamctl.serdes.builtin import Shown
 
 # Terminal controls, line separators, the marks that reorder text, and what UTF-8 cannot encode.
@@ -51,4 +51,6 @@ def is_number(cell: Cell) -> bool:
 def _number(number: float) -> str:
     if isinstance(number, Size):
         return show_size(number)
+    if isinstance(number, Age):
+        return show_age(number)
     return show_time(number) if isinstance(number, Time) else str(number).lower()

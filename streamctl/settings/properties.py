@@ -19,14 +19,7 @@ class Properties:
 
     @classmethod
     def load(cls, file: Path | None, assignments: Sequence[str] = ()) -> Self:
-        values = _read_properties(file) if file else {}
-        for assignment in assignments:
-            name, equals, value = assignment.partition("=")
-            if not equals or not name.strip():
-                # The text is not repeated, as it may be a password whose name was forgotten.
-                raise UsageError("A --command-property is not of the form name=value.")
-            values[name.strip()] = value
-        return cls(values)
+        return cls((_read_properties(file) if file else {}) | parse_assignments(assignments, "--command-property"))
 
     def connection(self, servers: str | None, timeout: float) -> Connection | None:
         servers = servers or self.values.get("bootstrap.servers")
@@ -73,6 +66,17 @@ class Properties:
     @property
     def transactional_stores(self) -> bool:
         return self.values.get("enable.transactional.statestores", "").lower() == "true"
+
+
+def parse_assignments(assignments: Sequence[str], flag: str) -> dict[str, str]:
+    values = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not equals or not name.strip():
+            # The text is not repeated, as it may be a password whose name was forgotten.
+            raise UsageError(f"A {flag} is not of the form name=value.")
+        values[name.strip()] = value
+    return values
 
 
 def _read_properties(file: Path) -> dict[str, str]:

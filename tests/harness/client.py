@@ -79,9 +79,11 @@ class Client:
     def send(self, topic, records, settings=None):
         _send(self._producer(settings or {}), topic, records)
 
-    def begin(self, records_by_topic):
+    def begin(self, records_by_topic, settings=None):
         """Write records in a transaction, and return the producer that holds it open."""
-        producer = self._producer({"transactional.id": uuid.uuid4().hex, "transaction.timeout.ms": 900_000})
+        producer = self._producer(
+            {"transactional.id": uuid.uuid4().hex, "transaction.timeout.ms": 900_000, **(settings or {})}
+        )
         producer.init_transactions(PATIENCE)
         producer.begin_transaction()
         for topic, records in records_by_topic.items():

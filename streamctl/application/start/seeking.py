@@ -8,7 +8,7 @@ from streamctl.application.start.findings import Check, Effect, Finding
 from streamctl.application.start.offsets import Reading
 from streamctl.application.start.scene import ClusterFacts, Scene
 from streamctl.model.topics import Bounds, Span
-from streamctl.model.units import now, show_duration
+from streamctl.model.units import now, show_age, show_duration
 
 _Problem = tuple[Check, Effect, str, str]
 
@@ -64,7 +64,7 @@ def _out_of_range(task: SavedTask, reading: Reading, bounds: Bounds, scene: Scen
     if task.id.is_global:
         effect, consequence = (
             Effect.FAIL,
-            "Streams will clear the global stores and stop. A second start rebuilds them.",
+            "The global thread will die of it, and the application not run.",
         )
     yield check, effect, f"{reason} {consequence}", fix
 
@@ -106,7 +106,7 @@ def _open_transaction(reading: Reading, bounds: Bounds, scene: Scene, facts: Clu
     reason = f"{reading.partition} has an open transaction at offset {bounds.stable}"
     reason += f", of {transaction}" if transaction else ""
     if transaction and transaction.started_at:
-        reason += f", begun {show_duration(max(now() - transaction.started_at, 0) // 1000 * 1000)} ago"
+        reason += f", begun {show_age(now() - transaction.started_at)} ago"
     fix = "Wait for its transaction.timeout.ms. If it outlasts that: kafka-transactions find-hanging"
     if scene.runtime.exactly_once:
         yield Check.OPEN_TRANSACTION, Effect.WARNING, f"{reason}. The restore waits until it ends.", fix

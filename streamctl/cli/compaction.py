@@ -1,0 +1,83 @@
+"""streamctl compaction"""
+
+from typing import Annotated
+
+import typer
+
+from streamctl.cli import common
+from streamctl.cli import options as shared
+from streamctl.cli.options import CLUSTER, GATE, SHOWING, flag
+from streamctl.errors import UsageError
+from streamctl.output.report import Format
+from streamctl.serdes.builtin import serde_named
+from streamctl.settings.properties import Properties, parse_assignments
+from streamctl.settings.quantities import parse_duration
+
+EXAMPLE = "streamctl compaction -b kafka:9092 --application-id shop --max-garbage-ratio 0.8"
+
+
+def compaction(
+    context: typer.Context,
+    topic: shared.Topics = None,
+    application_id: shared.ApplicationId = None,
+    partition: shared.Partitions = None,
+    missing_ok: shared.MissingOk = False,
+    max_garbage_ratio: Annotated[
+        float | None,
+        flag("--max-garbage-ratio", panel=GATE, metavar="0..1", text="Exit 3 if more of a partition is garbage."),
+    ] = None,
+    max_tombstone_age: Annotated[
+        str | None, flag("--max-tombstone-age", panel=GATE, metavar="DURATION", text="Exit 3 on an older tombstone.")
+    ] = None,
+    top: Annotated[
+        int, flag("--top", panel=SHOWING, metavar="N", min=0, max=100_000, text="The most rewritten keys. Default: 5.")
+    ] = 5,
+    key_format: shared.KeyFormat = "auto",
+    bootstrap_server: shared.BootstrapServer = None,
+    from_log_dir: shared.FromLogDir = None,
+    topic_setting: Annotated[
+        list[str] | None,
+        flag("--topic-setting", panel=CLUSTER, metavar="NAME=VALUE", text="A log directory has none. Repeatable."),
+    ] = None,
+    command_config: shared.CommandConfig = None,
+    command_property: shared.CommandProperty = None,
+    timeout: shared.Timeout = "30s",
+    like: shared.Like = None,
+    topology: shared.TopologyFile = None,
+    layout: shared.LayoutFile = None,
+    jobs: shared.Jobs = None,
+    scratch_dir: shared.ScratchDir = None,
+    output_format: shared.OutputFormat = Format.TABLE,
+    debug: shared.Debug = False,
+) -> None:
+    """Count a topic's live keys and garbage exactly, and say what holds the garbage."""
+    from streamctl.application.evidence import Clues
+    from streamctl.application.topic_choice import TopicChoice
+    from streamctl.operations.compaction.census import CompactionRequest, measure_compaction
+    from streamctl.output.reports.compaction import compaction_report
+    from streamctl.rebuild.workers import available_cores
+
+    output = common.output_of(context, output_format, debug)
+    if max_garbage_ratio is not None and not 0 <= max_garbage_ratio <= 1:
+        raise UsageError("--max-garbage-ratio is a share, from 0 to 1.")
+    properties, keys = Properties.load(command_config, command_property or ()), serde_named(key_format)
+    request = CompactionRequest(
+        choice=TopicChoice(
+            topics=common.names_of(topic),
+            application_id=properties.application_id(application_id),
+            clues=Clues(like, topology, layout),
+            partitions=partition or (),
+            scratch_dir=scratch_dir,
+        ),
+        most_rewritten=top,
+        max_garbage_ratio=max_garbage_ratio,
+        max_tombstone_age=None if max_tombstone_age is None else parse_duration(max_tombstone_age),
+        topic_settings=parse_assignments(topic_setting or (), "--topic-setting"),
+    )
+    with (
+        common.source_of(properties, bootstrap_server, from_log_dir, timeout) as source,
+        common.tolerating_absence(missing_ok, "compaction", output),
+    ):
+        with output.progress("Counting") as on_progress:
+            census = measure_compaction(source, request, jobs=jobs or available_cores(), on_progress=on_progress)
+        output.conclude(compaction_report(census, keys, top))

@@ -1,0 +1,1 @@
+"""Counts what a compacted log holds, and explains what keeps its garbage there."""

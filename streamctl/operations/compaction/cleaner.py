@@ -1,0 +1,203 @@
+"""What a broker's cleaner makes of a partition, and so what holds each piece of its garbage.
+
+It cleans whole segments, up to the first that is active, holds an open transaction or is too young. It comes by when
+the dirty share of those is large enough, or the oldest of them is overdue. A tombstone takes two visits.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import takewhile
+from typing import NamedTuple, Self
+
+from streamctl.errors import UsageError
+from streamctl.model.names import suggestion
+from streamctl.model.retention import FOREVER
+from streamctl.model.summary import SegmentSummary, Summary
+from streamctl.model.topics import Bounds, TopicInfo, Transaction
+from streamctl.model.units import counted, show_age, show_duration, show_size, show_time
+
+_DEFAULTS = {
+    "cleanup.policy": "compact",
+    "segment.ms": "604800000",
+    "segment.bytes": "1073741824",
+    "min.cleanable.dirty.ratio": "0.5",
+    "min.compaction.lag.ms": "0",
+    "max.compaction.lag.ms": str(FOREVER),
+    "delete.retention.ms": "86400000",
+}
+_STALLED_AFTER = 15 * 60_000
+"""A working cleaner looks for dirty logs every 15 seconds."""
+_LITTLE_GARBAGE = 0.1
+
+
+class Cause(StrEnum):
+    """Scripts rely on these names."""
+
+    POLICY = "cleanup-policy"
+    TRANSACTION = "open-transaction"
+    ACTIVE_SEGMENT = "active-segment"
+    MIN_LAG = "min-compaction-lag"
+    DIRTY_RATIO = "dirty-ratio"
+    DUE = "cleaner-due"
+    STALLED = "cleaner-stalled"
+    DELETE_RETENTION = "delete-retention"
+    LIVE_KEYS = "live-keys"
+
+
+class Hold(NamedTuple):
+    cause: Cause
+    records: int
+    reason: str
+    fix: str
+    is_estimate: bool = False
+
+
+@dataclass(frozen=True)
+class Settings:
+    policy: str
+    segment_ms: int
+    segment_bytes: int
+    dirty_ratio: float
+    min_lag: int
+    max_lag: int
+    delete_retention: int
+    is_assumed: bool
+
+    @classmethod
+    def of(cls, info: TopicInfo, given: Mapping[str, str]) -> Self:
+        if unknown := sorted(set(given) - set(_DEFAULTS)):
+            raise UsageError(f"{unknown[0]} is no setting of the cleaner.", suggestion(unknown[0], _DEFAULTS))
+        config = {**_DEFAULTS, **given, **info.config}
+        policy, ms, size, ratio, *lags = (config[name] for name in _DEFAULTS)
+        try:
+            least, most, retention = map(int, lags)
+            return cls(policy, int(ms), int(size), float(ratio), least, most, retention, not info.config)
+        except ValueError as error:
+            raise UsageError(f"A topic setting is not a number: {error}.") from error
+
+    @property
+    def compacts(self) -> bool:
+        return "compact" in self.policy
+
+
+class Cleaner:
+    def __init__(self, summary: Summary, bounds: Bounds, settings: Settings, cleaned_to: int | None, now: int) -> None:
+        self._summary, self._bounds, self._settings, self._now = summary, bounds, settings, now
+        # Through a broker, segments are inferred from where its answers end.
+        self._is_estimate = cleaned_to is None or settings.is_assumed
+        closed = summary.segments[:-1]
+        stable = list(takewhile(lambda each: each.next_offset <= bounds.stable, closed))
+        self._clean = list(takewhile(lambda each: self._is_clean(each, cleaned_to), stable))
+        self._dirty = list(takewhile(self._is_old_enough, stable[len(self._clean) :]))
+        self._young = stable[len(self._clean) + len(self._dirty) :]
+        self._unstable = closed[len(stable) :]
+
+    def holds(self, transaction: Transaction | None) -> tuple[Hold, ...]:
+        """Each piece of garbage is counted once, under the first thing that would have to change."""
+        summary, settings = self._summary, self._settings
+        if not settings.compacts:
+            reason = f"cleanup.policy is {settings.policy}, so only retention removes anything."
+            fix = "If only the latest value of each key matters, set cleanup.policy=compact."
+            found = [Hold(Cause.POLICY, summary.garbage, reason, fix)] if summary.garbage else []
+            return (*found, *(hold._replace(records=0) for hold in self._transaction(transaction)))
+        found = [
+            *self._transaction(transaction),
+            *self._active(),
+            *self._too_young(),
+            *self._not_cleaned(),
+            *self._kept(),
+        ]
+        if summary.live_keys and summary.garbage <= _LITTLE_GARBAGE * summary.records:
+            reason = f"The size is that of the live keys ({show_size(summary.live_bytes)}), which compaction keeps."
+            fix = "Write tombstones for keys that are done with, or expire them with cleanup.policy=compact,delete."
+            found.append(Hold(Cause.LIVE_KEYS, summary.live_keys, reason, fix))
+        return tuple(sorted(found, key=lambda hold: -hold.records))
+
+    def _transaction(self, transaction: Transaction | None) -> Iterator[Hold]:
+        _, stable, end = self._bounds
+        if stable < end:
+            owner = f" of {transaction}" if transaction else ""
+            age = f", open for {show_age(self._now - at)}," if transaction and (at := transaction.started_at) else ""
+            reason = f"A transaction{owner}{age} keeps the stable offset at {stable} of {end}. The cleaner stops there."
+            fix = "End it. If it outlives its transaction.timeout.ms, see kafka-transactions find-hanging."
+            yield Hold(Cause.TRANSACTION, self._summary.held_by_transaction + _garbage(self._unstable), reason, fix)
+
+    def _active(self) -> Iterator[Hold]:
+        settings, active = self._settings, self._summary.segments[-1:]
+        if records := _garbage(active):
+            name = "max.compaction.lag.ms" if 0 < settings.max_lag < settings.segment_ms else "segment.ms"
+            span = show_duration(settings.segment_ms if name == "segment.ms" else settings.max_lag)
+            reason = (
+                f"The active segment is never cleaned. It has {show_size(active[0].size)}, and closes at segment.bytes "
+                f"({show_size(settings.segment_bytes)}), or at the first write that is {name} ({span}) after its first."
+            )
+            fix = f"Lower {name} or segment.bytes. With no further write, the segment stays open whatever they are."
+            yield Hold(Cause.ACTIVE_SEGMENT, records, reason, fix, self._is_estimate)
+
+    def _too_young(self) -> Iterator[Hold]:
+        if records := _garbage(self._young):
+            lag = self._settings.min_lag
+            reason = (
+                f"min.compaction.lag.ms ({show_duration(lag)}) protects the log from offset "
+                f"{self._young[0].base_offset} until {show_time(self._young[0].max_timestamp + lag)}."
+            )
+            fix = "Lower min.compaction.lag.ms, unless a versioned store or a consumer needs the history."
+            yield Hold(Cause.MIN_LAG, records, reason, fix, self._is_estimate)
+
+    def _not_cleaned(self) -> Iterator[Hold]:
+        settings, dirty = self._settings, self._dirty
+        if not (records := _garbage(dirty)):
+            return
+        ratio = _size(dirty) / (_size(self._clean) + _size(dirty))
+        is_overdue = any(0 < each.first_timestamp < self._now - settings.max_lag for each in [*dirty, *self._young])
+        state = f"The dirty share is {ratio:.2f}, and min.cleanable.dirty.ratio is {settings.dirty_ratio:g}"
+        if ratio <= settings.dirty_ratio and not is_overdue:
+            lag = "is not set" if settings.max_lag == FOREVER else f"({show_duration(settings.max_lag)}) has not passed"
+            fix = "Lower min.cleanable.dirty.ratio, or bound the wait with max.compaction.lag.ms."
+            yield Hold(Cause.DIRTY_RATIO, records, f"{state}. max.compaction.lag.ms {lag}.", fix, self._is_estimate)
+            return
+        state += ", and max.compaction.lag.ms has passed." if is_overdue else "."
+        # A segment closed when the next one began. Record timestamps are all that tells when that was.
+        closed_at = self._summary.segments[len(self._clean) + len(dirty)].first_timestamp
+        due_at = max(closed_at, dirty[-1].max_timestamp + settings.min_lag)
+        if closed_at > 0 and self._now - due_at > _STALLED_AFTER:
+            reason = f"{state} The cleaner seems stalled: by timestamps, it was due {show_age(self._now - due_at)} ago."
+            fix = "Read the broker's log-cleaner.log, and its metric uncleanable-partitions-count."
+            yield Hold(Cause.STALLED, records, reason, fix, is_estimate=True)
+        else:
+            fix = "None. If it is still so in some minutes, the cleaner is stalled or busy."
+            yield Hold(Cause.DUE, records, f"{state} The cleaner is due.", fix, self._is_estimate)
+
+    def _kept(self) -> Iterator[Hold]:
+        if records := _garbage(self._clean):
+            times = [each.time for each in self._summary.horizons]
+            when = f" The first can go from {show_time(min(times))}." if times else ""
+            reason = (
+                f"The cleaner has kept {counted(records, 'tombstone')} for delete.retention.ms "
+                f"({show_duration(self._settings.delete_retention)}).{when} That takes more writes."
+            )
+            fix = "Lower delete.retention.ms, if every consumer and every copy of the state catches up within it."
+            yield Hold(Cause.DELETE_RETENTION, records, reason, fix, self._is_estimate)
+
+    def _is_clean(self, segment: SegmentSummary, cleaned_to: int | None) -> bool:
+        """Without the checkpoint: whether the segment shows nothing that a visit would have changed."""
+        if segment.supersedes or segment.rejected:
+            return False
+        if cleaned_to is not None:
+            return segment.next_offset <= cleaned_to
+        horizons = self._summary.horizons
+        return not segment.tombstones or any(
+            each.start < segment.next_offset and each.stop > segment.base_offset for each in horizons
+        )
+
+    def _is_old_enough(self, segment: SegmentSummary) -> bool:
+        return self._settings.min_lag <= 0 or segment.max_timestamp <= self._now - self._settings.min_lag
+
+
+def _garbage(segments: Sequence[SegmentSummary]) -> int:
+    return sum(each.supersedes + each.tombstones + each.rejected for each in segments)
+
+
+def _size(segments: Sequence[SegmentSummary]) -> int:
+    return sum(each.size for each in segments)
