@@ -81,10 +81,13 @@ class Application:
     def results(self):
         return [(each.key().decode(), each.value().decode()) for each in self.client.read(self.output)]
 
+    def start(self, state_dir=None, settings=None):
+        return Instance(self, self.properties(state_dir, settings))
+
     @contextlib.contextmanager
     def running(self, state_dir=None, settings=None, *, linger=False):
         """An instance that has restored its stores. At the end it is closed and, unless it is to linger, evicted."""
-        instance = Instance(self, self.properties(state_dir, settings))
+        instance = self.start(state_dir, settings)
         try:
             wait_for(instance.is_ready, f"{self.id} to run")
             yield instance

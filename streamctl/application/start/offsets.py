@@ -139,16 +139,15 @@ def _without_directory(found: Readings, task: SavedTask, store: StoreLayout, sce
     ):
         return
     if store.kind.settled and store.changelog.settled:
-        effect, reason = Effect.WIPE, f"Store {store.name} has neither a directory nor an offset."
+        effect, fix = Effect.WIPE, scene.restore()
+        reason = f"Store {store.name} has neither a directory nor an offset."
     else:
-        effect = Effect.UNSAFE
+        effect, fix = Effect.UNSAFE, f"Create its changelog, and then: {scene.restore('--layout', 'FILE')}"
         reason = (
             f"Store {store.name} is new to the task. If it is persistent and logged, as stores are by default, "
             "Streams wipes the task. A --layout file can say that it is not."
         )
-    found.findings.append(
-        Finding(Check.STORE_MISSING, effect, reason, scene.restore("--layout", "FILE"), task.id, store.name)
-    )
+    found.findings.append(Finding(Check.STORE_MISSING, effect, reason, fix, task.id, store.name))
 
 
 def _stray_global_entries(task: SavedTask, scene: Scene) -> Iterator[Finding]:

@@ -48,7 +48,7 @@ def _format(store: SavedStore, scene: Scene) -> Iterator[_Problem]:
 
 
 def _closing(store: SavedStore, scene: Scene) -> Iterator[_Problem]:
-    if scene.is_running:
+    if scene.is_running or store.copy.damage:
         return
     runtime, copy = scene.runtime, store.copy
     if runtime.exactly_once and copy.is_open:
@@ -72,6 +72,6 @@ def _left_open(store: SavedStore, scene: Scene) -> _Problem:
     if task and task.is_global:
         return Check.UNCLEAN_CLOSE, Effect.FAIL, f"{reason} Every start fails on that.", scene.restore()
     if scene.runtime.transactional_stores:
-        consequence = "With transactional stores, Streams either wipes the task or never gets it running."
+        consequence = "With transactional stores, Streams may try for ever to open it, and never wipe the task."
         return Check.UNCLEAN_CLOSE, Effect.UNSAFE, f"{reason} {consequence}", scene.restore()
     return Check.UNCLEAN_CLOSE, Effect.WIPE, reason, scene.restore()

@@ -88,15 +88,20 @@ def _joins(topology: Topology, needs: Needs) -> Iterator[Finding]:
     for inputs, store in {inputs: store for store, inputs in needs.joins.items()}.items():
         counts = {name: count for name in sorted(inputs - needs.internal) if (count := needs.actual(name))}
         if len(set(counts.values())) > 1:
-            # Streams checks the joins of its DSL, which only their names give away.
-            is_checked = any(map(_JOIN.search, [store, *topology.users_of(store)]))
             described = listed(f"{name} has {count}" for name, count in counts.items())
-            reason = f"The inputs that meet in store {store} differ in their partitions: {described}."
-            reason += "" if is_checked else " Streams refuses that in a join, and elsewhere keys miss each other."
-            effect = Effect.FAIL if is_checked else Effect.UNSAFE
-            yield Finding(
-                Check.CO_PARTITIONING, effect, reason, "Give them the same number, or repartition() one.", None, store
-            )
+            effect, consequence = _of_unequal_inputs(store, topology, needs)
+            reason = f"The inputs that meet in store {store} differ in their partitions: {described}. {consequence}"
+            fix = "Give them the same number, or repartition() one."
+            yield Finding(Check.CO_PARTITIONING, effect, reason, fix, store=store)
+
+
+def _of_unequal_inputs(store: str, topology: Topology, needs: Needs) -> tuple[Effect, str]:
+    """The assignor checks only the joins of the DSL, and only in a topology that has a repartition topic."""
+    if not needs.internal:
+        return Effect.RISK, "Under the classic protocol Streams runs all the same, and equal keys miss each other."
+    if any(map(_JOIN.search, [store, *topology.users_of(store)])):
+        return Effect.FAIL, "Streams refuses that."
+    return Effect.UNSAFE, "Streams refuses that in a join, and elsewhere equal keys miss each other."
 
 
 def _repartitions(needs: Needs, scene: Scene) -> Iterator[Finding]:

@@ -19,6 +19,11 @@ import org.apache.kafka.streams.processor.StateRestoreListener;
  */
 public class SampleApp {
     public static void main(String[] args) throws Exception {
+        // A start can otherwise hang, when the global thread dies before the state has become ERROR.
+        Thread.setDefaultUncaughtExceptionHandler((thread, error) -> {
+            error.printStackTrace();
+            Runtime.getRuntime().halt(1);
+        });
         Properties properties = new Properties();
         try (FileInputStream file = new FileInputStream(args[0])) {
             properties.load(file);
