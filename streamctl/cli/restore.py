@@ -7,7 +7,8 @@ import typer
 
 from streamctl.cli import common
 from streamctl.cli import options as shared
-from streamctl.cli.options import EVIDENCE, GENERAL, flag
+from streamctl.cli.options import EVIDENCE, GENERAL, SELECTION, flag
+from streamctl.model.shard import Shard
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 
@@ -27,6 +28,16 @@ def restore(
     store: shared.Stores = None,
     task: shared.Tasks = None,
     partition: shared.Partitions = None,
+    shard: Annotated[
+        str | None,
+        flag(
+            "--shard",
+            panel=SELECTION,
+            metavar="I/N",
+            variable="SHARD",
+            text="Only the tasks of instance I of N, from 0. I may be a pod's name, as in shop-0/3.",
+        ),
+    ] = None,
     until_offset: shared.UntilOffset = None,
     until_time: shared.UntilTime = None,
     missing_ok: shared.MissingOk = False,
@@ -73,6 +84,7 @@ def restore(
         tasks=common.tasks_of(task),
         stores=common.names_of(store),
         partitions=partition or (),
+        shard=None if shard is None else Shard.parse(shard),
         until=common.until_of(until_offset, until_time),
         assume_defaults=assume_defaults,
         skip_unknown=skip_unknown,

@@ -3,8 +3,12 @@
 import contextlib
 import json
 import select
+import shutil
 import subprocess
 import uuid
+
+from kafka import KafkaAdminClient
+from kafka.admin import MemberToRemove
 
 from tests.harness import jars
 from tests.harness.broker import write_properties
@@ -82,7 +86,8 @@ class Application:
         return [(each.key().decode(), each.value().decode()) for each in self.client.read(self.output)]
 
     def start(self, state_dir=None, settings=None):
-        return Instance(self, self.properties(state_dir, settings))
+        # A copy, since the next instance may be started before this one has read its file.
+        return Instance(self, shutil.copy(self.properties(state_dir, settings), self.home / unique("properties-")))
 
     @contextlib.contextmanager
     def running(self, state_dir=None, settings=None, *, linger=False):
@@ -97,6 +102,26 @@ class Application:
         if not linger:
             self.client.empty_group(self.id)
         self.client.wait_for_markers([topic for topic in self.client.topics() if topic.startswith(self.id)])
+
+    @contextlib.contextmanager
+    def running_together(self, state_dirs):
+        """Instances that join in one rebalance. An earlier one must still linger in the group.
+
+        The broker ends no rebalance until that member rejoins or is evicted, which it is once the others wait.
+        """
+        lingering = self.client.members(self.id)
+        assert lingering
+        with contextlib.ExitStack() as stack:
+            instances = []
+            for state_dir in state_dirs:
+                instances.append(self.start(state_dir))
+                stack.callback(instances[-1].kill)
+            everyone = len(lingering) + len(instances)
+            wait_for(lambda: len(self.client.members(self.id)) == everyone, "the instances to join")
+            with KafkaAdminClient(bootstrap_servers=self.client.address) as admin:
+                admin.remove_group_members(self.id, [MemberToRemove(each.member_id) for each in lingering])
+            wait_for(lambda: all(each.is_ready() for each in instances), f"{self.id} to run")
+            yield instances
 
     def process(self, state_dir=None, settings=None):
         """Run until all input is processed."""

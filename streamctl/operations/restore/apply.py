@@ -22,6 +22,7 @@ from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.retention import KEEP_EVERYTHING
 from streamctl.model.task import TaskId
 from streamctl.model.topics import LogSource
+from streamctl.operations.restore.share import begin_share, end_share
 from streamctl.operations.restore.values import Action, RestorePlan, RestoreResult, StorePlan, TaskPlan
 from streamctl.rebuild.store import Built, StoreJob
 from streamctl.rebuild.workers import run_jobs
@@ -49,13 +50,17 @@ def apply_restore(
 ) -> RestoreResult:
     """More than one job starts processes, so the calling script needs an `if __name__ == "__main__"` guard."""
     started, result = time.monotonic(), RestoreResult(plan)
-    if plan.tasks:
+    if plan.tasks or plan.share:  # A shard with no task still takes its place among the process ids.
         with staging_area(plan.application_dir) as staging:
             require_unchanged(plan.application_dir, {task.task: task.fingerprint for task in plan.tasks})
+            if plan.share:
+                result.process_id = begin_share(plan.application_dir, plan.share)
             try:
                 _Run(source, staging, result).run(jobs, memory, on_progress)
             except (StreamctlError, OSError) as error:
                 raise _with_progress(explain(error), result) from error
+            if plan.share:
+                end_share(plan.application_dir, plan.share)
     result.seconds = time.monotonic() - started
     return result
 

@@ -18,6 +18,7 @@ from streamctl.model.task import TaskId
 from streamctl.model.topics import LogSource, Span, TopicInfo, TopicPartition
 from streamctl.model.units import show_size
 from streamctl.operations.restore.scope import Buildable, Scope, find_scope
+from streamctl.operations.restore.share import plan_share
 from streamctl.operations.restore.store_plan import choose_action
 from streamctl.operations.restore.values import Action, RestorePlan, RestoreRequest, StorePlan, TaskPlan
 from streamctl.operations.restore.wipes import wipe_warnings
@@ -38,7 +39,8 @@ def plan_restore(source: LogSource, request: RestoreRequest) -> RestorePlan:
     existing = survey_application(application_dir, request.scratch_dir)
     evidence.tasks = evidence.tasks or existing
     layout = discover_layout(evidence, source)
-    scope = find_scope(layout, Logs(source, layout.application_id, request.until), request)
+    share = plan_share(layout, existing, request)
+    scope = find_scope(layout, Logs(source, layout.application_id, request.until), request, share)
     planner = _Planner.make(source, request, _choose_home(layout, existing, scope, request), scope, existing)
     tasks = tuple(
         TaskPlan(task, planner.plan_task(task, scope), fingerprints.get(task, ""))
@@ -55,9 +57,11 @@ def plan_restore(source: LogSource, request: RestoreRequest) -> RestorePlan:
         request.purge,
         (
             *layout.warnings,
+            *(share.warnings if share else ()),
             *scope.warnings,
             *wipe_warnings(tasks, scope.layouts, planner.existing, planner.home),
         ),
+        share,
     )
     _check_plan(plan, request)
     return plan

@@ -18,7 +18,7 @@ from streamctl.model.layout import UNLOGGED, Layout, StoreLayout
 from streamctl.model.names import listed, suggestion
 from streamctl.model.task import GLOBAL_TASK, TaskId
 from streamctl.model.topics import TopicPartition
-from streamctl.operations.restore.values import LeftStore, RestoreRequest
+from streamctl.operations.restore.values import LeftStore, RestoreRequest, Share
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,13 @@ class Scope:
     warnings: list[str] = field(default_factory=list)
 
 
-def find_scope(layout: Layout, logs: Logs, request: RestoreRequest) -> Scope:
+def find_scope(layout: Layout, logs: Logs, request: RestoreRequest, share: Share | None = None) -> Scope:
     tasks = _all_tasks(layout)
     _check_filters(layout, tasks, request)
+    wanted = [task for task in tasks if request.wants_task(task) and (share is None or share.includes(task))]
     scope = Scope()
     for store in layout.stores:
-        own = [task for task in tasks if task.subtopology == store.subtopology.known and request.wants_task(task)]
+        own = [task for task in wanted if task.subtopology == store.subtopology.known]
         is_wanted = request.wants_store(store.name) and (own or store.subtopology.known not in _subtopologies(tasks))
         scope.layouts.append(_consider(store, own, logs, request, scope) if is_wanted else store)
     if scope.questions and not request.skip_unknown:

@@ -4,11 +4,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
+from uuid import UUID
 
 from streamctl.application.evidence import Clues
 from streamctl.application.reach import Until
 from streamctl.model.offsets import OffsetHome
 from streamctl.model.retention import Retention
+from streamctl.model.shard import Shard
 from streamctl.model.task import TaskId
 from streamctl.model.topics import Span, TopicPartition
 from streamctl.model.version import KafkaVersion
@@ -25,6 +27,7 @@ class RestoreRequest:
     tasks: Collection[TaskId] = ()
     stores: Collection[str] = ()
     partitions: Collection[int] = ()
+    shard: Shard | None = None
     until: Until = field(default_factory=Until)
     assume_defaults: bool = False
     skip_unknown: bool = False
@@ -99,6 +102,24 @@ class LeftStore:
 
 
 @dataclass(frozen=True)
+class Share:
+    """What falls to a shard, before any filter."""
+
+    shard: Shard
+    tasks: tuple[TaskId, ...]
+    is_dealt: bool
+    """If not, the tasks are those that the directory already holds."""
+    owed: frozenset[TaskId]
+    """The dealt tasks that have something on disk. The directory is half filled until it holds them all."""
+    process_id: UUID | None
+    """The one that the directory already has."""
+    warnings: tuple[str, ...]
+
+    def includes(self, task: TaskId) -> bool:
+        return task.is_global or task in self.tasks
+
+
+@dataclass(frozen=True)
 class RestorePlan:
     application_id: str
     application_dir: Path
@@ -109,6 +130,7 @@ class RestorePlan:
     in_memory: tuple[str, ...]
     purge: bool
     warnings: tuple[str, ...]
+    share: Share | None = None
 
     @property
     def stores(self) -> list[StorePlan]:
@@ -124,3 +146,5 @@ class RestoreResult:
     """Where replaced state went, and its size."""
     finished: list[TaskId] = field(default_factory=list)
     seconds: float = 0.0
+    process_id: UUID | None = None
+    """That of a shard's directory."""

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from streamctl.model.names import listed_tasks
 from streamctl.model.offsets import OffsetHome
 from streamctl.model.units import counted, show_size
 from streamctl.operations.restore.values import Action, RestorePlan, RestoreResult, StorePlan
-from streamctl.output.report import Report, Row, Size, Table, as_size
+from streamctl.output.report import Report, Row, Size, Table, as_size, as_text
 from streamctl.output.reports.offsets import offset_cells
 
 _HOMES = {
@@ -31,7 +32,7 @@ _COLUMNS = (
 def plan_report(plan: RestorePlan) -> Report:
     offsets, size = sum(each.length for each in plan.stores), sum(each.size or 0 for each in plan.stores)
     work = f"{counted(offsets, 'offset')} (about {show_size(size)}) into {counted(len(plan.tasks), 'task')}"
-    closing = [*_rebuilds(plan), f"Would read {work}, for {_HOMES[plan.home]}. Nothing was changed."]
+    closing = [*_share(plan), *_rebuilds(plan), f"Would read {work}, for {_HOMES[plan.home]}. Nothing was changed."]
     report = _report(RestoreResult(plan), ("kind", "records", "offset"))
     return replace(report, facts={**report.facts, "dry_run": True}, closing=closing)
 
@@ -39,7 +40,7 @@ def plan_report(plan: RestorePlan) -> Report:
 def result_report(result: RestoreResult) -> Report:
     plan = result.plan
     work = f"{counted(sum(result.records.values()), 'record')} to {counted(len(result.finished), 'task')}"
-    closing = [*_rebuilds(plan), f"Applied {work} in {result.seconds:.1f} s, for {_HOMES[plan.home]}."]
+    closing = [*_share(plan), *_rebuilds(plan), f"Applied {work} in {result.seconds:.1f} s, for {_HOMES[plan.home]}."]
     if result.backups:
         place, size = next(iter(result.backups)).parent, show_size(sum(result.backups.values()))
         closing.append(f"The replaced state ({size}) is kept in {place}. --purge keeps none.")
@@ -62,6 +63,7 @@ def _report(result: RestoreResult, hidden: tuple[str, ...]) -> Report:
         "offsets_in": "store" if plan.home is OffsetHome.STORE else "checkpoint",
         "dry_run": False,
         "seconds": round(result.seconds, 3),
+        **_share_facts(result),
     }
     return Report("restore", tables, facts, warnings=plan.warnings)
 
@@ -78,6 +80,25 @@ def _store_row(store: StorePlan, result: RestoreResult) -> Row:
         **offset_cells(store.offsets),
         "reason": store.reason or None,
     }
+
+
+def _share_facts(result: RestoreResult) -> Row:
+    share = result.plan.share
+    return {
+        "shard": str(share.shard) if share else None,
+        "shard_tasks": [str(task) for task in share.tasks] if share else None,
+        "shard_dealt": share.is_dealt if share else None,
+        "process_id": as_text(result.process_id or share.process_id) if share else None,
+    }
+
+
+def _share(plan: RestorePlan) -> Iterator[str]:
+    if share := plan.share:
+        tasks = listed_tasks(share.tasks) if share.tasks else "no task"
+        if share.is_dealt:
+            yield f"Shard {share.shard} is dealt {tasks}."
+        else:
+            yield f"Shard {share.shard} is dealt nothing new, as its directory already holds {tasks}."
 
 
 def _rebuilds(plan: RestorePlan) -> Iterator[str]:
