@@ -1,0 +1,135 @@
+"""streamctl tombstones"""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from streamctl.cli import common
+from streamctl.cli import options as shared
+from streamctl.cli.options import SELECTION, SHOWING, flag
+from streamctl.errors import UsageError
+from streamctl.model.retention import FOREVER
+from streamctl.model.topics import LogSource
+from streamctl.output.report import Format
+from streamctl.output.streams import Output
+from streamctl.serdes.builtin import Serde, serde_named
+from streamctl.settings.keys_file import read_keys
+from streamctl.settings.properties import Properties
+
+if TYPE_CHECKING:
+    from streamctl.application.topic_choice import TopicChoice
+    from streamctl.operations.tombstones.values import ErasureRequest
+
+EXAMPLE = "streamctl tombstones -b kafka:9092 --application-id shop --state-dir /data --key alice"
+_ERASURE = "Erasure check"
+
+
+def tombstones(
+    context: typer.Context,
+    application_id: shared.ApplicationId = None,
+    topic: Annotated[
+        list[str] | None,
+        flag(
+            "--topic",
+            panel=SELECTION,
+            metavar="NAME",
+            text="Any topic. Repeatable. With --key it adds to the application's.",
+        ),
+    ] = None,
+    partition: shared.Partitions = None,
+    missing_ok: shared.MissingOk = False,
+    key: Annotated[
+        list[str] | None, flag("--key", panel=_ERASURE, metavar="KEY", text="Exit 3 unless it is gone. Repeatable.")
+    ] = None,
+    keys_from: Annotated[
+        list[Path] | None, flag("--keys-from", panel=_ERASURE, metavar="FILE", text="The same, for each line.")
+    ] = None,
+    state_dir: Annotated[Path | None, shared.state_dir_flag("Also search stores and backups here.", _ERASURE)] = None,
+    store: Annotated[
+        list[str] | None, flag("--store", panel=_ERASURE, metavar="NAME", text="Only this store. Repeatable.")
+    ] = None,
+    in_values: Annotated[bool, flag("--in-values", panel=_ERASURE, text="Also values that contain the key.")] = False,
+    all_partitions: Annotated[
+        bool, flag("--all-partitions", panel=_ERASURE, text="The log directories lack no partition.")
+    ] = False,
+    key_format: shared.KeyFormat = "auto",
+    limit: Annotated[
+        int | None, flag("--limit", panel=SHOWING, metavar="N", min=0, max=FOREVER, text="List at most this many.")
+    ] = None,
+    bootstrap_server: shared.BootstrapServer = None,
+    from_log_dir: shared.FromLogDir = None,
+    command_config: shared.CommandConfig = None,
+    command_property: shared.CommandProperty = None,
+    timeout: shared.Timeout = "30s",
+    like: shared.Like = None,
+    topology: shared.TopologyFile = None,
+    layout: shared.LayoutFile = None,
+    jobs: shared.Jobs = None,
+    scratch_dir: shared.ScratchDir = None,
+    output_format: shared.OutputFormat = Format.TABLE,
+    debug: shared.Debug = False,
+) -> None:
+    """List tombstones, or check that a key is gone. Nothing is changed."""
+    from streamctl.application.evidence import Clues
+    from streamctl.application.topic_choice import TopicChoice
+    from streamctl.operations.tombstones.values import ErasureRequest
+    from streamctl.rebuild.workers import available_cores
+
+    output = common.output_of(context, output_format, debug)
+    properties = Properties.load(command_config, command_property or ())
+    serde, workers = serde_named(key_format), jobs or available_cores()
+    keys = [*(key or ()), *(each for path in keys_from or () for each in read_keys(path))]
+    if keys and (partition or limit is not None):
+        raise UsageError("An erasure check reads every partition, and takes neither --partition nor --limit.")
+    if not keys and (store or in_values or all_partitions):
+        raise UsageError("--store, --in-values and --all-partitions need --key or --keys-from.")
+    choice = TopicChoice(
+        topics=common.names_of(topic),
+        application_id=properties.application_id(application_id),
+        clues=Clues(like, topology, layout),
+        state_dir=properties.state_dir(state_dir),
+        partitions=partition or (),
+        scratch_dir=scratch_dir,
+    )
+    request = ErasureRequest(
+        keys=keys,
+        key_format=key_format,
+        application_id=choice.application_id,
+        topics=choice.topics,
+        stores=common.names_of(store),
+        state_dir=choice.state_dir,
+        clues=choice.clues,
+        in_values=in_values,
+        all_partitions=all_partitions,
+        missing_ok=missing_ok,
+        scratch_dir=scratch_dir,
+    )
+    with (
+        common.source_of(properties, bootstrap_server, from_log_dir, timeout) as source,
+        common.tolerating_absence(missing_ok, "tombstones", output),
+    ):
+        if keys:
+            _check(source, request, workers, output)
+        else:
+            _list(source, choice, serde, limit, workers, output)
+
+
+def _check(source: LogSource, request: "ErasureRequest", jobs: int, output: Output) -> None:
+    from streamctl.operations.tombstones.erasure import check_erasure
+    from streamctl.output.reports.erasure import erasure_report
+
+    with output.progress("Searching") as on_progress:
+        erasure = check_erasure(source, request, jobs=jobs, on_progress=on_progress)
+    output.conclude(erasure_report(erasure))
+
+
+def _list(source: LogSource, choice: "TopicChoice", keys: Serde, limit: int | None, jobs: int, output: Output) -> None:
+    from streamctl.operations.tombstones.listing import list_tombstones
+    from streamctl.output.reports.tombstones import tombstones_report
+
+    with ExitStack() as stack:
+        with output.progress("Reading") as on_progress:
+            listing = stack.enter_context(list_tombstones(source, choice, jobs=jobs, on_progress=on_progress))
+        output.show(tombstones_report(listing, keys, limit))

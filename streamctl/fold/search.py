@@ -1,0 +1,118 @@
+"""Searches a log for byte strings."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import groupby
+from typing import NamedTuple
+
+from streamctl.fold.bench import Workbench
+from streamctl.log.scan import Fate, judge
+from streamctl.model.topics import Span
+
+_DEEPEST = 50
+_LONGEST_END = 8
+_LONGEST_SORT = 128
+_FIRST_KEYS = 32
+
+
+class Hit(NamedTuple):
+    key: bytes | None
+    value: bytes | None
+    timestamp: int
+    offset: int
+    fate: Fate
+
+
+class KeySample:
+    """The first keys, and the first of each length and first byte, so that a few in another format show too."""
+
+    def __init__(self) -> None:
+        self._firsts: dict[bytes | tuple[int, bytes], bytes] = {}
+
+    def add(self, key: bytes) -> None:
+        if len(self._firsts) < _FIRST_KEYS:
+            self._firsts[key] = key
+        self._firsts.setdefault((min(len(key), _LONGEST_SORT), key[:1]), key)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self._firsts.values())
+
+
+@dataclass
+class Searched:
+    position: int
+    """The offset after the last batch that was read."""
+    records: int = 0
+    sample: KeySample = field(default_factory=KeySample)
+
+
+class Needles:
+    """Byte strings, none of them empty. A search takes about as long for thousands as for one."""
+
+    def __init__(self, needles: frozenset[bytes]) -> None:
+        self._all = needles
+        self._lengths = sorted(set(map(len, needles)))
+        self._candidate = re.compile(_trie(sorted(needles), 0) if needles else b"(?!)").search
+
+    def find(self, data: bytes) -> Iterator[tuple[int, bytes]]:
+        """Each occurrence with its position, also those that overlap."""
+        start = -1
+        while candidate := self._candidate(data, start + 1):
+            start = candidate.start()
+            for length in self._lengths:
+                if start + length <= len(data) and (needle := data[start : start + length]) in self._all:
+                    yield start, needle
+
+    def occur_in(self, data: bytes | None) -> bool:
+        return data is not None and self._candidate(data) is not None and any(self.find(data))
+
+
+@lru_cache(maxsize=1)
+def prepared(needles: frozenset[bytes]) -> Needles:
+    """Every partition is searched for the same ones, and thousands take a while to compile."""
+    return Needles(needles)
+
+
+def search(
+    span: Span,
+    needles: frozenset[bytes],
+    bench: Workbench,
+    report: Callable[[int], None],
+    on_hits: Callable[[list[Hit]], None],
+    *,
+    in_values: bool = False,
+) -> Searched:
+    """`on_hits` gets, in offset order, the records of any fate whose key, or value, contains a needle."""
+    occur_in, searched = prepared(needles).occur_in, Searched(span.start)
+    for chunk in bench.source.raw(span):
+        for batch, fate in judge(chunk, span):
+            records = [] if fate is Fate.MARKER else batch.all_records(span.start, span.stop)
+            searched.records += len(records)
+            for key in filter(None, (record[0] for record in records)):
+                searched.sample.add(key)
+            if hits := [
+                Hit(key, value, timestamp, offset, fate)
+                for key, value, timestamp, _, offset in records
+                if occur_in(key) or (in_values and occur_in(value))
+            ]:
+                on_hits(hits)
+        searched.position = max(searched.position, chunk.position)
+        report(min(searched.position, span.stop) - span.start)
+    return searched
+
+
+def _trie(needles: Sequence[bytes], depth: int) -> bytes:
+    """A pattern that matches wherever one of the sorted needles starts, and seldom elsewhere."""
+    if len(needles) == 1:
+        return re.escape(needles[0][: _LONGEST_END if depth else None])
+    first, last = needles[0], needles[-1]
+    shared = first[: next((at for at, byte in enumerate(first) if byte != last[at]), None)]
+    if shared == first or depth == _DEEPEST:
+        return re.escape(shared)
+    branches: Iterable[bytes] = (
+        _trie(list(group), depth + 1)
+        for _, group in groupby((each[len(shared) :] for each in needles), lambda rest: rest[0])
+    )
+    return re.escape(shared) + b"(?:" + b"|".join(branches) + b")"

@@ -1,0 +1,1 @@
+"""Lists tombstones, and checks whether keys are gone."""

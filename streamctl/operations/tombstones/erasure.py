@@ -1,0 +1,114 @@
+"""Answers whether keys are gone. A key is called gone only if nothing stands against that."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from streamctl.errors import RunningError
+from streamctl.fold.bench import Workbench
+from streamctl.model.progress import OnProgress, ignore_progress
+from streamctl.model.topics import LogSource, Span
+from streamctl.operations.tombstones.fit import Fit, misfits
+from streamctl.operations.tombstones.frames import Frames
+from streamctl.operations.tombstones.in_logs import PartitionSearch
+from streamctl.operations.tombstones.in_state import FileSearch, StoreSearch
+from streamctl.operations.tombstones.matching import Findings
+from streamctl.operations.tombstones.scope import Scope, find_scope
+from streamctl.operations.tombstones.sought import Sought
+from streamctl.operations.tombstones.values import Area, Doubt, Erasure, ErasureRequest, Sort, Trace, Verdict
+from streamctl.rebuild.workers import Job, run_jobs
+from streamctl.state.lock import lock_holder
+
+
+def check_erasure(
+    source: LogSource, request: ErasureRequest, *, jobs: int = 1, on_progress: OnProgress = ignore_progress
+) -> Erasure:
+    sought = Sought.parse(request.keys, request.key_format)
+    scope = find_scope(source, request)
+    running = _running(scope.application_dir)
+    work = list(_jobs(source, scope, sought, request))
+    with (
+        tempfile.TemporaryDirectory(prefix="streamctl-", dir=request.scratch_dir) as scratch,
+        closing(run_jobs(work, Workbench(source, Path(scratch)), jobs, on_progress)) as ended,
+    ):
+        found = [findings for _, findings in sorted(ended, key=lambda each: each[0])]
+    doubts = [*misfits(_fits(found), sought), *_doubts(found), *scope.doubts]
+    doubts += running or _running(scope.application_dir)
+    traces = _traces(found, sought)
+    similar = {key: each for findings in reversed(found) for key, each in findings.similar.items()}
+    return Erasure(
+        sought.key_format,
+        _verdicts(traces, doubts),
+        tuple(trace for of_key in traces.values() for trace in of_key),
+        tuple(doubts),
+        tuple(similar[key] for key in sought.keys if key in similar),
+        tuple(each.searched for each in found),
+        tuple(scope.unseen),
+    )
+
+
+def _jobs(source: LogSource, scope: Scope, sought: Sought, request: ErasureRequest) -> Iterator[Job[Findings]]:
+    bounds = source.bounds([partition for topic in scope.topics for partition in topic.partitions])
+    for topic in scope.topics:
+        frames, store = Frames.of_topic(topic.name, topic.store), topic.store.name if topic.store else None
+        for partition in topic.partitions:
+            span = Span(partition, bounds[partition].start, bounds[partition].end)
+            yield PartitionSearch(span, store, frames, sought, request.in_values)
+    for place, content in scope.holdings:
+        if isinstance(content, Path):
+            yield FileSearch(content, place, sought)
+        else:
+            yield StoreSearch(content, place, sought, request.in_values)
+
+
+def _running(application_dir: Path | None) -> list[Doubt]:
+    if application_dir is None or (holder := lock_holder(application_dir)) is None:
+        return []
+    message = f"{application_dir} is in use by {holder}, and rows that it has not flushed cannot be seen."
+    return [Doubt(RunningError(message, "Stop the instance and try again."))]
+
+
+def _fits(found: Sequence[Findings]) -> dict[str, Fit]:
+    fits: dict[str, Fit] = defaultdict(Fit)
+    for each in found:
+        area, name, _, store = each.place
+        fits[name if area is Area.TOPIC else f"store {store or name}"].merge(each.fit)
+    return fits
+
+
+def _doubts(found: Sequence[Findings]) -> list[Doubt]:
+    """One is enough for each key, and for each topic or store."""
+    first: dict[object, Doubt] = {}
+    for each in found:
+        for key, doubt in each.doubts.items():
+            first.setdefault(key or (each.place.area, each.place.store or each.place.name, doubt.error.code), doubt)
+    return list(first.values())
+
+
+def _traces(found: Sequence[Findings], sought: Sought) -> dict[bytes, list[Trace]]:
+    traces: dict[bytes, list[Trace]] = {key: [] for key in sought.keys}
+    for each in found:
+        for (key, sort), tally in sorted(each.tallies.items(), key=lambda item: list(Sort).index(item[0][1])):
+            traces[key].append(Trace(key, each.place, sort, tally))
+    return traces
+
+
+def _verdicts(traces: dict[bytes, list[Trace]], doubts: Sequence[Doubt]) -> dict[bytes, Verdict]:
+    everything = any(doubt.keys is None for doubt in doubts)
+    doubted = {key for doubt in doubts for key in doubt.keys or ()}
+    return {
+        key: _remains(of_key) if of_key else Verdict.UNDECIDED if everything or key in doubted else Verdict.GONE
+        for key, of_key in traces.items()
+    }
+
+
+def _remains(traces: Sequence[Trace]) -> Verdict:
+    """A row whose changelog has since deleted it is only a copy that lags."""
+    deleted_in = {each.place.store for each in traces if each.sort is Sort.TOMBSTONE}
+    rows_in = {each.place.store for each in traces if each.sort is Sort.ROW and each.place.area is Area.STORE}
+    sorts = {each.sort for each in traces}
+    if Sort.LIVE in sorts or rows_in - deleted_in:
+        return Verdict.LIVE
+    return Verdict.TOMBSTONE_REMAINS if sorts == {Sort.TOMBSTONE} else Verdict.VALUES_REMAIN

@@ -1,0 +1,131 @@
+"""Lists the tombstones of topics. They wait in scratch files, so that memory does not grow with them."""
+
+import marshal
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from streamctl.application.topic_choice import ChosenTopic, TopicChoice, choose_topics
+from streamctl.fold.bench import Workbench
+from streamctl.fold.summary import summarize
+from streamctl.model.names import listed
+from streamctl.model.progress import OnProgress, ignore_progress
+from streamctl.model.summary import Summary, SummaryRule, Tombstone
+from streamctl.model.topics import LogSource, Span, TopicInfo
+from streamctl.model.units import now
+from streamctl.operations.tombstones.groups import LaggingGroup, lagging_groups, last_old_gap, read_commits
+from streamctl.operations.tombstones.removal import Schedule
+from streamctl.rebuild.workers import run_jobs
+
+
+@dataclass
+class Counts:
+    tombstones: int = 0
+    with_older_values: int = 0
+    rewritten: int = 0
+    oldest: int | None = None
+    """A timestamp."""
+
+    def add(self, block: list[Tombstone]) -> None:
+        self.tombstones += len(block)
+        self.with_older_values += sum(each.older_values > 0 for each in block)
+        self.rewritten += sum(each.rewritten for each in block)
+        times = [self.oldest, *(each.timestamp for each in block)]
+        self.oldest = min((time for time in times if time is not None and time >= 0), default=None)
+
+
+@dataclass(frozen=True)
+class ListedPartition:
+    topic: ChosenTopic
+    span: Span
+    counts: Counts
+    schedule: Schedule
+    spool: Path
+
+    def tombstones(self) -> Iterator[Tombstone]:
+        """The committed ones, in key order."""
+        with self.spool.open("rb") as file:
+            while size := int.from_bytes(file.read(8)):
+                yield from map(Tombstone._make, marshal.loads(file.read(size)))
+
+
+@dataclass(frozen=True)
+class TombstoneListing:
+    now: int
+    partitions: tuple[ListedPartition, ...]
+    groups: tuple[LaggingGroup, ...]
+    warnings: tuple[str, ...]
+
+
+class _Read(NamedTuple):
+    summary: Summary
+    counts: Counts
+    gap: int
+
+
+@dataclass(frozen=True)
+class _Job:
+    span: Span
+    stable: int
+    spool: Path
+    first_commit: int
+    old: int | None
+    """Only a tombstone from before this time can have been compacted away."""
+
+    @property
+    def length(self) -> int:
+        return self.span.length
+
+    def run(self, bench: Workbench, report: Callable[[int], None]) -> _Read:
+        counts = Counts()
+        with self.spool.open("wb") as file:
+
+            def keep(block: list[Tombstone]) -> None:
+                counts.add(block)
+                data = marshal.dumps(list(map(tuple, block)))
+                file.write(len(data).to_bytes(8) + data)
+
+            summary = summarize(self.span, SummaryRule(self.stable), bench, report, keep)
+        has_gaps = summary.records + summary.markers < self.span.length
+        if self.old is None or not has_gaps or self.first_commit >= self.span.stop:
+            return _Read(summary, counts, -1)
+        return _Read(summary, counts, last_old_gap(bench.source, self.span, self.old))
+
+
+@contextmanager
+def list_tombstones(
+    source: LogSource, choice: TopicChoice, *, jobs: int = 1, on_progress: OnProgress = ignore_progress
+) -> Iterator[TombstoneListing]:
+    """The tombstones can be read for as long as the context lasts."""
+    chosen, started = choose_topics(source, choice), now()
+    topics = {partition: topic for topic in chosen.topics for partition in topic.partitions}
+    described = source.describe([topic.name for topic in chosen.topics])
+    warnings = [*chosen.warnings, *_unknowns(source, described)]
+    commits, bounds = read_commits(source, topics, warnings), source.bounds(list(topics))
+    with tempfile.TemporaryDirectory(prefix="streamctl-", dir=choice.scratch_dir) as scratch:
+        work = []
+        for number, partition in enumerate(topics):
+            start, stable, end = bounds[partition]
+            kept = described[partition.topic].number("delete.retention.ms")
+            old, first = None if kept is None else started - kept, min(commits[partition].values(), default=end)
+            work.append(_Job(Span(partition, start, end), stable, Path(scratch, str(number)), first, old))
+        with closing(run_jobs(work, Workbench(source, Path(scratch)), jobs, on_progress)) as ended:
+            results = dict(ended)
+        partitions, groups = [], list[LaggingGroup]()
+        for index, job in enumerate(work):
+            (summary, counts, gap), partition = results[index], job.span.partition
+            schedule = Schedule(partition.topic, described[partition.topic], summary, job.stable, started)
+            partitions.append(listed_one := ListedPartition(topics[partition], job.span, counts, schedule, job.spool))
+            groups += lagging_groups(job.span, commits[partition], gap, listed_one.tombstones(), schedule)
+        yield TombstoneListing(started, tuple(partitions), tuple(groups), tuple(warnings))
+
+
+def _unknowns(source: LogSource, described: Mapping[str, TopicInfo]) -> Iterator[str]:
+    dated = "so only tombstones that the cleaner has dated have a time of removal"
+    if not source.lists_everything:
+        yield f"A log directory shows neither consumer groups nor topic settings, {dated}."
+    elif hidden := sorted(topic for topic, info in described.items() if not info.config):
+        yield f"The login may not read the settings of {listed(hidden, 3)}, {dated}."

@@ -1,0 +1,97 @@
+"""Tells a stored key that is the one sought from one that merely contains its bytes."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from streamctl.errors import StreamctlError, UndecidedError
+from streamctl.fold.search import prepared
+from streamctl.operations.tombstones.fit import Fit
+from streamctl.operations.tombstones.frames import Frames, Reading, unwindowed
+from streamctl.operations.tombstones.sought import Sought, is_text, quoted
+from streamctl.operations.tombstones.values import Doubt, Place, SearchedPlace, Similar, Sort, Tally
+
+_TELLING = 4
+"""Fewer bytes than these turn up in binary keys by chance."""
+
+
+@dataclass
+class Findings:
+    """Of one partition, store or file."""
+
+    searched: SearchedPlace
+    tallies: dict[tuple[bytes, Sort], Tally] = field(default_factory=dict)
+    doubts: dict[bytes | None, Doubt] = field(default_factory=dict)
+    """The first for each key, and under None that for all."""
+    similar: dict[bytes, Similar] = field(default_factory=dict)
+    fit: Fit = field(default_factory=Fit)
+
+    @property
+    def place(self) -> Place:
+        return self.searched.place
+
+    def note(self, keys: Iterable[bytes], sort: Sort, offset: int | None = None) -> None:
+        for key in keys:
+            tally = self.tallies.setdefault((key, sort), Tally(0, offset, offset))
+            tally.count += 1
+            if offset is not None:
+                tally.first_offset = min(offset, tally.first_offset or 0)
+                tally.last_offset = max(offset, tally.last_offset or 0)
+
+    def doubt(self, error: StreamctlError, key: bytes | None = None) -> None:
+        self.doubts.setdefault(key, Doubt(error, None if key is None else frozenset([key])))
+
+
+class Matcher:
+    def __init__(self, sought: Sought, frames: Frames, findings: Findings) -> None:
+        self._sought, self._frames, self._findings = sought, frames, findings
+        self.needles = prepared(sought.needles)
+
+    def keys_in(self, *stored: bytes) -> frozenset[bytes]:
+        """The sought keys that a stored key is about, in any of its forms. Near misses go to the findings."""
+        inner = _inner_keys(reading for form in stored for reading in self._frames.possible(form))
+        found = self._sought.wanted.intersection(inner)
+        for variant in (key for key in inner if key in self._sought.variants):
+            self._note_variant(variant)
+        if not found:
+            self._note_near_misses(stored[0])
+        return found
+
+    def mentioned_in(self, data: bytes) -> frozenset[bytes]:
+        """The sought keys that stand anywhere in the bytes, though not as the start of a longer word."""
+        return self._sought.wanted.intersection(
+            needle for start, needle in self.needles.find(data) if _ends_word(data, start + len(needle), needle)
+        )
+
+    def _note_variant(self, variant: bytes) -> None:
+        for key in self._sought.variants[variant] - self._findings.doubts.keys():
+            typed = quoted(key, self._sought.serde)
+            message = f"{self._findings.place} has the key {quoted(variant)!r}, which may be what {typed!r} means."
+            hint = "Write the key as it is stored. If that is another key, give this one with --key-format bytes."
+            self._findings.doubt(UndecidedError(message, hint), key)
+
+    def _note_near_misses(self, stored: bytes) -> None:
+        inner = _inner_keys(self._frames.likely(stored))
+        place, texts = self._findings.place, [key for key in inner if key and is_text(key)]
+        for text in texts[:1]:
+            for key in self._words_of(text):
+                self._findings.similar.setdefault(key, Similar(key, place, text))
+        for _, key in () if texts else self.needles.find(stored):
+            is_other_key = any(len(each) == len(key) for each in inner)
+            if key in self._sought.wanted and len(key) >= _TELLING and not is_other_key:
+                message = f"{quoted(key)} lies inside the key {quoted(stored)} of {place}, whose layout is not known."
+                self._findings.doubt(UndecidedError(message, "Check that whole key, with --key-format hex."), key)
+
+    def _words_of(self, text: bytes) -> Iterator[bytes]:
+        for start, key in self.needles.find(text):
+            stands_alone = not text[start - 1 : start].isalnum() and _ends_word(text, start + len(key), key)
+            if stands_alone and key in self._sought.wanted:
+                yield key
+
+
+def _inner_keys(readings: Iterable[Reading]) -> list[bytes]:
+    return [bare for reading in readings for key in reading.keys for bare in unwindowed(key)]
+
+
+def _ends_word(data: bytes, end: int, key: bytes) -> bool:
+    """In binary data, a letter after a key may be the length of the next field."""
+    return not (key[-1:].isalnum() and data[end : end + 1].isalnum() and is_text(data))

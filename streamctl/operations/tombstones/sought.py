@@ -1,0 +1,91 @@
+"""From keys as they are typed to the bytes that are searched for."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from streamctl.errors import UsageError
+from streamctl.serdes.builtin import AUTO, SERDES, Serde, serde_named
+
+_EXACT_BYTES = ("hex", "base64", "bytes")
+_TWINS = {"long": "double", "double": "long", "integer": "float", "float": "integer"}
+"""Formats whose keys cannot be told apart."""
+
+
+@dataclass(frozen=True)
+class Sought:
+    key_format: str
+    keys: tuple[bytes, ...]
+    variants: Mapping[bytes, frozenset[bytes]]
+    """What may have been meant instead, each with the keys that were typed for it."""
+
+    @classmethod
+    def parse(cls, texts: Sequence[str], key_format: str) -> Self:
+        serde = serde_named(key_format)
+        typed = [(text, serde.parse(text)) for text in texts]
+        if not typed or not all(key for _, key in typed):
+            raise UsageError("The key to look for is empty.", "Check the variables in the command.")
+        keys = dict.fromkeys(key for _, key in typed)
+        variants: dict[bytes, frozenset[bytes]] = {}
+        for text, key in typed:
+            for variant in filter(None, _variants(text, key, serde)):
+                if variant not in keys:
+                    variants[variant] = variants.get(variant, frozenset()) | {key}
+        return cls(serde.name, tuple(keys), variants)
+
+    @property
+    def serde(self) -> Serde:
+        """Looked up by name, as a Serde cannot be sent to a worker."""
+        return serde_named(self.key_format)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the bytes themselves were typed."""
+        return self.key_format in _EXACT_BYTES
+
+    @cached_property
+    def wanted(self) -> frozenset[bytes]:
+        return frozenset(self.keys)
+
+    @cached_property
+    def needles(self) -> frozenset[bytes]:
+        return self.wanted | frozenset(self.variants)
+
+
+def is_text(data: bytes) -> bool:
+    return AUTO.show(data).format != "hex"
+
+
+def quoted(key: bytes, serde: Serde = AUTO) -> str:
+    """For a message."""
+    value, form, _ = serde.show(key)
+    text = f"0x{value}" if form == "hex" else str(value)
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def _variants(text: str, key: bytes, serde: Serde) -> Iterator[bytes]:
+    if twin := _TWINS.get(serde.name):
+        with suppress(UsageError):
+            yield SERDES[twin].parse(text)
+    elif serde.name not in _EXACT_BYTES and is_text(key):
+        yield from (AUTO.parse(each) for each in _spellings(key.decode()))
+
+
+def _spellings(text: str) -> Iterator[str]:
+    yield from (text.strip(), unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text))
+    with suppress(UsageError):
+        lower = SERDES["uuid"].parse(text).decode()
+        yield from (lower, lower.upper(), lower.replace("-", ""))
+    if text.startswith(("{", "[", '"')):
+        with suppress(ValueError, RecursionError):
+            parsed = json.loads(text)
+            for separators in ((",", ":"), (", ", ": ")):
+                yield json.dumps(parsed, separators=separators)
+                yield json.dumps(parsed, separators=separators, ensure_ascii=False).encode(errors="replace").decode()
+    else:
+        yield re.split(r"[,;\t]", text)[0]  # A row of a table, whose first column is the key.

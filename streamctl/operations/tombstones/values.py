@@ -1,0 +1,126 @@
+"""The question whether keys are gone, and its answer."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from streamctl.application.evidence import Clues
+from streamctl.errors import StreamctlError
+
+
+@dataclass(frozen=True, kw_only=True)
+class ErasureRequest:
+    keys: Sequence[str]
+    """As they are typed."""
+    key_format: str = "auto"
+    application_id: str | None = None
+    """All of its topics are searched, and `topics` as well."""
+    topics: Collection[str] = ()
+    stores: Collection[str] = ()
+    """Of the application, only these stores are searched, on disk and in their changelogs."""
+    state_dir: Path | None = None
+    clues: Clues = field(default_factory=Clues)
+    in_values: bool = False
+    all_partitions: bool = False
+    """The caller's word that the log directories lack no partition."""
+    missing_ok: bool = False
+    scratch_dir: Path | None = None
+
+
+class Verdict(StrEnum):
+    LIVE = "live"
+    VALUES_REMAIN = "values-remain"
+    TOMBSTONE_REMAINS = "tombstone-remains"
+    UNDECIDED = "undecided"
+    GONE = "gone"
+
+
+class Sort(StrEnum):
+    """What a record or a row that shows a key is."""
+
+    LIVE = "live"
+    OLD_VALUE = "old-value"
+    TOMBSTONE = "tombstone"
+    ABORTED = "aborted"
+    OPEN = "open"
+    IN_TRANSIT = "in-transit"
+    IN_VALUE = "in-value"
+    ROW = "row"
+    HISTORY = "history"
+    INDEX = "index"
+    BYTES = "bytes"
+
+
+class Area(StrEnum):
+    TOPIC = "topic"
+    STORE = "store"
+    ORPHAN = "orphan"
+    BACKUP = "backup"
+    STAGING = "staging"
+
+
+class Place(NamedTuple):
+    area: Area
+    name: str
+    """A topic, or a path from the application's directory."""
+    partition: int | None = None
+    store: str | None = None
+
+    def __str__(self) -> str:
+        return self.name if self.partition is None else f"{self.name}-{self.partition}"
+
+
+@dataclass
+class Tally:
+    count: int = 0
+    first_offset: int | None = None
+    last_offset: int | None = None
+
+
+class Trace(NamedTuple):
+    key: bytes
+    place: Place
+    sort: Sort
+    tally: Tally
+
+
+class Doubt(NamedTuple):
+    """A reason why not finding a key does not show that it is gone."""
+
+    error: StreamctlError
+    keys: frozenset[bytes] | None = None
+    """None stands for all."""
+
+
+class SearchedPlace(NamedTuple):
+    place: Place
+    shape: str | None
+    records: int | None
+    """Or rows. None for a file that is no database."""
+    start: int | None = None
+    end: int | None = None
+
+
+class Similar(NamedTuple):
+    """Another key, of which the one that is sought is a part."""
+
+    key: bytes
+    place: Place
+    other: bytes
+
+
+@dataclass(frozen=True)
+class Erasure:
+    key_format: str
+    verdicts: dict[bytes, Verdict]
+    traces: tuple[Trace, ...]
+    doubts: tuple[Doubt, ...]
+    similar: tuple[Similar, ...]
+    searched: tuple[SearchedPlace, ...]
+    unseen: tuple[str, ...]
+
+    @property
+    def is_gone(self) -> bool:
+        return all(verdict is Verdict.GONE for verdict in self.verdicts.values())
