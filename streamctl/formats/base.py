@@ -68,6 +68,8 @@ class StoreFormat(ABC):
     has_time: ClassVar[bool] = False
     has_versions: ClassVar[bool] = False
     rows_come_sorted: ClassVar[bool] = True
+    restore_alters_rows: ClassVar[bool] = False
+    """Whether Streams' own restore writes other rows than the application did. See `as_written`."""
     since: ClassVar[KafkaVersion] = KafkaVersion(3, 0)
     manages_offsets: ClassVar[bool] = True
     """If not, 4.3 and later keep its offset in .checkpoint_<store>."""
@@ -156,3 +158,23 @@ class StoreFormat(ABC):
 
     def unwrap(self, row: StoredRow) -> Entry:
         return next(each for each in self.envelopes if each.family == row.family).unwrap(row)
+
+    def row_entries(self, row: StoredRow) -> list[Entry]:
+        """What one row says. Raises MalformedError."""
+        return [self.unwrap(row)]
+
+    def row_time(self, key: bytes) -> int | None:
+        """The time by which a row expires with its segment. Raises MalformedError."""
+        return None
+
+    def identity(self, key: bytes) -> bytes:
+        """Rows of one identity are compared together, as two healthy copies may key them differently."""
+        return key
+
+    def indexed_key(self, key: bytes) -> bytes | None:
+        """If the key is that of an index row, the key of the row that it points to."""
+        return None
+
+    def as_written(self, key: bytes, value: bytes) -> tuple[bytes, bytes]:
+        """A row as the running application had it, whichever way it came into the store."""
+        return key, value

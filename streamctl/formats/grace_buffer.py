@@ -28,6 +28,7 @@ class GraceBuffer(StoreFormat):
     segmented = True
     has_time = True
     manages_offsets = False
+    restore_alters_rows = True
     since = KafkaVersion(3, 6)
 
     def rows(self, blocks: Iterable[list[Record]], replay: Replay) -> Iterator[RowBlock]:
@@ -53,12 +54,29 @@ class GraceBuffer(StoreFormat):
             raise MalformedError("a buffer has no segment but 0")
         _decode_row(sample.row)
 
+    def row_entries(self, row: StoredRow) -> list[Entry]:
+        return [_decode_row(row)]
+
+    def as_written(self, key: bytes, value: bytes) -> tuple[bytes, bytes]:
+        cursor = Cursor(value)
+        try:
+            read_buffered(cursor)
+        except MalformedError:
+            return key, value
+        if cursor.rest() != bytes(_LOGGED_PADDING):
+            return key, value
+        return _logged_key(key), value[:-_LOGGED_PADDING]
+
+
+def _logged_key(rearranged: bytes) -> bytes:
+    return rearranged[9:-4] + rearranged[1:9] + rearranged[-4:]
+
 
 def _decode_row(row: StoredRow) -> Entry:
     cursor = Cursor(row.value)
     buffered = read_buffered(cursor)
     was_rearranged = len(cursor.rest()) == _LOGGED_PADDING
-    entry = _decode_key(row.key[9:-4] + row.key[1:9] + row.key[-4:] if was_rearranged else row.key)
+    entry = _decode_key(_logged_key(row.key) if was_rearranged else row.key)
     entry.value, entry.headers, entry.stored = buffered.value, buffered.headers, row
     return entry
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from streamctl.formats.base import Replay, RowBlock, Sample, StoreFormat
 from streamctl.formats.table import Rows, Times, key_range
-from streamctl.model.query import Entry, Query
+from streamctl.model.query import Entry, Query, StoredRow
 from streamctl.model.topics import Record
 
 
@@ -32,6 +32,9 @@ class KeyValue(StoreFormat):
 
     def check_row(self, sample: Sample) -> None:
         self.decode(self.unwrap(sample.row))
+
+    def row_entries(self, row: StoredRow) -> list[Entry]:
+        return self.decode(self.unwrap(row))
 
     def decode(self, entry: Entry) -> list[Entry]:
         """For the stores of the DSL that pack several things into a key or a value."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from streamctl.formats.base import Sample, StoreFormat
+from streamctl.formats.binary import MalformedError
 from streamctl.formats.kinds import FORMATS
 from streamctl.formats.table import Times
 from streamctl.model.retention import FOREVER
@@ -38,6 +39,20 @@ def kinds_on_disk(store: str, *, segmented: bool, families: Collection[str], sam
     return _kinds(_strictest(fitting) if samples else fitting)
 
 
+def kinds_of_most_rows(
+    store: str, *, segmented: bool, families: Collection[str], samples: Sequence[Sample]
+) -> list[str]:
+    """For a store that fits no kind: those that it would fit but for a few rows."""
+    kinds: list[str] = []
+    for form in FORMATS.values():
+        if set(families) <= form.families:
+            good = [each for each in samples if _is_well_formed(form, each)]
+            is_most = 2 * len(good) > len(samples)
+            if is_most and form.kind in kinds_on_disk(store, segmented=segmented, families=families, samples=good):
+                kinds.append(form.kind)
+    return kinds
+
+
 def kinds_in_changelog(kinds: Iterable[str], records: Sequence[Record]) -> list[str]:
     fitting = [FORMATS[kind] for kind in kinds if kind in FORMATS and FORMATS[kind].fits_records(records)]
     if any(value is not None for _, value, _, _, _ in records):
@@ -53,6 +68,14 @@ def kinds_by_name(store: str, kinds: Iterable[str]) -> list[str]:
     if _SUPPRESS_BUFFER.fullmatch(store):
         return [each.kind for each in formats if each.shape == "suppress-buffer"]
     return [each.kind for each in formats if each.name_pattern and each.suits_name(store)]
+
+
+def _is_well_formed(form: StoreFormat, sample: Sample) -> bool:
+    try:
+        form.check_row(sample)
+    except MalformedError:
+        return False
+    return True
 
 
 def _strictest(formats: list[StoreFormat]) -> list[StoreFormat]:

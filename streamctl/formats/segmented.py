@@ -127,6 +127,14 @@ class Segmented(StoreFormat):
     def find_stream_time(self, rows: Rows) -> int:
         return max((self.time_of(self.logged_key(row.key)) for row in rows.scan()), default=-1)
 
+    def row_entries(self, row: StoredRow) -> list[Entry]:
+        key, tail = self.split(self.logged_key(row.key))
+        entry = Entry(key, row.value) if self.indexed_key(row.key) else self.unwrap(row)
+        return [replace(entry, key=key, details=self.read_tail(tail))]
+
+    def row_time(self, key: bytes) -> int | None:
+        return self.time_of(self.logged_key(key))
+
     def split(self, logged_key: bytes) -> tuple[bytes, bytes]:
         if len(logged_key) < self.tail_size:
             raise MalformedError("the key is too short to end in a time")

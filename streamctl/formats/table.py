@@ -45,6 +45,11 @@ class Rows:
         }
 
     @property
+    def families(self) -> set[str]:
+        """Those that have rows."""
+        return set(self._envelopes)
+
+    @property
     def is_mixed(self) -> bool:
         return len(self._envelopes) > 1
 

@@ -39,6 +39,10 @@ class TimeOrdered(Segmented):
         key_start, key_end = 1 + self.moved_size, len(stored_key) - (self.tail_size - self.moved_size)
         return stored_key[key_start:key_end] + stored_key[1:key_start] + stored_key[key_end:]
 
+    def indexed_key(self, key: bytes) -> bytes | None:
+        is_index = self.indexed and key.startswith(_INDEX) and len(key) > self.tail_size
+        return self.base_key(key[1:]) if is_index else None
+
     def arrange(self, rows: list[tuple[bytes, bytes | None]]) -> list[tuple[bytes, bytes | None]]:
         arranged = [(self.base_key(key), value) for key, value in rows]
         if self.indexed:

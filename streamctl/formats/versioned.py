@@ -104,6 +104,14 @@ class Versioned(StoreFormat):
         """Both sorts of row start with their newest time."""
         return max((i64_at(row.value, 0) for row in rows.scan()), default=-1)
 
+    def row_entries(self, row: StoredRow) -> list[Entry]:
+        i64_at(row.key, 0)
+        return [Entry(row.key[8:], value, time, None, {"valid_to": end}, row) for (time, value), end in _spans(row)]
+
+    def identity(self, key: bytes) -> bytes:
+        """A version moves to another row when a newer one ends it."""
+        return key[8:]
+
 
 def _spans(row: StoredRow) -> Sequence[tuple[Version, int | None]]:
     if row.key.startswith(_LATEST):

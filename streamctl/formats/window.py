@@ -8,6 +8,8 @@ from streamctl.formats.segmented import Segmented
 from streamctl.formats.table import Times
 from streamctl.model.query import Query
 
+_NO_DUPLICATES, _ANY_DUPLICATE = bytes(4), b"\xff" * 4
+
 
 class Window(Segmented):
     """The tail is the window's start and a number that tells duplicates apart. The size is not stored."""
@@ -25,3 +27,7 @@ class Window(Segmented):
 
     def wanted_times(self, query: Query) -> Times:
         return Times(query.from_time, query.to_time)
+
+    def identity(self, key: bytes) -> bytes:
+        """A store and its changelog each count duplicates for themselves, and only the changelog counts nulls."""
+        return key if key.endswith(_NO_DUPLICATES) else key[:-4] + _ANY_DUPLICATE

@@ -1,24 +1,18 @@
 """Builds one store of one task, or brings a staged copy of it up to date."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from itertools import groupby
-from operator import itemgetter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from streamctl.errors import UndecidedError
 from streamctl.fold.bench import Workbench
-from streamctl.fold.records import Watcher, fold
-from streamctl.fold.sorter import Sorter
-from streamctl.formats.base import Replay, RowBlock, StoreFormat
+from streamctl.formats.base import StoreFormat
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.kinds import FORMATS
-from streamctl.formats.table import Rows
 from streamctl.model.retention import Retention
 from streamctl.model.topics import Span, TopicPartition
+from streamctl.rebuild.rows import Recipe, find_stream_time, replay
 from streamctl.state import files
-from streamctl.state.database import open_database
 from streamctl.state.directory import DatabaseDir, database_path, read_store_dir
 from streamctl.state.writer import DatabaseWriter
 
@@ -67,23 +61,13 @@ def _build(job: StoreJob, form: StoreFormat, bench: Workbench, report: Callable[
     existing = read_store_dir(job.path).databases if job.path.exists() else ()
     stream_time = job.stream_time
     if stream_time is None:
-        stream_time = _find_stream_time(form, existing, bench.scratch)
-    memory = bench.memory if form.rows_come_sorted else bench.memory // 2
-    rule = replace(form.fold_rule(job.retention), headers=form.reads_headers)
-    watcher = Watcher(report, form.check_record)
-    with ExitStack() as stack:
-        folded = stack.enter_context(fold(job.spans, rule, replace(bench, memory=memory), watcher, stream_time))
-        before = None
-        if existing and form.has_versions:
-            before = stack.enter_context(open_database(existing[0].path, bench.scratch))
-        blocks = form.rows(folded.blocks, Replay(job.retention, folded.stream_time, before))
-        if not form.rows_come_sorted:
-            blocks = _sorted(blocks, bench.scratch, memory)
+        stream_time = find_stream_time(form, existing, bench.scratch)
+    with replay(Recipe(form, job.retention, job.spans, existing, stream_time), bench, report) as replayed:
         writers = _Writers(job, form, bench.scratch)
-        for segment, rows in blocks:
+        for segment, rows in replayed.blocks:
             writers.of(segment).add(rows)
-    writers.finish(existing, folded.stream_time)
-    return Built(folded.records, folded.stream_time)
+    writers.finish(existing, replayed.stream_time)
+    return Built(replayed.records, replayed.stream_time)
 
 
 class _Writers:
@@ -114,21 +98,3 @@ class _Writers:
         for writer in self._writers.values():
             writer.finish(self._job.offsets)
         self._job.path.mkdir(parents=True, exist_ok=True)
-
-
-def _find_stream_time(form: StoreFormat, existing: tuple[DatabaseDir, ...], scratch: Path) -> int:
-    if not existing or not form.expires:
-        return -1
-    newest = existing[-1]
-    with open_database(newest.path, scratch) as database:
-        return max(form.find_stream_time(Rows(database, form.envelopes)), newest.segment or -1)
-
-
-def _sorted(blocks: Iterable[RowBlock], scratch: Path, memory: int) -> Iterator[RowBlock]:
-    """The second sort, for formats whose rows are ordered otherwise than their changelog keys."""
-    with Sorter[tuple[bytes, bytes | None, int | None]](scratch, memory, latest_only=False) as sorter:
-        for segment, rows in blocks:
-            sorter.add([(key, value, segment) for key, value in rows])
-        for block in sorter.blocks():
-            for segment, run in groupby(block, itemgetter(2)):
-                yield RowBlock(segment, [(key, value) for key, value, _ in run])

@@ -1,28 +1,38 @@
 """Reads a RocksDB database without touching its directory."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
+from operator import itemgetter
 from pathlib import Path
+from typing import cast
 
-from rocksdict import AccessType, Rdict
+from rocksdict import AccessType, BlockBasedOptions, Options, Rdict
 
 from streamctl.errors import DamagedError, StreamctlError
 from streamctl.model.query import StoredRow
 from streamctl.state.options import reading_options
 
 _ATTEMPTS = 10
+_BLOCK_ROWS, _BLOCK_BYTES = 2_048, 1 << 20
+_VALUE = itemgetter(1)
+_MISMATCHES = re.compile(r"rocksdb\.block\.checksum\.mismatch\.count COUNT : [1-9]")
+
+
+class DamagedDatabaseError(DamagedError):
+    """Tells a store's damage from that of a log which is read beside it."""
 
 
 class Database:
     """A Table. Every read is whole, or raises DamagedError."""
 
-    def __init__(self, path: Path, view: Path) -> None:
+    def __init__(self, path: Path, view: Path, options: Options) -> None:
         self.path = path
         self._view = view
         self.families = Rdict.list_cf(str(view), reading_options())
-        options = {family: reading_options() for family in self.families}
-        self._database = Rdict(str(view), reading_options(), options, AccessType.read_only(False))
+        self._database = Rdict(str(view), options, dict.fromkeys(self.families, options), AccessType.read_only(False))
         self._families = {family: self._database.get_column_family(family) for family in self.families}
 
     def get(self, family: str, key: bytes) -> bytes | None:
@@ -53,6 +63,18 @@ class Database:
         except Exception as error:
             raise _damaged(self.path, self._view, error) from error
 
+    def blocks(self, family: str) -> Iterator[list[tuple[bytes, bytes]]]:
+        """Every key and value in order, several times faster than `scan`."""
+        items, following = self._families[family].items(), b""
+        size = 1
+        while block := cast(list[tuple[bytes, bytes]], list(islice(items, size))):
+            yield block
+            following = block[-1][0] + b"\x00"
+            size = min(2 * size, max(_BLOCK_BYTES * len(block) // sum(map(len, map(_VALUE, block)), 1), 1), _BLOCK_ROWS)
+        # items() takes a corrupt block for the end of the rows, so a cursor has to confirm that end.
+        if any(row.key >= following for row in self.scan(family, following[:-1])):
+            raise _damaged(self.path, self._view, OSError("a read ended before the last row"))
+
     def unlisted_files(self) -> list[str]:
         """SST files that the MANIFEST does not name. A crash leaves some, and so does a MANIFEST cut short."""
         listed = {Path(file["name"]).name for file in self._database.live_files()}
@@ -64,24 +86,39 @@ class Database:
 
 
 @contextmanager
-def open_database(path: Path, scratch: Path | None) -> Iterator[Database]:
+def open_database(path: Path, scratch: Path | None, options: Options | None = None) -> Iterator[Database]:
     """Opens a directory of symbolic links, because rocksdict writes a file even on a read-only open."""
     with tempfile.TemporaryDirectory(prefix="streamctl-", dir=scratch) as parent:
-        database = _open_view(path.absolute(), Path(parent))
+        database = _open_view(path.absolute(), Path(parent), options or reading_options())
         try:
             yield database
         finally:
             database.close()
 
 
-def _open_view(path: Path, parent: Path) -> Database:
+def read_every_block(path: Path, scratch: Path | None) -> int:
+    """The number of rows in all column families. Raises DamagedDatabaseError if any checksum is wrong."""
+    table, options = BlockBasedOptions(), reading_options()
+    table.set_bloom_filter(10, False)  # Without a policy, the files' filters are not loaded.
+    options.set_block_based_table_factory(table)
+    options.set_max_sequential_skip_in_iterations(2**63)  # A scan would jump over old versions of a key.
+    options.enable_statistics()
+    with open_database(path, scratch, options) as database:
+        rows = sum(len(block) for family in database.families for block in database.blocks(family))
+    # RocksDB does without a filter that it cannot read, and says so nowhere else.
+    if _MISMATCHES.search(options.get_statistics() or ""):
+        raise _damaged(path, path, OSError("block checksum mismatch in the filter of a table file"))
+    return rows
+
+
+def _open_view(path: Path, parent: Path, options: Options) -> Database:
     for attempt in range(_ATTEMPTS):
         view, names = parent / str(attempt), _data_files(path)
         view.mkdir()
         for name in names:
             (view / name).symlink_to(path / name)
         try:
-            return Database(path, view)
+            return Database(path, view, options)
         except Exception as error:
             # A running application may have flushed or compacted since the files were listed.
             if _data_files(path) == names:
@@ -101,7 +138,7 @@ def _damaged(path: Path, view: Path, error: Exception) -> StreamctlError:
     cause = str(error).replace(str(view), str(path))
     if "Permission denied" in cause or "Too many open files" in cause:
         return StreamctlError(f"Cannot read the database {path}: {cause}")
-    return DamagedError(
+    return DamagedDatabaseError(
         f"The database {path} is damaged: {cause}",
         "Rebuild it from its changelog with streamctl restore --rebuild.",
     )

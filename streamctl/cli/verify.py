@@ -1,0 +1,82 @@
+"""streamctl verify"""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamctl.cli import common
+from streamctl.cli import options as shared
+from streamctl.cli.options import SHOWING, flag
+from streamctl.output.report import Format
+from streamctl.serdes.builtin import serde_named
+from streamctl.settings.properties import Properties
+
+EXAMPLE = "streamctl verify -b kafka:9092 --state-dir /data --store order-counts --value-format long"
+_CHECKS = "What to check"
+
+
+def verify(
+    context: typer.Context,
+    state_dir: shared.StateDir = None,
+    application_id: shared.ApplicationId = None,
+    store: shared.Stores = None,
+    task: shared.Tasks = None,
+    missing_ok: shared.MissingOk = False,
+    against: Annotated[
+        Path | None, flag("--against", panel=_CHECKS, metavar="DIR", text="Compare with another copy of the state.")
+    ] = None,
+    checksums: Annotated[
+        bool, flag("--checksums", panel=_CHECKS, text="Read every block of every database. Needs no broker.")
+    ] = False,
+    bootstrap_server: shared.BootstrapServer = None,
+    from_log_dir: shared.FromLogDir = None,
+    command_config: shared.CommandConfig = None,
+    command_property: shared.CommandProperty = None,
+    timeout: shared.Timeout = "30s",
+    topology: shared.TopologyFile = None,
+    layout: shared.LayoutFile = None,
+    examples: Annotated[
+        int,
+        flag("--examples", panel=SHOWING, metavar="N", min=0, text="Of each sort of difference per store. Default: 3."),
+    ] = 3,
+    key_format: shared.KeyFormat = "auto",
+    value_format: shared.ValueFormat = "auto",
+    jobs: shared.Jobs = None,
+    scratch_dir: shared.ScratchDir = None,
+    output_format: shared.OutputFormat = Format.TABLE,
+    debug: shared.Debug = False,
+) -> None:
+    """Compare each store with its changelog, or with another copy. Nothing is changed."""
+    from streamctl.application.evidence import Clues
+    from streamctl.operations.verify.run import verify_state
+    from streamctl.operations.verify.values import VerifyRequest
+    from streamctl.output.reports.inspect import Decoding
+    from streamctl.output.reports.verify import verify_report
+    from streamctl.rebuild.workers import available_cores
+
+    output = common.output_of(context, output_format, debug)
+    properties = Properties.load(command_config, command_property or ())
+    decoding = Decoding(serde_named(key_format), serde_named(value_format))
+    request = VerifyRequest(
+        state_dir=common.required(properties.state_dir(state_dir), "--state-dir"),
+        application_id=properties.application_id(application_id),
+        clues=Clues(topology=topology, layout=layout),
+        stores=common.names_of(store),
+        tasks=common.tasks_of(task),
+        against=against,
+        checksums=checksums,
+        examples=examples,
+        scratch_dir=scratch_dir,
+    )
+    has_source = common.names_a_source(properties, bootstrap_server, from_log_dir)
+    with (
+        common.source_of(properties, bootstrap_server, from_log_dir, timeout)
+        if has_source
+        else nullcontext() as source,
+        common.tolerating_absence(missing_ok, "verify", output),
+    ):
+        with output.progress("Verifying", "bytes or records" if checksums else "records") as on_progress:
+            result = verify_state(source, request, jobs=jobs or available_cores(), on_progress=on_progress)
+        output.conclude(verify_report(result, decoding))

@@ -1,0 +1,1 @@
+"""Whether stores hold what their changelogs, or their other copies, say."""

@@ -1,0 +1,40 @@
+"""Reads every block of every database. It takes no layout, so it works on any state."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from streamctl.fold.bench import Workbench
+from streamctl.model.task import TaskId
+from streamctl.operations.verify.values import DatabaseCheck, StoreCheck, Verdict
+from streamctl.state.database import DamagedDatabaseError, read_every_block
+from streamctl.state.directory import StoreDir, size_of
+
+
+@dataclass(frozen=True)
+class ChecksumJob:
+    task: TaskId
+    store: str
+    path: Path
+
+    @property
+    def length(self) -> int:
+        """In bytes."""
+        return size_of(self.path)
+
+    def run(self, bench: Workbench, report: Callable[[int], None]) -> DatabaseCheck:
+        try:
+            rows, damage = read_every_block(self.path, bench.scratch), None
+        except DamagedDatabaseError as error:
+            rows, damage = None, error.message
+        report(self.length)
+        return DatabaseCheck(self.task, self.store, self.path, rows, damage)
+
+
+def sum_up(task: TaskId, store: StoreDir, databases: Sequence[DatabaseCheck]) -> StoreCheck:
+    own = [each for each in databases if (each.task, each.store) == (task, store.name)]
+    if store.is_foreign:
+        return StoreCheck(task, store.name, Verdict.SKIPPED, notes=("It has no RocksDB database.",))
+    if damage := tuple(each.damage for each in own if each.damage):
+        return StoreCheck(task, store.name, Verdict.DAMAGED, notes=damage)
+    return StoreCheck(task, store.name, Verdict.INTACT, rows=sum(each.rows or 0 for each in own))

@@ -1,0 +1,110 @@
+"""One copy of a store: whether it can be compared at all, as which kind, and from where."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from streamctl.application import trust
+from streamctl.application.saved import SavedState, SavedStore, SavedTask
+from streamctl.application.survey import StoreCopy
+from streamctl.formats.base import StoreFormat
+from streamctl.formats.kinds import CUSTOM, FORMATS
+from streamctl.formats.recognition import kinds_of_most_rows
+from streamctl.model.layout import UNLOGGED
+from streamctl.model.retention import FOREVER, KEEP_EVERYTHING, Retention
+from streamctl.model.topics import TopicPartition
+from streamctl.operations.verify.comparison import Expiry
+from streamctl.operations.verify.values import Verdict
+from streamctl.state.directory import StoreDir
+
+
+class NotComparedError(Exception):
+    def __init__(self, verdict: Verdict, reason: str) -> None:
+        super().__init__(reason)
+        self.verdict = verdict
+
+
+def unchecked(reason: str) -> NotComparedError:
+    return NotComparedError(Verdict.UNCHECKED, reason)
+
+
+def stores_of(task: SavedTask, state: SavedState) -> list[SavedStore]:
+    """With those that have an offset but have lost their directory, which Streams would resume as empty."""
+    topics = {partition.topic for partition in task.loose_entries()}
+    lost = [
+        each for each in state.layout.stores if each.changelog.value in topics and each.name not in task.copy.stores
+    ]
+    empty = {each.name: StoreCopy(StoreDir(each.name, task.path / each.name, True, ())) for each in lost}
+    copy = replace(task.copy, stores={**task.copy.stores, **empty})
+    return sorted([*task.every_store, *(SavedStore(copy, each) for each in lost)], key=lambda store: store.name)
+
+
+def require_comparable(store: SavedStore, task: SavedTask, state: SavedState) -> None:
+    layout = store.layout
+    if damage := store.copy.damage or store.task.checkpoint_damage:
+        raise NotComparedError(Verdict.DAMAGED, damage.message)
+    reasons = {
+        "The application no longer has it in this task.": store.name in {each.name for each in task.orphans},
+        "It has no changelog.": layout.changelog.known == UNLOGGED,
+        "A processor fills it.": layout.verbatim.known is False,
+        "It is a custom store.": store.copy.directory.is_foreign or state.evidence.declared(store.name).kind == CUSTOM,
+    }
+    if reason := next((reason for reason, holds in reasons.items() if holds), None):
+        raise NotComparedError(Verdict.SKIPPED, reason)
+    if not store.topic:
+        raise unchecked(f"Its changelog is not known ({layout.changelog.source}). Supply --topology or --layout.")
+
+
+def form_of(store: SavedStore, state: SavedState) -> StoreFormat:
+    """A few malformed rows are what a verification is to find, so they do not change the kind."""
+    copy, stated = store.copy, FORMATS.get(store.layout.kind.value or "")
+    is_declared = state.evidence.declared(store.name).kind is not None
+    if stated and not copy.directory.databases:
+        return stated
+    if stated and is_declared and copy.directory.segmented == stated.segmented and copy.families <= stated.families:
+        return stated
+    if store.layout.kind.value != CUSTOM and store.form:
+        return store.form
+    kinds = kinds_of_most_rows(
+        store.name, segmented=copy.directory.segmented, families=copy.families, samples=copy.samples
+    )
+    if not kinds:
+        raise unchecked("Its rows fit no kind of store. A --layout file can give its kind, or say that it is custom.")
+    return FORMATS[kinds[0]]
+
+
+def offsets_of(store: SavedStore) -> dict[TopicPartition, int]:
+    places = {each: store.believed(each, from_4_3=store.copy.keeps_offsets) for each in store.partitions()}
+    return {partition: place.offset for partition, place in places.items() if place}
+
+
+def expiry_of(form: StoreFormat, copies: Sequence[SavedStore], state: SavedState) -> Expiry:
+    if not form.expires:
+        return Expiry(KEEP_EVERYTHING, is_known=True)
+    store = copies[0]
+    fact, note = store.layout.retention, store.task.note(store.name)
+    declared = state.evidence.declared(store.name).retention_as(form.kind).known
+    if known := declared or fact.known or (note.retention if note else None):
+        return Expiry(known, is_known=True)
+    if form.has_versions:
+        return Expiry(fact.value or KEEP_EVERYTHING, is_known=fact.value is not None)
+    # Every start is a multiple of the true interval, and so is their greatest divisor.
+    interval = math.gcd(*(each.segment or 0 for copy in copies for each in copy.copy.directory.databases))
+    return Expiry(Retention(fact.value.period if fact.value else FOREVER, interval or FOREVER), is_known=False)
+
+
+def possible_causes(store: SavedStore) -> Iterator[str]:
+    """What the state says of itself that may explain a difference."""
+    if not store.copy.directory.path.exists():
+        yield "Its directory is gone, though its offset is still saved."
+        return
+    if trust.was_left_unclean(store.task, store.name):
+        yield "It was not closed cleanly, so it may hold writes that never reached the changelog or were aborted."
+    if lagging := trust.lagging_segments(store.copy):
+        yield f"Its segment {lagging[0].name} was not flushed as far as the others."
+    if store.copy.unlisted_files:
+        yield f"Its MANIFEST does not list {store.copy.unlisted_files[0].name}."
+    if not store.layout.kind.settled:
+        yield "Its kind is a guess. A --layout file can give it."
+    if store.layout.is_global and not store.layout.verbatim.settled:
+        yield "If a processor fills it, say verbatim = false in a --layout file."

@@ -1,0 +1,45 @@
+"""From what a comparison counted to a store's verdict."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from streamctl.operations.verify.comparison import Comparison
+from streamctl.operations.verify.job import Tally
+from streamctl.operations.verify.plan import Planned
+from streamctl.operations.verify.values import FAULTS, RowOutcome, StoreCheck, Verdict
+
+_OPPOSITE = {RowOutcome.MISSING: RowOutcome.EXTRA, RowOutcome.EXTRA: RowOutcome.MISSING}
+
+
+def conclude(planned: Planned, comparison: Comparison, tally: Tally) -> StoreCheck:
+    check = planned.check
+    if tally.stopped:
+        return replace(check, verdict=tally.stopped[0], notes=tally.stopped[1:])
+    rows, counts, examples = tally.rows, +tally.counts, tally.examples
+    if planned.is_reversed:
+        rows, examples = tally.baseline_rows, [each.reversed() for each in examples]
+        counts = Counter({_OPPOSITE.get(outcome, outcome): count for outcome, count in counts.items()})
+    verdict = Verdict.DIFFERS if any(counts[fault] for fault in FAULTS) else Verdict.MATCHES
+    notes = [*check.notes, *_remarks(comparison, counts)]
+    if verdict is Verdict.DIFFERS:
+        notes += planned.causes
+        if comparison.form.has_versions and not comparison.expiry.is_known:
+            verdict = Verdict.UNCHECKED
+    examples = sorted(examples, key=lambda each: FAULTS.index(each.fault))
+    return replace(check, verdict=verdict, rows=rows, counts=counts, examples=tuple(examples), notes=tuple(notes))
+
+
+def _remarks(comparison: Comparison, counts: Counter[RowOutcome]) -> Iterator[str]:
+    has_faults = any(counts[fault] for fault in FAULTS)
+    if not comparison.expiry.is_known and (has_faults or counts[RowOutcome.EXPIRED]):
+        effect = (
+            "expired versions and late records cannot be told from lost ones"
+            if comparison.form.has_versions
+            else "whatever is older than its oldest segment is taken to have expired"
+        )
+        yield f"Its retention is not known, so {effect}. A --layout file can give it."
+    if comparison.is_input and counts[RowOutcome.DIFFERING]:
+        yield "Its changelog is an input topic, whose values the application's serdes may write back differently."
+    if has_faults and not comparison.applied:
+        yield "With no log to read, a copy that is ahead of its saved offset differs too."

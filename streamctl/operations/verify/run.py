@@ -1,0 +1,127 @@
+"""Verifies an instance's state. Nothing is changed."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from streamctl.application.saved import locate_state, read_saved_state
+from streamctl.errors import AbsentError, NotFoundError, UsageError
+from streamctl.fold.bench import DEFAULT_MEMORY, Workbench
+from streamctl.model.progress import OnProgress, ignore_progress
+from streamctl.model.task import TaskId
+from streamctl.model.topics import LogSource
+from streamctl.operations.sources import open_log_dirs
+from streamctl.operations.verify.checksums import ChecksumJob, sum_up
+from streamctl.operations.verify.copies import stores_of
+from streamctl.operations.verify.job import CompareJob
+from streamctl.operations.verify.plan import Planned, Planner
+from streamctl.operations.verify.results import conclude
+from streamctl.operations.verify.selection import select
+from streamctl.operations.verify.values import StoreCheck, Verdict, Verification, VerifyRequest
+from streamctl.rebuild.workers import Job, run_jobs
+from streamctl.state.directory import find_application
+from streamctl.state.locate import task_dirs
+from streamctl.state.lock import require_unlocked
+
+Result = TypeVar("Result")
+
+
+def verify_state(
+    source: LogSource | None,
+    request: VerifyRequest,
+    *,
+    jobs: int = 1,
+    memory: int = DEFAULT_MEMORY,
+    on_progress: OnProgress = ignore_progress,
+) -> Verification:
+    """With no `source`, only checksums can be read, and copies compared that are at the same offsets."""
+    if source is None and not (request.against or request.checksums):
+        raise UsageError("This needs --bootstrap-server, --from-log-dir, --against or --checksums.")
+    application_dir, evidence = locate_state(
+        request.state_dir, request.application_id, request.clues, request.scratch_dir
+    )
+    other_dir = _locate_other(request.against, application_dir) if request.against else None
+    _require_stopped(application_dir, other_dir)
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="streamctl-", dir=request.scratch_dir) as scratch,
+            nullcontext(source) if source else open_log_dirs([]) as logs,
+        ):
+            runner = _Runner(Workbench(logs, Path(scratch), memory), jobs, on_progress)
+            result = Verification(evidence.application_id, (), (), other_dir)
+            if request.checksums:
+                result = _read_checksums(result, application_dir, request, runner)
+            if not (source or other_dir):
+                return result
+            if result.having(Verdict.DAMAGED):
+                return replace(result, warnings=("Nothing was compared, as the state is damaged.",))
+            state = read_saved_state(application_dir, evidence, source)
+            other = read_saved_state(other_dir, evidence, None) if other_dir else None
+            planner = Planner(state, other, source, source.topics() if source else {})
+            return replace(result, stores=_compare(planner, request, runner))
+    finally:
+        # An instance that started meanwhile voids the answer, and explains any failure to read.
+        _require_stopped(application_dir, other_dir)
+
+
+@dataclass(frozen=True)
+class _Runner:
+    bench: Workbench
+    workers: int
+    on_progress: OnProgress
+
+    def run(self, jobs: Sequence[Job[Result]]) -> list[Result]:
+        with closing(run_jobs(jobs, self.bench, self.workers, self.on_progress)) as ended:
+            results = dict(ended)
+        return [results[index] for index in range(len(jobs))]
+
+
+def _read_checksums(
+    result: Verification, application_dir: Path, request: VerifyRequest, runner: _Runner
+) -> Verification:
+    found = {
+        (each.task, store.name): store for each in task_dirs(application_dir) if each.task for store in each.stores
+    }
+    chosen = select(found, request, application_dir)
+    jobs = [ChecksumJob(task, name, path) for (task, name), store in chosen.items() for _, path in store.databases]
+    databases = runner.run(jobs)
+    stores = tuple(sum_up(task, store, databases) for (task, _), store in chosen.items())
+    return replace(result, stores=stores, databases=tuple(databases))
+
+
+def _compare(planner: Planner, request: VerifyRequest, runner: _Runner) -> tuple[StoreCheck, ...]:
+    state = planner.state
+    found: dict[tuple[TaskId, str], Callable[[], Planned]] = {
+        (task.id, store.name): partial(Planned, _only_in_other(task.id, store.name))
+        for task in (planner.other.tasks if planner.other else ())
+        for store in task.stores
+        if any(each.id == task.id for each in state.tasks)
+    }
+    for task in state.tasks:
+        found |= {(task.id, store.name): partial(planner.plan, task, store) for store in stores_of(task, state)}
+    plans = [plan() for plan in select(found, request, state.application_dir).values()]
+    tallies = iter(runner.run([CompareJob(each.comparison, request.examples) for each in plans if each.comparison]))
+    return tuple(conclude(each, each.comparison, next(tallies)) if each.comparison else each.check for each in plans)
+
+
+def _only_in_other(task: TaskId, store: str) -> StoreCheck:
+    return StoreCheck(task, store, Verdict.UNCHECKED, notes=("Only the other copy has it.",))
+
+
+def _locate_other(path: Path, application_dir: Path) -> Path:
+    try:
+        other = find_application(path, application_dir.resolve().name, any_name=True)
+    except AbsentError as error:
+        raise NotFoundError(error.message, error.hint) from error  # --missing-ok is about this instance's state.
+    if other.samefile(application_dir):
+        raise UsageError(f"--state-dir and --against both name {application_dir}.", "Name another copy.")
+    return other
+
+
+def _require_stopped(*directories: Path | None) -> None:
+    for directory in filter(None, directories):
+        require_unlocked(directory)

@@ -1,0 +1,122 @@
+"""What a verification is asked, and what it finds."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Final, NamedTuple
+
+from streamctl.application.evidence import Clues
+from streamctl.errors import UsageError
+from streamctl.model.task import TaskId
+from streamctl.model.topics import TopicPartition
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifyRequest:
+    state_dir: Path
+    application_id: str | None = None
+    clues: Clues = field(default_factory=Clues)
+    stores: Collection[str] = ()
+    tasks: Collection[TaskId] = ()
+    against: Path | None = None
+    """Another copy of the state, which takes the changelog's place."""
+    checksums: bool = False
+    examples: int = 3
+    """Rows to keep of each sort of difference, for each store and task."""
+    scratch_dir: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.examples < 0:
+            raise UsageError("--examples cannot be negative.")
+
+
+class RowOutcome(StrEnum):
+    """Of a row whose bytes are not those expected."""
+
+    MISSING = "missing"
+    EXTRA = "extra"
+    DIFFERING = "differing"
+    NOT_CHECKABLE = "not_checkable"
+    """Compaction or retention has removed the records that would tell."""
+    AHEAD = "ahead"
+    """It is as a record beyond the store's offset leaves it."""
+    EXPIRED = "expired"
+    EQUIVALENT = "equivalent"
+
+
+FAULTS: Final = (RowOutcome.MISSING, RowOutcome.EXTRA, RowOutcome.DIFFERING)
+
+
+class Verdict(StrEnum):
+    MATCHES = "matches"
+    DIFFERS = "differs"
+    DAMAGED = "damaged"
+    INTACT = "intact"
+    """Its checksums are right, and it was compared with nothing."""
+    UNCHECKED = "unchecked"
+    """It should be compared, and could not be."""
+    SKIPPED = "skipped"
+    """There is nothing that it ought to equal."""
+
+
+class Difference(NamedTuple):
+    """One key's value on either side, in the form of the store's newest column family."""
+
+    segment: int | None
+    key: bytes
+    expected: bytes | None
+    found: bytes | None
+
+    @property
+    def fault(self) -> RowOutcome:
+        if self.found is None:
+            return RowOutcome.MISSING
+        return RowOutcome.EXTRA if self.expected is None else RowOutcome.DIFFERING
+
+    def reversed(self) -> "Difference":
+        return self._replace(expected=self.found, found=self.expected)
+
+
+@dataclass(frozen=True)
+class StoreCheck:
+    """One store in one task."""
+
+    task: TaskId
+    store: str
+    verdict: Verdict
+    kind: str | None = None
+    offsets: Mapping[TopicPartition, int] = field(default_factory=dict)
+    """As Streams saves them."""
+    rows: int | None = None
+    counts: Counter[RowOutcome] = field(default_factory=Counter)
+    examples: tuple[Difference, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Why it was not compared, or what may lie behind a difference."""
+
+
+class DatabaseCheck(NamedTuple):
+    task: TaskId
+    store: str
+    path: Path
+    rows: int | None
+    damage: str | None
+
+
+@dataclass(frozen=True)
+class Verification:
+    application_id: str
+    stores: tuple[StoreCheck, ...]
+    databases: tuple[DatabaseCheck, ...]
+    """Those whose checksums were read."""
+    against: Path | None = None
+    warnings: tuple[str, ...] = ()
+
+    def having(self, verdict: Verdict) -> list[StoreCheck]:
+        return [each for each in self.stores if each.verdict is verdict]
+
+    @property
+    def ok(self) -> bool:
+        """Something was checked, and all that could be passed."""
+        return {each.verdict for each in self.stores} - {Verdict.SKIPPED} in ({Verdict.MATCHES}, {Verdict.INTACT})

@@ -1,0 +1,152 @@
+"""Each store's verdict, and examples of the rows that differ."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from streamctl.errors import CheckFailedError, DamagedError, StreamctlError, UndecidedError
+from streamctl.formats.base import Detail, StoreFormat
+from streamctl.formats.binary import MalformedError
+from streamctl.formats.kinds import FORMATS
+from streamctl.model.names import listed, listed_tasks
+from streamctl.model.query import Entry, StoredRow
+from streamctl.model.task import TaskId
+from streamctl.model.units import counted
+from streamctl.operations.verify.values import Difference, RowOutcome, StoreCheck, Verdict, Verification
+from streamctl.output.report import Cell, Report, Row, Table, as_text
+from streamctl.output.reports.inspect import Decoding
+from streamctl.output.reports.offsets import offset_cells
+from streamctl.serdes.builtin import HEX
+
+_COUNTS = tuple(outcome.value for outcome in RowOutcome)
+_STORES = ("task", "store", "kind", "verdict", "offset", "offsets", "rows", *_COUNTS, "notes")
+_DETAILS = {name: detail for form in FORMATS.values() if not form.in_memory for name, detail in form.details.items()}
+_SIDES = ("expected", "found")
+_BESIDE = tuple(f"{side}_{field}" for field in ("timestamp", "headers") for side in _SIDES)
+_STORED = ("segment", "stored_key", "stored_expected", "stored_found")
+_DATABASES = ("task", "store", "path", "rows", "damage")
+
+
+def verify_report(result: Verification, decoding: Decoding) -> Report:
+    examples = [_example_row(check, each, decoding) for check in result.stores for each in check.examples]
+    databases: list[Row] = [
+        each._asdict() | {"task": str(each.task), "path": str(each.path)} for each in result.databases
+    ]
+    tables = [
+        Table(
+            "stores", _STORES, map(_store_row, result.stores), "", ("kind", "offsets", "notes"), ("offset", *_COUNTS)
+        ),
+        Table(
+            "differences",
+            ("task", "store", "difference", "key", *_DETAILS, *_SIDES, *_BESIDE, "index_row", *_STORED),
+            examples,
+            "For example:",
+            for_scripts=(*_STORED, *_alike(examples)),
+            optional=(*_DETAILS, *_BESIDE, "index_row"),
+            decoded=("key", *_SIDES, *(name for name, detail in _DETAILS.items() if detail is Detail.KEY)),
+        ),
+        Table("databases", _DATABASES, databases, for_scripts=_DATABASES),
+    ]
+    facts: Row = {"application_id": result.application_id, "against": as_text(result.against), "ok": result.ok}
+    closing = [*_notes(result), _summary(result)]
+    return Report("verify", tables, facts, closing, [*result.warnings, *_omissions(result)], _failure(result))
+
+
+def _store_row(check: StoreCheck) -> Row:
+    was_compared = check.rows is not None and check.verdict is not Verdict.INTACT
+    counts = {outcome.value: check.counts[outcome] for outcome in RowOutcome if was_compared}
+    return vars(check) | {"task": str(check.task), **offset_cells(check.offsets), **counts}
+
+
+def _example_row(check: StoreCheck, difference: Difference, decoding: Decoding) -> Row:
+    form, (segment, key, *values) = FORMATS[check.kind or ""], difference
+    row: dict[str, Cell] = {
+        "task": str(check.task),
+        "store": check.store,
+        "difference": difference.fault,
+        "index_row": form.indexed_key(key) is not None,
+        "segment": segment,
+        "stored_key": key.hex(),
+        **{
+            f"stored_{side}": None if value is None else value.hex() for side, value in zip(_SIDES, values, strict=True)
+        },
+    }
+    for side, entry, value in zip(_SIDES, _telling_entries(form, difference), values, strict=True):
+        if entry:
+            cells = decoding.cells(entry, form)
+            row |= {name: cells[name] for name in ("key", *entry.details)}
+            row |= {side: cells["value"], **{f"{side}_{name}": cells.get(name) for name in ("timestamp", "headers")}}
+        elif value is not None:
+            row[side] = HEX.show(value)
+    return {"key": decoding.key.show(key)} | row
+
+
+def _telling_entries(form: StoreFormat, difference: Difference) -> list[Entry | None]:
+    """For each side, an entry that the other lacks. None if the bytes are malformed, or alone show the difference."""
+    expected, found = (_entries(form, difference.key, value) for value in (difference.expected, difference.found))
+    if expected == found:
+        return [None, None]
+    return [
+        next((each for each in own if each not in other), own[-1] if own else None)
+        for own, other in ((expected, found), (found, expected))
+    ]
+
+
+def _entries(form: StoreFormat, key: bytes, value: bytes | None) -> list[Entry]:
+    try:
+        entries = [] if value is None else form.row_entries(StoredRow(form.envelope.family, key, value))
+    except MalformedError:
+        return []
+    for entry in entries:
+        entry.stored = None
+    return entries
+
+
+def _alike(examples: list[Row]) -> Iterator[str]:
+    """The columns that show no difference in any example, and would only widen the table."""
+    pairs = [row for row in examples if row["difference"] is RowOutcome.DIFFERING]
+    for field in ("timestamp", "headers"):
+        if all(row.get(f"expected_{field}") == row.get(f"found_{field}") for row in pairs):
+            yield from (f"{side}_{field}" for side in _SIDES)
+
+
+def _notes(result: Verification) -> Iterator[str]:
+    """Tasks that share a note on a store are told once."""
+    groups: dict[tuple[str, str], list[TaskId]] = defaultdict(list)
+    for check in result.stores:
+        for note in check.notes:
+            groups[check.store, note].append(check.task)
+    return (f"{store} in {listed_tasks(tasks)}: {note}" for (store, note), tasks in groups.items())
+
+
+def _summary(result: Verification) -> str:
+    verdicts = Counter(each.verdict for each in result.stores)
+    words = {Verdict.MATCHES: "matching", Verdict.DIFFERS: "differing"}
+    parts = [f"{verdicts[each]:,} {words.get(each, each)}" for each in Verdict if verdicts[each]]
+    read = f" Read every block of {counted(len(result.databases), 'database')}." if result.databases else ""
+    return f"{counted(len(result.stores), 'store')}: {', '.join(parts)}.{read}"
+
+
+def _omissions(result: Verification) -> Iterator[str]:
+    if skipped := result.having(Verdict.SKIPPED):
+        yield f"Skipped, as there is nothing to check them against: {_names(skipped)}."
+    if partly := [each for each in result.stores if each.counts[RowOutcome.NOT_CHECKABLE]]:
+        rows = counted(sum(each.counts[RowOutcome.NOT_CHECKABLE] for each in partly), "row")
+        yield f"{rows} of {_names(partly)} cannot be checked: compaction or retention has removed the records."
+
+
+def _failure(result: Verification) -> StreamctlError | None:
+    rebuild = "streamctl restore --rebuild makes a store anew from its changelog."
+    if damaged := result.having(Verdict.DAMAGED):
+        return DamagedError(f"Damaged: {_names(damaged)}.", rebuild)
+    if differing := result.having(Verdict.DIFFERS):
+        if result.against:
+            hint = "Verify each copy against the changelog to learn which is right."
+            return CheckFailedError(f"The two copies differ in {_names(differing)}.", hint)
+        return CheckFailedError(f"The state differs from its changelog in {_names(differing)}.", rebuild)
+    if unchecked := result.having(Verdict.UNCHECKED):
+        return UndecidedError(f"Could not check {_names(unchecked)}.", f"{unchecked[0].store}: {unchecked[0].notes[0]}")
+    return None if result.ok else UndecidedError("No store was checked.", result.stores[0].notes[0])
+
+
+def _names(checks: list[StoreCheck]) -> str:
+    return listed(dict.fromkeys(each.store for each in checks))
