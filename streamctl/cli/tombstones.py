@@ -8,15 +8,14 @@ import typer
 
 from streamctl.cli import common
 from streamctl.cli import options as shared
-from streamctl.cli.options import SELECTION, SHOWING, flag
+from streamctl.cli.options import CLUSTER, SELECTION, SHOWING, flag
 from streamctl.errors import UsageError
-from streamctl.model.retention import FOREVER
 from streamctl.model.topics import LogSource
 from streamctl.output.report import Format
 from streamctl.output.streams import Output
 from streamctl.serdes.builtin import Serde, serde_named
 from streamctl.settings.keys_file import read_keys
-from streamctl.settings.properties import Properties
+from streamctl.settings.properties import Properties, parse_assignments
 
 if TYPE_CHECKING:
     from streamctl.application.topic_choice import TopicChoice
@@ -56,10 +55,14 @@ def tombstones(
     ] = False,
     key_format: shared.KeyFormat = "auto",
     limit: Annotated[
-        int | None, flag("--limit", panel=SHOWING, metavar="N", min=0, max=FOREVER, text="List at most this many.")
+        int | None, flag("--limit", panel=SHOWING, metavar="N", min=0, text="List at most this many.")
     ] = None,
     bootstrap_server: shared.BootstrapServer = None,
     from_log_dir: shared.FromLogDir = None,
+    topic_setting: Annotated[
+        list[str] | None,
+        flag("--topic-setting", panel=CLUSTER, metavar="NAME=VALUE", text="A log directory has none. Repeatable."),
+    ] = None,
     command_config: shared.CommandConfig = None,
     command_property: shared.CommandProperty = None,
     timeout: shared.Timeout = "30s",
@@ -80,6 +83,7 @@ def tombstones(
     output = common.output_of(context, output_format, debug)
     properties = Properties.load(command_config, command_property or ())
     serde, workers = serde_named(key_format), jobs or available_cores()
+    settings = parse_assignments(topic_setting or (), "--topic-setting")
     keys = [*(key or ()), *(each for path in keys_from or () for each in read_keys(path))]
     if keys and (partition or limit is not None):
         raise UsageError("An erasure check reads every partition, and takes neither --partition nor --limit.")
@@ -113,7 +117,7 @@ def tombstones(
         if keys:
             _check(source, request, workers, output)
         else:
-            _list(source, choice, serde, limit, workers, output)
+            _list(source, choice, settings, (serde, limit), workers, output)
 
 
 def _check(source: LogSource, request: "ErasureRequest", jobs: int, output: Output) -> None:
@@ -125,11 +129,19 @@ def _check(source: LogSource, request: "ErasureRequest", jobs: int, output: Outp
     output.conclude(erasure_report(erasure))
 
 
-def _list(source: LogSource, choice: "TopicChoice", keys: Serde, limit: int | None, jobs: int, output: Output) -> None:
+def _list(
+    source: LogSource,
+    choice: "TopicChoice",
+    settings: dict[str, str],
+    showing: tuple[Serde, int | None],
+    jobs: int,
+    output: Output,
+) -> None:
     from streamctl.operations.tombstones.listing import list_tombstones
     from streamctl.output.reports.tombstones import tombstones_report
 
     with ExitStack() as stack:
         with output.progress("Reading") as on_progress:
-            listing = stack.enter_context(list_tombstones(source, choice, jobs=jobs, on_progress=on_progress))
-        output.show(tombstones_report(listing, keys, limit))
+            listing = list_tombstones(source, choice, topic_settings=settings, jobs=jobs, on_progress=on_progress)
+            report = tombstones_report(stack.enter_context(listing), *showing)
+        output.show(report)

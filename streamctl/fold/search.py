@@ -12,6 +12,7 @@ from streamctl.log.scan import Fate, judge
 from streamctl.model.topics import Span
 
 _DEEPEST = 50
+_FEW = 16
 _LONGEST_END = 8
 _LONGEST_SORT = 128
 _FIRST_KEYS = 32
@@ -49,12 +50,14 @@ class Searched:
 
 
 class Needles:
-    """Byte strings, none of them empty. A search takes about as long for thousands as for one."""
+    """Byte strings, none of them empty. One pass over the data finds any of thousands."""
 
     def __init__(self, needles: frozenset[bytes]) -> None:
         self._all = needles
         self._lengths = sorted(set(map(len, needles)))
-        self._candidate = re.compile(_trie(sorted(needles), 0) if needles else b"(?!)").search
+        # Random keys make a wide trie, which is then not entered where too few bytes are left.
+        room = b"(?=.{%d})" % self._lengths[0] if len(needles) > _FEW else b""
+        self._candidate = re.compile(room + _trie(sorted(needles), 0) if needles else b"(?!)", re.DOTALL).search
 
     def find(self, data: bytes) -> Iterator[tuple[int, bytes]]:
         """Each occurrence with its position, also those that overlap."""

@@ -36,6 +36,17 @@ def test_a_store_s_key_is_shown_without_its_frame(workspace):
     assert (row["earliest_removal"], row["waits_for"]) == (None, "segment-roll")
 
 
+def test_settings_that_a_log_directory_lacks_can_be_given(workspace):
+    workspace.write(None, [("k", None, START)], topic="t")
+    flags = {"from_log_dir": workspace.logs, "topic": "t"}
+
+    listed = report("tombstones", **flags, topic_setting="delete.retention.ms=5000")
+
+    assert listed["tombstones"][0]["earliest_removal"] == listed["now"] + 5000
+    for wrong in ("delete.retention.ms=1d", "delete.retention=5", "cleanup.policy=compacted", "5000"):
+        streamctl("tombstones", **flags, topic_setting=wrong, expect=2)
+
+
 def test_an_empty_partition_has_no_tombstones(workspace):
     workspace.write(None, [], topic="t")
 

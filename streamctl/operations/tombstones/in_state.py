@@ -10,9 +10,7 @@ from streamctl.errors import DamagedError, UndecidedError
 from streamctl.fold.bench import Workbench
 from streamctl.fold.search import KeySample, prepared
 from streamctl.formats.base import StoreFormat
-from streamctl.formats.binary import I64, Cursor, MalformedError
-from streamctl.formats.buffer_value import read_buffered
-from streamctl.formats.grace_buffer import GraceBuffer
+from streamctl.formats.binary import I64, MalformedError
 from streamctl.formats.kinds import FORMATS
 from streamctl.formats.time_ordered import TimeOrdered
 from streamctl.model.query import StoredRow
@@ -93,19 +91,7 @@ def _as_logged(row: StoredRow, form: StoreFormat) -> tuple[bytes, Sort]:
     if isinstance(form, TimeOrdered):
         with suppress(MalformedError):
             return form.logged_key(key), Sort.INDEX if key.startswith(_INDEX) else Sort.ROW
-    if isinstance(form, GraceBuffer) and _was_rearranged(row):
-        return key[9:-4] + key[1:9] + key[-4:], Sort.ROW
-    return key, Sort.ROW
-
-
-def _was_rearranged(row: StoredRow) -> bool:
-    """Streams' own restore of a grace buffer cuts the key in two, and leaves padding after the value."""
-    cursor = Cursor(row.value)
-    try:
-        read_buffered(cursor)
-    except MalformedError:
-        return False
-    return bool(cursor.rest())
+    return form.as_written(key, row.value)[0], Sort.ROW
 
 
 @dataclass(frozen=True)

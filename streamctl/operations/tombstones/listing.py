@@ -17,7 +17,7 @@ from streamctl.model.summary import Summary, SummaryRule, Tombstone
 from streamctl.model.topics import LogSource, Span, TopicInfo
 from streamctl.model.units import now
 from streamctl.operations.tombstones.groups import LaggingGroup, lagging_groups, last_old_gap, read_commits
-from streamctl.operations.tombstones.removal import Schedule
+from streamctl.operations.tombstones.removal import Schedule, with_settings
 from streamctl.rebuild.workers import run_jobs
 
 
@@ -97,13 +97,19 @@ class _Job:
 
 @contextmanager
 def list_tombstones(
-    source: LogSource, choice: TopicChoice, *, jobs: int = 1, on_progress: OnProgress = ignore_progress
+    source: LogSource,
+    choice: TopicChoice,
+    *,
+    topic_settings: Mapping[str, str] | None = None,
+    jobs: int = 1,
+    on_progress: OnProgress = ignore_progress,
 ) -> Iterator[TombstoneListing]:
     """The tombstones can be read for as long as the context lasts."""
     chosen, started = choose_topics(source, choice), now()
     topics = {partition: topic for topic in chosen.topics for partition in topic.partitions}
     described = source.describe([topic.name for topic in chosen.topics])
-    warnings = [*chosen.warnings, *_unknowns(source, described)]
+    warnings = [*chosen.warnings, *_unknowns(source, described, are_given=bool(topic_settings))]
+    described = {topic: with_settings(info, topic_settings or {}) for topic, info in described.items()}
     commits, bounds = read_commits(source, topics, warnings), source.bounds(list(topics))
     with tempfile.TemporaryDirectory(prefix="streamctl-", dir=choice.scratch_dir) as scratch:
         work = []
@@ -123,9 +129,12 @@ def list_tombstones(
         yield TombstoneListing(started, tuple(partitions), tuple(groups), tuple(warnings))
 
 
-def _unknowns(source: LogSource, described: Mapping[str, TopicInfo]) -> Iterator[str]:
-    dated = "so only tombstones that the cleaner has dated have a time of removal"
+def _unknowns(source: LogSource, described: Mapping[str, TopicInfo], *, are_given: bool) -> Iterator[str]:
     if not source.lists_everything:
-        yield f"A log directory shows neither consumer groups nor topic settings, {dated}."
-    elif hidden := sorted(topic for topic, info in described.items() if not info.config):
-        yield f"The login may not read the settings of {listed(hidden, 3)}, {dated}."
+        yield "A log directory does not show consumer groups, so none is checked."
+    if hidden := sorted(topic for topic, info in described.items() if not info.config):
+        yield f"The settings of {listed(hidden, 3)} cannot be read, so " + (
+            "the times rest on --topic-setting, and on Kafka's defaults for a compacted topic."
+            if are_given
+            else "only tombstones that the cleaner has dated have a time of removal. --topic-setting supplies them."
+        )

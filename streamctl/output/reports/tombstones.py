@@ -1,13 +1,13 @@
 """The tombstones of topics, and the groups that may miss them."""
 
 from collections.abc import Iterator
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 
 from streamctl.model.names import listed
 from streamctl.model.retention import FOREVER
 from streamctl.model.summary import Tombstone
 from streamctl.model.topics import TopicInfo
-from streamctl.model.units import MILLISECONDS, counted, show_duration
+from streamctl.model.units import counted, show_age, show_duration
 from streamctl.operations.tombstones.frames import Frames
 from streamctl.operations.tombstones.listing import ListedPartition, TombstoneListing
 from streamctl.output.report import Cell, Report, Row, Table, as_time
@@ -32,7 +32,7 @@ _SETTINGS = {
 
 
 def tombstones_report(listing: TombstoneListing, keys: Serde, limit: int | None) -> Report:
-    rows = islice(chain.from_iterable(_rows(each, keys) for each in listing.partitions), limit)
+    rows = islice(chain.from_iterable(_rows(each, keys) for each in listing.partitions), limit and min(limit, FOREVER))
     partitions: list[Row] = [
         each.span.partition._asdict() | vars(each.counts) | {"oldest": as_time(each.counts.oldest)}
         for each in listing.partitions
@@ -70,7 +70,7 @@ def _rows(partition: ListedPartition, keys: Serde) -> Iterator[Row]:
             "offset": each.offset,
             **_key_cells(each, frames, keys),
             "timestamp": None if age is None else as_time(each.timestamp),
-            "age": None if age is None else _rounded(age),
+            "age": None if age is None else show_age(age),
             "age_ms": age,
             "older_values": each.older_values,
             "rewritten": each.rewritten,
@@ -91,13 +91,6 @@ def _key_cells(tombstone: Tombstone, frames: Frames, keys: Serde) -> dict[str, C
         elif isinstance(detail, int) and name in _TIMES:
             cells[name] = as_time(detail)
     return cells
-
-
-def _rounded(age: int) -> str:
-    """To its two largest units."""
-    lengths = list(MILLISECONDS.values())
-    step = next((finer for unit, finer in pairwise(lengths[:-1]) if abs(age) >= unit), 1_000)
-    return "-" * (age <= -step) + show_duration(abs(age) // step * step)
 
 
 def _settings(info: TopicInfo) -> dict[str, str]:
