@@ -16,7 +16,7 @@ from tests.harness.client import Sent
 from tests.harness.histories import prepare, random_history
 from tests.harness.logs import APP, encode_batch
 from tests.harness.orders import START
-from tests.harness.stores import dump_state, snapshot
+from tests.harness.stores import dump_database, dump_state, snapshot
 
 KINDS = [kind for kind, form in FORMATS.items() if not form.in_memory]
 WITHOUT_HEADERS = [kind for kind in KINDS if "headers" not in kind]
@@ -36,24 +36,24 @@ def edit(database, family, rows):
 
 def spoil(application_dir, store, kind, fault):
     """Removes, adds or alters one of the store's newest rows, and returns its task."""
-    is_time_ordered = "time-ordered" in kind
-    rows = [
-        (path.rpartition(f"{store}.")[2].zfill(20), _age(kind, key, value), key, value, path, family)
-        for path, families in dump_state(application_dir).items()
-        for family, held in families.items()
-        for key, value in held.items()
-        if store in path.split("/") and value and not (is_time_ordered and key[0])
-    ]
-    *_, key, value, path, family = max(rows)
-    at = 17 if is_time_ordered or kind == "grace-buffer" else 0 if FORMATS[kind].segmented else len(key)
-    at = 9 if at == 17 and "session" not in kind else at
+    databases = [*application_dir.glob(f"*/rocksdb/{store}"), *application_dir.glob(f"*/{store}/{store}.*")]
+    *_, key, value, path, family = max(
+        (path.name.removeprefix(f"{store}.").zfill(20), _age(kind, key, value), key, value, path, family)
+        for path in databases
+        for family, rows in dump_database(path).items()
+        for key, value in rows.items()
+        if value and family != "offsets"
+    )
+    at = 0 if FORMATS[kind].segmented else len(key)
+    if "time-ordered" in kind or kind == "grace-buffer":
+        at = 17 if "session" in kind else 9
     changes = {
         "missing": {key: None},
         "extra": {key[:at] + b"new" + key[at:]: value},
         "differing": {key: value + b"!"},
     }
-    edit(application_dir / path, family, changes[fault])
-    return path.split("/")[0]
+    edit(path, family, changes[fault])
+    return path.relative_to(application_dir).parts[0]
 
 
 def _age(kind, key, value):
@@ -134,7 +134,7 @@ def test_a_store_passes_behind_its_log_and_ahead_of_its_offset_and_after_compact
     saved, applied = chance.randrange(20, 60), chance.randrange(90, 130)
     newest = max((each for each in history[:applied] if each.value), key=lambda each: each.timestamp)
     history[applied - 1] = newest
-    history.append(newest._replace(timestamp=START + 760_000))
+    history.append(newest._replace(value=None, timestamp=START + 760_000))
     restored(space, store, history[:applied], kafka_version="4.4")
     space.write(store, history)
     assert allowances(only(space)) == {}

@@ -1,4 +1,4 @@
-"""A real application with every kind of store judges restore, discover and inspect-store."""
+"""A real application with every kind of store judges restore, discover, inspect-store and verify."""
 
 import shutil
 from collections import Counter
@@ -11,8 +11,9 @@ from tests.harness.application import EXACTLY_ONCE, INPUTS, Application, unique
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.orders import PRODUCTS, START, orders
-from tests.harness.stores import dump_state
+from tests.harness.stores import dump_state, snapshot
 from tests.harness.waiting import wait_for
+from tests.operations.test_verify import faults, spoil
 
 PARTS = "shop,windows,emit-on-close,final-sessions,joins,foreign-key,versioned,tables,read-only,in-memory,unlogged"
 COMPACTED = ("order-counts", "last-order", "tumbling", "final-sessions")
@@ -247,6 +248,41 @@ def test_the_rows_of_the_dsl_s_own_stores_are_decoded(scene):
     assert all(row["value"] > 0 and row["buffer_time"] > START for row in held)
 
 
+def verdicts(scene, state_dir, expect=0, **flags):
+    topology = scene.restored.with_name("topology.txt")
+    found = report("verify", **scene.flags(state_dir=state_dir, topology=topology, jobs=1, expect=expect) | flags)
+    return {(each["task"], each["store"]): each for each in found["stores"]}
+
+
+def assert_healthy(scene, state_dir, **flags):
+    stores = verdicts(scene, state_dir, **flags).values()
+    assert {each["store"] for each in stores if each["verdict"] != "matches"} <= {"unlogged"}
+    assert {each["store"] for each in stores if each["rows"]} == set(KINDS) - {"unlogged"}
+    assert "against" in flags or not any(each["not_checkable"] or each["ahead"] for each in stores)
+
+
+def test_verify_passes_what_the_application_wrote_and_what_it_restored(scene):
+    before, own = snapshot(scene.app.state_dir), scene.restored.with_name("own")
+
+    assert_healthy(scene, scene.app.state_dir, checksums=True, topology=None, jobs=2)
+    assert_healthy(scene, own)
+    assert_healthy(scene, scene.app.state_dir, against=own)
+    assert snapshot(scene.app.state_dir) == before
+
+
+def test_verify_catches_a_removed_an_altered_and_an_added_row_in_every_store(scene, tmp_path):
+    state = shutil.copytree(scene.app.state_dir, tmp_path / "state")
+    spoilt = [
+        (spoil(state / scene.app.id, store, KINDS[store][scene.headers], fault), store, fault, 1)
+        for store in set(KINDS) - {"unlogged"}
+        for fault in ("missing", "differing", "extra")
+    ]
+
+    found = verdicts(scene, state, expect=3)
+
+    assert {(*place, *count) for place, each in found.items() for count in faults(each).items()} == set(spoilt)
+
+
 def test_the_application_replays_nothing_and_goes_on_like_its_twin(scene, tmp_path):
     """Last, since it gives the application more input."""
     app, twin = scene.app, scene.twin
@@ -265,6 +301,9 @@ def test_the_application_replays_nothing_and_goes_on_like_its_twin(scene, tmp_pa
     assert ours[0] == set(IN_MEMORY)
     assert {name for name, _ in ours[1]} >= {"pairs", "delayed", "final-sliding", "final-sessions", "held", "described"}
     assert ours == theirs
+    assert_healthy(scene, state)
+    assert_healthy(scene, twin.state_dir, application_id=twin.id, topology=None)
+    assert_healthy(scene, scene.restored.with_name("own"), against=state)
 
     caught_up = report("restore", **scene.flags(state_dir=warm, kafka_version=app.version))
     report("restore", **scene.flags(state_dir=tmp_path / "anew", like=state, kafka_version=app.version))
