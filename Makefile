@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+KERNEL := streamctl/fold/kernel
+INPUTS := pyproject.toml requirements.lock $(wildcard $(KERNEL)/Cargo.* $(KERNEL)/src/*.rs)
 
 .PHONY: demo test quick lint bench sandbox demo-data lock
 
@@ -18,8 +20,11 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+	cd $(KERNEL) && cargo fmt --check
+	cd $(KERNEL) && PYO3_PYTHON=$(CURDIR)/$(BIN)/python cargo clippy --quiet --locked -- -D warnings
 
-bench: .venv/.runtime  ## The figures of docs/reset.md. Needs a JDK, Maven and an idle machine.
+bench: .venv/.runtime  ## The figures of docs/performance.md. Needs a JDK, Maven, Rust and an idle machine.
+	$(BIN)/python -m benchmarks.restore
 	$(BIN)/python -m benchmarks.reset_dry_run
 
 sandbox: .venv/.runtime  ## A real broker and the sample application, to try commands on.
@@ -36,10 +41,10 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
 	$(PYTHON) -m venv .venv
 
-.venv/.runtime: pyproject.toml requirements.lock | $(BIN)/python
+.venv/.runtime: $(INPUTS) | $(BIN)/python
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable .
 	@touch $@
 
-.venv/.dev: pyproject.toml requirements.lock | $(BIN)/python
+.venv/.dev: $(INPUTS) | $(BIN)/python
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev]'
 	@touch $@ .venv/.runtime

@@ -2,8 +2,10 @@
 
 from streamctl.application.evidence import Clues as Clues
 from streamctl.application.reach import Until as Until
+from streamctl.application.topic_choice import TopicChoice as TopicChoice
 from streamctl.errors import StreamctlError as StreamctlError
 from streamctl.model.query import Query as Query
+from streamctl.model.shard import Shard as Shard
 from streamctl.model.task import TaskId as TaskId
 from streamctl.model.version import KafkaVersion as KafkaVersion
 from streamctl.model.version import Runtime as Runtime
@@ -12,6 +14,8 @@ from streamctl.operations.checkpoint.plan import plan_migration as plan_migratio
 from streamctl.operations.checkpoint.show import OffsetsRequest as OffsetsRequest
 from streamctl.operations.checkpoint.show import show_offsets as show_offsets
 from streamctl.operations.checkpoint.values import MigrationRequest as MigrationRequest
+from streamctl.operations.compaction.census import CompactionRequest as CompactionRequest
+from streamctl.operations.compaction.census import measure_compaction as measure_compaction
 from streamctl.operations.discover import discover as discover
 from streamctl.operations.discover import save_layout as save_layout
 from streamctl.operations.doctor import DoctorRequest as DoctorRequest
@@ -38,5 +42,9 @@ from streamctl.operations.restore.plan import plan_restore as plan_restore
 from streamctl.operations.restore.values import RestoreRequest as RestoreRequest
 from streamctl.operations.sources import open_cluster as open_cluster
 from streamctl.operations.sources import open_log_dirs as open_log_dirs
+from streamctl.operations.tombstones.erasure import check_erasure as check_erasure
+from streamctl.operations.tombstones.listing import list_tombstones as list_tombstones
+from streamctl.operations.tombstones.values import ErasureRequest as ErasureRequest
+from streamctl.operations.tombstones.values import Verdict as Verdict
 from streamctl.settings.connection import Connection as Connection
 from streamctl.settings.registry import RegistryAddress as RegistryAddress

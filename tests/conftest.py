@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from streamctl.fold.path import why_not_native
 from tests.harness import jars
 from tests.harness.broker import Broker
 from tests.harness.client import Client
@@ -12,9 +13,13 @@ IN_CI = os.environ.get("CI", "").lower() == "true"
 
 
 @pytest.fixture(scope="session")
-def broker(tmp_path_factory):
+def java():
     if missing := jars.missing_tools():
         pytest.skip(f"needs real Kafka, and {', '.join(missing)} cannot be found")
+
+
+@pytest.fixture(scope="session")
+def broker(java, tmp_path_factory):
     with Broker(tmp_path_factory.mktemp("broker")) as running:
         yield running
 
@@ -34,6 +39,22 @@ def workspace(tmp_path):
     return Workspace(tmp_path)
 
 
+@pytest.fixture
+def kernel():
+    if why_not_native():
+        pytest.skip(f"needs the native kernel, and {why_not_native()}")
+
+
+@pytest.fixture(params=["native", "python"])
+def fold_path(request, monkeypatch):
+    """Runs the test on each path."""
+    if request.param == "native":
+        request.getfixturevalue("kernel")
+    else:
+        monkeypatch.setenv("STREAMCTL_NATIVE", "0")
+    return request.param
+
+
 @pytest.fixture(autouse=True)
 def _clean_surroundings(monkeypatch, tmp_path_factory):
     monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))  # A reset saves the old offsets there.
@@ -44,7 +65,7 @@ def _clean_surroundings(monkeypatch, tmp_path_factory):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "broker" in item.fixturenames:
+        if "java" in item.fixturenames:
             item.add_marker("kafka")
 
 
@@ -61,4 +82,4 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.write_sep("!", f"{len(skipped)} TESTS DID NOT RUN", red=True, bold=True)
         for report in skipped:
             terminalreporter.write_line(report.nodeid)
-        terminalreporter.write_sep("!", "install a JDK (17 or later) and Maven to run them", red=True, bold=True)
+        terminalreporter.write_sep("!", "install a JDK (17 or later), Maven and Rust to run them", red=True, bold=True)

@@ -51,6 +51,8 @@ class SavedStore:
     def form(self) -> StoreFormat | None:
         """None for a custom store. The directory decides where the layout says otherwise."""
         on_disk, stated = possible_kinds([self.copy]), self.layout.kind.value
+        if self.layout.kind.settled and not self.copy.directory.path.exists():
+            on_disk = []
         return FORMATS.get(on_disk[0] if on_disk and stated not in (*on_disk, CUSTOM) else stated or CUSTOM)
 
     @property
@@ -59,6 +61,11 @@ class SavedStore:
         if (form := self.form) is None:
             return self.copy.own_file is not None or not self.copy.offsets
         return not form.manages_offsets
+
+    @property
+    def lacks_a_segment(self) -> bool:
+        """Whether, from 4.3, it has nowhere to keep an offset."""
+        return self.copy.directory.segmented and not (self.copy.directory.databases or self.uses_own_file)
 
     @property
     def topic(self) -> str | None:
@@ -79,8 +86,7 @@ class SavedStore:
         places = list(self._in_checkpoint(partition))
         if from_4_3:
             # The entry is committed into the store, so it is lost if the store has no segment to hold it.
-            can_hold = self.uses_own_file or bool(self.copy.directory.databases)
-            places = [each for each in places if each.offset != UNKNOWN_OFFSET and can_hold]
+            places = [each for each in places if each.offset != UNKNOWN_OFFSET and not self.lacks_a_segment]
             places += self._in_own_file(partition) if self.uses_own_file else self._in_databases(partition)
         return next((each for each in places if is_valid_offset(each.offset)), None)
 
@@ -103,10 +109,17 @@ class SavedTask:
     stores: tuple[SavedStore, ...]
     orphans: tuple[SavedStore, ...]
     """Directories of stores that the application no longer has in this task."""
+    absent: tuple[StoreLayout, ...]
+    """Stores that the task is known to have, and that have no directory in it."""
 
     @property
     def path(self) -> Path:
         return self.copy.directory.path
+
+    @property
+    def layouts(self) -> list[StoreLayout]:
+        """Of the stores that the task has, on disk or not."""
+        return [*(store.layout for store in self.stores), *self.absent]
 
     @property
     def every_store(self) -> list[SavedStore]:
@@ -114,10 +127,8 @@ class SavedTask:
 
     def can_start_empty(self, store: SavedStore) -> bool:
         """Whether a store lacks its offset only because, from 4.3, it takes a segment to keep one."""
-        directory = store.copy.directory
-        has_no_home = directory.segmented and not (directory.databases or store.uses_own_file or self.id.is_global)
         others = [each.copy for each in self.stores if each.copy.directory.databases]
-        return has_no_home and all(copy.keeps_offsets for copy in others)
+        return store.lacks_a_segment and not self.id.is_global and all(copy.keeps_offsets for copy in others)
 
     def loose_entries(self) -> dict[TopicPartition, Line]:
         """The entries of .checkpoint that none of the stores is known to own."""
@@ -171,7 +182,8 @@ def _saved_task(copy: TaskCopy, task: TaskId, layout: Layout) -> SavedTask:
     current = {store.name: store for store in layout.stores if store.subtopology.known in (None, task.subtopology)}
     stores = [SavedStore(copy, current[name]) for name in copy.stores if name in current]
     orphans = [SavedStore(copy, _as_found(copy, name)) for name in copy.stores if name not in current]
-    return SavedTask(task, copy, tuple(stores), tuple(orphans))
+    absent = [store for store in current.values() if store.subtopology.settled and store.name not in copy.stores]
+    return SavedTask(task, copy, tuple(stores), tuple(orphans), tuple(absent))
 
 
 def _as_found(copy: TaskCopy, store: str) -> StoreLayout:

@@ -17,9 +17,9 @@ from streamctl.model.offsets import UNKNOWN_OFFSET, is_valid_offset
 from streamctl.model.task import TaskId
 from streamctl.model.topics import TopicPartition
 from streamctl.state.database import Database, open_database
-from streamctl.state.database_files import has_torn_manifest
 from streamctl.state.directory import CHECKPOINT, DatabaseDir, StoreDir, position_file, store_checkpoint
 from streamctl.state.locate import TaskDir
+from streamctl.state.manifest import has_torn_manifest
 from streamctl.state.notes import StoreNote, TaskNotes, read_notes
 from streamctl.state.offsets_family import OFFSETS_FAMILY, StoredOffsets, read_offsets
 from streamctl.state.position import merge_positions
@@ -179,6 +179,8 @@ def offsets_in_stores(tasks: Iterable[TaskCopy]) -> bool | None:
 def possible_kinds(copies: Iterable[StoreCopy]) -> list[str]:
     """What the readable copies of one store, in any tasks, allow it to be."""
     readable = [copy for copy in copies if copy.damage is None]
+    # One that is only a .checkpoint_<store> tells nothing beside a real directory.
+    readable = [copy for copy in readable if copy.directory.path.exists()] or readable
     if not readable:
         return []
     directory = readable[0].directory

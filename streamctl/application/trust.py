@@ -9,6 +9,7 @@ from streamctl.model.units import now
 from streamctl.model.version import KafkaVersion
 from streamctl.state.database_files import table_formats
 from streamctl.state.directory import CHECKPOINT, newest_table_time, store_checkpoint
+from streamctl.state.manifest import last_flush_time
 
 _DEFAULT_TOMBSTONE_LIFE = 86_400_000
 
@@ -16,11 +17,13 @@ _DEFAULT_TOMBSTONE_LIFE = 86_400_000
 def was_left_unclean(task: TaskCopy, store: str) -> bool:
     """Whether rows reached the disk after the last clean close. Under exactly-once they may be aborted ones."""
     copy, checkpoint = task.stores[store], task.directory.path / CHECKPOINT
-    if copy.keeps_offsets or not checkpoint.exists():
+    # A global store holds only what it has read from its topic, so it never has to be rolled back.
+    if copy.keeps_offsets or not checkpoint.exists() or (task.task and task.task.is_global):
         return copy.is_open
     # 3.9 writes .checkpoint after restoring and leaves it there, so the file can outlive a crash.
     restored_at = note.written_at if (note := task.current_note(store)) else 0
-    return newest_table_time(copy.directory) > max(checkpoint.stat().st_mtime_ns, restored_at)
+    flushed_at = max((last_flush_time(path) for _, path in copy.directory.databases if not copy.damage), default=0)
+    return flushed_at > max(checkpoint.stat().st_mtime_ns, restored_at)
 
 
 def lagging_segments(copy: StoreCopy) -> list[Path]:
@@ -49,7 +52,11 @@ def kind_unknown_to(copy: StoreCopy, version: KafkaVersion) -> str | None:
 def why_incomplete(task: TaskCopy, store: str) -> str | None:
     note, present = task.current_note(store), {path.name for _, path in task.stores[store].directory.databases}
     lost = set(note.identities) - present if note else None
-    return f"its segment {min(lost)} is gone" if lost else None
+    return (
+        f"its {'segment' if task.stores[store].directory.segmented else 'database'} {min(lost)} is gone"
+        if lost
+        else None
+    )
 
 
 def why_from_another_log(task: TaskCopy, store: str, cluster_id: str | None, topic: str, info: TopicInfo) -> str | None:

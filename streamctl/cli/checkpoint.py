@@ -93,9 +93,7 @@ def migrate(
         application_id=properties.application_id(application_id),
         clues=Clues(topology=topology, layout=layout),
         tasks=common.tasks_of(task),
-        at_least_once=properties.is_at_least_once
-        if processing_guarantee is None
-        else not properties.exactly_once(processing_guarantee),
+        at_least_once=properties.exactly_once(processing_guarantee) is False,
         scratch_dir=scratch_dir,
     )
     with common.tolerating_absence(missing_ok, "checkpoint migrate", output):

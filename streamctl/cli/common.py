@@ -3,20 +3,21 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypedDict, TypeVar
 
 import typer
 
 from streamctl.errors import AbsentError, UsageError
 from streamctl.model.task import TaskId
 from streamctl.model.topics import LogSource
+from streamctl.model.units import show_size
 from streamctl.model.version import KafkaVersion
 from streamctl.operations.sources import open_cluster, open_log_dirs
 from streamctl.output.report import Format, Report
 from streamctl.output.streams import Output
 from streamctl.settings.connection import Connection
 from streamctl.settings.properties import Properties
-from streamctl.settings.quantities import parse_duration, parse_time
+from streamctl.settings.quantities import parse_duration, parse_size, parse_time
 
 if TYPE_CHECKING:
     from streamctl.application.reach import Until
@@ -25,25 +26,52 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+class Resources(TypedDict):
+    """The keyword arguments of every operation that reads whole logs."""
+
+    jobs: int
+    memory: int
+
+
 def output_of(context: typer.Context, output_format: Format, debug: bool) -> Output:
     output: Output = context.obj
     output.format, output.debug = output_format, debug
     return output
 
 
-def connection_of(properties: Properties, servers: str | None, timeout: str) -> Connection | None:
+def connection_of(
+    properties: Properties, servers: str | None, timeout: str, max_rate: str | None = None
+) -> Connection | None:
     """A timeout without a unit is in seconds."""
     seconds = parse_duration(timeout if timeout.strip("0123456789.") else f"{timeout}s") / 1000
-    return properties.connection(servers, seconds)
+    rate = None if max_rate is None else parse_size(max_rate.removesuffix("/s"))
+    if rate is not None and rate < 1024:
+        raise UsageError("--max-rate is in bytes a second, and must be at least 1KiB.")
+    return properties.connection(servers, seconds, rate)
+
+
+def resources_of(jobs: int | None, memory: str | None) -> Resources:
+    from streamctl.rebuild.resources import LEAST_MEMORY, available_cores, default_memory
+
+    if memory is not None and parse_size(memory) < LEAST_MEMORY:
+        raise UsageError(f"--memory must be at least {show_size(LEAST_MEMORY)}.")
+    budget = max(default_memory(), LEAST_MEMORY) if memory is None else parse_size(memory)
+    return {"jobs": jobs or available_cores(), "memory": budget}
 
 
 def source_of(
-    properties: Properties, servers: str | None, log_dirs: Sequence[Path] | None, timeout: str
+    properties: Properties,
+    servers: str | None,
+    log_dirs: Sequence[Path] | None,
+    timeout: str,
+    max_rate: str | None = None,
 ) -> AbstractContextManager[LogSource]:
     """A log directory wins, since the settings that name a cluster may be there for every command."""
     if log_dirs:
         return open_log_dirs(log_dirs)
-    return open_cluster(required(connection_of(properties, servers, timeout), "--bootstrap-server or --from-log-dir"))
+    return open_cluster(
+        required(connection_of(properties, servers, timeout, max_rate), "--bootstrap-server or --from-log-dir")
+    )
 
 
 def names_a_source(properties: Properties, servers: str | None, log_dirs: Sequence[Path] | None) -> bool:

@@ -6,7 +6,7 @@ import typer
 
 from streamctl.cli import common
 from streamctl.cli import options as shared
-from streamctl.cli.options import CLUSTER, GATE, SHOWING, flag
+from streamctl.cli.options import GATE, SHOWING, flag
 from streamctl.errors import UsageError
 from streamctl.output.report import Format
 from streamctl.serdes.builtin import serde_named
@@ -35,17 +35,16 @@ def compaction(
     key_format: shared.KeyFormat = "auto",
     bootstrap_server: shared.BootstrapServer = None,
     from_log_dir: shared.FromLogDir = None,
-    topic_setting: Annotated[
-        list[str] | None,
-        flag("--topic-setting", panel=CLUSTER, metavar="NAME=VALUE", text="A log directory has none. Repeatable."),
-    ] = None,
+    topic_setting: shared.TopicSettings = None,
     command_config: shared.CommandConfig = None,
     command_property: shared.CommandProperty = None,
     timeout: shared.Timeout = "30s",
+    max_rate: shared.MaxRate = None,
     like: shared.Like = None,
     topology: shared.TopologyFile = None,
     layout: shared.LayoutFile = None,
     jobs: shared.Jobs = None,
+    memory: shared.Memory = None,
     scratch_dir: shared.ScratchDir = None,
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
@@ -55,9 +54,9 @@ def compaction(
     from streamctl.application.topic_choice import TopicChoice
     from streamctl.operations.compaction.census import CompactionRequest, measure_compaction
     from streamctl.output.reports.compaction import compaction_report
-    from streamctl.rebuild.workers import available_cores
 
     output = common.output_of(context, output_format, debug)
+    resources = common.resources_of(jobs, memory)
     if max_garbage_ratio is not None and not 0 <= max_garbage_ratio <= 1:
         raise UsageError("--max-garbage-ratio is a share, from 0 to 1.")
     properties, keys = Properties.load(command_config, command_property or ()), serde_named(key_format)
@@ -75,9 +74,9 @@ def compaction(
         topic_settings=parse_assignments(topic_setting or (), "--topic-setting"),
     )
     with (
-        common.source_of(properties, bootstrap_server, from_log_dir, timeout) as source,
+        common.source_of(properties, bootstrap_server, from_log_dir, timeout, max_rate) as source,
         common.tolerating_absence(missing_ok, "compaction", output),
     ):
         with output.progress("Counting") as on_progress:
-            census = measure_compaction(source, request, jobs=jobs or available_cores(), on_progress=on_progress)
+            census = measure_compaction(source, request, **resources, on_progress=on_progress)
         output.conclude(compaction_report(census, keys, top))

@@ -66,6 +66,7 @@ def doctor(
         max_replay=max_replay,
         ignore=common.names_of(ignore),
         missing_ok=missing_ok,
+        settings_file=command_config,
         scratch_dir=scratch_dir,
     )
     with (

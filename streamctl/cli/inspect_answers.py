@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import TYPE_CHECKING, TypeVar
 
+from streamctl.cli.common import Resources
 from streamctl.errors import NotFoundError, UsageError
 from streamctl.model.query import Query
 from streamctl.model.topics import LogSource
@@ -65,10 +66,9 @@ def answer_locally(state: LocalState, asking: Asking, output: Output, *, count_r
 
 
 def answer_from_changelog(
-    source: LogSource, request: "ChangelogRequest", asking: Asking, jobs: int | None, output: Output
+    source: LogSource, request: "ChangelogRequest", asking: Asking, resources: Resources, output: Output
 ) -> None:
     from streamctl.operations.inspect.changelog import find_changelog, key_history, replay_store
-    from streamctl.rebuild.workers import available_cores
 
     if asking.query.history and asking.query.key is not None and not (asking.stats or asking.raw):
         log = find_changelog(source, request)
@@ -83,9 +83,7 @@ def answer_from_changelog(
         return
     with ExitStack() as stack:
         with output.progress("Reading") as on_progress:
-            view = stack.enter_context(
-                replay_store(source, request, jobs=jobs or available_cores(), on_progress=on_progress)
-            )
+            view = stack.enter_context(replay_store(source, request, **resources, on_progress=on_progress))
         _show_view(view, asking, output)
 
 

@@ -80,11 +80,13 @@ def inspect_store(
     command_config: shared.CommandConfig = None,
     command_property: shared.CommandProperty = None,
     timeout: shared.Timeout = "30s",
+    max_rate: shared.MaxRate = None,
     like: shared.Like = None,
     topology: shared.TopologyFile = None,
     layout: shared.LayoutFile = None,
     assume_defaults: shared.AssumeDefaults = False,
     jobs: shared.Jobs = None,
+    memory: shared.Memory = None,
     scratch_dir: shared.ScratchDir = None,
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
@@ -134,8 +136,8 @@ def inspect_store(
                 include_expired=include_expired,
                 scratch_dir=scratch_dir,
             )
-            with common.source_of(properties, bootstrap_server, from_log_dir, timeout) as source:
-                answer_from_changelog(source, request, asking, jobs, output)
+            with common.source_of(properties, bootstrap_server, from_log_dir, timeout, max_rate) as source:
+                answer_from_changelog(source, request, asking, common.resources_of(jobs, memory), output)
         elif until:
             raise UsageError("Local state cannot be wound back.", "Add --from-changelog.")
         else:

@@ -12,9 +12,21 @@ from typing import Annotated, Any
 import typer
 
 from streamctl import __version__
-from streamctl.cli import checkpoint, demo, discover, doctor, inspect_store, reset, restore
+from streamctl.cli import (
+    checkpoint,
+    compaction,
+    demo,
+    discover,
+    doctor,
+    inspect_store,
+    reset,
+    restore,
+    tombstones,
+    verify,
+)
 from streamctl.cli.options import ALIASES
 from streamctl.errors import InterruptedByUserError, UsageError
+from streamctl.fold.path import path_in_words
 from streamctl.output.report import Format
 from streamctl.output.streams import Output, ReaderLeftError
 
@@ -30,7 +42,7 @@ app = typer.Typer(
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        Output().say(f"streamctl {__version__}")
+        Output().say(f"streamctl {__version__}", f"Folds run {path_in_words()}.")
         raise typer.Exit
 
 
@@ -63,6 +75,9 @@ _checkpoint = typer.Typer(help="Show where offsets are saved, or move them for a
 _register(checkpoint.show, checkpoint.SHOW_EXAMPLE, _checkpoint)
 _register(checkpoint.migrate, checkpoint.MIGRATE_EXAMPLE, _checkpoint)
 app.add_typer(_checkpoint, name="checkpoint", epilog=f"Example: {checkpoint.SHOW_EXAMPLE}")
+_register(verify.verify, verify.EXAMPLE)
+_register(compaction.compaction, compaction.EXAMPLE)
+_register(tombstones.tombstones, tombstones.EXAMPLE)
 _register(demo.demo, demo.EXAMPLE)
 
 

@@ -63,6 +63,10 @@ Timeout = Annotated[
         text="For each wait on the network. Default: 30s.",
     ),
 ]
+MaxRate = Annotated[
+    str | None,
+    flag("--max-rate", panel=CLUSTER, metavar="SIZE", variable="MAX_RATE", text="Fetch no more a second, as in 50MiB."),
+]
 FromLogDir = Annotated[
     list[Path] | None,
     flag(
@@ -71,6 +75,10 @@ FromLogDir = Annotated[
         metavar="DIR",
         text="Read a broker's log directory instead. Repeatable.",
     ),
+]
+TopicSettings = Annotated[
+    list[str] | None,
+    flag("--topic-setting", panel=CLUSTER, metavar="NAME=VALUE", text="A log directory has none. Repeatable."),
 ]
 
 ApplicationId = Annotated[
@@ -197,6 +205,16 @@ Jobs = Annotated[
         variable="JOBS",
         min=1,
         text="Partitions at a time. Default: one per core.",
+    ),
+]
+Memory = Annotated[
+    str | None,
+    flag(
+        "--memory",
+        panel=GENERAL,
+        metavar="SIZE",
+        variable="MEMORY",
+        text="For all processes together. Default: 1GiB, or what the container allows.",
     ),
 ]
 ScratchDir = Annotated[

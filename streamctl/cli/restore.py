@@ -23,6 +23,7 @@ def restore(
     command_config: shared.CommandConfig = None,
     command_property: shared.CommandProperty = None,
     timeout: shared.Timeout = "30s",
+    max_rate: shared.MaxRate = None,
     application_id: shared.ApplicationId = None,
     state_dir: Annotated[Path | None, shared.state_dir_flag("The state.dir to build in.")] = None,
     store: shared.Stores = None,
@@ -62,6 +63,7 @@ def restore(
         flag("--no-space-check", panel=GENERAL, text="Go on though the log is larger than the free space."),
     ] = False,
     jobs: shared.Jobs = None,
+    memory: shared.Memory = None,
     scratch_dir: shared.ScratchDir = None,
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
@@ -72,9 +74,9 @@ def restore(
     from streamctl.operations.restore.plan import plan_restore
     from streamctl.operations.restore.values import RestoreRequest
     from streamctl.output.reports.restore import plan_report, result_report
-    from streamctl.rebuild.workers import available_cores
 
     output = common.output_of(context, output_format, debug)
+    resources = common.resources_of(jobs, memory)
     properties = Properties.load(command_config, command_property or ())
     request = RestoreRequest(
         state_dir=common.required(properties.state_dir(state_dir), "--state-dir"),
@@ -96,7 +98,7 @@ def restore(
         at_least_once=properties.is_at_least_once,
         scratch_dir=scratch_dir,
     )
-    with common.source_of(properties, bootstrap_server, from_log_dir, timeout) as source:
+    with common.source_of(properties, bootstrap_server, from_log_dir, timeout, max_rate) as source:
         plan = None
         with common.tolerating_absence(missing_ok, "restore", output):
             plan = plan_restore(source, request)
@@ -104,6 +106,8 @@ def restore(
             output.show(plan_report(plan))
         elif plan:
             output.warn(plan.warnings)
+            if jobs is None and plan.is_small:
+                resources["jobs"] = 1
             with output.progress("Restoring") as on_progress:
-                result = apply_restore(source, plan, jobs=jobs or available_cores(), on_progress=on_progress)
+                result = apply_restore(source, plan, **resources, on_progress=on_progress)
             output.show(result_report(result))

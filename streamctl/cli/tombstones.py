@@ -8,7 +8,7 @@ import typer
 
 from streamctl.cli import common
 from streamctl.cli import options as shared
-from streamctl.cli.options import CLUSTER, SELECTION, SHOWING, flag
+from streamctl.cli.options import SELECTION, SHOWING, flag
 from streamctl.errors import UsageError
 from streamctl.model.topics import LogSource
 from streamctl.output.report import Format
@@ -59,17 +59,16 @@ def tombstones(
     ] = None,
     bootstrap_server: shared.BootstrapServer = None,
     from_log_dir: shared.FromLogDir = None,
-    topic_setting: Annotated[
-        list[str] | None,
-        flag("--topic-setting", panel=CLUSTER, metavar="NAME=VALUE", text="A log directory has none. Repeatable."),
-    ] = None,
+    topic_setting: shared.TopicSettings = None,
     command_config: shared.CommandConfig = None,
     command_property: shared.CommandProperty = None,
     timeout: shared.Timeout = "30s",
+    max_rate: shared.MaxRate = None,
     like: shared.Like = None,
     topology: shared.TopologyFile = None,
     layout: shared.LayoutFile = None,
     jobs: shared.Jobs = None,
+    memory: shared.Memory = None,
     scratch_dir: shared.ScratchDir = None,
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
@@ -78,11 +77,10 @@ def tombstones(
     from streamctl.application.evidence import Clues
     from streamctl.application.topic_choice import TopicChoice
     from streamctl.operations.tombstones.values import ErasureRequest
-    from streamctl.rebuild.workers import available_cores
 
     output = common.output_of(context, output_format, debug)
     properties = Properties.load(command_config, command_property or ())
-    serde, workers = serde_named(key_format), jobs or available_cores()
+    serde, resources = serde_named(key_format), common.resources_of(jobs, memory)
     settings = parse_assignments(topic_setting or (), "--topic-setting")
     keys = [*(key or ()), *(each for path in keys_from or () for each in read_keys(path))]
     if keys and (partition or limit is not None):
@@ -111,21 +109,21 @@ def tombstones(
         scratch_dir=scratch_dir,
     )
     with (
-        common.source_of(properties, bootstrap_server, from_log_dir, timeout) as source,
+        common.source_of(properties, bootstrap_server, from_log_dir, timeout, max_rate) as source,
         common.tolerating_absence(missing_ok, "tombstones", output),
     ):
         if keys:
-            _check(source, request, workers, output)
+            _check(source, request, resources, output)
         else:
-            _list(source, choice, settings, (serde, limit), workers, output)
+            _list(source, choice, settings, (serde, limit), resources, output)
 
 
-def _check(source: LogSource, request: "ErasureRequest", jobs: int, output: Output) -> None:
+def _check(source: LogSource, request: "ErasureRequest", resources: common.Resources, output: Output) -> None:
     from streamctl.operations.tombstones.erasure import check_erasure
     from streamctl.output.reports.erasure import erasure_report
 
     with output.progress("Searching") as on_progress:
-        erasure = check_erasure(source, request, jobs=jobs, on_progress=on_progress)
+        erasure = check_erasure(source, request, **resources, on_progress=on_progress)
     output.conclude(erasure_report(erasure))
 
 
@@ -134,7 +132,7 @@ def _list(
     choice: "TopicChoice",
     settings: dict[str, str],
     showing: tuple[Serde, int | None],
-    jobs: int,
+    resources: common.Resources,
     output: Output,
 ) -> None:
     from streamctl.operations.tombstones.listing import list_tombstones
@@ -142,6 +140,6 @@ def _list(
 
     with ExitStack() as stack:
         with output.progress("Reading") as on_progress:
-            listing = list_tombstones(source, choice, topic_settings=settings, jobs=jobs, on_progress=on_progress)
+            listing = list_tombstones(source, choice, topic_settings=settings, **resources, on_progress=on_progress)
             report = tombstones_report(stack.enter_context(listing), *showing)
         output.show(report)

@@ -1,6 +1,7 @@
 """Admin calls, through librdkafka. Each one ends within the connection's timeout."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from typing import Any, TypeVar
@@ -23,6 +24,7 @@ class Admin:
     def __init__(self, connection: Connection) -> None:
         self._timeout = connection.timeout
         self._failures = Failures(connection)
+        self.last_leaders: dict[TopicPartition, tuple[str, int] | None] = {}
         try:
             settings: dict[str, Any] = self._failures.client_settings() | {"allow.auto.create.topics": False}
             self._client = AdminClient(settings)
@@ -32,16 +34,19 @@ class Admin:
             "connecting", lambda timeout: self._wait(self._client.describe_cluster(request_timeout=timeout))
         ).cluster_id
 
-    def leaders(self) -> dict[str, dict[int, int]]:
-        """For every topic, the broker that leads each partition."""
+    def leaders(self) -> dict[TopicPartition, tuple[str, int] | None]:
+        """The address of the broker that leads each partition of every topic."""
         listed = self._call("listing topics", lambda timeout: self._client.list_topics(timeout=timeout))
-        return {
-            name: {number: partition.leader for number, partition in topic.partitions.items()}
+        addresses = {broker.id: (str(broker.host), broker.port) for broker in listed.brokers.values()}
+        self.last_leaders = {
+            TopicPartition(name, number): addresses.get(partition.leader)
             for name, topic in listed.topics.items()
+            for number, partition in topic.partitions.items()
         }
+        return self.last_leaders
 
     def topics(self) -> dict[str, int]:
-        return {name: len(partitions) for name, partitions in self.leaders().items()}
+        return dict(Counter(topic for topic, _ in self.leaders()))
 
     def topic_ids(self, topics: Collection[str]) -> dict[str, str | None]:
         """In the URL-safe base64 that brokers print and store. None for a topic that does not exist."""

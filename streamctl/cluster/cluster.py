@@ -1,54 +1,67 @@
 """A cluster, with its clients started only when they are needed."""
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
-from streamctl.cluster.admin import Admin
-from streamctl.cluster.reader import Reader
+from streamctl.cluster.brokers import Brokers, Leaders
+from streamctl.cluster.fetcher import fetch_raw
+from streamctl.cluster.pace import Pace
+from streamctl.log.batch import Batch
+from streamctl.log.scan import scan
 from streamctl.model.topics import Bounds, Chunk, RawChunk, Span, TopicInfo, TopicPartition, Transaction
 from streamctl.model.units import now
 from streamctl.settings.connection import Connection
 
 if TYPE_CHECKING:
-    from streamctl.cluster.fetcher import Fetcher
+    from streamctl.cluster.admin import Admin
+    from streamctl.cluster.reader import Reader
     from streamctl.cluster.wire import Wire
-    from streamctl.log.batch import Batch
 
 
 class Cluster:
-    """A LogSource."""
+    """A LogSource. Both clients are slow to import, and a worker that only fetches needs neither."""
 
     lists_everything = True
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, connection: Connection, leaders: Leaders | None = None) -> None:
+        self._connection, self._leaders, self._pace = connection, leaders or {}, Pace(connection.max_rate)
         self.servers = connection.bootstrap_servers
         self.name = f"the cluster at {self.servers}"
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Connection]]:
-        return type(self), (self._connection,)
+    def __reduce__(self) -> tuple[type[Self], tuple[Connection, Leaders]]:
+        return type(self), (self._connection, self._known_leaders())
+
+    def shared_by(self, readers: int) -> Self:
+        rate = self._connection.max_rate and max(self._connection.max_rate // readers, 1)
+        return type(self)(replace(self._connection, max_rate=rate), self._known_leaders())
 
     @cached_property
-    def admin(self) -> Admin:
+    def admin(self) -> "Admin":
+        from streamctl.cluster.admin import Admin
+
         return Admin(self._connection)
 
     @cached_property
     def wire(self) -> "Wire":
-        from streamctl.cluster.wire import Wire  # kafka-python is slow to import, and workers never need it.
+        from streamctl.cluster.wire import Wire
 
         _ = self.admin  # It goes first, since it explains a failure to connect better.
         return Wire(self._connection)
 
     @cached_property
-    def _reader(self) -> Reader:
-        return Reader(self._connection)
+    def _reader(self) -> "Reader":
+        from streamctl.cluster.reader import Reader
+
+        return Reader(self._connection, self._pace)
 
     @cached_property
-    def _fetcher(self) -> "Fetcher":
-        from streamctl.cluster.fetcher import Fetcher
+    def _brokers(self) -> Brokers:
+        return Brokers(self._connection, self._pace, self._known_leaders(), lambda: self.admin.leaders())
 
-        return Fetcher(self.admin, self.wire)
+    def _known_leaders(self) -> Leaders:
+        return self.admin.last_leaders if "admin" in vars(self) else self._leaders
 
     def cluster_id(self) -> str | None:
         return self.admin.cluster_id
@@ -69,7 +82,7 @@ class Cluster:
         return self.admin.bounds(partitions)
 
     def sizes(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, int]:
-        return self.wire.sizes(partitions)
+        return self._brokers.sizes(partitions)
 
     def group_ids(self) -> Collection[str]:
         return [group.id for group in self.wire.groups()]
@@ -103,14 +116,12 @@ class Cluster:
     def count_present(self, span: Span) -> int:
         return sum(batch.count(span.start, span.stop) for batch in self.batches(span))
 
-    def batches(self, span: Span) -> Iterator["Batch"]:
+    def batches(self, span: Span) -> Iterator[Batch]:
         """As they lie in the log. The first and the last may reach beyond the span."""
-        from streamctl.log.scan import scan  # It imports kafka-python too.
-
         return (batch for batch, _ in scan(self, span))
 
-    def raw(self, span: Span) -> Iterator[RawChunk]:
-        return self._fetcher.raw(span)
+    def raw(self, span: Span, *, is_stable: bool = False) -> Iterator[RawChunk]:
+        return fetch_raw(self._brokers, span, is_stable=is_stable)
 
     def cleaned_to(self, partition: TopicPartition) -> int | None:
         return None
@@ -119,8 +130,7 @@ class Cluster:
         return self._reader.read(span, headers=headers)
 
     def close(self) -> None:
-        for name in ("_reader", "wire"):
+        for name in ("_reader", "_brokers", "wire"):
             if client := vars(self).pop(name, None):
                 client.close()
-        for name in ("_fetcher", "admin"):
-            vars(self).pop(name, None)
+        vars(self).pop("admin", None)

@@ -1,49 +1,51 @@
-"""Reads a partition's batches as they lie in the log."""
+"""Reads a span's batches as they lie in the log."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 
-from streamctl.cluster.admin import Admin
-from streamctl.cluster.wire import Fetched, Wire
+from streamctl.cluster.brokers import Brokers, PartitionRead
+from streamctl.errors import StreamctlError
 from streamctl.log.batch import split_batches, whole_batches
 from streamctl.log.transactions import Transactions
-from streamctl.model.topics import RawChunk, Span, TopicPartition
+from streamctl.model.topics import RawChunk, Span
 
 
-class Fetcher:
-    def __init__(self, admin: Admin, wire: Wire) -> None:
-        self._wire, self._leaders = wire, admin.leaders()
+def fetch_raw(brokers: Brokers, span: Span, *, is_stable: bool) -> Iterator[RawChunk]:
+    """Below the stable offset the broker says what was aborted. Beyond it, only the markers do."""
+    position, segment = yield from _chunks(brokers, span, span.start, committed=True, must_end=is_stable)
+    rest, transactions = span._replace(start=position), Transactions()
+    for chunk in _chunks(brokers, rest, segment, committed=False, must_end=True):
+        for batch in split_batches(chunk):
+            if batch.base_offset < span.stop:
+                transactions.follow(batch)
+    for chunk in _chunks(brokers, rest, segment, committed=False, must_end=True):
+        yield transactions.describe(chunk, position, chunk.position)
+        position = chunk.position
 
-    def raw(self, span: Span) -> Iterator[RawChunk]:
-        """Below the stable offset the broker says what was aborted. Beyond it, only the markers do."""
-        position, segment = span.start, None
-        for chunk, next_segment in self._chunks(span, None, committed=True):
-            position, segment = chunk.position, next_segment
-            yield chunk
-        rest, transactions = span._replace(start=position), Transactions()
-        for chunk, _ in self._chunks(rest, segment, committed=False):
-            for batch in split_batches(chunk):
-                if batch.base_offset < span.stop:
-                    transactions.follow(batch)
-        for chunk, _ in self._chunks(rest, segment, committed=False):
-            yield transactions.describe(chunk, position, chunk.position)
-            position = chunk.position
 
-    def _chunks(self, span: Span, segment: int | None, *, committed: bool) -> Iterator[tuple[RawChunk, int]]:
-        """Each with the segment in which the log goes on after it."""
-        position = span.start
-        segment = position if segment is None else segment
+def _chunks(
+    brokers: Brokers, span: Span, segment: int, *, committed: bool, must_end: bool
+) -> Generator[RawChunk, None, tuple[int, int]]:
+    """Returns where the log goes on: the offset, and the segment."""
+    position = span.start
+    with closing(PartitionRead(brokers, span.partition, committed)) as read:
         while position < span.stop:
-            fetched = self._fetch(span.partition, position, committed)
+            fetched = read.fetch(position)
+            limit = fetched.stable if committed else fetched.high_watermark
             size, following = whole_batches(fetched.data)
-            if not size:
-                return
-            chunk = RawChunk(fetched.data[:size], str(span.partition), segment, following, fetched.aborted)
-            # A broker answers from one segment, and cuts a batch in two only where the answer is full.
-            if size == len(fetched.data) and not fetched.is_full and following < fetched.limit:
-                segment = following
-            position = following
-            yield chunk, segment
-
-    def _fetch(self, partition: TopicPartition, offset: int, committed: bool) -> Fetched:
-        leader = self._leaders[partition.topic][partition.partition]
-        return self._wire.fetch(partition, offset, leader, committed=committed)
+            if following > position:
+                if following < span.stop:
+                    read.prefetch(following)
+                yield RawChunk(fetched.data, str(span.partition), segment, following, fetched.aborted)
+                # A broker answers from one segment, and cuts a batch in two only where the answer is full.
+                ends_segment = size == len(fetched.data) < brokers.pace.fetch_size and following < limit
+                position, segment = following, following if ends_segment else segment
+            elif fetched.data:
+                raise StreamctlError(f"The broker's answer for {span.partition} at offset {position} has no batch.")
+            elif limit >= span.stop:
+                position = span.stop  # Compaction has emptied the rest.
+            elif must_end:
+                read.wait(f"its leader has reached only offset {limit}")
+            else:
+                break
+    return position, segment

@@ -7,13 +7,15 @@ from typing import Any
 import confluent_kafka as kafka_api
 from confluent_kafka import Consumer, KafkaError, KafkaException
 
+from streamctl.cluster.brokers import records_deleted
 from streamctl.cluster.failures import Failures, is_transient
-from streamctl.errors import StaleError
-from streamctl.model.topics import Chunk, Record, Span
+from streamctl.cluster.pace import Pace
+from streamctl.model.topics import Chunk, Record, Span, payload_size
 from streamctl.settings.connection import Connection
 
-_CHUNK_RECORDS = 5_000
+_FIRST_CHUNK, _CHUNK_RECORDS = 20, 5_000
 _POLL = 0.02
+_RECORD_OVERHEAD = 10
 
 _SETTINGS = {
     "group.id": "streamctl-reader",  # librdkafka demands one, even of a consumer that never joins.
@@ -26,24 +28,33 @@ _SETTINGS = {
     "check.crcs": True,
     "fetch.wait.max.ms": 10,
     "fetch.queue.backoff.ms": 5,
-    "fetch.message.max.bytes": 4 << 20,
-    "queued.max.messages.kbytes": 32 << 10,
+    "fetch.message.max.bytes": 2 << 20,
+    "queued.max.messages.kbytes": 8 << 10,
+    "queued.min.messages": 30_000,
 }
 
 
 class Reader:
-    def __init__(self, connection: Connection) -> None:
-        self._timeout = connection.timeout
+    def __init__(self, connection: Connection, pace: Pace) -> None:
+        self._timeout, self._pace = connection.timeout, pace
         self._failures = Failures(connection)
-        self._consumer = Consumer(self._failures.client_settings() | _SETTINGS)
+        # librdkafka reads ahead by itself, so a rate holds only if it has little room to.
+        ahead = {"fetch.message.max.bytes": pace.fetch_size, "queued.max.messages.kbytes": pace.fetch_size >> 10}
+        limits = ahead | {"message.max.bytes": 1000, "fetch.max.bytes": pace.fetch_size} if pace.is_limited else {}
+        self._consumer = Consumer(self._failures.client_settings() | _SETTINGS | limits)
 
     def read(self, span: Span, *, headers: bool) -> Iterator[Chunk]:
         if not span.length:
             return
         self._assign(span)
         position, sign_of_life, moved_at = span.start, None, time.monotonic()
+        count = _FIRST_CHUNK
         while position < span.stop:
-            records, reached = self._take(self._consumer.consume(_CHUNK_RECORDS, _POLL), span, headers)
+            records, reached = self._take(self._consumer.consume(count, _POLL), span, headers)
+            size = payload_size(records) + _RECORD_OVERHEAD * len(records)
+            self._pace.spend(size)
+            if records:  # About one fetch at a time, however large the records are.
+                count = min(max(self._pace.fetch_size * len(records) // size, 1), 2 * count, _CHUNK_RECORDS)
             if reached > position:
                 position = min(reached, span.stop)
                 yield Chunk(records, position)
@@ -92,10 +103,7 @@ class Reader:
         if error.code() == KafkaError._PARTITION_EOF:
             return int(message.offset())
         if error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE):
-            raise StaleError(
-                f"Records of {span.partition} were deleted while it was being read.",
-                "Retention or a reset moved the log. Run the command again.",
-            )
+            raise records_deleted(span.partition)
         if error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED and not is_transient(error):
             raise self._failures.explain(error, f"reading {span.partition}")
         return 0

@@ -7,15 +7,11 @@ from typing import NamedTuple
 
 import kafka
 from kafka.admin import MemberToRemove
-from kafka.errors import AuthorizationError, KafkaError, NoError, for_code
-from kafka.protocol.consumer import FetchRequest
+from kafka.errors import AuthorizationError, KafkaError, NoError
 
 from streamctl.errors import DeniedError, UnreachableError
 from streamctl.model.topics import Commit, Member, TopicPartition, Transaction
 from streamctl.settings.connection import Connection
-
-_FETCH_BYTES = 8 << 20
-_LAST_FETCH_BY_NAME = 12
 
 logging.getLogger("kafka").addHandler(logging.NullHandler())
 
@@ -25,14 +21,6 @@ class Group(NamedTuple):
     protocol: str
     """`streams` for KIP-1071, `consumer` for classic ones, and empty for a group that only has commits."""
     state: str
-
-
-class Fetched(NamedTuple):
-    data: bytes
-    aborted: list[tuple[int, int]]
-    limit: int
-    """The offset beyond which the broker would not have read."""
-    is_full: bool
 
 
 class Wire:
@@ -70,20 +58,6 @@ class Wire:
         with self._asking(f"evicting the members of group {group}"):
             self._client.remove_group_members(group, [MemberToRemove(each.id, each.instance_id) for each in members])
 
-    def sizes(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
-        """The largest replica of each partition. Empty without the right to describe the cluster."""
-        wanted: dict[str, list[int]] = {}
-        for topic, number in partitions:
-            wanted.setdefault(topic, []).append(number)
-        sizes: dict[TopicPartition, int] = {}
-        with self._asking("reading log sizes", optional=True):
-            for broker in self._client.describe_log_dirs(wanted) if wanted else []:
-                for topic in (topic for directory in broker["log_dirs"] for topic in directory["topics"]):
-                    for replica in topic["partitions"]:
-                        partition = TopicPartition(topic["name"], replica["partition_index"])
-                        sizes[partition] = max(sizes.get(partition, 0), replica["partition_size"])
-        return sizes
-
     def open_transaction(self, partition: TopicPartition) -> Transaction | None:
         producers = []
         with self._asking("describing producers", optional=True):
@@ -99,33 +73,6 @@ class Wire:
                 started_at = described.transaction_start_time_ms
                 return Transaction(oldest.producer_id, name, started_at if started_at > 0 else None)
         return Transaction(oldest.producer_id)
-
-    def fetch(self, partition: TopicPartition, offset: int, leader: int, *, committed: bool) -> Fetched:
-        """Batches as they lie in the log, with the markers and aborted records that consumers hide."""
-        wanted = FetchRequest.FetchTopic.FetchPartition(
-            partition=partition.partition, fetch_offset=offset, partition_max_bytes=_FETCH_BYTES
-        )
-        request = FetchRequest(
-            max_wait_ms=0,
-            min_bytes=0,
-            isolation_level=int(committed),
-            max_bytes=_FETCH_BYTES,
-            topics=[FetchRequest.FetchTopic(topic=partition.topic, partitions=[wanted])],
-            max_version=_LAST_FETCH_BY_NAME,
-        )
-
-        async def send() -> Fetched:
-            answer = (await self._client._manager.send(request, node_id=leader)).responses[0].partitions[0]
-            if answer.error_code:
-                raise for_code(answer.error_code)()
-            data = bytes(answer.records or b"")
-            aborted = [(each.producer_id, each.first_offset) for each in answer.aborted_transactions or ()]
-            limit = answer.last_stable_offset if committed else answer.high_watermark
-            return Fetched(data, aborted, limit, len(data) >= _FETCH_BYTES)
-
-        with self._asking(f"reading {partition}"):
-            fetched: Fetched = self._client._manager.run(send)
-        return fetched
 
     def close(self) -> None:
         self._client.close()

@@ -1,13 +1,18 @@
-"""What a fold has to work with."""
+"""What a fold is given and what it returns, on either path."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Final
+from typing import Final, NamedTuple, TypeAlias
 
-from streamctl.model.topics import LogSource
+from streamctl.formats.binary import MalformedError
+from streamctl.log.scan import Fate
+from streamctl.model.summary import Tombstone
+from streamctl.model.topics import LogSource, Record
 
-DEFAULT_MEMORY: Final = 512 << 20
-"""For sorting, shared among the workers."""
+DEFAULT_MEMORY: Final = 1 << 30
+
+OnTombstones: TypeAlias = Callable[[list[Tombstone]], None]
 
 
 @dataclass(frozen=True)
@@ -15,3 +20,41 @@ class Workbench:
     source: LogSource
     scratch: Path
     memory: int = DEFAULT_MEMORY
+    """A job may sort in all of it. Workers are each given a share of what their processes leave."""
+
+
+@dataclass(frozen=True)
+class Folded:
+    blocks: Iterator[list[Record]]
+    """In key order. One key's history may go on in the next block."""
+    records: int
+    """How many were read."""
+    stream_time: int
+
+
+class Watcher(NamedTuple):
+    report: Callable[[int], None]
+    """Is told how many offsets have been read so far."""
+    check: Callable[[Record], None]
+    """Is shown a record now and then, and may raise. A wrong kind of store shows in any of them."""
+
+
+class Hit(NamedTuple):
+    key: bytes | None
+    value: bytes | None
+    timestamp: int
+    offset: int
+    fate: Fate
+
+
+class Found(NamedTuple):
+    """What a search makes of one chunk."""
+
+    records: int
+    hits: list[Hit]
+    keys: list[bytes]
+    """At least those that are unlike the keys before them."""
+
+
+def short_key(offset: int) -> MalformedError:
+    return MalformedError(f"the key at offset {offset} is too short to end in a time")

@@ -1,32 +1,17 @@
 """Folds a changelog into its records by key."""
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import NamedTuple
 
-from streamctl.fold.bench import Workbench
+from streamctl.fold.bench import Folded as Folded
+from streamctl.fold.bench import Watcher as Watcher
+from streamctl.fold.bench import Workbench, short_key
+from streamctl.fold.path import is_native
 from streamctl.fold.sorter import Sorter
-from streamctl.formats.binary import I64, MalformedError
+from streamctl.formats.binary import I64
 from streamctl.model.folding import FoldRule, Keep
 from streamctl.model.topics import LogSource, Record, Span
-
-
-@dataclass(frozen=True)
-class Folded:
-    blocks: Iterator[list[Record]]
-    """In key order. One key's history may go on in the next block."""
-    records: int
-    """How many were read."""
-    stream_time: int
-
-
-class Watcher(NamedTuple):
-    report: Callable[[int], None]
-    """Is told how many offsets have been read so far."""
-    check: Callable[[Record], None]
-    """Is shown a record now and then, and may raise. A wrong kind of store shows in any of them."""
 
 
 @contextmanager
@@ -34,6 +19,11 @@ def fold(
     spans: Sequence[Span], rule: FoldRule, bench: Workbench, watcher: Watcher, stream_time: int = -1
 ) -> Iterator[Folded]:
     """`stream_time` is where an earlier fold of the same changelog left off."""
+    if is_native():
+        from streamctl.fold import native
+
+        yield native.fold(spans, rule, bench, watcher, stream_time)
+        return
     count = 0
     with Sorter[Record](bench.scratch, bench.memory, latest_only=rule.keep is Keep.LATEST) as sorter:
         for records in _read(spans, rule, bench.source, watcher):
@@ -62,7 +52,7 @@ def _largest_key_time(records: list[Record], from_end: int) -> int:
         return int(max([I64.unpack_from(record[0], -from_end)[0] for record in records], default=-1))
     except struct.error as error:
         offset = next(offset for key, _, _, _, offset in records if len(key) < from_end)
-        raise MalformedError(f"the key at offset {offset} is too short to end in a time") from error
+        raise short_key(offset) from error
 
 
 def _drop_late(records: list[Record], grace: int, stream_time: int) -> tuple[list[Record], int]:

@@ -5,25 +5,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby
-from typing import NamedTuple
 
-from streamctl.fold.bench import Workbench
+from streamctl.fold.bench import Found, Hit, Workbench
+from streamctl.fold.path import is_native
 from streamctl.log.scan import Fate, judge
-from streamctl.model.topics import Span
+from streamctl.model.topics import RawChunk, Span
 
 _DEEPEST = 50
 _FEW = 16
 _LONGEST_END = 8
 _LONGEST_SORT = 128
 _FIRST_KEYS = 32
-
-
-class Hit(NamedTuple):
-    key: bytes | None
-    value: bytes | None
-    timestamp: int
-    offset: int
-    fate: Fate
 
 
 class KeySample:
@@ -88,22 +80,39 @@ def search(
     in_values: bool = False,
 ) -> Searched:
     """`on_hits` gets, in offset order, the records of any fate whose key, or value, contains a needle."""
-    occur_in, searched = prepared(needles).occur_in, Searched(span.start)
+    if is_native():
+        from streamctl.fold.native import searcher
+    else:
+        searcher = _searcher
+    search_chunk, searched = searcher(span, needles, in_values), Searched(span.start)
     for chunk in bench.source.raw(span):
+        found = search_chunk(chunk)
+        searched.records += found.records
+        for key in found.keys:
+            searched.sample.add(key)
+        if found.hits:
+            on_hits(found.hits)
+        searched.position = max(searched.position, chunk.position)
+        report(span.read_by(chunk))
+    return searched
+
+
+def _searcher(span: Span, needles: frozenset[bytes], in_values: bool) -> Callable[[RawChunk], Found]:
+    def search_chunk(chunk: RawChunk) -> Found:
+        count, hits, keys = 0, [], []
         for batch, fate in judge(chunk, span):
             records = [] if fate is Fate.MARKER else batch.all_records(span.start, span.stop)
-            searched.records += len(records)
-            for key in filter(None, (record[0] for record in records)):
-                searched.sample.add(key)
-            if hits := [
+            count += len(records)
+            keys += [record[0] for record in records if record[0]]
+            hits += [
                 Hit(key, value, timestamp, offset, fate)
                 for key, value, timestamp, _, offset in records
                 if occur_in(key) or (in_values and occur_in(value))
-            ]:
-                on_hits(hits)
-        searched.position = max(searched.position, chunk.position)
-        report(min(searched.position, span.stop) - span.start)
-    return searched
+            ]
+        return Found(count, hits, keys)
+
+    occur_in = prepared(needles).occur_in
+    return search_chunk
 
 
 def _trie(needles: Sequence[bytes], depth: int) -> bytes:

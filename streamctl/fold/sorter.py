@@ -10,9 +10,11 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar, cast
 
+from streamctl.model.topics import payload_size
+
 Item = TypeVar("Item", bound=tuple[Any, ...])
 
-_KEY, _VALUE = itemgetter(0), itemgetter(1)
+_KEY = itemgetter(0)
 _OVERHEAD = 300
 """What CPython spends on an item beyond its bytes: the tuple, its members and its slot in a table."""
 _BLOCK_SIZE = 512 << 10
@@ -74,8 +76,7 @@ class Sorter(Generic[Item]):
 
 
 def _size_of(items: list[Item]) -> int:
-    payload = sum(map(len, map(_KEY, items))) + sum(map(len, filter(None, map(_VALUE, items))))
-    return payload + _OVERHEAD * len(items)
+    return payload_size(items) + _OVERHEAD * len(items)
 
 
 def _in_blocks(items: Iterable[Item]) -> Iterator[list[Item]]:

@@ -7,14 +7,13 @@ from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import TypeAlias
 
-from streamctl.fold.bench import Workbench
+from streamctl.fold.bench import OnTombstones, Workbench
+from streamctl.fold.path import is_native
 from streamctl.fold.sorter import Sorter
 from streamctl.log.batch import Batch
 from streamctl.log.scan import Fate, judge
 from streamctl.model.summary import Horizon, SegmentSummary, Summary, SummaryRule, Tombstone
 from streamctl.model.topics import Span
-
-OnTombstones: TypeAlias = Callable[[list[Tombstone]], None]
 
 _Trace: TypeAlias = tuple[bytes, None, int, int, int]
 """A record without its value: key, None, offset, timestamp, and the value's length or -1."""
@@ -29,6 +28,10 @@ def summarize(
     on_tombstones: OnTombstones | None = None,
 ) -> Summary:
     """`report` is told how many offsets have been read. `on_tombstones` gets every committed one, in key order."""
+    if is_native():
+        from streamctl.fold import native
+
+        return native.summarize(span, rule, bench, report, on_tombstones)
     buckets = len(rule.age_limits) + 1
     summary = Summary(live_by_age=[0] * buckets, garbage_by_age=[0] * buckets)
     with Sorter[_Trace](bench.scratch, bench.memory, latest_only=False) as sorter:
@@ -37,7 +40,7 @@ def summarize(
                 summary.segments.append(SegmentSummary(chunk.segment, next_offset=chunk.segment))
             for batch, fate in judge(chunk, span):
                 sorter.add(_count_batch(summary, batch, fate, span))
-            report(max(min(chunk.position, span.stop) - span.start, 0))
+            report(span.read_by(chunk))
         tombstones = _Tally(summary, rule).of_keys(chain.from_iterable(sorter.blocks()))
         while block := list(islice(tombstones, _BLOCK)):
             if on_tombstones:

@@ -1,12 +1,12 @@
 """What a store puts in front of a value: nothing, a timestamp, headers, or both."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final
 
 from streamctl.formats.binary import I64, Cursor, i64_at, varint
 from streamctl.model.query import Entry, StoredRow
-from streamctl.model.topics import Headers
+from streamctl.model.topics import Headers, Record
 
 
 @dataclass(frozen=True)
@@ -17,16 +17,19 @@ class Envelope:
     has_timestamp: bool = False
     has_headers: bool = False
 
-    @property
-    def wrap(self) -> Callable[[bytes, int, Headers | None], bytes]:
-        """A function of value, timestamp and headers. It is chosen once, as it runs for every row."""
-        if self.has_headers and self.has_timestamp:
-            return lambda value, time, headers: _pack_headers(headers) + I64.pack(time) + value
+    def wrap(self, value: bytes, time: int, headers: Headers | None) -> bytes:
+        return (_pack_headers(headers) if self.has_headers else b"") + I64.pack(time) * self.has_timestamp + value
+
+    def rows(self, records: Sequence[Record]) -> list[tuple[bytes, bytes | None]]:
+        """Each under its key. The usual forms are spelled out, since a call for every row would take longest of all."""
+        wrap, pack = self.wrap, I64.pack
         if self.has_headers:
-            return lambda value, _, headers: _pack_headers(headers) + value
+            return [
+                (key, value if value is None else wrap(value, at, headers)) for key, value, at, headers, _ in records
+            ]
         if self.has_timestamp:
-            return lambda value, time, _: I64.pack(time) + value
-        return lambda value, _, __: value
+            return [(key, value if value is None else pack(at) + value) for key, value, at, _, _ in records]
+        return [(key, value) for key, value, _, _, _ in records]
 
     def unwrap(self, row: StoredRow) -> Entry:
         value, timestamp, headers = row.value, None, None

@@ -12,12 +12,7 @@ class KeyValue(StoreFormat):
     shape = "key-value"
 
     def rows(self, blocks: Iterable[list[Record]], replay: Replay) -> Iterator[RowBlock]:
-        wrap = self.envelope.wrap
-        for block in blocks:
-            rows = [
-                (key, None if value is None else wrap(value, time, headers)) for key, value, time, headers, _ in block
-            ]
-            yield RowBlock(None, rows)
+        return (RowBlock(None, self.envelope.rows(block)) for block in blocks)
 
     def entries(self, rows: Rows, times: Times, query: Query) -> Iterator[Entry]:
         if query.key is None:

@@ -51,17 +51,15 @@ class Segmented(StoreFormat):
         return FoldRule(key_time_at=self.tail_size)
 
     def rows(self, blocks: Iterable[list[Record]], replay: Replay) -> Iterator[RowBlock]:
-        wrap, unpack, tail = self.envelope.wrap, I64.unpack_from, -self.tail_size
-        interval = replay.retention.segment_interval
+        unpack, tail, interval = I64.unpack_from, -self.tail_size, replay.retention.segment_interval
         oldest = replay.retention.oldest_live_segment(replay.stream_time)
         for block in blocks:
             segments: dict[int, list[tuple[bytes, bytes | None]]] = defaultdict(list)
-            for key, value, time, headers, _ in block:
-                segment = unpack(key, tail)[0] // interval
-                if segment >= oldest:
-                    segments[segment].append((key, None if value is None else wrap(value, time, headers)))
+            for row in self.envelope.rows(block):
+                segments[unpack(row[0], tail)[0] // interval].append(row)
             for segment, rows in segments.items():
-                yield RowBlock(segment * interval, self.arrange(rows))
+                if segment >= oldest:
+                    yield RowBlock(segment * interval, self.arrange(rows))
 
     def arrange(self, rows: list[tuple[bytes, bytes | None]]) -> list[tuple[bytes, bytes | None]]:
         """From rows under their changelog keys to the rows of the store."""

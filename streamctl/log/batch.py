@@ -2,26 +2,24 @@
 
 import struct
 from collections.abc import Iterator
-from typing import Any, Final, TypeAlias, cast
+from typing import Final, cast
 
 import google_crc32c
-from kafka.record.default_records import DefaultRecordBatch
 
 from streamctl.errors import DamagedError, UnsupportedError
-from streamctl.model.topics import Headers, RawChunk, Record
-
-AnyRecord: TypeAlias = tuple[bytes | None, bytes | None, int, Headers | None, int]
-"""A Record that may lack its key."""
+from streamctl.log.codecs import decompress
+from streamctl.log.records import AnyRecord, parse_records
+from streamctl.model.topics import RawChunk, Record
 
 PREFIX: Final = struct.Struct(">qi")
 """The base offset and the length of the rest. The checksum covers neither."""
 
 _OFFSETS = struct.Struct(">qi11xi")
 """The prefix, and the offset of the last record less the base offset."""
-_HEADER_SIZE = 61
+_HEADER = struct.Struct(">q9xIhiqqq6xi")
 _MAGIC_AT = 16
 _CHECKSUMMED_FROM = 21
-_HAS_DELETE_HORIZON = 0x40
+_CODEC, _LOG_APPEND_TIME, _TRANSACTIONAL, _MARKER, _HAS_DELETE_HORIZON = 0x07, 0x08, 0x10, 0x20, 0x40
 
 
 class Batch:
@@ -29,53 +27,57 @@ class Batch:
 
     def __init__(self, data: bytes, where: str) -> None:
         if len(data) > _MAGIC_AT and data[_MAGIC_AT] in (0, 1):
-            raise UnsupportedError(f"{where} has a message format from before Kafka 0.11, or is damaged.")
-        if len(data) < _HEADER_SIZE or data[_MAGIC_AT] != 2:
+            raise too_old(where)
+        if len(data) < _HEADER.size or data[_MAGIC_AT] != 2:
             raise damaged(where, "it is not a record batch")
-        self.data, self._where = data, where
-        self._batch = DefaultRecordBatch(data)
-        if google_crc32c.value(data[_CHECKSUMMED_FROM:]) != self._batch.crc:
+        fields: tuple[int, ...] = _HEADER.unpack_from(data)
+        self.base_offset, checksum, self._attributes, last_delta = fields[:4]
+        self._base_timestamp, self.max_timestamp, self.producer_id, self._count = fields[4:]
+        if google_crc32c.value(data[_CHECKSUMMED_FROM:]) != checksum:
             raise damaged(where, "the checksum does not match")
-        self.base_offset: int = self._batch.base_offset
-        self.next_offset: int = self._batch.next_offset
-        self.producer_id: int = self._batch.producer_id
-        self.max_timestamp: int = self._batch.max_timestamp
-        self.is_marker: bool = self._batch.is_control_batch
-        self.is_transactional: bool = self._batch.is_transactional
-        self.is_empty: bool = self._batch.records_count == 0
+        self.data, self._where = data, where
+        self.next_offset = self.base_offset + last_delta + 1
+        self.is_marker = bool(self._attributes & _MARKER)
+        self.is_transactional = bool(self._attributes & _TRANSACTIONAL)
+        self.is_empty = self._count == 0
 
     @property
     def delete_horizon(self) -> int | None:
         """The cleaner sets it when it first meets a tombstone or a marker here."""
-        return self._batch.first_timestamp if self._batch.attributes & _HAS_DELETE_HORIZON else None
+        return self._base_timestamp if self._attributes & _HAS_DELETE_HORIZON else None
 
     def records(self, start: int, stop: int) -> list[Record]:
         """Those that have a key."""
         return cast(list[Record], [record for record in self.all_records(start, stop) if record[0] is not None])
 
     def all_records(self, start: int, stop: int) -> list[AnyRecord]:
-        return [
-            (each.key, each.value, each.timestamp, each.headers, each.offset)
-            for each in self._parse()
-            if start <= each.offset < stop
-        ]
+        return [record for record in self._parse() if start <= record[4] < stop]
 
     def count(self, start: int, stop: int) -> int:
-        if start <= self.base_offset and self.next_offset <= stop:
-            return int(self._batch.records_count)
-        return len(self.all_records(start, stop))
+        is_inside = start <= self.base_offset and self.next_offset <= stop
+        return self._count if is_inside else len(self.all_records(start, stop))
 
     def is_abort_marker(self) -> bool:
-        return self.is_marker and any(each.abort for each in self._parse())
+        """A marker's key is a version and a type, of two bytes each."""
+        return self.is_marker and any((record[0] or b"")[2:4] == b"\x00\x00" for record in self._parse())
 
-    def _parse(self) -> list[Any]:
+    def _parse(self) -> list[AnyRecord]:
+        if self.is_empty:
+            return []
         try:
-            return list(DefaultRecordBatch(self.data))
-        except Exception as error:  # Each codec raises errors of its own.
-            raise damaged(self._where, f"its records do not parse ({error})") from error
+            data = decompress(self._attributes & _CODEC, self.data[_HEADER.size :])
+        except ValueError as error:
+            raise damaged(self._where, str(error)) from error
+        try:
+            records = parse_records(data, self._count, self.base_offset, self._base_timestamp)
+        except (ValueError, IndexError) as error:
+            raise damaged(self._where, "its records do not parse") from error
+        if self._attributes & _LOG_APPEND_TIME:
+            return [(key, value, self.max_timestamp, headers, offset) for key, value, _, headers, offset in records]
+        return records
 
 
-def whole_batches(data: bytes | memoryview) -> tuple[int, int]:
+def whole_batches(data: bytes) -> tuple[int, int]:
     """The size of the batches that are whole, and the offset after them. No checksum is verified."""
     position = next_offset = 0
     while position + _OFFSETS.size <= len(data):
@@ -88,11 +90,21 @@ def whole_batches(data: bytes | memoryview) -> tuple[int, int]:
 
 def split_batches(chunk: RawChunk) -> Iterator[Batch]:
     data, position = chunk.data, 0
-    while position < len(data):
-        end = position + PREFIX.size + PREFIX.unpack_from(data, position)[1]
-        yield Batch(bytes(data[position:end]), f"A batch of {chunk.origin}")
+    while position + PREFIX.size <= len(data):
+        end = position + PREFIX.size + max(PREFIX.unpack_from(data, position)[1], 0)
+        if end > len(data):
+            return
+        yield Batch(data[position:end], batch_of(chunk))
         position = end
+
+
+def batch_of(chunk: RawChunk) -> str:
+    return f"A batch of {chunk.origin}"
 
 
 def damaged(where: str, cause: str) -> DamagedError:
     return DamagedError(f"{where} is damaged: {cause}.", "Use the log of another replica.")
+
+
+def too_old(where: str) -> UnsupportedError:
+    return UnsupportedError(f"{where} has a message format from before Kafka 0.11, or is damaged.")

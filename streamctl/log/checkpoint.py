@@ -36,6 +36,8 @@ def read_lines(path: Path) -> dict[TopicPartition, Line]:
             text = file.read(_LARGEST + 1)
     except FileNotFoundError:
         return {}
+    except IsADirectoryError:
+        raise DamagedError(f"{path} is a directory, where a checkpoint file should be.") from None
     if not text or len(text) > _LARGEST:
         raise _malformed(path, 1, "the file is far too large" if text else "the file is empty")
     lines = text.removesuffix("\n").split("\n")

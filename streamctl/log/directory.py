@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
 import javaproperties
 
@@ -92,8 +93,11 @@ class LogDirectories:
                 records = []
         yield Chunk(records, span.stop)
 
-    def raw(self, span: Span) -> Iterator[RawChunk]:
+    def raw(self, span: Span, *, is_stable: bool = False) -> Iterator[RawChunk]:
         return self._log(span.partition).raw(span.start, span.stop)
+
+    def shared_by(self, readers: int) -> Self:
+        return self
 
     def cleaned_to(self, partition: TopicPartition) -> int | None:
         return _checkpointed(self._log(partition).directory, CLEANED, partition) or 0

@@ -1,8 +1,9 @@
 """What is known of an application's stores, and how it came to be known."""
 
 from dataclasses import dataclass
-from typing import Final, Generic, TypeVar
+from typing import Final, Generic, Self, TypeVar
 
+from streamctl.model.names import changelog_topic
 from streamctl.model.retention import Retention
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY
 
@@ -40,6 +41,11 @@ class StoreLayout:
     retention: Fact[Retention] = Fact()
     verbatim: Fact[bool] = Fact()
     """Whether a global store holds its topic's records as they are, and not what a processor made of them."""
+
+    @classmethod
+    def persistent(cls, application_id: str, name: str) -> Self:
+        """Of a store of which nothing is known but that it has a changelog of its own."""
+        return cls(name, changelog=settled(changelog_topic(application_id, name), "its name"))
 
     @property
     def is_global(self) -> bool:

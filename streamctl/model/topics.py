@@ -2,12 +2,18 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol, TypeAlias
+from operator import itemgetter
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 Headers: TypeAlias = Sequence[tuple[str, bytes | None]]
 
 Record: TypeAlias = tuple[bytes, bytes | None, int, Headers | None, int]
 """Key, value, timestamp, headers, offset. A plain tuple, since millions are made."""
+
+
+def payload_size(records: Sequence[tuple[Any, ...]]) -> int:
+    """Of the keys and values, which come first in each."""
+    return sum(map(len, map(itemgetter(0), records))) + sum(map(len, filter(None, map(itemgetter(1), records))))
 
 
 class TopicPartition(NamedTuple):
@@ -44,9 +50,10 @@ class Chunk(NamedTuple):
 
 
 class RawChunk(NamedTuple):
-    """Whole record batches of one segment, as they are stored, and what it takes to tell their fates."""
+    """Record batches of one segment, as they are stored, and what it takes to tell their fates."""
 
-    data: bytes | memoryview
+    data: bytes
+    """It may end in a part of a batch, which the next chunk then starts with."""
     origin: str
     """Names them in errors."""
     segment: int
@@ -80,6 +87,10 @@ class Span(NamedTuple):
     @property
     def length(self) -> int:
         return self.stop - self.start
+
+    def read_by(self, chunk: RawChunk) -> int:
+        """How many of the offsets lie behind, once the chunk has been read."""
+        return max(min(chunk.position, self.stop) - self.start, 0)
 
 
 class Transaction(NamedTuple):
@@ -160,8 +171,11 @@ class LogSource(Protocol):
     def read(self, span: Span, *, headers: bool) -> Iterator[Chunk]:
         """Yields the whole span or raises. Headers may be left out unless they are asked for."""
 
-    def raw(self, span: Span) -> Iterator[RawChunk]:
-        """The span may go beyond the stable offset. The first and the last batch may reach beyond the span."""
+    def raw(self, span: Span, *, is_stable: bool = False) -> Iterator[RawChunk]:
+        """The first and the last batch may reach beyond the span. `is_stable` if no transaction in it is open."""
+
+    def shared_by(self, readers: int) -> "LogSource":
+        """The source for each of several processes, which together keep to its rate."""
 
     def cleaned_to(self, partition: TopicPartition) -> int | None:
         """The cleaner's checkpoint. Only a log directory shows it."""

@@ -13,7 +13,7 @@ from streamctl.application.start.leftovers import check_leftovers, is_orphaned
 from streamctl.application.start.partitions import check_partitions
 from streamctl.application.start.prediction import Prediction, predict
 from streamctl.application.start.replay import ReplayCounter
-from streamctl.application.start.scene import ClusterFacts, Scene, stores_in
+from streamctl.application.start.scene import ClusterFacts, Scene
 from streamctl.application.start.settings import check_settings
 from streamctl.errors import AbsentError, UsageError
 from streamctl.model.names import listed
@@ -58,6 +58,8 @@ class DoctorRequest:
     """The names of checks whose findings are no problems."""
     missing_ok: bool = False
     """Where there is no state yet, the topics are still checked."""
+    settings_file: Path | None = None
+    """Only to be named in the commands that mend what is found."""
     scratch_dir: Path | None = None
 
 
@@ -86,13 +88,14 @@ def diagnose(cluster: "Cluster | None", request: DoctorRequest) -> Diagnosis:
     application_dir, evidence = _locate(request, has_cluster=cluster is not None)
     is_running = lock_holder(application_dir) is not None
     state = read_saved_state(application_dir, evidence, cluster)
-    scene = Scene(state, request.runtime, is_running, ClusterFacts.read(cluster, state) if cluster else None)
+    facts = ClusterFacts.read(cluster, state) if cluster else None
+    scene = Scene(state, request.runtime, is_running, facts, request.clues, request.settings_file)
     general = [*check_leftovers(scene), *check_place(scene)]
     counter = None
     if scene.facts:
         general += [*check_partitions(scene, scene.facts), *check_settings(scene, scene.facts)]
         counter = ReplayCounter(scene, scene.facts, max(_COUNTED, (request.max_replay or 0) + 1))
-    stateful = [task for task in state.chosen(request.tasks) if task.stores or any(stores_in(state, task.id))]
+    stateful = [task for task in state.chosen(request.tasks) if task.layouts or task.copy.checkpoint_lines]
     tasks = [predict(task, scene, counter, general) for task in stateful if not is_orphaned(task, scene)]
     findings = [each for each in general if not request.tasks or each.task in (None, *request.tasks)]
     findings += [each for task in tasks for each in task.findings]

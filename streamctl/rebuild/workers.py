@@ -16,6 +16,8 @@ from typing import Protocol, TypeVar, cast
 from streamctl.errors import StreamctlError
 from streamctl.fold.bench import Workbench
 from streamctl.model.progress import OnProgress, Progress
+from streamctl.rebuild.resources import available_cores as available_cores
+from streamctl.rebuild.resources import share
 
 Result_co = TypeVar("Result_co", covariant=True)
 Result = TypeVar("Result")
@@ -37,18 +39,16 @@ class Job(Protocol[Result_co]):
         """`report` is told how many offsets have been read so far."""
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0))
-
-
 def run_jobs(
     jobs: Sequence[Job[Result]], bench: Workbench, workers: int, on_progress: OnProgress
 ) -> Generator[tuple[int, Result]]:
     """Yields the index of each job as it ends. Once the generator is closed, no worker is left."""
-    workers = min(workers, len(jobs))
-    if workers <= 1:
-        return _run_here(jobs, bench, on_progress)
-    return _run_in_workers(jobs, replace(bench, memory=bench.memory // workers), workers, on_progress)
+    workers, memory = share(bench.memory, min(workers, len(jobs)))
+    if workers == 1:
+        return _run_here(jobs, replace(bench, memory=memory), on_progress)
+    return _run_in_workers(
+        jobs, Workbench(bench.source.shared_by(workers), bench.scratch, memory), workers, on_progress
+    )
 
 
 def _run_here(jobs: Sequence[Job[Result]], bench: Workbench, on_progress: OnProgress) -> Generator[tuple[int, Result]]:

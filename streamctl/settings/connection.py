@@ -3,9 +3,12 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from streamctl.errors import UsageError
+
+if TYPE_CHECKING:
+    import ssl
 
 DEFAULT_TIMEOUT: Final = 30.0
 DEFAULT_HEARTBEAT: Final = 3.0
@@ -39,12 +42,34 @@ class Connection:
     """Client settings. Those that mean nothing to streamctl are ignored, unless they concern security."""
     timeout: float = DEFAULT_TIMEOUT
     """Seconds for which any one wait on the network may last."""
+    max_rate: int | None = None
+    """Bytes a second that may be fetched."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "bootstrap_servers", _checked_servers(self.bootstrap_servers))
         object.__setattr__(self, "properties", _honoured(self.properties))
         if not 0 < self.timeout <= 86_400:
             raise UsageError("The timeout must be longer than zero and at most a day.")
+
+    @property
+    def client_id(self) -> str:
+        return self.properties["client.id"]
+
+    @property
+    def uses_sasl(self) -> bool:
+        return self.properties.get("security.protocol", "").startswith("SASL")
+
+    def ssl_context(self) -> "ssl.SSLContext | None":
+        if not self.properties.get("security.protocol", "").endswith("SSL"):
+            return None
+        import ssl  # It is slow to import.
+
+        context = ssl.create_default_context(cafile=self.properties.get("ssl.ca.location"))
+        context.check_hostname = self.properties.get(_HOST_CHECK) != "none"
+        if certificate := self.properties.get("ssl.certificate.location"):
+            key, password = self.properties.get("ssl.key.location"), self.properties.get("ssl.key.password", "")
+            context.load_cert_chain(certificate, key, password)
+        return context
 
     def for_librdkafka(self) -> dict[str, str]:
         return {"bootstrap.servers": self.bootstrap_servers, **self.properties}

@@ -21,9 +21,9 @@ class Properties:
     def load(cls, file: Path | None, assignments: Sequence[str] = ()) -> Self:
         return cls((_read_properties(file) if file else {}) | parse_assignments(assignments, "--command-property"))
 
-    def connection(self, servers: str | None, timeout: float) -> Connection | None:
+    def connection(self, servers: str | None, timeout: float, max_rate: int | None = None) -> Connection | None:
         servers = servers or self.values.get("bootstrap.servers")
-        return Connection(servers, self.values, timeout) if servers else None
+        return Connection(servers, self.values, timeout, max_rate) if servers else None
 
     def application_id(self, flag: str | None) -> str | None:
         return flag if flag is not None else self.values.get("application.id")

@@ -1,4 +1,4 @@
-"""Durations and times as people type them."""
+"""Durations, sizes and times as people type them."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -22,6 +22,15 @@ def parse_duration(text: str) -> int:
         raise UsageError(f"{text!r} is not a duration.", "Give it a unit, as in 90s, 1h30m or PT1H30M.")
     total = sum(Decimal(number) * MILLISECONDS[unit] for number, unit in _PART.findall(plain))
     return min(int(total), FOREVER)
+
+
+def parse_size(text: str) -> int:
+    """Bytes, from 512MiB, 512Mi as Kubernetes has it, or 500MB. A bare K, M or G is binary, as for the JVM."""
+    found = re.fullmatch(rf"({_NUMBER})\s*(?:([kmgt])(i?b?)|b?)", text.strip().lower())
+    if not found:
+        raise UsageError(f"{text!r} is not a size.", "Write it as in 512MiB or 2GB.")
+    base = 1000 if found[3] == "b" else 1024
+    return int(Decimal(found[1]) * base ** " kmgt".index(found[2] or " "))
 
 
 def parse_time(text: str) -> int:

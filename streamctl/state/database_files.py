@@ -1,11 +1,10 @@
-"""What the files of a RocksDB database tell without its being opened."""
+"""What the table and options files of a RocksDB database tell without its being opened."""
 
 import re
 from pathlib import Path
 
 from streamctl.model.version import TableFormat
 
-_MANIFEST_BLOCK, _RECORD_HEADER = 32_768, 7
 _FOOTER = 53
 _CHECKSUMS = ("kNoChecksum", "kCRC32c", "kxxHash", "kxxHash64", "kXXH3")
 
@@ -36,13 +35,3 @@ def next_table_formats(path: Path) -> set[TableFormat]:
         for version, checksum in zip(versions, checksums, strict=False)
         if checksum in _CHECKSUMS
     }
-
-
-def has_torn_manifest(path: Path) -> bool:
-    """RocksDB opens a MANIFEST that ends in the middle of a record, and forgets what that record added."""
-    data = (path / (path / "CURRENT").read_text().strip()).read_bytes()
-    # It is written in blocks, and a record's header has a checksum, a two-byte length and a type.
-    position = max(len(data) - 1, 0) // _MANIFEST_BLOCK * _MANIFEST_BLOCK
-    while position + _RECORD_HEADER <= len(data):
-        position += _RECORD_HEADER + int.from_bytes(data[position + 4 : position + 6], "little")
-    return position != len(data) and len(data) % _MANIFEST_BLOCK != 0

@@ -48,6 +48,8 @@ class TaskNotes:
     stores: Mapping[str, StoreNote] = field(default_factory=dict)
     in_memory: tuple[str, ...] = ()
     """Of the whole application. A restore may be partial, so a missing directory proves nothing."""
+    unbuilt: tuple[str, ...] = ()
+    """The task's persistent stores with a changelog that the restore left out."""
 
 
 def notes_path(application_dir: Path, task: TaskId) -> Path:
@@ -64,7 +66,7 @@ def write_notes(application_dir: Path, task: TaskId, notes: TaskNotes) -> None:
 
 def _task_notes(document: dict[str, Any]) -> TaskNotes:
     stores = {name: _store_note(**fields) for name, fields in document["stores"].items()}
-    return TaskNotes(stores, tuple(document["in_memory"]))
+    return TaskNotes(stores, tuple(document["in_memory"]), tuple(document.get("unbuilt", ())))
 
 
 def _store_note(retention: dict[str, int] | None, **fields: Any) -> StoreNote:

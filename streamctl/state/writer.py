@@ -9,7 +9,7 @@ from rocksdict import SstFileWriter
 from streamctl.model.topics import TopicPartition
 from streamctl.state.database import open_database
 from streamctl.state.editing import editing, reporting_failure
-from streamctl.state.offsets_family import StoredOffsets
+from streamctl.state.offsets_family import OFFSETS_FAMILY, StoredOffsets
 from streamctl.state.options import writing_options
 
 _FILE_SIZE = 128 << 20
@@ -18,20 +18,20 @@ _FILE_SIZE = 128 << 20
 class _SortedFiles:
     """SST files whose keys ascend from each one to the next."""
 
-    def __init__(self, scratch: Path) -> None:
-        self._scratch = scratch
+    def __init__(self, scratch: Path, *, deletes: bool = True) -> None:
+        self._scratch, self._deletes = scratch, deletes
         self._writer: SstFileWriter | None = None
         self._paths: list[str] = []
 
     def add(self, rows: Sequence[tuple[bytes, bytes | None]]) -> None:
-        if not rows:
-            return
+        if not any(self._deletes or value is not None for _, value in rows):
+            return  # RocksDB refuses a file with no row.
         writer = self._writer = self._writer or self._start_file()
         for key, value in rows:
-            if value is None:
-                del writer[key]
-            else:
+            if value is not None:
                 writer[key] = value
+            elif self._deletes:
+                del writer[key]
         if writer.file_size() >= _FILE_SIZE:
             self.finish()
 
@@ -58,7 +58,7 @@ class DatabaseWriter:
         self._path, self._scratch = path, scratch
         self._is_new = not path.exists()
         self._superseded: dict[str, _SortedFiles] = {}
-        self._family, self._files = families[0], _SortedFiles(scratch)
+        self._family, self._files = families[0], _SortedFiles(scratch, deletes=not self._is_new)
         if not self._is_new:
             with open_database(path, scratch) as database:
                 older = [family for family in families[1:] if family in database.families]
@@ -67,13 +67,13 @@ class DatabaseWriter:
     def add(self, rows: Sequence[tuple[bytes, bytes | None]]) -> None:
         """Keys must ascend, also from one call to the next. A value of None deletes."""
         with reporting_failure(self._path):
-            self._files.add([row for row in rows if row[1] is not None] if self._is_new else rows)
+            self._files.add(rows)
             for files in self._superseded.values():
                 files.add([(key, None) for key, _ in rows])
 
     def finish(self, offsets: Mapping[TopicPartition, int] | None) -> None:
         """With `offsets`, the database gets the family in which 4.3 and later look for them."""
-        with editing(self._path, [self._family]) as database:
+        with editing(self._path, [self._family, *([] if offsets is None else [OFFSETS_FAMILY])]) as database:
             for name, files in {self._family: self._files, **self._superseded}.items():
                 database.ingest(name, files.finish())
             if offsets is not None:

@@ -12,16 +12,19 @@ from tests.harness.broker import free_ports
 from tests.harness.cli import streamctl
 from tests.harness.stores import snapshot
 
-COMMANDS = ("restore", "inspect-store", "reset", "discover", "demo")
+COMMANDS = ("restore", "inspect-store", "reset", "discover", "doctor", "checkpoint show", "checkpoint migrate")
+COMMANDS += ("verify", "compaction", "tombstones", "demo")
 
 
-def test_version():
-    assert streamctl("--version").out == f"streamctl {api.__version__}\n"
+def test_the_version_says_which_path_folds_take(fold_path):
+    words = "with the native kernel" if fold_path == "native" else "without the native kernel: STREAMCTL_NATIVE=0"
+
+    assert streamctl("--version").out == f"streamctl {api.__version__}\nFolds run {words}.\n"
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_ends_with_an_example(command):
-    assert f"Example: streamctl {command}" in streamctl(command, "--help").out
+    assert f"Example: streamctl {command}" in streamctl(*command.split(), "--help").out
 
 
 def test_kafka_s_older_spellings_of_flags_work(tmp_path):

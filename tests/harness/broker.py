@@ -1,4 +1,4 @@
-"""A one-node Kafka cluster on free loopback ports."""
+"""Kafka brokers on free loopback ports."""
 
 import base64
 import contextlib
@@ -51,40 +51,66 @@ def write_properties(path, settings):
 
 
 class Broker:
-    def __init__(self, home):
-        self.home = home
-        self.log_dir = home / "logs"
-        self._port, sasl, controller = free_ports(3)
-        self.address = f"127.0.0.1:{self._port}"
-        self.sasl_address = f"127.0.0.1:{sasl}"
-        self._listeners = {
-            "listeners": (f"PLAINTEXT://{self.address},SASL://{self.sasl_address},CONTROLLER://127.0.0.1:{controller}"),
+    """A cluster of one, or with `joining` one more broker of that one's cluster."""
+
+    def __init__(self, home, settings=None, *, joining=None, for_speed=False):
+        """One for speed has the JVM's full compiler and segments of the usual size, and starts more slowly."""
+        self.home, self.log_dir = home, home / "logs"
+        port, sasl, controller = free_ports(3)
+        self.address, self.sasl_address = f"127.0.0.1:{port}", f"127.0.0.1:{sasl}"
+        self._java = ["java", "-Xmx1g"] if for_speed else jars.JAVA
+        self.cluster_id = joining.cluster_id if joining else _new_cluster_id()
+        listeners = f"PLAINTEXT://{self.address},SASL://{self.sasl_address}"
+        self.settings = SETTINGS | {
+            "log.dirs": self.log_dir,
+            "listeners": f"{listeners},CONTROLLER://127.0.0.1:{controller}",
             "controller.quorum.voters": f"1@127.0.0.1:{controller}",
         }
+        if joining:
+            voters = joining.settings["controller.quorum.voters"]
+            self.settings |= {"process.roles": "broker", "listeners": listeners, "controller.quorum.voters": voters}
+        if for_speed:
+            self.settings |= {"log.index.size.max.bytes": 10 << 20, "log.cleaner.backoff.ms": 15_000}
+        self.settings |= settings or {}
 
     def __enter__(self):
         self.home.mkdir(parents=True, exist_ok=True)
-        settings = SETTINGS | self._listeners | {"log.dirs": self.log_dir}
-        config = write_properties(self.home / "server.properties", settings)
-        java = [*jars.JAVA, "-cp", jars.broker_classpath()]
-        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        with (self.home / "broker.log").open("w") as log:
-            formatter = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", config]
-            subprocess.run([*java, *formatter], stdout=log, stderr=log, check=True)
-            self._process = subprocess.Popen([*java, "kafka.Kafka", config], stdout=log, stderr=log)
-        try:
-            wait_for(self._has_started, "the broker to start")
-        except BaseException:
-            self._process.kill()
-            raise
+        config = write_properties(self.home / "server.properties", self.settings)
+        formatter = ["kafka.tools.StorageTool", "format", f"--cluster-id={self.cluster_id}", "-c", config]
+        subprocess.run([*self._java, "-cp", jars.broker_classpath(), *formatter], capture_output=True, check=True)
+        self.start()
         return self
 
     def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        command = [*self._java, "-cp", jars.broker_classpath(), "kafka.Kafka", self.home / "server.properties"]
+        with (self.home / "broker.log").open("w") as log:
+            self._process = subprocess.Popen(command, stdout=log, stderr=log)
+        try:
+            wait_for(self._has_started, "the broker to start")
+        except BaseException:
+            self.kill()
+            raise
+
+    def kill(self):
         self._process.kill()
         self._process.wait()
+
+    def configure(self, *flags):
+        """What only Kafka's own tool can set."""
+        command = [*jars.JAVA, "-cp", jars.tools_classpath(), "org.apache.kafka.tools.ConfigCommand"]
+        subprocess.run(
+            [*command, "--bootstrap-server", self.address, "--alter", *flags], capture_output=True, check=True
+        )
 
     def _has_started(self):
         log = (self.home / "broker.log").read_text()
         if self._process.poll() is not None:
             raise RuntimeError(f"the broker exited:\n{log[-4000:]}")
         return "Kafka Server started" in log
+
+
+def _new_cluster_id():
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")

@@ -28,9 +28,13 @@ def broker_classpath():
     return _jars("kafka_2.13", BROKER)
 
 
+def tools_classpath():
+    return _jars("kafka-tools", BROKER)
+
+
 def resetter_command():
     """With the JVM options of Kafka's own script."""
-    classpath = f"{_jars('kafka-tools', BROKER)}:{_jars('kafka-streams', BROKER)}"
+    classpath = f"{tools_classpath()}:{_jars('kafka-streams', BROKER)}"
     return ["java", "-Xmx512M", "-XX:+UseG1GC", "-cp", classpath, "org.apache.kafka.tools.StreamsResetter"]
 
 
@@ -43,15 +47,22 @@ def registry_jar():
 
 def application_command(version):
     """The JVM's command line, and the place for an archive of its classes, with which it starts much sooner."""
+    classpath = compiled_classpath(version, SOURCES)
+    packed, _, jars = classpath.partition(":")
+    (rocksdb,) = Path(jars).parent.glob("rocksdbjni-*.jar")
+    library = _cached(rocksdb.stem, sys.executable, "-m", "zipfile", "--extract", rocksdb, "{}")
+    return [*JAVA, f"-Djava.library.path={library}", "-cp", classpath], Path(packed).with_name("classes.jsa")
+
+
+def compiled_classpath(version, directory):
+    """That of the Java files in a directory, with Streams."""
     jars = _jars("kafka-streams", STREAMS[version])
-    sources = sorted(SOURCES.glob("*.java"))
+    sources = sorted(directory.glob("*.java"))
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
     name = f"{STREAMS[version]}-{digest}"
     classes = _cached(f"classes-{name}", "javac", "-cp", jars, "-d", "{}", *sources)
     packed = _cached(f"packed-{name}", "jar", "--create", "--file", "{}/sample.jar", "-C", classes, ".")
-    (rocksdb,) = Path(jars).parent.glob("rocksdbjni-*.jar")
-    library = _cached(rocksdb.stem, sys.executable, "-m", "zipfile", "--extract", rocksdb, "{}")
-    return [*JAVA, f"-Djava.library.path={library}", "-cp", f"{packed}/sample.jar:{jars}"], packed / "classes.jsa"
+    return f"{packed}/sample.jar:{jars}"
 
 
 def _jars(artifact, version):

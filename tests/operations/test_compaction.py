@@ -67,15 +67,18 @@ def write_history(client, topic, chance, codec, *, null_keys):
 
 
 @pytest.mark.parametrize("codec", ["none", "gzip", "snappy", "lz4", "zstd"])
-def test_the_counts_equal_a_plain_model_before_and_after_the_cleaner(broker, client, codec):
+def test_the_counts_equal_a_plain_model_before_and_after_the_cleaner(broker, client, codec, monkeypatch):
     topic, chance = unique("history"), random.Random(codec)
     client.create_topic(topic, config={"segment.ms": "1", "cleanup.policy": "delete"})
     written, producer = write_history(client, topic, chance, codec, null_keys=codec == "none")
 
     def counted():
         found = [partition_of(client, topic, **flags)[0] for flags in ({}, {"from_log_dir": broker.log_dir})]
+        with monkeypatch.context() as patched:
+            patched.setenv("STREAMCTL_NATIVE", "0")
+            found.append(partition_of(client, topic)[0])
         same = [{name: each[name] for name in (*COUNTS, "gaps", "markers", "size")} for each in found]
-        assert same[0] == same[1]
+        assert same[0] == same[1] == same[2]
         return {name: found[0][name] for name in COUNTS}, found[0]
 
     counts, whole = counted()

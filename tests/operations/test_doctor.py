@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -84,6 +85,31 @@ def test_a_directory_that_the_application_s_user_cannot_write_fails(space):
     document = report("doctor", **flags(space), expect=3)
 
     assert (effects(document)["unwritable"], document["tasks"][0]["outcome"]) == ("fail", "fail")
+
+
+def test_an_offset_whose_only_store_is_gone_is_a_risk(space):
+    shutil.rmtree(space.application_dir / "0_0" / "rocksdb")
+
+    assert effects(report("doctor", **flags(space), expect=3))["store-missing"] == "risk"
+
+
+def test_a_store_that_a_restore_left_out_wipes_its_task(space):
+    space.declare("custom", "custom")
+    space.write("custom", [("k", "v")])
+    space.restore(kafka_version="4.2")
+
+    assert report("doctor", **flags(space), expect=3)["tasks"][0]["outcome"] == "wipe"
+
+
+def test_a_checkpoint_that_is_a_directory_is_malformed_and_the_fix_repeats_the_flags(space):
+    (space.application_dir / "0_0" / ".checkpoint").unlink()
+    (space.application_dir / "0_0" / ".checkpoint").mkdir()
+    (settings := space.home / "client.properties").touch()
+
+    (task,) = report("doctor", **flags(space, layout=space.layout, command_config=settings), expect=3)["tasks"]
+
+    assert task["check"] == "offset-malformed"
+    assert all(words in task["fix"] for words in (f"--layout {space.layout}", f"--command-config {settings}"))
 
 
 def test_little_disk_space_is_a_warning(space, monkeypatch):

@@ -13,6 +13,8 @@ from tests.harness.orders import START
 from tests.harness.stores import dump_state, snapshot
 from tests.harness.waiting import wait_for
 
+pytestmark = pytest.mark.usefixtures("fold_path")
+
 
 class Store:
     """One store `s` on one partition."""

@@ -1,5 +1,6 @@
 """State goes from one Streams version to another and back, and the application is started at each step."""
 
+import os
 import shutil
 
 import pytest
@@ -9,7 +10,8 @@ from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.orders import PRODUCTS, START, orders
 from tests.harness.starts import MODES, Advice, crash, judged, observe
-from tests.harness.stores import dump_state, snapshot
+from tests.harness.stores import dump_state, listed_tables, snapshot
+from tests.harness.waiting import wait_for
 
 PERSISTENT = "shop,windows,emit-on-close,final-sessions,joins,foreign-key,versioned,tables,read-only,unlogged,custom"
 
@@ -154,3 +156,47 @@ def test_a_running_instance_is_left_alone(make):
     app = make("4.2")
     with app.running():
         streamctl("checkpoint", "migrate", state_dir=app.state_dir, kafka_version="4.4", execute=True, expect=4)
+
+
+def test_a_compaction_that_follows_the_last_flush_is_no_crash(make):
+    app = make("3.9")
+    database = app.state_dir / app.id / "0_0" / "rocksdb" / "latest"
+    for number in range(3):
+        app.client.send(app.topic("orders"), [Sent(f"key-{n}", f"{number}", START, 0) for n in range(10)])
+        app.process()
+    with app.running():
+        wait_for(lambda: len(listed_tables(database)) == 1, "RocksDB to merge the four tables")
+    (table,) = database.glob("*.sst")
+    os.utime(table)  # As when the compaction ends a moment after the checkpoint is written.
+
+    assert Advice(app).found() == {}
+    assert migrate(app, "4.4")["warnings"] == []
+    assert set(judged(app).outcomes.values()) == {"resume"}
+
+
+def test_a_global_store_that_crashed_before_4_3_still_starts(client, tmp_path):
+    app = Application(client, tmp_path, "4.2", "global,basic", settings=MODES["exactly-once"])
+    app.create_inputs(1, ["orders", "products"])
+    client.send(app.topic("products"), [Sent("tea", "x", START)])
+    app.process()
+    large = [Sent(f"key-{n}", "x" * 5_000, START) for n in range(30)]
+    client.send(app.topic("products"), large)
+    crash(app, large[0], app.state_dir / app.id / "global" / "rocksdb" / "products", topic="products")
+
+    migrate(app, "4.4")
+
+    assert judged(app).outcomes["global"] == "replay"
+
+
+def test_a_store_that_has_lost_its_files_does_not_come_out_looking_whole(make):
+    app = make("4.2")
+    home, whole = app.state_dir / app.id, rows(app)
+    shutil.rmtree(home / "0_0" / "rocksdb")
+    shutil.rmtree(next((home / "0_1" / "visits").iterdir()))
+    before = Advice(app)
+
+    migrate(app, "4.4")
+
+    assert before.found("0_0") == before.found("0_1") == {"store-missing": "risk"}
+    assert judged(app).outcomes == {"0_0": "wipe", "0_1": "replay"}
+    assert rows(app) == whole

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from streamctl.application.internal_topics import internal_name, is_generated, longer_claimant
 from streamctl.application.saved import SavedTask
 from streamctl.application.start.findings import Check, Effect, Finding
-from streamctl.application.start.scene import ClusterFacts, Scene, stores_in
+from streamctl.application.start.scene import ClusterFacts, Scene
 from streamctl.model.names import changelog_topic, listed
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY
 
@@ -34,7 +34,7 @@ def is_orphaned(task: SavedTask, scene: Scene) -> bool:
             return True
     elif task.orphans and not task.stores:
         return True
-    counts = [each.partitions.known for each in stores_in(scene.state, task.id) if each.changelog.known and scene.facts]
+    counts = [each.partitions.known for each in task.layouts if each.changelog.known and scene.facts]
     return not task.id.is_global and task.id.partition >= max(filter(None, counts), default=task.id.partition + 1)
 
 
@@ -63,5 +63,5 @@ def _orphaned_topics(scene: Scene, facts: ClusterFacts) -> Iterator[Finding]:
     groups = facts.cluster.group_ids() if unused else ()
     for topic in (topic for topic in unused if not longer_claimant(topic, own_id, groups)):
         reason = f"The application no longer uses {topic}. If a store was renamed, its state is still there."
-        fix = f"kafka-topics --bootstrap-server {facts.cluster.servers} --delete --topic {topic}"
+        fix = scene.delete_topic(topic)
         yield Finding(Check.ORPHANED_TOPIC, Effect.WARNING, reason, fix)

@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from streamctl.application.kind_facts import NOT_ON_DISK
-from streamctl.application.questions import is_in_memory
 from streamctl.application.saved import SavedStore, SavedTask, partitions_of
 from streamctl.application.start.findings import Check, Effect, Finding
-from streamctl.application.start.scene import Scene, stores_in
-from streamctl.model.layout import UNLOGGED, StoreLayout
+from streamctl.application.start.scene import Scene
+from streamctl.model.layout import StoreLayout
 from streamctl.model.offsets import UNKNOWN_OFFSET, is_valid_offset, next_to_read
 from streamctl.model.topics import TopicPartition
 from streamctl.state.directory import CHECKPOINT
@@ -40,10 +38,12 @@ def find_readings(task: SavedTask, scene: Scene) -> Readings:
     for store in task.stores:
         for partition in store.partitions():
             (_after_shutdown if scene.is_running else _as_saved)(found, task, store, partition, scene)
-    absent = [store for store in stores_in(scene.state, task.id) if store.name not in task.copy.stores]
-    for layout in absent:
-        _without_directory(found, task, layout, scene)
-    claimed = {store.changelog.value for store in absent}
+    for layout in task.absent:
+        for partition in partitions_of(layout, task.id) if layout.changelog.settled else ():
+            line = task.copy.checkpoint_lines.get(partition)
+            position = next_to_read(task.id, line.offset) if line and line.offset >= 0 else None
+            found.readings.append(Reading(partition, position, layout))
+    claimed = {store.changelog.value for store in task.absent}
     for partition, line in task.loose_entries().items():
         if partition.topic not in claimed and any(store.topic is None for store in task.stores):
             position = None if line.offset < 0 else next_to_read(task.id, line.offset)
@@ -71,10 +71,10 @@ def _after_shutdown(
     found: Readings, task: SavedTask, store: SavedStore, partition: TopicPartition, scene: Scene
 ) -> None:
     found.readings.append(Reading(partition, None, store.layout, store, is_current=True))
-    if not (scene.runtime.version.keeps_offsets_in_stores and _wipes(task, scene)):
+    if not (scene.runtime.version.keeps_offsets_in_stores and scene.wipes(task)):
         return
     bounds = scene.facts.bounds.get(partition) if scene.facts else None
-    if not (store.uses_own_file or store.copy.directory.databases):
+    if store.lacks_a_segment:
         check, reason = Check.OFFSET_MISSING, f"Store {store.name} has no segment yet in which to keep an offset."
     elif bounds and not bounds.end and not scene.written_from_4_3:
         check = Check.OFFSET_UNKNOWN
@@ -86,7 +86,7 @@ def _after_shutdown(
 
 def _missing(task: SavedTask, store: SavedStore, partition: TopicPartition, scene: Scene) -> Finding:
     check, fix = Check.OFFSET_MISSING, scene.restore()
-    effect = Effect.WIPE if _wipes(task, scene) else Effect.WARNING
+    effect = Effect.WIPE if scene.wipes(task) else Effect.WARNING
     line, evidence = task.copy.checkpoint_lines.get(partition), scene.state.evidence
     where = f"{CHECKPOINT}, line {line.number}" if line else ""
     if line and not is_valid_offset(line.offset):
@@ -104,7 +104,7 @@ def _missing(task: SavedTask, store: SavedStore, partition: TopicPartition, scen
     elif store.copy.keeps_offsets:
         reason = f"Store {store.name} has no offset, as after a crash."
     elif not task.copy.checkpoint_lines:
-        reason = f"There is no {CHECKPOINT}, as after a crash under exactly-once."
+        reason = f"There is no {CHECKPOINT}, as after a crash."
     else:
         reason = f"{CHECKPOINT} has no entry for store {store.name}."
         if effect is Effect.WIPE and not (evidence.topology or evidence.layout):
@@ -118,55 +118,16 @@ def _missing(task: SavedTask, store: SavedStore, partition: TopicPartition, scen
     return Finding(check, effect, reason, fix, task.id, store.name)
 
 
-def _without_directory(found: Readings, task: SavedTask, store: StoreLayout, scene: Scene) -> None:
-    is_new = bool(scene.facts) and not store.changelog.settled
-    for partition in partitions_of(store, task.id) if store.changelog.settled else ():
-        line = task.copy.checkpoint_lines.get(partition)
-        position = next_to_read(task.id, line.offset) if line and line.offset >= 0 else None
-        found.readings.append(Reading(partition, position, store))
-        if position and store.kind.known != "custom":
-            reason = f"Store {store.name} has an offset but no directory, so Streams will resume it without its rows."
-            found.findings.append(
-                Finding(Check.STORE_MISSING, Effect.RISK, reason, scene.restore(), task.id, store.name)
-            )
-        if line:
-            return
-    is_inferred = NOT_ON_DISK in store.kind.source and store.kind.value != "suppress-buffer"
-    if (
-        store.changelog.known == UNLOGGED
-        or not _wipes(task, scene)
-        or (is_in_memory(store) and not (is_inferred and is_new))
-    ):
-        return
-    if store.kind.settled and store.changelog.settled:
-        effect, fix = Effect.WIPE, scene.restore()
-        reason = f"Store {store.name} has neither a directory nor an offset."
-    else:
-        effect, fix = Effect.UNSAFE, f"Create its changelog, and then: {scene.restore('--layout', 'FILE')}"
-        reason = (
-            f"Store {store.name} is new to the task. If it is persistent and logged, as stores are by default, "
-            "Streams wipes the task. A --layout file can say that it is not."
-        )
-    found.findings.append(Finding(Check.STORE_MISSING, effect, reason, fix, task.id, store.name))
-
-
 def _stray_global_entries(task: SavedTask, scene: Scene) -> Iterator[Finding]:
     """Up to 4.2, an entry that no global store claims stops the application."""
     if not task.id.is_global:
         return
-    claimed = {store.changelog.value for store in stores_in(scene.state, task.id)}
+    claimed = {store.changelog.value for store in task.layouts}
     effect = Effect.WARNING if scene.runtime.version.keeps_offsets_in_stores else Effect.FAIL
     for topic, line in {each.topic: line for each, line in task.copy.checkpoint_lines.items()}.items():
         if topic not in claimed and None not in claimed:
             reason = f"global/{CHECKPOINT} names {topic} at line {line.number}, and no global store reads that topic."
             yield Finding(Check.ORPHANED_TOPIC, effect, reason, scene.clear(task.id), task.id)
-
-
-def _wipes(task: SavedTask, scene: Scene) -> bool:
-    """Whether a store without an offset would have the task wiped."""
-    if task.id.is_global or not scene.runtime.wipes_without_offset:
-        return False
-    return any(not (each.name.startswith(CHECKPOINT) or each.name.endswith(".lock")) for each in task.path.iterdir())
 
 
 def _may_hold_aborted_writes(task: SavedTask, store: SavedStore) -> bool:

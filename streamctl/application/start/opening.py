@@ -38,7 +38,12 @@ def _format(store: SavedStore, scene: Scene) -> Iterator[_Problem]:
     to_come = [each for _, path in copy.directory.databases if scene.is_running for each in next_table_formats(path)]
     if kind := trust.kind_unknown_to(copy, version):
         reason = f"Store {store.name} is of kind {kind}, which Kafka {version} does not have."
-        yield Check.STORE_FORMAT, Effect.FAIL, reason, scene.restore("--rebuild", "--layout", "FILE")
+        yield (
+            Check.STORE_FORMAT,
+            Effect.FAIL,
+            reason,
+            f"Give the kind that it has in a layout file, and then: {scene.restore()}",
+        )
     elif copy.stored and not version.keeps_offsets_in_stores:
         reason = f"Store {store.name} keeps its offsets as Kafka 4.3 does, and {version} cannot open it."
         yield Check.STORE_FORMAT, Effect.FAIL, reason, scene.migrate()

@@ -1,17 +1,20 @@
 """All that the checks look at, read once."""
 
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from streamctl.application.saved import SavedState, partitions_of
+from streamctl.application.evidence import Clues
+from streamctl.application.saved import SavedState, SavedTask, partitions_of
 from streamctl.model.layout import StoreLayout
 from streamctl.model.names import changelog_topic
 from streamctl.model.task import TaskId
 from streamctl.model.topics import Bounds, TopicInfo, TopicPartition
 from streamctl.model.version import Runtime
+from streamctl.state.directory import CHECKPOINT
 
 if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
@@ -30,9 +33,7 @@ class ClusterFacts:
     def read(cls, cluster: "Cluster", state: SavedState) -> Self:
         topics = cluster.topics()
         used = {each for task in state.tasks for each in task.loose_entries()}
-        for task in state.tasks:
-            stores = [*stores_in(state, task.id), *(store.layout for store in task.stores)]
-            used.update(each for store in stores for each in partitions_of(store, task.id))
+        used |= {each for task in state.tasks for store in task.layouts for each in partitions_of(store, task.id)}
         changelogs = {store.changelog.value or "" for store in state.layout.stores} | {topic for topic, _ in used}
         return cls(
             cluster,
@@ -50,6 +51,9 @@ class Scene:
     is_running: bool
     """Then the start that matters is the one after a clean shutdown."""
     facts: ClusterFacts | None
+    clues: Clues
+    settings_file: Path | None
+    """These two are repeated in the commands that mend what is found."""
 
     @property
     def application_id(self) -> str:
@@ -62,27 +66,46 @@ class Scene:
     def is_own_changelog(self, store: StoreLayout) -> bool:
         return store.changelog.value == changelog_topic(self.application_id, store.name)
 
+    def wipes(self, task: SavedTask) -> bool:
+        """Whether a store without an offset would have the task wiped."""
+        if task.id.is_global or not self.runtime.wipes_without_offset:
+            return False
+        return any(
+            not (each.name.startswith(CHECKPOINT) or each.name.endswith(".lock")) for each in task.path.iterdir()
+        )
+
     def restore(self, *flags: str) -> str:
         """The command line, as those below are."""
-        servers = self.facts.cluster.servers if self.facts else "HOST"
-        return self._command("restore", "-b", servers, "--kafka-version", str(self.runtime.version), *flags)
+        version = ["--kafka-version", str(self.runtime.version)]
+        return self._command("restore", *self._cluster_flags, *version, *self._clue_flags, *flags)
 
     def migrate(self) -> str:
         guarantee = [] if self.runtime.exactly_once else ["--processing-guarantee", "at_least_once"]
-        version = str(self.runtime.version)
-        return self._command("checkpoint migrate", "--kafka-version", version, *guarantee, "--execute")
+        version = ["--kafka-version", str(self.runtime.version)]
+        return self._command("checkpoint migrate", *version, *guarantee, *self._clue_flags, "--execute")
 
     def clear(self, task: TaskId) -> str:
         return self._command("reset", "--local-only", "--task", str(task), "--execute")
 
     def reset(self) -> str:
-        servers = self.facts.cluster.servers if self.facts else "HOST"
-        return self._command("reset", "-b", servers, "--all-input-topics", "--dry-run")
+        return self._command("reset", *self._cluster_flags, "--all-input-topics", "--dry-run")
 
     def configure(self, topic: str, settings: str) -> str:
-        servers = self.facts.cluster.servers if self.facts else "HOST"
-        words = ["--bootstrap-server", servers, "--alter", "--topic", topic, "--add-config", settings]
+        words = [*self._cluster_flags, "--alter", "--topic", topic, "--add-config", settings]
         return f"kafka-configs {shlex.join(words)}"
+
+    def delete_topic(self, topic: str) -> str:
+        return f"kafka-topics {shlex.join([*self._cluster_flags, '--delete', '--topic', topic])}"
+
+    @property
+    def _cluster_flags(self) -> list[str]:
+        settings = ["--command-config", str(self.settings_file)] if self.settings_file else []
+        return ["--bootstrap-server", self.facts.cluster.servers if self.facts else "HOST", *settings]
+
+    @property
+    def _clue_flags(self) -> list[str]:
+        given = {"--topology": self.clues.topology, "--layout": self.clues.layout}
+        return [word for flag, path in given.items() if path for word in (flag, str(path))]
 
     def _command(self, name: str, *flags: str) -> str:
         place = [
@@ -92,8 +115,3 @@ class Scene:
             self.application_id,
         ]
         return f"streamctl {name} {shlex.join([*place, *flags])}"
-
-
-def stores_in(state: SavedState, task: TaskId) -> Iterable[StoreLayout]:
-    """Those that the task is known to have, on disk or not."""
-    return (store for store in state.layout.stores if store.subtopology.known == task.subtopology)

@@ -62,10 +62,8 @@ def _out_of_range(task: SavedTask, reading: Reading, bounds: Bounds, scene: Scen
                 "Streams will replay all of the task's logs over its rows, so keys deleted meanwhile can stay."
             )
     if task.id.is_global:
-        effect, consequence = (
-            Effect.FAIL,
-            "The global thread will die of it, and the application not run.",
-        )
+        effect, fix = Effect.FAIL, scene.clear(task.id)
+        consequence = "The global thread will die of it, and the application not run."
     yield check, effect, f"{reason} {consequence}", fix
 
 
@@ -78,6 +76,9 @@ def _doubts(reading: Reading, bounds: Bounds, scene: Scene, facts: ClusterFacts)
         yield Check.NEAR_LOG_START, Effect.WARNING, reason, scene.restore()
     if store is None:
         return
+    if store.copy.directory.segmented and not store.copy.directory.databases and position > bounds.start:
+        reason = f"Store {store.name} has an offset but no segment, so Streams will resume it without its rows."
+        yield Check.STORE_MISSING, Effect.RISK, reason, scene.restore("--rebuild", "--store", store.name)
     if cause := trust.why_from_another_log(store.task, store.name, facts.cluster.cluster_id(), partition.topic, info):
         reason = f"Store {store.name} is not of this log, and Streams will not notice: {cause}."
         yield Check.OTHER_LOG, Effect.RISK, reason, scene.restore("--allow-rebuild")

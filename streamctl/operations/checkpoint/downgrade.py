@@ -24,7 +24,7 @@ def plan_downgrade(task: SavedTask, version: KafkaVersion, *, at_least_once: boo
     stores = [_plan_store(task, store, version) for store in task.every_store]
     entries = {each: line.offset for each, line in task.loose_entries().items() if is_valid_offset(line.offset)}
     entries |= {each: at for store in stores for each, at in store.offsets.items()}
-    if not at_least_once and any(store.copy.is_open for store in task.stores):
+    if not at_least_once and any(trust.was_left_unclean(task.copy, store.name) for store in task.stores):
         forgotten = [replace(store, offsets={}, note="the task was not closed") for store in stores]
         return TaskMigration(task.id, tuple(forgotten), {}, (_LEFT_OPEN,))
     lacks_offset = any(set(store.partitions()) - set(entries) for store in task.stores)

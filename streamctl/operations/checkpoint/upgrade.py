@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from streamctl.application import trust
-from streamctl.application.saved import SavedStore, SavedTask
+from streamctl.application.questions import is_on_disk
+from streamctl.application.saved import SavedStore, SavedTask, partitions_of
 from streamctl.errors import UndecidedError
 from streamctl.model.names import store_of_changelog
 from streamctl.model.offsets import UNKNOWN_OFFSET, is_valid_offset
@@ -27,9 +28,9 @@ _LOOSE = (
 def plan_upgrade(task: SavedTask, *, at_least_once: bool) -> TaskMigration:
     stores = [_plan_store(task, store, at_least_once) for store in task.every_store]
     loose = {each: line.offset for each, line in task.loose_entries().items() if is_valid_offset(line.offset)}
-    for store in list(_custom_stores_without_directory(task, loose)):
+    for partition, store in list(_without_directory(task, loose)):
         stores.append(store)
-        loose = {each: at for each, at in loose.items() if each not in store.offsets}
+        del loose[partition]
     if UNKNOWN_OFFSET in loose.values() and any(store.topic is None for store in task.stores):
         raise UndecidedError(
             f"Task {task.id} has an unknown offset in {CHECKPOINT}, which Kafka 4.3 would lose, "
@@ -39,7 +40,11 @@ def plan_upgrade(task: SavedTask, *, at_least_once: bool) -> TaskMigration:
     moved = {each.store: each for each in stores}
     warnings = {
         _UNCLEAN: any(each.save and each.save.is_open for store in stores for each in store.databases),
-        _NO_OFFSET: any(set(store.partitions()) - set(moved[store.name].offsets) for store in task.stores),
+        _NO_OFFSET: any(
+            set(partitions_of(store, task.id)) - set(moved[store.name].offsets)
+            for store in task.layouts
+            if store.name in moved
+        ),
         _LOOSE: bool(loose),
     }
     is_settled = len(loose) == len(task.copy.checkpoint_lines) and (loose or not (task.path / CHECKPOINT).exists())
@@ -51,12 +56,12 @@ def _plan_store(task: SavedTask, store: SavedStore, at_least_once: bool) -> Stor
     offsets, to_write, saved_at = {}, {}, trust.saved_at(task.copy, store.name)
     for partition in store.partitions():
         believed = store.believed(partition, from_4_3=True) or store.believed(partition, from_4_3=False)
-        if believed:
-            offsets[partition] = believed.offset
-        if believed and believed.path.name == CHECKPOINT:
-            to_write[partition] = believed.offset
-        elif not believed and task.can_start_empty(store):
+        # An offset that has outlived its segments vouches for rows that are gone.
+        if (believed and store.lacks_a_segment and not task.id.is_global) or task.can_start_empty(store):
             offsets[partition] = to_write[partition] = UNKNOWN_OFFSET
+        elif believed and not store.lacks_a_segment:
+            offsets[partition] = believed.offset
+            to_write |= {partition: believed.offset} if believed.path.name == CHECKPOINT else {}
     if not (offsets or store.copy.keeps_offsets or store.topic == ""):
         return StoreMigration(store.name, {}, saved_at, note="it has no offset to move")
     is_unclean = not at_least_once and trust.was_left_unclean(task.copy, store.name)
@@ -90,12 +95,22 @@ def _database_changes(
             yield DatabaseChange(path, StoredOffsets(offsets, copy.position, is_open))
 
 
-def _custom_stores_without_directory(task: SavedTask, loose: dict[TopicPartition, int]) -> Iterator[StoreMigration]:
-    """Their changelogs' names give them away, unless some store may have such a topic as its source."""
+def _without_directory(
+    task: SavedTask, loose: dict[TopicPartition, int]
+) -> Iterator[tuple[TopicPartition, StoreMigration]]:
+    """Their changelogs' names give them away, unless some store may have such a topic as its source.
+
+    Only a custom store reads its own file, so if the store is one of Streams' after all, it is rebuilt.
+    """
+    lost = {store.name: "its directory is gone, so its offset is dropped" for store in task.absent if is_on_disk(store)}
     if any(store.topic is None for store in task.stores):
         return
     written_at = (task.path / CHECKPOINT).stat().st_mtime_ns if loose else 0
     for partition, offset in loose.items():
         if name := store_of_changelog(task.copy.application_id, partition.topic):
             offsets = {partition: offset}
-            yield StoreMigration(name, offsets, written_at, files={store_checkpoint(task.path, name): offsets})
+            files = {} if name in lost else {store_checkpoint(task.path, name): offsets}
+            yield (
+                partition,
+                StoreMigration(name, {} if name in lost else offsets, written_at, (), files, lost.get(name, "")),
+            )

@@ -10,22 +10,12 @@ from enum import StrEnum
 from itertools import takewhile
 from typing import NamedTuple, Self
 
-from streamctl.errors import UsageError
-from streamctl.model.names import suggestion
 from streamctl.model.retention import FOREVER
 from streamctl.model.summary import SegmentSummary, Summary
 from streamctl.model.topics import Bounds, TopicInfo, Transaction
 from streamctl.model.units import counted, show_age, show_duration, show_size, show_time
+from streamctl.settings.topic_settings import with_settings
 
-_DEFAULTS = {
-    "cleanup.policy": "compact",
-    "segment.ms": "604800000",
-    "segment.bytes": "1073741824",
-    "min.cleanable.dirty.ratio": "0.5",
-    "min.compaction.lag.ms": "0",
-    "max.compaction.lag.ms": str(FOREVER),
-    "delete.retention.ms": "86400000",
-}
 _STALLED_AFTER = 15 * 60_000
 """A working cleaner looks for dirty logs every 15 seconds."""
 _LITTLE_GARBAGE = 0.1
@@ -66,15 +56,17 @@ class Settings:
 
     @classmethod
     def of(cls, info: TopicInfo, given: Mapping[str, str]) -> Self:
-        if unknown := sorted(set(given) - set(_DEFAULTS)):
-            raise UsageError(f"{unknown[0]} is no setting of the cleaner.", suggestion(unknown[0], _DEFAULTS))
-        config = {**_DEFAULTS, **given, **info.config}
-        policy, ms, size, ratio, *lags = (config[name] for name in _DEFAULTS)
-        try:
-            least, most, retention = map(int, lags)
-            return cls(policy, int(ms), int(size), float(ratio), least, most, retention, not info.config)
-        except ValueError as error:
-            raise UsageError(f"A topic setting is not a number: {error}.") from error
+        config = with_settings(info, given).config
+        return cls(
+            config["cleanup.policy"],
+            int(config["segment.ms"]),
+            int(config["segment.bytes"]),
+            float(config["min.cleanable.dirty.ratio"]),
+            int(config["min.compaction.lag.ms"]),
+            int(config["max.compaction.lag.ms"]),
+            int(config["delete.retention.ms"]),
+            is_assumed=not info.config,
+        )
 
     @property
     def compacts(self) -> bool:

@@ -12,7 +12,7 @@ from streamctl.application.evidence import Clues, read_clues, survey_application
 from streamctl.application.questions import assume_defaults
 from streamctl.application.reach import Logs, Until
 from streamctl.errors import NotFoundError, UndecidedError, UnsupportedError
-from streamctl.fold.bench import Workbench
+from streamctl.fold.bench import DEFAULT_MEMORY, Workbench
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.kinds import FORMATS
@@ -91,7 +91,12 @@ def find_changelog(source: LogSource, request: ChangelogRequest) -> Changelog:
 
 @contextmanager
 def replay_store(
-    source: LogSource, request: ChangelogRequest, *, jobs: int = 1, on_progress: OnProgress = ignore_progress
+    source: LogSource,
+    request: ChangelogRequest,
+    *,
+    jobs: int = 1,
+    memory: int = DEFAULT_MEMORY,
+    on_progress: OnProgress = ignore_progress,
 ) -> Iterator[StoreView]:
     """Restores the store into a scratch directory, which lasts as long as the context."""
     log = find_changelog(source, request)
@@ -103,7 +108,7 @@ def replay_store(
     with tempfile.TemporaryDirectory(prefix="streamctl-", dir=request.scratch_dir) as scratch:
         paths = [store_path(Path(scratch, str(n)), store.name, segmented=form.segmented) for n in range(len(groups))]
         work = [StoreJob(path, form.kind, retention, spans) for path, spans in zip(paths, groups, strict=True)]
-        with closing(run_jobs(work, Workbench(source, Path(scratch)), jobs, on_progress)) as ended:
+        with closing(run_jobs(work, Workbench(source, Path(scratch), memory), jobs, on_progress)) as ended:
             built = dict(ended)
         parts = [
             Part(

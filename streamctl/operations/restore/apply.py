@@ -160,7 +160,7 @@ class _Run:
                 store.assumed,
                 plan.home is OffsetHome.PORTABLE,
             )
-        write_notes(plan.application_dir, task.task, TaskNotes(stores, plan.in_memory))
+        write_notes(plan.application_dir, task.task, TaskNotes(stores, plan.in_memory, task.unbuilt))
 
 
 def _changing(task: TaskPlan) -> list[StorePlan]:

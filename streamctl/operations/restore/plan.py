@@ -43,7 +43,7 @@ def plan_restore(source: LogSource, request: RestoreRequest) -> RestorePlan:
     scope = find_scope(layout, Logs(source, layout.application_id, request.until), request, share)
     planner = _Planner.make(source, request, _choose_home(layout, existing, scope, request), scope, existing)
     tasks = tuple(
-        TaskPlan(task, planner.plan_task(task, scope), fingerprints.get(task, ""))
+        TaskPlan(task, planner.plan_task(task, scope), fingerprints.get(task, ""), scope.unbuilt(task))
         for task in sorted({task for store in scope.stores for task in store.partitions} - scope.skipped)
     )
     plan = RestorePlan(

@@ -38,6 +38,13 @@ class Scope:
     skipped: set[TaskId] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
 
+    def unbuilt(self, task: TaskId) -> tuple[str, ...]:
+        built = {store.layout.name for store in self.stores if task in store.partitions}
+        own = [store for store in self.layouts if store.subtopology.known == task.subtopology and store.changelog.known]
+        return tuple(
+            each.name for each in own if each.kind.settled and not is_in_memory(each) and each.name not in built
+        )
+
 
 def find_scope(layout: Layout, logs: Logs, request: RestoreRequest, share: Share | None = None) -> Scope:
     tasks = _all_tasks(layout)

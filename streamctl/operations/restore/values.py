@@ -90,6 +90,8 @@ class TaskPlan:
     stores: tuple[StorePlan, ...]
     fingerprint: str
     """Of the task's directory when the plan was made."""
+    unbuilt: tuple[str, ...] = ()
+    """The task's other stores that are persistent and have a changelog."""
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,12 @@ class RestorePlan:
     @property
     def stores(self) -> list[StorePlan]:
         return [store for task in self.tasks for store in task.stores]
+
+    @property
+    def is_small(self) -> bool:
+        """Whether starting workers would take longer than they save."""
+        sizes = [store.size for store in self.stores if store.action is not Action.NONE]
+        return len(sizes) <= 16 and None not in sizes and sum(filter(None, sizes)) < 32 << 20
 
 
 @dataclass

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from streamctl.errors import RunningError
-from streamctl.fold.bench import Workbench
+from streamctl.fold.bench import DEFAULT_MEMORY, Workbench
 from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.topics import LogSource, Span
 from streamctl.operations.tombstones.fit import Fit, misfits
@@ -23,7 +23,12 @@ from streamctl.state.lock import lock_holder
 
 
 def check_erasure(
-    source: LogSource, request: ErasureRequest, *, jobs: int = 1, on_progress: OnProgress = ignore_progress
+    source: LogSource,
+    request: ErasureRequest,
+    *,
+    jobs: int = 1,
+    memory: int = DEFAULT_MEMORY,
+    on_progress: OnProgress = ignore_progress,
 ) -> Erasure:
     sought = Sought.parse(request.keys, request.key_format)
     scope = find_scope(source, request)
@@ -31,7 +36,7 @@ def check_erasure(
     work = list(_jobs(source, scope, sought, request))
     with (
         tempfile.TemporaryDirectory(prefix="streamctl-", dir=request.scratch_dir) as scratch,
-        closing(run_jobs(work, Workbench(source, Path(scratch)), jobs, on_progress)) as ended,
+        closing(run_jobs(work, Workbench(source, Path(scratch), memory), jobs, on_progress)) as ended,
     ):
         found = [findings for _, findings in sorted(ended, key=lambda each: each[0])]
     doubts = [*misfits(_fits(found), sought), *_doubts(found), *scope.doubts]

@@ -7,8 +7,8 @@ from operator import itemgetter
 from typing import TypeAlias
 
 from streamctl.errors import UndecidedError
-from streamctl.fold.bench import Workbench
-from streamctl.fold.search import Hit, search
+from streamctl.fold.bench import Hit, Workbench
+from streamctl.fold.search import search
 from streamctl.fold.sorter import Sorter
 from streamctl.log.scan import Fate
 from streamctl.model.topics import Span

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streamctl.application.topic_choice import ChosenTopic, TopicChoice, choose_topics
-from streamctl.fold.bench import Workbench
+from streamctl.fold.bench import DEFAULT_MEMORY, Workbench
 from streamctl.fold.summary import summarize
 from streamctl.model.names import listed
 from streamctl.model.progress import OnProgress, ignore_progress
@@ -17,8 +17,9 @@ from streamctl.model.summary import Summary, SummaryRule, Tombstone
 from streamctl.model.topics import LogSource, Span, TopicInfo
 from streamctl.model.units import now
 from streamctl.operations.tombstones.groups import LaggingGroup, lagging_groups, last_old_gap, read_commits
-from streamctl.operations.tombstones.removal import Schedule, with_settings
+from streamctl.operations.tombstones.removal import Schedule
 from streamctl.rebuild.workers import run_jobs
+from streamctl.settings.topic_settings import with_settings
 
 
 @dataclass
@@ -102,6 +103,7 @@ def list_tombstones(
     *,
     topic_settings: Mapping[str, str] | None = None,
     jobs: int = 1,
+    memory: int = DEFAULT_MEMORY,
     on_progress: OnProgress = ignore_progress,
 ) -> Iterator[TombstoneListing]:
     """The tombstones can be read for as long as the context lasts."""
@@ -109,7 +111,8 @@ def list_tombstones(
     topics = {partition: topic for topic in chosen.topics for partition in topic.partitions}
     described = source.describe([topic.name for topic in chosen.topics])
     warnings = [*chosen.warnings, *_unknowns(source, described, are_given=bool(topic_settings))]
-    described = {topic: with_settings(info, topic_settings or {}) for topic, info in described.items()}
+    if topic_settings:
+        described = {topic: with_settings(info, topic_settings) for topic, info in described.items()}
     commits, bounds = read_commits(source, topics, warnings), source.bounds(list(topics))
     with tempfile.TemporaryDirectory(prefix="streamctl-", dir=choice.scratch_dir) as scratch:
         work = []
@@ -118,7 +121,7 @@ def list_tombstones(
             kept = described[partition.topic].number("delete.retention.ms")
             old, first = None if kept is None else started - kept, min(commits[partition].values(), default=end)
             work.append(_Job(Span(partition, start, end), stable, Path(scratch, str(number)), first, old))
-        with closing(run_jobs(work, Workbench(source, Path(scratch)), jobs, on_progress)) as ended:
+        with closing(run_jobs(work, Workbench(source, Path(scratch), memory), jobs, on_progress)) as ended:
             results = dict(ended)
         partitions, groups = [], list[LaggingGroup]()
         for index, job in enumerate(work):

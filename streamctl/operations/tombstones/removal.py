@@ -1,35 +1,13 @@
 """The earliest time at which a broker can remove a tombstone."""
 
-import re
 from bisect import bisect_right
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from streamctl.errors import UsageError
-from streamctl.model.names import suggestion
 from streamctl.model.retention import FOREVER
 from streamctl.model.summary import Summary, Tombstone
 from streamctl.model.topics import TopicInfo
-
-_DEFAULTS = {
-    "cleanup.policy": "compact",
-    "delete.retention.ms": "86400000",
-    "min.compaction.lag.ms": "0",
-    "retention.ms": "604800000",
-    "retention.bytes": "-1",
-}
-
-
-def with_settings(info: TopicInfo, given: Mapping[str, str]) -> TopicInfo:
-    """Those that the user gives count only where the topic's own cannot be read."""
-    for name, value in given.items():
-        if name not in _DEFAULTS:
-            raise UsageError(f"{name} is no setting that dates a tombstone.", suggestion(name, _DEFAULTS))
-        if not re.fullmatch(r"(compact|delete|[, ])+" if name == "cleanup.policy" else r"-1|[0-9]{1,19}", value):
-            raise UsageError(f"{value!r} is no value of {name}.", f"Write it as Kafka does, as in {_DEFAULTS[name]}.")
-    return replace(info, config={**_DEFAULTS, **given}) if given and not info.config else info
 
 
 class Wait(StrEnum):

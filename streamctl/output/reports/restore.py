@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from streamctl.fold.path import is_native, path_in_words
 from streamctl.model.names import listed_tasks
 from streamctl.model.offsets import OffsetHome
 from streamctl.model.units import counted, show_size
@@ -40,7 +41,11 @@ def plan_report(plan: RestorePlan) -> Report:
 def result_report(result: RestoreResult) -> Report:
     plan = result.plan
     work = f"{counted(sum(result.records.values()), 'record')} to {counted(len(result.finished), 'task')}"
-    closing = [*_share(plan), *_rebuilds(plan), f"Applied {work} in {result.seconds:.1f} s, for {_HOMES[plan.home]}."]
+    closing = [
+        *_share(plan),
+        *_rebuilds(plan),
+        f"Applied {work} in {result.seconds:.1f} s, for {_HOMES[plan.home]}, {path_in_words()}.",
+    ]
     if result.backups:
         place, size = next(iter(result.backups)).parent, show_size(sum(result.backups.values()))
         closing.append(f"The replaced state ({size}) is kept in {place}. --purge keeps none.")
@@ -61,6 +66,7 @@ def _report(result: RestoreResult, hidden: tuple[str, ...]) -> Report:
         "application_id": plan.application_id,
         "application_dir": str(plan.application_dir),
         "offsets_in": "store" if plan.home is OffsetHome.STORE else "checkpoint",
+        "native": is_native(),
         "dry_run": False,
         "seconds": round(result.seconds, 3),
         **_share_facts(result),

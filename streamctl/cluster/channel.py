@@ -1,0 +1,139 @@
+"""One blocking connection to a broker, for fetching.
+
+Both clients copy a response several times, in small pieces. Here its batches go from the socket into one bytes object.
+"""
+
+import socket
+import struct
+from collections.abc import Collection
+from typing import Any, NamedTuple, TypeAlias
+
+from streamctl.errors import DeniedError
+from streamctl.model.topics import TopicPartition
+from streamctl.settings.connection import Connection
+
+Address: TypeAlias = tuple[str, int]
+
+_FETCH, _SASL_HANDSHAKE, _DESCRIBE_LOG_DIRS, _SASL_AUTHENTICATE = (1, 11), (17, 1), (35, 1), (36, 0)
+"""API keys with the versions that brokers from 2.3 to 4.4 all take."""
+
+
+class Fetched(NamedTuple):
+    throttle: float
+    """Seconds for which the broker will not listen. It sends no records then."""
+    error: int
+    high_watermark: int = -1
+    stable: int = -1
+    aborted: tuple[tuple[int, int], ...] = ()
+    data: bytes = b""
+
+
+class Channel:
+    """Any method may raise OSError, after which it is of no more use."""
+
+    def __init__(self, address: Address, connection: Connection) -> None:
+        self.address = address
+        self._client_id = _text(connection.client_id)
+        self._requests = self._unread = 0
+        self._socket = socket.create_connection(address, connection.timeout)
+        self._stream = None
+        try:
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            if context := connection.ssl_context():
+                self._socket = context.wrap_socket(self._socket, server_hostname=address[0])
+            self._stream = self._socket.makefile("rb")
+            if connection.uses_sasl:
+                self._log_in(connection.for_kafka_python())
+        except BaseException:
+            self.close()
+            raise
+
+    def ask_fetch(self, partition: TopicPartition, offset: int, size: int, *, committed: bool) -> None:
+        """As a consumer that does not wait, and keeps no fetch session."""
+        limits = struct.pack(">iiiibii", -1, 0, 0, size, committed, 0, -1)
+        wanted = struct.pack(">iiiqqi", 1, partition.partition, -1, offset, -1, size)
+        self._send(_FETCH, limits + struct.pack(">i", 1) + _text(partition.topic) + wanted + bytes(4) + _text(""))
+
+    def read_fetch(self) -> Fetched:
+        self._begin_answer()
+        throttle, error, _, topics = self._unpack(">ihii")
+        if error or not topics:
+            self._read(self._unread)
+            return Fetched(throttle / 1000, error)
+        self._read(*self._unpack(">h"))
+        _, _, error, high_watermark, stable, _, count = self._unpack(">iihqqqi")
+        aborted = tuple(struct.iter_unpack(">qq", self._read(16 * max(count, 0))))
+        _, size = self._unpack(">ii")
+        return Fetched(throttle / 1000, error, high_watermark, stable, aborted, self._read(max(size, 0)))
+
+    def sizes(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
+        """Of this broker's replicas. Empty without the right to describe the cluster."""
+        wanted = (_text(topic) + struct.pack(">ii", 1, number) for topic, number in partitions)
+        self._send(_DESCRIBE_LOG_DIRS, struct.pack(">i", len(partitions)) + b"".join(wanted))
+        self._begin_answer()
+        sizes: dict[TopicPartition, int] = {}
+        for _ in range(self._unpack(">ii")[1]):
+            self._read(self._unpack(">hh")[1])
+            for _ in range(*self._unpack(">i")):
+                topic = self._read(*self._unpack(">h")).decode()
+                replicas = struct.iter_unpack(">iqq?", self._read(21 * self._unpack(">i")[0]))
+                sizes |= {
+                    TopicPartition(topic, number): size for number, size, _, is_future in replicas if not is_future
+                }
+        return sizes
+
+    def close(self) -> None:
+        if self._stream:
+            self._stream.close()
+        self._socket.close()
+
+    def _log_in(self, settings: dict[str, Any]) -> None:
+        from kafka.net.sasl import get_sasl_mechanism  # kafka-python is slow to import.
+
+        self._send(_SASL_HANDSHAKE, _text(settings["sasl_mechanism"]))
+        self._begin_answer()
+        if self._read(self._unread)[:2] != bytes(2):
+            raise self._refused(f"it does not offer {settings['sasl_mechanism']}")
+        mechanism = get_sasl_mechanism(settings["sasl_mechanism"])(host=self.address[0], **settings)
+        while not mechanism.is_done():
+            token = mechanism.auth_bytes()
+            self._send(_SASL_AUTHENTICATE, struct.pack(">i", len(token)) + token)
+            self._begin_answer()
+            error, length = self._unpack(">hh")
+            message = self._read(max(length, 0)).decode(errors="replace")
+            if error:
+                raise self._refused(message)
+            mechanism.receive(self._read(*self._unpack(">i")))
+        if not mechanism.is_authenticated():
+            raise self._refused("it could not prove that it knows the password")
+
+    def _refused(self, cause: str) -> DeniedError:
+        return DeniedError(f"{self.address[0]}:{self.address[1]} refused the login: {cause}.", "Check the credentials.")
+
+    def _send(self, api: tuple[int, int], body: bytes) -> None:
+        self._requests += 1
+        message = struct.pack(">hhi", *api, self._requests) + self._client_id + body
+        self._socket.sendall(struct.pack(">i", len(message)) + message)
+
+    def _begin_answer(self) -> None:
+        self._unread = 8
+        size, request = self._unpack(">ii")
+        if request != self._requests:
+            raise ConnectionError("the answer is not that of a Kafka broker")
+        self._unread = size - 4
+
+    def _unpack(self, layout: str) -> tuple[Any, ...]:
+        return struct.unpack(layout, self._read(struct.calcsize(layout)))
+
+    def _read(self, size: int) -> bytes:
+        if not (self._stream and 0 <= size <= self._unread):
+            raise ConnectionError("the answer is malformed")
+        data = self._stream.read(size)
+        if len(data) < size:
+            raise ConnectionError("the broker closed the connection")
+        self._unread -= size
+        return data
+
+
+def _text(text: str) -> bytes:
+    return struct.pack(">h", len(encoded := text.encode())) + encoded

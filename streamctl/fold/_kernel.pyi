@@ -1,0 +1,40 @@
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from streamctl.model.topics import RawChunk, Record
+
+class DamagedBatch(ValueError): ...  # noqa: N818
+class OldFormat(ValueError): ...  # noqa: N818
+class ShortKey(ValueError): ...  # noqa: N818
+
+class Fold:
+    def __init__(
+        self,
+        scratch: Path,
+        memory: int,
+        latest_only: bool,
+        headers: bool,
+        key_time_at: int | None,
+        grace: int | None,
+        stream_time: int,
+    ) -> None: ...
+    def add(self, chunk: RawChunk, start: int, stop: int) -> Record | None: ...
+    def finish(self) -> tuple[Iterator[list[Record]], int, int]: ...
+
+class Summarizer:
+    def __init__(self, scratch: Path, memory: int) -> None: ...
+    def add(self, chunk: RawChunk, start: int, stop: int) -> None: ...
+    def finish(
+        self,
+        stable: int,
+        age_limits: Sequence[int],
+        most_rewritten: int,
+        on_tombstones: Callable[[list[Any]], None] | None,
+    ) -> dict[str, Any]: ...
+
+class Searcher:
+    def __init__(self, needles: Sequence[bytes], in_values: bool) -> None: ...
+    def add(
+        self, chunk: RawChunk, start: int, stop: int
+    ) -> tuple[int, list[tuple[bytes | None, bytes | None, int, int, int]], list[bytes]]: ...

@@ -1,0 +1,60 @@
+//! A large buffer in huge pages. Records are reached in no order, and with small pages each costs a page walk.
+
+use std::io;
+use std::ops::{Deref, DerefMut};
+
+use memmap2::{Advice, MmapMut, MmapOptions};
+
+/// A small fold is over before a huge page would have been cleared.
+const IN_SMALL_PAGES: usize = 4 << 20;
+
+/// Only the pages that have been written take memory.
+pub struct Buffer {
+    pages: MmapMut,
+    length: usize,
+}
+
+impl Buffer {
+    pub fn new(capacity: usize) -> io::Result<Self> {
+        let pages = MmapOptions::new().len(capacity.max(1)).no_reserve_swap().map_anon()?;
+        if let Some(rest) = capacity.checked_sub(IN_SMALL_PAGES) {
+            _ = pages.advise_range(Advice::HugePage, IN_SMALL_PAGES, rest); // A system may have none.
+        }
+        Ok(Buffer { pages, length: 0 })
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.pages.len()
+    }
+
+    /// The next `size` bytes, for which there must be room.
+    pub fn extend(&mut self, size: usize) -> &mut [u8] {
+        self.length += size;
+        &mut self.pages[self.length - size..self.length]
+    }
+
+    pub fn clear(&mut self) {
+        self.length = 0;
+    }
+
+    /// Reads a little at each position and does nothing with it. The processor then fetches all of them at once,
+    /// where the real work would wait for each in turn.
+    pub fn prefetch(&self, positions: impl Iterator<Item = u32>) {
+        let lines = positions.flat_map(|position| [0, 64, 128].map(|line| position as usize + line));
+        std::hint::black_box(lines.fold(0, |sum, at| sum ^ self.get(at).unwrap_or(&0)));
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.pages[..self.length]
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.pages[..self.length]
+    }
+}

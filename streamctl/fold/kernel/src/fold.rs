@@ -1,0 +1,64 @@
+//! Folds a changelog into its records by key, as `fold/records.py` does.
+
+use crate::batch::field;
+use crate::codec::Inflater;
+use crate::error::{Error, Result};
+use crate::packed;
+use crate::record::Record;
+use crate::scan::{Chunk, Fate};
+use crate::sorter::Sorter;
+
+/// A `FoldRule`, less what the sorter sees to.
+pub struct Rule {
+    pub key_time_at: Option<usize>,
+    pub grace: Option<i64>,
+    pub headers: bool,
+}
+
+pub struct Fold {
+    pub rule: Rule,
+    pub sorter: Sorter,
+    pub records: u64,
+    pub stream_time: i64,
+}
+
+impl Fold {
+    /// Returns the chunk's first record, packed. That is empty if it has none.
+    pub fn add(&mut self, chunk: &Chunk) -> Result<Vec<u8>> {
+        let mut first = Vec::new();
+        chunk.each_batch(&mut Inflater::default(), |batch, fate, inflater| {
+            if fate != Fate::Committed {
+                return Ok(());
+            }
+            batch.each_group(&chunk.offsets, inflater, |records| {
+                records.retain(|record| record.key.is_some());
+                if let Some(record) = records.first().filter(|_| first.is_empty()) {
+                    first = packed::to_vec(record);
+                }
+                self.add_group(records)
+            })
+        })?;
+        Ok(first)
+    }
+
+    fn add_group(&mut self, records: &mut Vec<Record>) -> Result<()> {
+        self.records += records.len() as u64;
+        if let Some(from_end) = self.rule.key_time_at {
+            for record in records.iter() {
+                let at = record.key().len().checked_sub(from_end).ok_or(Error::ShortKey(record.offset))?;
+                self.stream_time = self.stream_time.max(i64::from_be_bytes(field(record.key(), at)));
+            }
+        }
+        if let Some(grace) = self.rule.grace {
+            records.retain(|record| {
+                let is_in_time = record.timestamp >= self.stream_time.saturating_sub(grace).max(0);
+                self.stream_time = self.stream_time.max(if is_in_time { record.timestamp } else { i64::MIN });
+                is_in_time
+            });
+        }
+        if !self.rule.headers {
+            records.iter_mut().for_each(|record| record.headers = &[]);
+        }
+        Ok(self.sorter.add(records)?)
+    }
+}

@@ -1,0 +1,182 @@
+//! The fold's native path. `_kernel.pyi` describes it as Python sees it.
+
+mod arena;
+mod batch;
+mod buffer;
+mod codec;
+mod error;
+mod fold;
+mod packed;
+mod record;
+mod scan;
+mod search;
+mod sorter;
+mod summary;
+mod tally;
+
+use std::path::PathBuf;
+
+use aho_corasick::AhoCorasick;
+use pyo3::exceptions::PyRuntimeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyList, PyTuple};
+
+use crate::record::Record;
+use crate::scan::Chunk;
+use crate::sorter::{Sorted, Sorter};
+
+/// About the bytes that Python spends on a block of records, and on each beside its key and value.
+const BLOCK_SIZE: usize = 256 << 10;
+const RECORD_OVERHEAD: usize = 250;
+/// Records that are counted between two chances for Ctrl-C.
+const TALLY_STEP: usize = 50_000;
+
+#[derive(FromPyObject)]
+struct RawChunk<'py> {
+    data: Bound<'py, PyBytes>,
+    segment: i64,
+    aborted: Vec<(i64, i64)>,
+    open: Vec<(i64, i64)>,
+}
+
+impl RawChunk<'_> {
+    fn within(&self, start: i64, stop: i64) -> Chunk<'_> {
+        let (aborted, open) = (self.aborted.clone(), self.open.iter().copied().collect());
+        Chunk { data: self.data.as_bytes(), segment: self.segment, aborted, open, offsets: start..stop }
+    }
+}
+
+#[pyclass]
+struct Fold(Option<fold::Fold>);
+
+#[pymethods]
+impl Fold {
+    #[new]
+    fn new(
+        scratch: PathBuf,
+        memory: usize,
+        latest_only: bool,
+        headers: bool,
+        key_time_at: Option<usize>,
+        grace: Option<i64>,
+        stream_time: i64,
+    ) -> PyResult<Self> {
+        let (rule, sorter) = (fold::Rule { key_time_at, grace, headers }, Sorter::new(scratch, memory, latest_only)?);
+        Ok(Fold(Some(fold::Fold { rule, sorter, records: 0, stream_time })))
+    }
+
+    fn add<'py>(
+        &mut self,
+        py: Python<'py>,
+        chunk: RawChunk,
+        start: i64,
+        stop: i64,
+    ) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        let (fold, chunk) = (self.0.as_mut().ok_or_else(finished)?, chunk.within(start, stop));
+        let first = py.detach(|| fold.add(&chunk))?;
+        (!first.is_empty()).then(|| to_python(py, &packed::unpack(&first))).transpose()
+    }
+
+    fn finish(&mut self, py: Python) -> PyResult<(Blocks, u64, i64)> {
+        let fold = self.0.take().ok_or_else(finished)?;
+        Ok((Blocks(py.detach(|| fold.sorter.finish())?), fold.records, fold.stream_time))
+    }
+}
+
+#[pyclass]
+struct Blocks(Sorted);
+
+#[pymethods]
+impl Blocks {
+    fn __iter__(this: PyRef<Self>) -> PyRef<Self> {
+        this
+    }
+
+    fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyList>>> {
+        let (mut block, mut size) = (Vec::new(), 0);
+        while size < BLOCK_SIZE {
+            let Some(record) = self.0.next()? else { break };
+            size += RECORD_OVERHEAD + packed::size_of(&record);
+            block.push(to_python(py, &record)?);
+        }
+        (!block.is_empty()).then(|| PyList::new(py, block)).transpose()
+    }
+}
+
+#[pyclass]
+struct Summarizer(Option<(summary::Summary, Sorter)>);
+
+#[pymethods]
+impl Summarizer {
+    #[new]
+    fn new(scratch: PathBuf, memory: usize) -> PyResult<Self> {
+        Ok(Summarizer(Some((summary::Summary::default(), Sorter::new(scratch, memory, false)?))))
+    }
+
+    fn add(&mut self, py: Python, chunk: RawChunk, start: i64, stop: i64) -> PyResult<()> {
+        let ((summary, sorter), chunk) = (self.0.as_mut().ok_or_else(finished)?, chunk.within(start, stop));
+        Ok(py.detach(|| summary.add(&chunk, sorter))?)
+    }
+
+    fn finish(
+        &mut self,
+        py: Python,
+        stable: i64,
+        age_limits: Vec<i64>,
+        most_rewritten: usize,
+        on_tombstones: Option<Bound<PyAny>>,
+    ) -> PyResult<summary::Summary> {
+        let (summary, sorter) = self.0.take().ok_or_else(finished)?;
+        let mut sorted = py.detach(|| sorter.finish())?;
+        let mut tally = tally::Tally::new(summary, tally::Rule { stable, age_limits, most_rewritten });
+        loop {
+            let mut found = Vec::new();
+            let goes_on = tally.advance(&mut sorted, TALLY_STEP, on_tombstones.is_some().then_some(&mut found))?;
+            if let Some(callback) = on_tombstones.as_ref().filter(|_| !found.is_empty()) {
+                callback.call1((found,))?;
+            }
+            py.check_signals()?;
+            if !goes_on {
+                return Ok(tally.finish());
+            }
+        }
+    }
+}
+
+#[pyclass]
+struct Searcher(search::Search);
+
+#[pymethods]
+impl Searcher {
+    #[new]
+    fn new(needles: Vec<Vec<u8>>, in_values: bool) -> PyResult<Self> {
+        let needles = AhoCorasick::new(needles).map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
+        Ok(Searcher(search::Search::new(needles, in_values)))
+    }
+
+    fn add(&mut self, py: Python, chunk: RawChunk, start: i64, stop: i64) -> PyResult<search::Found> {
+        let chunk = chunk.within(start, stop);
+        Ok(py.detach(|| self.0.add(&chunk))?)
+    }
+}
+
+fn to_python<'py>(py: Python<'py>, record: &Record) -> PyResult<Bound<'py, PyTuple>> {
+    let mut headers = None;
+    if !record.headers.is_empty() {
+        let list = headers.insert(Vec::new());
+        record::each_header(record.headers, |(name, value)| list.push((String::from_utf8_lossy(name), value)))?;
+    }
+    (record.key, record.value, record.timestamp, headers, record.offset).into_pyobject(py)
+}
+
+fn finished() -> PyErr {
+    PyRuntimeError::new_err("the fold is finished")
+}
+
+#[pymodule]
+mod _kernel {
+    #[pymodule_export]
+    use super::error::{DamagedBatch, OldFormat, ShortKey};
+    #[pymodule_export]
+    use super::{Fold, Searcher, Summarizer};
+}

@@ -1,0 +1,68 @@
+"""The folds of records.py, summary.py and search.py, in the Rust kernel."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from streamctl.fold import _kernel
+from streamctl.fold.bench import Folded, Found, Hit, OnTombstones, Watcher, Workbench, short_key
+from streamctl.log.batch import batch_of, damaged, too_old
+from streamctl.log.scan import Fate
+from streamctl.model.folding import FoldRule, Keep
+from streamctl.model.summary import Horizon, SegmentSummary, Summary, SummaryRule, Tombstone
+from streamctl.model.topics import RawChunk, Span
+
+
+def fold(spans: Sequence[Span], rule: FoldRule, bench: Workbench, watcher: Watcher, stream_time: int) -> Folded:
+    latest_only = rule.keep is Keep.LATEST
+    kernel = _kernel.Fold(
+        bench.scratch, bench.memory, latest_only, rule.headers, rule.key_time_at, rule.grace, stream_time
+    )
+    done = 0
+    for span in spans:
+        for chunk in bench.source.raw(span, is_stable=True):
+            with worded(chunk):
+                first = kernel.add(chunk, span.start, span.stop)
+            if first:
+                watcher.check(first)
+            watcher.report(done + span.read_by(chunk))
+        done += span.length
+    return Folded(*kernel.finish())
+
+
+def summarize(
+    span: Span, rule: SummaryRule, bench: Workbench, report: Callable[[int], None], on_tombstones: OnTombstones | None
+) -> Summary:
+    kernel = _kernel.Summarizer(bench.scratch, bench.memory)
+    for chunk in bench.source.raw(span):
+        with worded(chunk):
+            kernel.add(chunk, span.start, span.stop)
+        report(span.read_by(chunk))
+    fields = kernel.finish(*rule, on_tombstones and (lambda found: on_tombstones(list(map(Tombstone._make, found)))))
+    fields["segments"] = [SegmentSummary(**each) for each in fields["segments"]]
+    fields["horizons"] = list(map(Horizon._make, fields["horizons"]))
+    return Summary(**fields)
+
+
+def searcher(span: Span, needles: frozenset[bytes], in_values: bool) -> Callable[[RawChunk], Found]:
+    def search_chunk(chunk: RawChunk) -> Found:
+        with worded(chunk):
+            count, hits, keys = kernel.add(chunk, span.start, span.stop)
+        return Found(
+            count, [Hit(key, value, time, offset, fates[fate]) for key, value, time, offset, fate in hits], keys
+        )
+
+    kernel, fates = _kernel.Searcher(list(needles), in_values), list(Fate)
+    return search_chunk
+
+
+@contextmanager
+def worded(chunk: RawChunk) -> Iterator[None]:
+    """The kernel's errors as those of the Python path."""
+    try:
+        yield
+    except _kernel.DamagedBatch as error:
+        raise damaged(batch_of(chunk), error.args[0]) from error
+    except _kernel.OldFormat as error:
+        raise too_old(batch_of(chunk)) from error
+    except _kernel.ShortKey as error:
+        raise short_key(error.args[0]) from error

@@ -1,0 +1,33 @@
+"""The settings of a topic whose own cannot be read, as in a log directory."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from streamctl.errors import UsageError
+from streamctl.model.names import suggestion
+from streamctl.model.retention import FOREVER
+from streamctl.model.topics import TopicInfo
+
+_DEFAULTS = {
+    "cleanup.policy": "compact",
+    "segment.ms": "604800000",
+    "segment.bytes": "1073741824",
+    "min.cleanable.dirty.ratio": "0.5",
+    "min.compaction.lag.ms": "0",
+    "max.compaction.lag.ms": str(FOREVER),
+    "delete.retention.ms": "86400000",
+    "retention.ms": "604800000",
+    "retention.bytes": "-1",
+}
+_FORMS = {"cleanup.policy": r"(compact|delete|[, ])+", "min.cleanable.dirty.ratio": r"0?\.[0-9]+|0|1|1\.0+"}
+
+
+def with_settings(info: TopicInfo, given: Mapping[str, str]) -> TopicInfo:
+    """The topic's own, then those that the user gives, and then the defaults of a compacted topic."""
+    for name, value in given.items():
+        if name not in _DEFAULTS:
+            raise UsageError(f"{name} is no setting of the cleaner.", suggestion(name, _DEFAULTS))
+        if not re.fullmatch(_FORMS.get(name, r"-1|[0-9]{1,19}"), value):
+            raise UsageError(f"{value!r} is no value of {name}.", f"Write it as Kafka does, as in {_DEFAULTS[name]}.")
+    return replace(info, config={**_DEFAULTS, **given, **info.config})

@@ -1,0 +1,119 @@
+"""The kernel and Python give the same answers, and refuse the same logs in the same words."""
+
+import gzip
+import random
+from dataclasses import replace
+
+import lz4.frame
+import pytest
+import zstandard
+
+from streamctl.errors import StreamctlError
+from streamctl.fold.bench import Watcher, Workbench
+from streamctl.fold.records import fold
+from streamctl.fold.search import search
+from streamctl.fold.summary import summarize
+from streamctl.formats.binary import MalformedError
+from streamctl.log.directory import LogDirectories
+from streamctl.model.folding import FoldRule, Keep
+from streamctl.model.summary import SummaryRule
+from streamctl.model.topics import Span, TopicPartition
+from tests.harness.batches import ATTRIBUTES_AT, batch_of, random_batches, sealed, spoilt
+
+PARTITION = TopicPartition("t", 0)
+RULES = [FoldRule(), FoldRule(Keep.HISTORY), FoldRule(Keep.HISTORY, grace=3_000), FoldRule(key_time_at=9)]
+
+
+def ignore(_):
+    pass
+
+
+def write_log(home, batches, per_segment=25):
+    directory = home / str(PARTITION)
+    directory.mkdir(exist_ok=True)
+    for old in directory.iterdir():
+        old.unlink()
+    for at in range(0, len(batches), per_segment):
+        name = f"{int.from_bytes(batches[at][:8]):020}.log"
+        (directory / name).write_bytes(b"".join(batches[at : at + per_segment]))
+
+
+def folded(span, bench, rule):
+    stop = min(span.stop, bench.source.bounds([PARTITION])[PARTITION].stable)
+    with fold([span._replace(stop=stop)], rule, bench, Watcher(ignore, ignore)) as result:
+        records = [record if rule.headers else (*record[:3], record[4]) for block in result.blocks for record in block]
+        return records, result.records, result.stream_time
+
+
+def summarized(span, bench):
+    rule, tombstones = SummaryRule(span.stop * 3 // 4, [1_010_000, 1_030_000], 4), []
+    return summarize(span, rule, bench, ignore, tombstones.extend), tombstones
+
+
+def searched(span, bench):
+    hits = []
+    found = search(span, frozenset([b"\x00", b"prefix-a", b"vvv" * 90]), bench, ignore, hits.extend, in_values=True)
+    return hits, found.records, found.position, list(found.sample)
+
+
+def answers(home, memory, rules, cut=(0, 0)):
+    """Each answer, or the error in its place."""
+
+    def attempt(ask, *more):
+        try:
+            source = LogDirectories([home])
+            start, _, end = source.bounds([PARTITION])[PARTITION]
+            return ask(Span(PARTITION, start + cut[0], end - cut[1]), Workbench(source, home, memory), *more)
+        except (StreamctlError, MalformedError) as error:
+            return type(error), str(error)
+
+    return [*(attempt(folded, rule) for rule in rules), attempt(summarized), attempt(searched)]
+
+
+@pytest.fixture
+def on_both(kernel, monkeypatch):
+    def on_both(*arguments):
+        native = answers(*arguments)
+        with monkeypatch.context() as patched:
+            patched.setenv("STREAMCTL_NATIVE", "0")
+            assert native == answers(*arguments)
+        return native
+
+    return on_both
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_both_paths_agree_whether_or_not_they_spill(tmp_path, on_both, seed):
+    chance = random.Random(seed)
+    write_log(tmp_path, random_batches(chance, 60, key_tail=chance.randbytes(9) * (seed % 4 > 0)))
+    rules, cut = [replace(rule, headers=bool(seed % 2)) for rule in RULES], (chance.randrange(30), chance.randrange(30))
+
+    in_memory = on_both(tmp_path, 1 << 24, rules, cut)
+
+    assert on_both(tmp_path, chance.choice([1, 5_000]), rules, cut) == in_memory
+    assert in_memory[-2][0].superseded > 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_both_paths_refuse_the_same_damage(tmp_path, on_both, seed):
+    chance, outcomes = random.Random(seed), set()
+    for _ in range(150):
+        batches = random_batches(chance, 3)
+        victim = chance.randrange(3)
+        write_log(tmp_path, [spoilt(chance, each) if at == victim else each for at, each in enumerate(batches)])
+
+        first, second = on_both(tmp_path, 1 << 24, RULES[:1])[-2]
+        outcomes.add(second.rpartition(": ")[2] if isinstance(first, type) else "read")
+
+    assert outcomes >= {"read", "its records do not parse.", "its records do not decompress."}
+
+
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
+def test_a_batch_that_would_fill_the_memory_is_refused(tmp_path, on_both, codec):
+    packers = {"gzip": lambda data: gzip.compress(data, 1), "lz4": lz4.frame.compress, "zstd": zstandard.compress}
+    bomb = packers[codec](bytes(257 << 20)) if codec in packers else b"\xff\xff\xff\xff\x07"
+    header = bytearray(batch_of(0, [(0, 0, b"k", b"v", [])])[:61])
+    header[ATTRIBUTES_AT] = 1 + ["gzip", "snappy", "lz4", "zstd"].index(codec)
+    write_log(tmp_path, [sealed(header + bomb)])
+
+    assert all("decompresses to more than 256 MiB" in message for _, message in on_both(tmp_path, 1 << 24, []))
