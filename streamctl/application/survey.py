@@ -151,7 +151,7 @@ def survey_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> S
     try:
         for (_, path), times in with_times(directory.databases):
             with open_database(path, scratch) as opened:
-                _note_database(copy, opened, times)
+                _note_database(copy, path, opened, times)
         if (path := store_checkpoint(task_dir, directory.name)).exists():
             copy.own_file = read_lines(path)
         copy.position_file = read_checkpoint(path := position_file(task_dir, directory.name))
@@ -194,7 +194,7 @@ def possible_kinds(copies: Iterable[StoreCopy]) -> list[str]:
     ) or [CUSTOM]
 
 
-def _note_database(copy: StoreCopy, database: Database, times: Times) -> None:
+def _note_database(copy: StoreCopy, path: Path, database: Database, times: Times) -> None:
     for family in set(database.families) - {OFFSETS_FAMILY}:
         copy.families.add(family)
         ends = (islice(database.scan(family, reverse=reverse), _SAMPLE) for reverse in (False, True))
@@ -206,7 +206,7 @@ def _note_database(copy: StoreCopy, database: Database, times: Times) -> None:
         )
     copy.unlisted_files += [database.path / name for name in unlisted]
     if stored := read_offsets(database):
-        copy.stored[database.path] = stored
+        copy.stored[path] = stored
 
 
 def _valid(offsets: Mapping[TopicPartition, int]) -> dict[TopicPartition, int]:

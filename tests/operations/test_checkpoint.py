@@ -2,6 +2,7 @@
 
 import os
 import struct
+from pathlib import Path
 
 import pytest
 
@@ -89,6 +90,15 @@ def test_each_fault_of_a_checkpoint_is_told_apart_and_the_other_tasks_are_still_
 
     assert words in result.out + result.err
     assert [line.split()[2] for line in result.out.splitlines() if line.startswith("0_1")] == ["9", "1"]
+
+
+def test_a_relative_path_with_a_symlink_in_it_is_migrated_like_any_other(workspace):
+    database = build(workspace, "4.4") / "rocksdb" / "s"
+    Path("link").symlink_to(workspace.state)
+
+    migrate(workspace, "3.9", state_dir="link")
+
+    assert "offsets" not in dump_database(database)
 
 
 def test_showing_and_previewing_change_nothing(workspace):
