@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from streamctl.application.discovery import discover_layout
 from streamctl.application.evidence import Clues, Evidence, read_clues, survey_application
 from streamctl.application.layout_file import read_layout
-from streamctl.application.survey import StoreCopy, TaskCopy, possible_kinds
+from streamctl.application.survey import StoreCopy, TaskCopy, possible_kinds, survey_task
 from streamctl.errors import NotFoundError
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import CUSTOM, FORMATS
@@ -17,9 +17,10 @@ from streamctl.log.checkpoint import Line
 from streamctl.model.layout import UNLOGGED, Fact, Layout, StoreLayout
 from streamctl.model.names import suggestion
 from streamctl.model.offsets import UNKNOWN_OFFSET, is_valid_offset
-from streamctl.model.task import TaskId
+from streamctl.model.task import GLOBAL_TASK, TaskId
 from streamctl.model.topics import LogSource, TopicPartition
 from streamctl.state.directory import CHECKPOINT, find_application, store_checkpoint
+from streamctl.state.locate import TaskDir
 
 
 class Place(NamedTuple):
@@ -144,6 +145,15 @@ class SavedState:
     evidence: Evidence
     layout: Layout
     tasks: tuple[SavedTask, ...]
+
+    def with_global_task(self) -> Self:
+        """Every instance has the global stores, whether or not it has their directory yet."""
+        if not any(store.is_global for store in self.layout.stores) or any(task.id.is_global for task in self.tasks):
+            return self
+        copy = survey_task(
+            TaskDir(self.application_dir, GLOBAL_TASK, self.application_dir / GLOBAL_TASK.directory, []), None
+        )
+        return replace(self, tasks=(_saved_task(copy, GLOBAL_TASK, self.layout), *self.tasks))
 
     def chosen(self, wanted: Collection[TaskId]) -> list[SavedTask]:
         """All the tasks, if none is wanted in particular."""

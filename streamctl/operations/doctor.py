@@ -87,7 +87,7 @@ def diagnose(cluster: "Cluster | None", request: DoctorRequest) -> Diagnosis:
         raise UsageError("--max-replay needs --bootstrap-server, since only the cluster knows what there is to replay.")
     application_dir, evidence = _locate(request, has_cluster=cluster is not None)
     is_running = lock_holder(application_dir) is not None
-    state = read_saved_state(application_dir, evidence, cluster)
+    state = read_saved_state(application_dir, evidence, cluster).with_global_task()
     facts = ClusterFacts.read(cluster, state) if cluster else None
     scene = Scene(state, request.runtime, is_running, facts, request.clues, request.settings_file)
     general = [*check_leftovers(scene), *check_place(scene)]
@@ -146,7 +146,7 @@ def _left_out(scene: Scene) -> dict[Check, str]:
 
 def _warnings(scene: Scene) -> Iterator[str]:
     stores = scene.state.layout.stores
-    if not scene.state.tasks:
+    if all(task.id.is_global for task in scene.state.tasks):
         yield f"{scene.state.application_dir} holds no task, so the instance will restore all that it is given."
     on_disk = {store.name for task in scene.state.tasks for store in task.stores}
     if unplaced := [store.name for store in stores if store.subtopology.known is None and store.name not in on_disk]:

@@ -70,7 +70,9 @@ def test_a_global_offset_out_of_range_stops_the_application(make, version, offse
     assert advice.found("global")[check] == "fail"
     advice.assert_came_true(observe(app, copy_state(app, app.home / "tried"), until_failure=True))
     mend(advice, check)
-    assert judged(app).outcomes["global"] == "resume"
+    rebuilt = Advice(app, topology=describe(app)).tasks["global"]
+    with app.running() as instance:
+        assert (rebuilt["outcome"], rebuilt["records"]) == ("replay", instance.ask("replayed")["products"])
 
 
 @pytest.mark.parametrize(("version", "effect"), [("4.2", "fail"), ("4.3", "warning")])
