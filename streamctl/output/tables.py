@@ -1,5 +1,8 @@
 """Tables for people. Long ones are drawn a page at a time, so that memory does not grow with them."""
 
+import re
+import shutil
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -8,6 +11,7 @@ from streamctl.output.report import Report, Table
 from streamctl.output.text import for_people, inert, is_number, markdown
 
 _PAGE_ROWS = 500
+_COMMAND = re.compile(r"(streamctl|kafka-[a-z]+|chown) ([a-z]+ )*-")
 
 
 class Page(NamedTuple):
@@ -23,7 +27,7 @@ def plain_text(report: Report) -> Iterator[str]:
 
 
 def terminal_text(report: Report) -> Iterator[str]:
-    return _sections(report, _terminal_page, inert)
+    return _sections(report, _terminal_page, _wrapped)
 
 
 def markdown_text(report: Report) -> Iterator[str]:
@@ -74,16 +78,16 @@ def _markdown_page(page: Page) -> str:
 
 
 def _terminal_page(page: Page) -> str:
-    from rich import box, console, table, text
+    from streamctl.output.terminal import draw
 
-    drawn = table.Table(
-        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, show_header=page.is_first
-    )
-    for header, numeric in zip(page.headers, page.numeric, strict=True):
-        drawn.add_column(header, justify="right" if numeric else "left", overflow="fold")
-    for row in page.rows:
-        drawn.add_row(*map(text.Text, row))
-    screen = console.Console()
-    with screen.capture() as captured:
-        screen.print(drawn)
-    return captured.get()
+    return draw(page.headers, page.numeric, page.rows, with_header=page.is_first)
+
+
+def _wrapped(line: str) -> str:
+    """A command stays on one line, so that it can be copied."""
+    text = inert(line)
+    if _COMMAND.search(text):
+        return text
+    indent = " " * (len(text) - len(text.lstrip())) * 2
+    width = shutil.get_terminal_size().columns
+    return textwrap.fill(text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)

@@ -8,7 +8,7 @@ from streamctl.errors import CheckFailedError
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.names import listed
-from streamctl.model.units import counted, show_duration, show_size
+from streamctl.model.units import counted, show_age, show_duration, show_size
 from streamctl.operations.compaction.census import AGES, Census, PartitionCensus
 from streamctl.operations.compaction.cleaner import Hold
 from streamctl.output.report import Age, Cell, Report, Row, Size, Table, Time, as_time
@@ -18,7 +18,7 @@ _COUNTS = ("records", "live_keys", "superseded", "tombstones", "null_keys", "abo
 _TOTALS = (*_COUNTS, "gaps", "garbage_ratio", "size", "freeable_size", "live_bytes", "garbage_bytes")
 _AGES = ("oldest_superseded", "oldest_tombstone")
 _LOG = ("log_start", "stable_offset", "log_end", "cleaned_to")
-_HIDDEN = ("markers", "garbage_ratio", "live_bytes", "garbage_bytes", *_LOG)
+_HIDDEN = ("size", "oldest_tombstone", "markers", "garbage_ratio", "live_bytes", "garbage_bytes", *_LOG)
 _OPTIONAL = ("tombstones", "null_keys", "aborted", "open", "gaps", *_AGES)
 _HOLDS = ("topic", "partition", "cause", "records", "estimate", "reason", "fix")
 _SEGMENTS = ("topic", "partition", "base_offset", "size", "records", "max_timestamp", "state", "delete_horizon")
@@ -54,6 +54,8 @@ def compaction_report(census: Census, key_format: Serde, most_rewritten: int) ->
     ]
     total = _totals(partitions, census.at)
     closing = [*_histogram(partitions), *_explanations(by_topic), _in_total(partitions)]
+    if isinstance(age := total["oldest_tombstone"], Age):
+        closing.append(f"The oldest tombstone is {show_age(age)} old.")
     failure = (
         CheckFailedError("\n".join(census.problems), "The report says what holds it.") if census.problems else None
     )
