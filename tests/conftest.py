@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 
@@ -67,6 +68,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "java" in item.fixturenames:
             item.add_marker("kafka")
+        # The tests of a module, or of one scene in it, share costly fixtures and may depend on their order.
+        scene = item.callspec.params.get("scene", "") if hasattr(item, "callspec") else ""
+        item.add_marker(pytest.mark.xdist_group(re.sub(r"\W+", "-", f"{item.nodeid.partition('::')[0]} {scene}")))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -4,29 +4,9 @@ import pytest
 
 from streamctl.application.topology import read_topology
 from streamctl.errors import UsageError
+from tests.harness.parsers import SAMPLES
 
-TEXT = """Topologies:
-   Sub-topology: 0
-    Source: in (topics: [users])
-      --> table
-    Source: matching (topics: logs-[a-z]+)
-      --> counter
-    Processor: table (stores: [users.v2])
-      --> none
-      <-- in
-    Processor: counter (stores: [counts, seen])
-      --> out
-      <-- matching
-    Sink: out (extractor class: Main$$Lambda/0x1@2)
-      <-- counter
-
-  Sub-topology: 1 for global store (will not generate tasks)
-    Source: rates-source (topics: [rates])
-      --> rates-table
-    Processor: rates-table (stores: [rates])
-      --> none
-      <-- rates-source
-"""
+TEXT = (SAMPLES / "topology.txt").read_text()
 
 
 def each_line(form):

@@ -7,7 +7,7 @@ from tests.harness.client import Sent
 from tests.harness.logs import window_key
 from tests.harness.orders import START
 from tests.harness.stores import put_rows
-from tests.operations.test_verify import allowances, edit, faults, only, restored, save_offset, verify, write_compacted
+from tests.harness.verification import allowances, edit, faults, only, restored, save_offset, verify, write_compacted
 
 STAMPED, MINUTE = "keyValueWithTimestamp", 60_000
 

@@ -9,7 +9,7 @@ from tests.harness.cli import streamctl
 from tests.harness.logs import window_key
 from tests.harness.orders import START
 from tests.harness.stores import flip_byte, put_rows, snapshot
-from tests.operations.test_verify import edit, faults, only, restored, save_offset, verify
+from tests.harness.verification import edit, faults, only, restored, save_offset, verify
 
 
 @pytest.fixture

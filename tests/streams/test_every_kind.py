@@ -12,8 +12,8 @@ from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.orders import PRODUCTS, START, orders
 from tests.harness.stores import dump_state, snapshot
+from tests.harness.verification import faults, spoil
 from tests.harness.waiting import wait_for
-from tests.operations.test_verify import faults, spoil
 
 PARTS = "shop,windows,emit-on-close,final-sessions,joins,foreign-key,versioned,tables,read-only,in-memory,unlogged"
 COMPACTED = ("order-counts", "last-order", "tumbling", "final-sessions")
@@ -283,7 +283,7 @@ def test_verify_catches_a_removed_an_altered_and_an_added_row_in_every_store(sce
     assert {(*place, *count) for place, each in found.items() for count in faults(each).items()} == set(spoilt)
 
 
-def test_the_application_replays_nothing_and_goes_on_like_its_twin(scene, tmp_path):
+def test_the_application_replays_nothing_and_goes_on_like_its_twin(scene, tmp_path, monkeypatch):
     """Last, since it gives the application more input."""
     app, twin = scene.app, scene.twin
     state, warm = (shutil.copytree(scene.restored, tmp_path / name) for name in ("state", "warm"))
@@ -306,6 +306,7 @@ def test_the_application_replays_nothing_and_goes_on_like_its_twin(scene, tmp_pa
     assert_healthy(scene, scene.restored.with_name("own"), against=state)
 
     caught_up = report("restore", **scene.flags(state_dir=warm, kafka_version=app.version))
+    monkeypatch.setenv("STREAMCTL_NATIVE", "0")  # So that the two paths are compared as well.
     report("restore", **scene.flags(state_dir=tmp_path / "anew", like=state, kafka_version=app.version))
     assert {each["action"] for each in caught_up["stores"]} == {"catch-up", "up-to-date"}
     assert without(dump_state(warm / app.id), "still-empty") == without(

@@ -5,8 +5,8 @@ from tests.harness.cli import report
 from tests.harness.client import Sent
 from tests.harness.orders import START, orders
 from tests.harness.starts import copy_state, crash
+from tests.harness.verification import allowances, faults
 from tests.harness.waiting import wait_for
-from tests.operations.test_verify import allowances, faults
 
 
 def test_a_crash_leaves_state_that_passes_and_an_old_copy_keeps_a_deleted_key(broker, client, tmp_path):

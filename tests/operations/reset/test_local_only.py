@@ -9,27 +9,9 @@ import pytest
 import streamctl as api
 from streamctl.state.lock import hold_lock
 from tests.harness.cli import report, streamctl
+from tests.harness.parsers import SAMPLES
 
-PLAN_VERSION_1 = {
-    "reset_plan_version": 1,
-    "application_id": "app",
-    "cluster_id": "c",
-    "token": "ab",
-    "once": None,
-    **dict.fromkeys(("local_only", "offsets_only", "delete_subjects", "purge", "force"), False),
-    "rests_on_commits": True,
-    "delete_group": True,
-    "offsets": [{"topic": "in", "partition": 0, "current": None, "new": 3, "end": 9, "note": ""}],
-    "topics": [
-        {"topic": "app-s-changelog", "action": "delete", "reason": "by name alone", "size": None, "chosen": False}
-    ],
-    "topic_ids": {"app-s-changelog": "x", "in": "y"},
-    "local": [{"path": "/data/app", "tasks": {"0_0": 10}}],
-    "only_tasks": [],
-    "subjects": ["app-s-changelog-value"],
-    "backup_dir": "/backup",
-    "warnings": [],
-}
+PLAN_VERSION_1 = json.loads((SAMPLES / "plan-version-1.json").read_text())
 
 
 @pytest.fixture

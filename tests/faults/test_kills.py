@@ -1,0 +1,121 @@
+"""Killed before any one of its changes, a command leaves each task old or new, and a rerun finishes."""
+
+import shutil
+from itertools import count
+
+import pytest
+
+from tests.harness.application import Application
+from tests.harness.cli import report, streamctl
+from tests.harness.client import Sent
+from tests.harness.foo import Foo
+from tests.harness.killing import killed_at
+from tests.harness.logs import window_key
+from tests.harness.orders import START
+from tests.harness.starts import MODES, observe
+from tests.harness.stores import dump_database
+
+pytestmark = pytest.mark.slow
+
+
+def tasks(application_dir):
+    """All that Streams would read of each task: every family's rows, offsets included, and the small files."""
+    return {
+        task.name: {
+            **{str(file.parent.relative_to(task)): dump_database(file.parent) for file in task.rglob("CURRENT")},
+            **{file.name: file.read_text() for file in task.iterdir() if file.is_file()},
+        }
+        for task in application_dir.glob("[0-9]*_*")
+    }
+
+
+def write_logs(workspace, length):
+    for partition in (0, 1):
+        workspace.write("s", [(f"key-{n % 7}", f"{n}", START) for n in range(length)], partition)
+        workspace.write("w", [(window_key("k", START + n * 6_000), "v", START) for n in range(length)], partition)
+
+
+def kill_at_every_step(application_dir, words, flags, inspect=lambda step: None):
+    state_dir, pristine = application_dir.parent, application_dir.parent.with_name("pristine")
+    state_dir.mkdir(exist_ok=True)
+    shutil.copytree(state_dir, pristine)
+    old = tasks(application_dir)
+    streamctl(*words, **flags)
+    new, mixtures = tasks(application_dir), set()
+    for step in count():
+        shutil.rmtree(state_dir)
+        shutil.copytree(pristine, state_dir)
+        if not killed_at(step, state_dir, *words, **flags):
+            break
+        left = tasks(application_dir)
+        assert all(left.get(name) in (old.get(name), new.get(name)) for name in {*old, *new, *left}), step
+        mixtures.add(tuple(left.get(name) == new.get(name) for name in sorted({*old, *new})))
+        inspect(mixtures)
+        streamctl(*words, **flags)
+        assert tasks(application_dir) == new, step
+        assert not [*application_dir.glob(".streamctl/staging"), *application_dir.rglob("*.partial")], step
+    assert len(mixtures) == 3, "it was killed before, between and after the two tasks"
+
+
+@pytest.mark.parametrize("scenario", ["build", "catch-up", "rebuild", "upgrade", "downgrade", "clear"])
+def test_local_state_is_old_or_new(workspace, scenario):
+    workspace.declare("s", partitions=2)
+    workspace.declare("w", "window", retention="2m", partitions=2)
+    write_logs(workspace, 10)
+    if scenario != "build":
+        workspace.restore(kafka_version="3.9" if scenario in ("upgrade", "catch-up") else "4.4")
+    write_logs(workspace, 20)
+    acting = {"state_dir": workspace.state, "execute": True}
+    words, flags = {
+        "build": (["restore"], workspace.flags()),
+        "catch-up": (["restore"], workspace.flags(kafka_version="3.9")),
+        "rebuild": (["restore"], workspace.flags(rebuild=True)),
+        "upgrade": (["checkpoint", "migrate"], acting | {"kafka_version": "4.4"}),
+        "downgrade": (["checkpoint", "migrate"], acting | {"kafka_version": "3.9"}),
+        "clear": (["reset"], acting | {"local_only": True, "application_id": "app"}),
+    }[scenario]
+
+    kill_at_every_step(workspace.application_dir, words, flags)
+
+
+@pytest.mark.parametrize("command", ["restore", "migrate"])
+def test_a_real_application_starts_on_what_a_kill_leaves(client, tmp_path, command):
+    app = Application(client, tmp_path, "4.2", "basic", settings=MODES["exactly-once"])
+    app.create_inputs(2)
+    client.send(app.topic("orders"), [Sent(f"key-{n}", "x", START, n % 2) for n in range(10)])
+    app.process()
+    state_dir = shutil.copytree(app.state_dir, tmp_path / "copy" / "state")
+    if command == "restore":
+        client.send(app.topic("orders"), [Sent(f"key-{n}", "y", START, n % 2) for n in range(6)])
+        app.process()
+    app.version, flags = "4.4", {"state_dir": state_dir, "kafka_version": "4.4"}
+    words = {"restore": ["restore", "-b", client.address, "-j", 1], "migrate": ["checkpoint", "migrate", "--execute"]}
+    starts = {}
+
+    def start_once_each(mixtures):
+        if len(mixtures) > len(starts):
+            starts[len(starts)] = observe(app, shutil.copytree(state_dir, tmp_path / f"start-{len(starts)}"))
+
+    kill_at_every_step(state_dir / app.id, words[command], flags, start_once_each)
+
+    behind, current = ("replay", 6) if command == "restore" else ("resume", 0), ("resume", 0)
+    assert [sorted(each.values()) for each in starts.values()] == [[behind] * 2, [behind, current], [current] * 2]
+
+
+@pytest.mark.parametrize("flags", [{"shift_by": -1}, {"shift_by": -1, "delete_group": True}], ids=["kept", "deleted"])
+def test_a_reset_ends_the_same_however_often_it_is_cut_short(client, tmp_path, flags):
+    for step in count():
+        foo = Foo(client, tmp_path / str(step))
+        other = foo.create("untouched")
+        client.commit(foo.id, {(other, 0): 0})
+        if killed_at(step, foo.state_dir, "reset", **foo.flags(**flags)):
+            if foo.changelog not in foo.topics():  # Topics go last, since nothing brings them back.
+                assert (client.commits(foo.id)[foo.input, 0], list(foo.directory.glob("0_*"))) == (2, [])
+            report("reset", **foo.flags(**flags))
+        else:
+            step = None
+        assert (foo.topics(), client.commits(foo.id)) == ({other}, {(foo.input, 0): 2, (other, 0): 0}), step
+        assert list(foo.directory.glob("0_*")) == [], step
+        assert not any("streamctl" in metadata for metadata in client.commit_metadata(foo.id)), step
+        if step is None:
+            break
