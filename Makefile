@@ -3,14 +3,15 @@ BIN := .venv/bin
 KERNEL := streamctl/fold/kernel
 INPUTS := pyproject.toml requirements.lock $(wildcard $(KERNEL)/Cargo.* $(KERNEL)/src/*.rs)
 
-.PHONY: demo test quick lint bench sandbox demo-data lock
+.PHONY: demo test quick lint bench sandbox demo-data fuzz man lock
 
 demo: .venv/.runtime  ## Try streamctl, with no broker and no Java.
 	@$(BIN)/streamctl demo
 	@echo '# To have streamctl on your PATH: source $(CURDIR)/$(BIN)/activate'
 
-test: .venv/.dev  ## Every test. Those on real Kafka need a JDK and Maven.
-	$(BIN)/pytest
+test: .venv/.dev  ## Every test. Those on real Kafka need a JDK and Maven, and those of the kernel Rust.
+	@$(BIN)/python -m compileall -q streamctl  # Many tests start it anew, and the environment may forbid it a cache.
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup
 
 quick: .venv/.dev  ## The tests that need no broker.
 	$(BIN)/pytest -m 'not kafka'
@@ -24,6 +25,7 @@ lint: .venv/.dev
 	cd $(KERNEL) && PYO3_PYTHON=$(CURDIR)/$(BIN)/python cargo clippy --quiet --locked -- -D warnings
 
 bench: .venv/.runtime  ## The figures of docs/performance.md. Needs a JDK, Maven, Rust and an idle machine.
+	$(BIN)/python -m compileall -q streamctl
 	$(BIN)/python -m benchmarks.restore
 	$(BIN)/python -m benchmarks.reset_dry_run
 
@@ -32,6 +34,13 @@ sandbox: .venv/.runtime  ## A real broker and the sample application, to try com
 
 demo-data: .venv/.runtime  ## Have a real broker write the sample of `streamctl demo` anew.
 	$(BIN)/python -m scripts.make_demo_data
+
+fuzz: .venv/.dev  ## Ten minutes of coverage-guided fuzzing of the parsers.
+	$(BIN)/pip install --quiet atheris
+	$(BIN)/python -m scripts.fuzz -max_total_time=600
+
+man: .venv/.runtime  ## Write the manual pages anew, after a change to the command line.
+	$(BIN)/python -m scripts.make_man
 
 lock:  ## Needs uv.
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --extra dev \

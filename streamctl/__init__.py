@@ -40,7 +40,7 @@ __all__ = [
     "ToTime",
     "TopicChoice",
     "Until",
-    "Verdict",
+    "VerifyRequest",
     "apply_migration",
     "apply_reset",
     "apply_restore",
@@ -61,6 +61,7 @@ __all__ = [
     "save_layout",
     "save_plan",
     "show_offsets",
+    "verify_state",
 ]
 
 

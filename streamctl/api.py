@@ -45,6 +45,7 @@ from streamctl.operations.sources import open_log_dirs as open_log_dirs
 from streamctl.operations.tombstones.erasure import check_erasure as check_erasure
 from streamctl.operations.tombstones.listing import list_tombstones as list_tombstones
 from streamctl.operations.tombstones.values import ErasureRequest as ErasureRequest
-from streamctl.operations.tombstones.values import Verdict as Verdict
+from streamctl.operations.verify.run import verify_state as verify_state
+from streamctl.operations.verify.values import VerifyRequest as VerifyRequest
 from streamctl.settings.connection import Connection as Connection
 from streamctl.settings.registry import RegistryAddress as RegistryAddress

@@ -21,6 +21,16 @@ _TOUR = {
     "Read one.": "inspect-store --state-dir state --store product-counts --value-format long",
     "Look a key up.": "inspect-store --state-dir state --store last-order --key customer-7",
     "See how it came about.": f"inspect-store {_LOGS} --store last-order --key customer-7 --history",
+    "Write down what a restore needs to know.": f"discover {_LOGS} --like state --save saved.toml --overwrite",
+    "Compare every store with its changelog.": f"verify {_LOGS} --state-dir state --task 0_0",
+    "Ask what compaction could remove.": "compaction --from-log-dir logs --topic shop-last-order-changelog --top 2",
+    "List some deletions.": f"tombstones {_LOGS} --topic shop-last-order-changelog --limit 3",
+    "Check that a key is gone.": f"tombstones {_LOGS} --state-dir state --store last-order --key mallory",
+    "Show where the offsets are.": "checkpoint show --state-dir state --store last-order",
+    "Roll a task back to Kafka 3.9.": "checkpoint migrate --state-dir state --task 1_0 --kafka-version 3.9 --execute",
+    "Ask what Streams will do with it.": "doctor --state-dir state --task 1_0 --kafka-version 3.9 "
+    "--processing-guarantee exactly_once_v2",
+    "See what clearing it would take.": "reset --local-only --state-dir state --task 1_0 --dry-run",
 }
 
 

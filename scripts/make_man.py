@@ -1,0 +1,99 @@
+"""Writes a manual page for each command, from the command line's own definitions."""
+
+import inspect
+from itertools import groupby
+from pathlib import Path
+
+import typer
+
+from streamctl import __version__, errors
+from streamctl.cli.main import app
+
+DIRECTORY = Path(__file__).parents[1] / "man"
+
+
+def pages():
+    """The text of each page, by the name of its file."""
+    root = typer.main.get_command(app)
+    commands = dict(_commands("streamctl", root))
+    return {f"{name.replace(' ', '-')}.1": _page(name, command, commands) for name, command in commands.items()}
+
+
+def _commands(name, command):
+    yield name, command
+    for word, child in getattr(command, "commands", {}).items():
+        yield from _commands(f"{name} {word}", child)
+
+
+def _page(name, command, everything):
+    children = {each: found for each, found in everything.items() if each.startswith(f"{name} ")}
+    arguments = [each for each in command.params if each.param_type_name == "argument"]
+    usage = ["COMMAND"] if children else [f"[{each.name.upper()}]" for each in arguments]
+    summary = _summary(command).removesuffix(".")
+    lines = [
+        f'.TH {_text(name.replace(" ", "-").upper())} 1 "" "streamctl {__version__}"',
+        ".nh\n.ad l",
+        f".SH NAME\n{_text(name.replace(' ', '-'))} \\- {_text(summary[0].lower() + summary[1:])}",
+        f".SH SYNOPSIS\n.B {_text(name)}\n{' '.join([*usage, '[OPTIONS]'])}",
+        f".SH DESCRIPTION\n{_text(command.help)}",
+        *_entries("COMMANDS", [(_reference(each), _summary(found)) for each, found in children.items()]),
+        *_entries("ARGUMENTS", [(each.name.upper(), each.help) for each in arguments]),
+        *_options([each for each in command.params if each not in arguments]),
+        *_examples([found.epilog for found in children.values()] or [command.epilog]),
+        *_entries("EXIT STATUS", _exit_codes()),
+        f".SH SEE ALSO\n{', '.join(_reference(each) for each in everything if each != name)}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _options(options):
+    yield ".SH OPTIONS"
+    panels = list(dict.fromkeys(each.rich_help_panel for each in options))
+    ordered = sorted(options, key=lambda each: panels.index(each.rich_help_panel))
+    for panel, members in groupby(ordered, lambda each: each.rich_help_panel):
+        yield from [f".SS {_text(panel)}"] if isinstance(panel, str) else []
+        for option in members:
+            names = ", ".join(f"\\fB{_text(each)}\\fR" for each in option.opts)
+            value = f" \\fI{_text(option.metavar)}\\fR" if (option.metavar or "").strip() else ""
+            variable = f" Variable: {option.envvar}." if option.envvar else ""
+            yield f".TP\n{names}{value}\n{_text(option.help + variable)}"
+
+
+def _examples(epilogs):
+    yield ".SH EXAMPLES"
+    for epilog in dict.fromkeys(epilogs):
+        yield f".PP\n.in +4\n.ti -4\n{_text(epilog.removeprefix('Example: '))}\n.in"
+
+
+def _exit_codes():
+    classes = [each for _, each in inspect.getmembers(errors, inspect.isclass) if "exit_code" in vars(each)]
+    meanings = {0: ["Done, or the check passed."], 1: ["Any other failure."]}
+    for each in classes:
+        if each.exit_code != 1:
+            meanings.setdefault(each.exit_code, []).append(each.__doc__)
+    return [(str(code), " ".join(texts)) for code, texts in sorted(meanings.items())]
+
+
+def _entries(title, entries):
+    return [f".SH {title}", *(f".TP\n{term}\n{_text(text)}" for term, text in entries)] if entries else []
+
+
+def _summary(command):
+    return command.help.partition(". ")[0].removesuffix(".") + "."
+
+
+def _reference(name):
+    return f"\\fB{_text(name.replace(' ', '-'))}\\fR(1)"
+
+
+def _text(text):
+    escaped = text.replace("\\", "\\e").replace("-", "\\-")
+    return f"\\&{escaped}" if escaped.startswith((".", "'")) else escaped
+
+
+if __name__ == "__main__":
+    DIRECTORY.mkdir(exist_ok=True)
+    for old in DIRECTORY.glob("*.1"):
+        old.unlink()
+    for file, text in pages().items():
+        (DIRECTORY / file).write_text(text)

@@ -1,0 +1,69 @@
+"""The manual says what the command line does."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+
+import streamctl as api
+from scripts.make_man import DIRECTORY, pages
+from streamctl.cli.main import app
+from tests.harness.cli import streamctl
+
+ROOT = Path(__file__).parents[2]
+DOCUMENTS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def leaves(words=(), command=None):
+    command = command or typer.main.get_command(app)
+    children = getattr(command, "commands", None)
+    if children is None:
+        return {words: command}
+    return {path: leaf for word, child in children.items() for path, leaf in leaves((*words, word), child).items()}
+
+
+COMMANDS = leaves()
+
+
+def test_the_pages_are_those_that_the_command_line_gives():
+    assert {path.name: path.read_text() for path in DIRECTORY.iterdir()} == pages(), "run make man"
+
+
+@pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
+def test_a_page_has_every_option_of_the_help_which_groups_them_and_ends_with_an_example(words, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    shown = streamctl(*words, "--help").out
+    page = (DIRECTORY / f"streamctl-{'-'.join(words)}.1").read_text().replace("\\-", "-")
+
+    options = set(re.findall(r"^│ (--[a-z-]+)", shown, re.MULTILINE)) - {"--help"}
+    assert options == set(re.findall(r"^\\fB(--[a-z-]+)", page, re.MULTILINE)) != set()
+    assert all(isinstance(each.rich_help_panel, str) for each in COMMANDS[words].params if each.opts[0][0] == "-")
+    assert f"Example: streamctl {' '.join(words)}" in shown.rpartition("╯")[2]
+
+
+def test_every_example_has_only_flags_that_exist():
+    texts = [path.read_text().replace("\\\n", " ") for path in DOCUMENTS]
+    lines = [line for text in texts for line in re.findall(r"^(?:\$ )?streamctl ([^|>#\n]+)", text, re.MULTILINE)]
+    lines += [command.epilog.removeprefix("Example: streamctl ") for command in COMMANDS.values()]
+    examples = [(words, line) for line in lines for words in COMMANDS if line.split()[: len(words)] == list(words)]
+
+    for words, line in examples:
+        known = {name for each in COMMANDS[words].params for name in each.opts}
+        assert {word for word in shlex.split(line) if re.fullmatch("--?[a-zA-Z][a-z-]*", word)} <= known, line
+    assert len(examples) > 40
+
+
+def test_every_link_leads_somewhere():
+    for path in DOCUMENTS:
+        for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
+            text = (path.parent / target if target else path).read_text()
+            headings = {
+                re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in re.findall("^#+ (.*)", text, re.M)
+            }
+            assert heading in {"", *headings}, (path, target, heading)
+
+
+def test_the_python_page_names_all_of_the_api():
+    assert set(api.__all__) <= set(re.findall(r"`(\w+)", (ROOT / "docs" / "python.md").read_text()))

@@ -1,0 +1,131 @@
+"""Follows docs/runbooks.md with a real application. What its prose tells an operator to do is done here."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.harness.application import Application
+from tests.harness.cli import streamctl
+from tests.harness.client import Sent
+from tests.harness.orders import START, orders
+from tests.harness.starts import MODES, observe
+from tests.harness.waiting import wait_for
+
+TEXT = (Path(__file__).parents[2] / "docs" / "runbooks.md").read_text()
+RUNBOOKS = {
+    part.partition("\n")[0]: re.findall(r"```sh\n(.*?)```", part, re.DOTALL) for part in TEXT.split("\n## ")[1:]
+}
+RESUMED = {"0_0": ("resume", 0), "0_1": ("resume", 0)}
+
+
+class Operator:
+    def __init__(self, app, title):
+        self.app, self.blocks = app, list(RUNBOOKS[title])
+
+    def next_block(self):
+        for line in self.blocks.pop(0).splitlines():
+            words = [self.app.topic(word) if word == "orders" else word for word in shlex.split(line, comments=True)]
+            streamctl(*words[1:], expect=3 if line.endswith("# exits 3") else 0)
+
+
+@pytest.fixture
+def follow(client, tmp_path, monkeypatch):
+    def follow(title, records, parts="basic"):
+        app = Application(client, tmp_path, "4.2", parts, settings=MODES["exactly-once"])
+        app.create_inputs()
+        client.send(app.topic("orders"), records)
+        with app.running() as instance:
+            instance.drain()
+            (app.home / "topology.txt").write_text(instance.ask("topology"))
+        shutil.copy(app.properties(), app.home / "app.properties")
+        monkeypatch.chdir(app.home)
+        monkeypatch.setenv(*re.search(r"export (\w+)=(.*)", TEXT).groups())
+        operators.append(Operator(app, title))
+        return app, operators[0]
+
+    operators = []
+    yield follow
+    assert operators[0].blocks == []
+
+
+def test_every_runbook_is_followed():
+    assert all(f'"{title}"' in Path(__file__).read_text() for title in RUNBOOKS)
+
+
+def test_reprocessing(follow):
+    app, operator = follow("Reprocess from scratch", orders(seed=1, count=30), "counts")
+    first = app.results()
+
+    operator.next_block()
+    operator.next_block()
+    app.process()
+
+    assert sorted(app.results()) == sorted(first * 2)
+
+
+def test_a_lost_disk(follow):
+    app, operator = follow("A lost disk", orders(seed=1, count=200))
+
+    operator.next_block()
+    shutil.rmtree(app.state_dir)
+    operator.next_block()
+
+    assert observe(app) == RESUMED
+
+
+def test_a_slow_restart(follow):
+    app, operator = follow("A slow restart", orders(seed=1, count=200))
+    (app.state_dir / app.id / "0_0" / ".checkpoint").unlink()
+
+    for _ in range(3):
+        operator.next_block()
+
+    assert observe(app) == RESUMED
+
+
+def test_an_upgrade_and_a_rollback(follow):
+    app, operator = follow("Upgrade to 4.3, and roll back", [Sent("a", "x", START, 0)])
+    operator.next_block()
+
+    for app.version in ("4.3", "4.2"):
+        operator.next_block()
+        assert observe(app) == RESUMED
+
+
+def test_an_erasure(follow):
+    records = [Sent(key, value, START, 0) for key, value in (("alice", "tea"), ("bob", "tea"), ("alice", None))]
+    app, operator = follow("Prove an erasure", records, "upgraded")
+    operator.next_block()
+    operator.next_block()
+
+    eager = {
+        "cleanup.policy": "compact",
+        "segment.ms": "1",
+        "min.cleanable.dirty.ratio": "0.0",
+        "delete.retention.ms": "0",
+    }
+    for topic in (app.topic("orders"), app.changelog("upgraded")):
+        app.client.configure(topic, eager)
+
+        def is_forgotten(topic=topic):
+            app.client.send(topic, [Sent("bob", "tea", 0, 0)])
+            return b"alice" not in [each.key() for each in app.client.read(topic)]
+
+        wait_for(is_forgotten, "the cleaner")
+    operator.next_block()
+
+    assert not [path for path in app.state_dir.rglob("*") if path.is_file() and b"alice" in path.read_bytes()]
+
+
+def test_a_pipeline(follow):
+    app, operator = follow(
+        "A deployment pipeline", [Sent("a", "x", START, 0), Sent("b", "x", 0, 0), Sent("c", "x", 0, 1)]
+    )
+
+    for _ in range(3):
+        operator.next_block()
+
+    assert app.client.commits(app.id) == {(app.topic("orders"), 0): 1, (app.topic("orders"), 1): 0}
