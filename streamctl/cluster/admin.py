@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import confluent_kafka as kafka_api
 from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, KafkaError, KafkaException
-from confluent_kafka.admin import AdminClient, ConfigResource, ConfigSource, OffsetSpec
+from confluent_kafka.admin import AclOperation, AdminClient, ConfigResource, ConfigSource, OffsetSpec
 
 from streamctl.cluster.failures import Failures, is_transient
 from streamctl.errors import UsageError
@@ -23,7 +23,7 @@ _PAUSE = 0.05
 class Admin:
     def __init__(self, connection: Connection) -> None:
         self._timeout = connection.timeout
-        self._failures = Failures(connection)
+        self._failures = Failures(connection.admin)
         self.last_leaders: dict[TopicPartition, tuple[str, int] | None] = {}
         try:
             settings: dict[str, Any] = self._failures.client_settings() | {"allow.auto.create.topics": False}
@@ -33,6 +33,17 @@ class Admin:
         self.cluster_id: str | None = self._call(
             "connecting", lambda timeout: self._wait(self._client.describe_cluster(request_timeout=timeout))
         ).cluster_id
+
+    def lists_every_group(self) -> bool:
+        """Without Describe on the cluster, a broker silently leaves out the groups that the login may not describe."""
+
+        def describe(timeout: float) -> Any:
+            return self._wait(
+                self._client.describe_cluster(request_timeout=timeout, include_authorized_operations=True)
+            )
+
+        allowed = self._call("describing the cluster", describe).authorized_operations
+        return allowed is None or AclOperation.DESCRIBE in allowed
 
     def leaders(self) -> dict[TopicPartition, tuple[str, int] | None]:
         """The address of the broker that leads each partition of every topic."""
@@ -166,6 +177,7 @@ class Admin:
     def _call(self, doing: str, attempt: Callable[[float], T]) -> T:
         """Tries again while leaders or coordinators move, giving each attempt the time that is left."""
         deadline = time.monotonic() + self._timeout
+        self._client.poll(0)  # A token is renewed only here.
         while True:
             try:
                 return attempt(max(deadline - time.monotonic(), _PAUSE))
@@ -182,8 +194,7 @@ class Admin:
                 return future.result(_PAUSE)
             except TimeoutError:
                 self._client.poll(0)
-                if self._failures.login_refused:
-                    raise self._failures.unanswered("logging in") from None
+                self._failures.raise_if_hopeless()
             except KafkaException as error:
                 if error.args[0].code() in as_none:
                     return None

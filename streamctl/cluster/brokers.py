@@ -35,7 +35,7 @@ class Brokers:
             if partition not in self._leaders:
                 raise LookupError("the topic is gone")
             raise ConnectionError("it has no leader")
-        return self._idle.pop(address, None) or Channel(address, self._connection)
+        return self._idle.pop(address, None) or Channel(address, self._connection.consumer, self.timeout)
 
     def release(self, channel: Channel) -> None:
         if other := self._idle.pop(channel.address, None):

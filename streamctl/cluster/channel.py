@@ -8,14 +8,16 @@ import struct
 from collections.abc import Collection
 from typing import Any, NamedTuple, TypeAlias
 
-from streamctl.errors import DeniedError
+from streamctl.cluster import refusals
 from streamctl.model.topics import TopicPartition
-from streamctl.settings.connection import Connection
+from streamctl.settings.client import Client
 
 Address: TypeAlias = tuple[str, int]
 
 _FETCH, _SASL_HANDSHAKE, _DESCRIBE_LOG_DIRS, _SASL_AUTHENTICATE = (1, 11), (17, 1), (35, 1), (36, 0)
+_API_VERSIONS, _METADATA = (18, 0), (3, 4)
 """API keys with the versions that brokers from 2.3 to 4.4 all take."""
+_TLS_ALERT = 0x1503
 
 
 class Fetched(NamedTuple):
@@ -31,19 +33,20 @@ class Fetched(NamedTuple):
 class Channel:
     """Any method may raise OSError, after which it is of no more use."""
 
-    def __init__(self, address: Address, connection: Connection) -> None:
-        self.address = address
-        self._client_id = _text(connection.client_id)
+    def __init__(self, address: Address, client: Client, timeout: float) -> None:
+        self.address, self._name = address, f"{address[0]}:{address[1]}"
+        self._client_id = _text(client.id)
         self._requests = self._unread = 0
-        self._socket = socket.create_connection(address, connection.timeout)
+        self._socket = socket.create_connection(address, timeout)
         self._stream = None
         try:
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-            if context := connection.ssl_context():
-                self._socket = context.wrap_socket(self._socket, server_hostname=address[0])
+            if context := client.ssl_context:
+                with refusals.of_tls(self._name):
+                    self._socket = context.wrap_socket(self._socket, server_hostname=address[0])
             self._stream = self._socket.makefile("rb")
-            if connection.uses_sasl:
-                self._log_in(connection.for_kafka_python())
+            if client.login:
+                self._log_in(client)
         except BaseException:
             self.close()
             raise
@@ -82,18 +85,35 @@ class Channel:
                 }
         return sizes
 
+    def greet(self) -> None:
+        """What a broker answers even before a login."""
+        self._send(_API_VERSIONS, b"")
+        self._begin_answer()
+        self._read(self._unread)
+
+    def ask_about_no_topic(self) -> None:
+        """What a broker answers only after the login that it wants, and with no ACL."""
+        self._send(_METADATA, bytes(5))
+        self._begin_answer()
+        self._read(self._unread)
+
     def close(self) -> None:
         if self._stream:
             self._stream.close()
         self._socket.close()
 
-    def _log_in(self, settings: dict[str, Any]) -> None:
+    def _log_in(self, client: Client) -> None:
         from kafka.net.sasl import get_sasl_mechanism  # kafka-python is slow to import.
 
+        from streamctl.cluster.wire import kafka_python_settings
+
+        settings = kafka_python_settings(client)
         self._send(_SASL_HANDSHAKE, _text(settings["sasl_mechanism"]))
         self._begin_answer()
-        if self._read(self._unread)[:2] != bytes(2):
-            raise self._refused(f"it does not offer {settings['sasl_mechanism']}")
+        error, count = self._unpack(">hi")
+        offered = [self._read(*self._unpack(">h")).decode(errors="replace") for _ in range(count)]
+        if error:
+            raise refusals.of_mechanism(self._name, settings["sasl_mechanism"], offered)
         mechanism = get_sasl_mechanism(settings["sasl_mechanism"])(host=self.address[0], **settings)
         while not mechanism.is_done():
             token = mechanism.auth_bytes()
@@ -102,13 +122,10 @@ class Channel:
             error, length = self._unpack(">hh")
             message = self._read(max(length, 0)).decode(errors="replace")
             if error:
-                raise self._refused(message)
+                raise refusals.of_login(self._name, message)
             mechanism.receive(self._read(*self._unpack(">i")))
         if not mechanism.is_authenticated():
-            raise self._refused("it could not prove that it knows the password")
-
-    def _refused(self, cause: str) -> DeniedError:
-        return DeniedError(f"{self.address[0]}:{self.address[1]} refused the login: {cause}.", "Check the credentials.")
+            raise refusals.of_login(self._name, "it could not prove that it knows the password")
 
     def _send(self, api: tuple[int, int], body: bytes) -> None:
         self._requests += 1
@@ -117,8 +134,11 @@ class Channel:
 
     def _begin_answer(self) -> None:
         self._unread = 8
-        size, request = self._unpack(">ii")
-        if request != self._requests:
+        with refusals.of_tls(self._name):  # Under TLS 1.3 a client's certificate is refused after the handshake.
+            (size,) = self._unpack(">i")
+        if size >> 16 == _TLS_ALERT:
+            raise refusals.of_protocol(self._name, "expects TLS", "SSL or SASL_SSL")
+        if self._unpack(">i") != (self._requests,):
             raise ConnectionError("the answer is not that of a Kafka broker")
         self._unread = size - 4
 

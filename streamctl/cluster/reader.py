@@ -14,7 +14,7 @@ from streamctl.model.topics import Chunk, Record, Span, payload_size
 from streamctl.settings.connection import Connection
 
 _FIRST_CHUNK, _CHUNK_RECORDS = 20, 5_000
-_POLL = 0.02
+_POLL, _LOOK_UP = 0.02, 1.0
 _RECORD_OVERHEAD = 10
 
 _SETTINGS = {
@@ -37,7 +37,7 @@ _SETTINGS = {
 class Reader:
     def __init__(self, connection: Connection, pace: Pace) -> None:
         self._timeout, self._pace = connection.timeout, pace
-        self._failures = Failures(connection)
+        self._failures = Failures(connection.consumer)
         # librdkafka reads ahead by itself, so a rate holds only if it has little room to.
         ahead = {"fetch.message.max.bytes": pace.fetch_size, "queued.max.messages.kbytes": pace.fetch_size >> 10}
         limits = ahead | {"message.max.bytes": 1000, "fetch.max.bytes": pace.fetch_size} if pace.is_limited else {}
@@ -62,7 +62,9 @@ class Reader:
             (current,) = self._consumer.position([kafka_api.TopicPartition(*span.partition)])
             if current.offset != sign_of_life:
                 sign_of_life, moved_at = current.offset, time.monotonic()
-            elif time.monotonic() - moved_at > self._timeout:
+                continue
+            self._failures.raise_if_hopeless()
+            if time.monotonic() - moved_at > self._timeout:
                 raise self._failures.unanswered(f"reading {span.partition} at offset {position}")
         self._consumer.unassign()
 
@@ -73,9 +75,11 @@ class Reader:
         self._consumer.assign([kafka_api.TopicPartition(*span.partition, span.start)])
         try:
             # Left to itself, librdkafka looks a new topic up only at its next tick, up to a second later.
-            self._consumer.list_topics(span.partition.topic, self._timeout)
+            self._consumer.list_topics(span.partition.topic, min(self._timeout, _LOOK_UP))
         except KafkaException as error:
-            raise self._failures.explain(error.args[0], f"reading {span.partition}") from error
+            # The read goes on waiting, and there hears of a refused login.
+            if not is_transient(error.args[0]):
+                raise self._failures.explain(error.args[0], f"reading {span.partition}") from error
 
     def _take(self, messages: list[Any], span: Span, headers: bool) -> tuple[list[Record], int]:
         """The records before the span's stop, and the next offset to read if the messages tell, or 0."""

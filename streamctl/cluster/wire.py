@@ -3,15 +3,18 @@
 import logging
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import kafka
 from kafka.admin import MemberToRemove
 from kafka.errors import AuthorizationError, KafkaError, NoError
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from streamctl.errors import DeniedError, UnreachableError
 from streamctl.model.topics import Commit, Member, TopicPartition, Transaction
+from streamctl.settings.client import Client
 from streamctl.settings.connection import Connection
+from streamctl.settings.tokens import Tokens
 
 logging.getLogger("kafka").addHandler(logging.NullHandler())
 
@@ -23,13 +26,29 @@ class Group(NamedTuple):
     state: str
 
 
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens = tokens
+
+    def token(self) -> str:
+        return self._tokens.current().value
+
+    def extensions(self) -> dict[str, str]:
+        return self._tokens.extensions
+
+
+def kafka_python_settings(client: Client) -> dict[str, Any]:
+    tokens = client.login and client.login.tokens
+    return client.for_kafka_python() | ({"sasl_oauth_token_provider": _TokenProvider(tokens)} if tokens else {})
+
+
 class Wire:
     def __init__(self, connection: Connection) -> None:
         self._servers = connection.bootstrap_servers
         timeout = int(connection.timeout * 1000)
         with self._asking("connecting"):
             self._client = kafka.KafkaAdminClient(
-                **connection.for_kafka_python(), request_timeout_ms=timeout, bootstrap_timeout_ms=timeout
+                **kafka_python_settings(connection.admin), request_timeout_ms=timeout, bootstrap_timeout_ms=timeout
             )
 
     def groups(self) -> list[Group]:
