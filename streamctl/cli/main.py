@@ -15,6 +15,7 @@ from streamctl import __version__
 from streamctl.cli import (
     checkpoint,
     compaction,
+    config,
     demo,
     discover,
     doctor,
@@ -78,6 +79,7 @@ app.add_typer(_checkpoint, name="checkpoint", epilog=f"Example: {checkpoint.SHOW
 _register(verify.verify, verify.EXAMPLE)
 _register(compaction.compaction, compaction.EXAMPLE)
 _register(tombstones.tombstones, tombstones.EXAMPLE)
+_register(config.config, config.EXAMPLE)
 _register(demo.demo, demo.EXAMPLE)
 
 

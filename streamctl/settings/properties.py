@@ -1,41 +1,96 @@
-"""Settings from a properties file and from -X, which flags and variables then override."""
+"""Settings from a file and from -X, which flags and variables then override."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from streamctl.errors import UsageError
 from streamctl.settings.connection import DEFAULT_HEARTBEAT, Connection
-from streamctl.settings.files import read_text
+from streamctl.settings.entries import Entry
+from streamctl.settings.masking import hiding, shown_value
 from streamctl.settings.registry import RegistryAddress
+from streamctl.settings.resolution import Resolution, id_of, resolve
+from streamctl.settings.uses import is_for_cluster, is_for_registry, is_used, layer_of
 
 _GUARANTEES = ("at_least_once", "exactly_once", "exactly_once_beta", "exactly_once_v2")
 
 
+class _Values(Mapping[str, str]):
+    """Lists the settings that have a value. Asking for one that could not be resolved is an error."""
+
+    def __init__(self, settings: Mapping[str, Entry]) -> None:
+        self._settings = settings
+
+    def __getitem__(self, name: str) -> str:
+        if (entry := self._settings[name]).problem:
+            raise entry.error(name)
+        return entry.value
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, entry in self._settings.items() if not entry.problem)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
 @dataclass(frozen=True)
 class Properties:
-    values: Mapping[str, str] = field(repr=False)
+    resolution: Resolution = field(repr=False)
 
     @classmethod
-    def load(cls, file: Path | None, assignments: Sequence[str] = ()) -> Self:
-        return cls((_read_properties(file) if file else {}) | parse_assignments(assignments, "--command-property"))
+    def load(cls, file: Path | None, assignments: Sequence[str] = (), application_id: str | None = None) -> Self:
+        """`application_id` chooses among the applications of a file that has several."""
+        return cls(resolve(file, parse_assignments(assignments, "--command-property"), application_id, is_used))
+
+    @property
+    def values(self) -> Mapping[str, str]:
+        """By Kafka's names, with Streams' prefixes still on."""
+        return _Values(self.resolution.settings)
 
     def connection(self, servers: str | None, timeout: float, max_rate: int | None = None) -> Connection | None:
-        servers = servers or self.values.get("bootstrap.servers")
-        return Connection(servers, self.values, timeout, max_rate) if servers else None
+        if not (servers := servers or self.values.get("bootstrap.servers")):
+            return None
+        self._require(lambda name: is_for_cluster(name) and self._is_switched_on(layer_of(name)))
+        with self.hiding():
+            return Connection(servers, dict(self.values), timeout, max_rate)
+
+    def registry(self, flag: str | None, timeout: float) -> RegistryAddress | None:
+        if not (flag or self.values.get("schema.registry.url")):
+            return None
+        inherits = any(
+            name.endswith("credentials.source") and value.upper() == "SASL_INHERIT"
+            for name, value in self.values.items()
+        )
+        self._require(lambda name: name.startswith("sasl.") and inherits)
+        self._require(lambda name: is_for_registry(name) and name != "schema.registry.url")
+        with self.hiding():
+            return RegistryAddress.from_properties(flag, dict(self.values), timeout)
+
+    def hiding(self) -> AbstractContextManager[None]:
+        return hiding(entry for name, entry in self.resolution.settings.items() if is_used(name))
 
     def application_id(self, flag: str | None) -> str | None:
+        applications = self.resolution.applications
+        if flag is None and applications:
+            ids = [each["application.id"] for each in applications if id_of(each)]
+            names = ", ".join(dict.fromkeys(shown_value("application.id", entry) for entry in ids))
+            raise UsageError(
+                f"The settings are those of several applications: {names or 'unnamed'}.", "Pass --application-id."
+            )
+        own = {name for each in applications if id_of(each) == flag for name in each if is_used(name)}
+        if own := own - {"application.id"}:
+            raise UsageError(
+                f"{flag} has its own {', '.join(sorted(own))}.", f"Choose it with -X application.id={flag}."
+            )
         return flag if flag is not None else self.values.get("application.id")
 
     def state_dir(self, flag: Path | None) -> Path | None:
+        if flag:
+            return flag
         written = self.values.get("state.dir")
-        return flag or (Path(written) if written else None)
-
-    def registry(self, flag: str | None, timeout: float) -> RegistryAddress | None:
-        url = flag or self.values.get("schema.registry.url")
-        login = self.values.get("basic.auth.user.info") or self.values.get("schema.registry.basic.auth.user.info")
-        return RegistryAddress(url, login, timeout) if url else None
+        return Path(written) if written else None
 
     @property
     def heartbeat(self) -> float:
@@ -45,27 +100,42 @@ class Properties:
         if text is None:
             return DEFAULT_HEARTBEAT
         if not (text.isascii() and text.isdecimal()):
-            raise UsageError(f"heartbeat.interval.ms is {text!r}, and must be a number.")
+            with self.hiding():
+                raise UsageError(f"heartbeat.interval.ms is {text!r}, and must be a number.")
         return int(text) / 1000
 
     @property
     def is_at_least_once(self) -> bool:
         """Only if the file says so: silence may just mean that it is not the application's own file."""
-        return self.values.get("processing.guarantee") == "at_least_once"
+        return dict(self.values).get("processing.guarantee") == "at_least_once"
 
     def exactly_once(self, flag: str | None) -> bool | None:
         """None if nothing tells. The application's own file may leave the guarantee to Streams' default."""
-        default = "at_least_once" if "application.id" in self.values else None
+        is_own_file = "application.id" in self.resolution.settings or self.resolution.applications
+        default = "at_least_once" if is_own_file else None
         written = flag if flag is not None else self.values.get("processing.guarantee", default)
         if written is None:
             return None
         if (name := written.strip().lower().replace("-", "_")) not in _GUARANTEES:
-            raise UsageError(f"{written!r} is not a processing guarantee.", "Choose at_least_once or exactly_once_v2.")
+            with self.hiding():
+                raise UsageError(
+                    f"{written!r} is not a processing guarantee.", "Choose at_least_once or exactly_once_v2."
+                )
         return name != "at_least_once"
 
     @property
     def transactional_stores(self) -> bool:
         return self.values.get("enable.transactional.statestores", "").lower() == "true"
+
+    def _require(self, is_needed: Callable[[str], bool]) -> None:
+        for name, entry in self.resolution.settings.items():
+            if entry.problem and is_needed(name):
+                raise entry.error(name)
+
+    def _is_switched_on(self, layer: str | None) -> bool:
+        """Only a protocol that is spelled out switches a layer off."""
+        protocols = [value.upper() for name, value in self.values.items() if name.endswith("security.protocol")]
+        return layer is None or not protocols or any(layer in protocol for protocol in protocols)
 
 
 def parse_assignments(assignments: Sequence[str], flag: str) -> dict[str, str]:
@@ -77,16 +147,3 @@ def parse_assignments(assignments: Sequence[str], flag: str) -> dict[str, str]:
             raise UsageError(f"A {flag} is not of the form name=value.")
         values[name.strip()] = value
     return values
-
-
-def _read_properties(file: Path) -> dict[str, str]:
-    import javaproperties  # Most runs have no file, and the import is slow.
-
-    try:
-        values: dict[str, str] = javaproperties.loads(read_text(file, "settings file"))
-    except javaproperties.InvalidUEscapeError as error:
-        raise UsageError(
-            f"The settings file {file} has a malformed \\u escape.",
-            "Write a backslash twice, as in C:\\\\users.",
-        ) from error
-    return {name: value.strip() for name, value in values.items()}

@@ -1,0 +1,36 @@
+"""The settings in force."""
+
+from collections.abc import Sequence
+
+from streamctl.errors import StreamctlError
+from streamctl.operations.config import Check, Ignored, Setting
+from streamctl.output.report import Report, Row, Table
+from streamctl.settings.resolution import Resolution
+
+_SETTINGS = ("name", "value", "source", "written_as", "through", "problem")
+
+
+def config_report(
+    resolution: Resolution,
+    settings: Sequence[Setting],
+    ignored: Sequence[Ignored],
+    checks: Sequence[Check],
+    refusal: StreamctlError | None,
+) -> Report:
+    """`refusal` is why the settings cannot be used."""
+    rows: list[Row] = [vars(each) | {"through": list(each.through) or None} for each in settings]
+    answers: list[Row] = [{"service": each.service, "ok": not each.failure, "answer": each.answer} for each in checks]
+    tables = [
+        Table("settings", _SETTINGS, rows, optional=_SETTINGS[3:]),
+        Table("ignored", ("name", "source", "reason"), map(vars, ignored), "Ignored:" if ignored else ""),
+        Table("checks", ("service", "ok", "answer"), answers),
+    ]
+    failure = refusal or next((each.failure for each in checks if each.failure), None)
+    facts: Row = {"form": resolution.form, "profiles": list(resolution.profiles), "ok": failure is None}
+    closing = [f"Read as {resolution.form.title()} would, with the profiles: {', '.join(resolution.profiles)}."]
+    warnings = [
+        f"{each.name} has ${{...}} in it, which no provider in config.providers fills."
+        for each in settings
+        if "${" in (each.value or "")
+    ]
+    return Report("config", tables, facts, closing if resolution.profiles else [], warnings, failure)

@@ -1,0 +1,59 @@
+"""What may be shown of a setting."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from streamctl.errors import StreamctlError
+from streamctl.settings.entries import Entry
+from streamctl.settings.secrets import is_secret
+
+MASK = "********"
+_KAFKAS_WORDS = re.compile(
+    r"(SASL_)?(SSL|PLAINTEXT)|PLAIN|SCRAM-SHA-(256|512)|OAUTHBEARER|GSSAPI|AWS_MSK_IAM|JKS|PKCS12|PEM|https|none"
+    r"|at_least_once|exactly_once(_beta|_v2)?|read_(un)?committed|earliest|latest|true|false|USER_INFO|",
+    re.IGNORECASE,
+)
+
+
+def shown_value(name: str, entry: Entry) -> str:
+    if is_secret(name) or _is_hidden(entry) or "PRIVATE KEY" in entry.value:
+        return MASK
+    if "-----BEGIN" in entry.value:
+        return "(PEM text)"
+    return without_login(entry.value)
+
+
+def without_login(text: str) -> str:
+    """A password can hold any sign, so all up to the last @ goes. So does a query, which may carry a token."""
+    if "@" in text and ":" in text.rpartition("@")[0]:
+        scheme = re.match(r"\w+://|", text)
+        text = f"{scheme[0] if scheme else ''}{MASK}@{text.rpartition('@')[2]}"
+    return re.sub(r"\?.*", f"?{MASK}", text, flags=re.DOTALL) if "://" in text else text
+
+
+def shown_name(entry: Entry) -> str:
+    """A line that has lost its continuation mark reads as a name, though it may be a piece of a secret."""
+    is_name = re.fullmatch(r"[\w%,\[\]-]+(\.[\w\[\]-]+)+", entry.name) and entry.value.strip("= ")
+    return entry.name if is_name else MASK
+
+
+@contextmanager
+def hiding(entries: Iterable[Entry]) -> Iterator[None]:
+    """Keeps what came through a provider or a placeholder out of an error that quotes a value."""
+    try:
+        yield
+    except StreamctlError as error:
+        values = [entry.value for entry in entries if _is_hidden(entry)]
+        pieces = {piece for value in values for piece in (value, *re.split(r"[,\s]+", value)) if len(piece) > 3}
+        message, hint = error.message, error.hint
+        for piece in sorted(pieces | {repr(piece)[1:-1] for piece in pieces}, key=len, reverse=True):
+            pattern = re.compile(rf"(?<![\w.]){re.escape(piece)}(?!\.?\w)", re.IGNORECASE)
+            message, hint = pattern.sub(MASK, message), pattern.sub(MASK, hint)
+        if (message, hint) == (error.message, error.hint):
+            raise
+        raise type(error)(message, hint) from None
+
+
+def _is_hidden(entry: Entry) -> bool:
+    return bool(entry.through) and not _KAFKAS_WORDS.fullmatch(entry.value)

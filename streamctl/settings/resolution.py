@@ -1,0 +1,82 @@
+"""From a file of any form, and -X, to Kafka's own names."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from streamctl.settings.documents import Document, read_documents
+from streamctl.settings.entries import Entry, trimmed
+from streamctl.settings.providers import Providers
+
+_SPRING = re.compile(r"spring[._]", re.IGNORECASE)
+_QUARKUS = re.compile(r"(%[\w,-]+\.)?(quarkus\.|kafka-streams\.|kafka\.bootstrap\.servers$)")
+
+
+@dataclass(frozen=True)
+class Resolution:
+    settings: Mapping[str, Entry]
+    written: Sequence[Entry] = ()
+    """All that the file and -X hold, in force or not."""
+    form: str = "kafka"
+    profiles: Sequence[str] = ()
+    applications: Sequence[Mapping[str, Entry]] = ()
+    """What each application has of its own, if the file has several and none was chosen."""
+
+
+def resolve(
+    file: Path | None, assigned: Mapping[str, str], application_id: str | None, used: Callable[[str], bool]
+) -> Resolution:
+    """A provider is asked only for what is `used`, so that no other secret is read."""
+    documents = read_documents(file) if file else []
+    given = [Entry(name, value, "-X") for name, value in assigned.items()]
+    found = _translated(file, documents, given)
+    overrides = {entry.name: entry for entry in given}
+    providers = Providers({**found.settings, **overrides})
+
+    def filled(settings: Mapping[str, Entry]) -> dict[str, Entry]:
+        return {name: providers.fill(entry) if used(name) else entry for name, entry in settings.items()}
+
+    common, applications = filled(found.settings), [filled(each) for each in found.applications]
+    wanted = application_id if application_id is not None else assigned.get("application.id")
+    own, undecided = _chosen(common, applications, wanted)
+    if undecided:
+        common.pop("application.id", None)
+    written = [entry for document in (*documents, given) for entry in document]
+    return Resolution({**common, **own, **filled(overrides)}, written, found.form, found.profiles, undecided)
+
+
+def _translated(file: Path | None, documents: Sequence[Document], given: Document) -> Resolution:
+    entries = [entry for document in documents for entry in document]
+    names = [entry.name for entry in (*entries, *given)]
+    spring, quarkus = [name for name in names if _SPRING.match(name)], list(filter(_QUARKUS.match, names))
+    # Spring applications have their own kafka.* names, and Quarkus reads some of Spring's.
+    if spring and (any("kafka" in name.lower() for name in spring) or not any("quarkus." in name for name in quarkus)):
+        from streamctl.settings.spring import spring_functions, spring_settings
+        from streamctl.settings.spring_profiles import spring_scope
+
+        scope, profiles = spring_scope(file, documents, given)
+        return Resolution(spring_settings(scope), (), "spring", profiles, spring_functions(scope))
+    if quarkus:
+        from streamctl.settings.quarkus import quarkus_scope, quarkus_settings
+
+        scope, profiles = quarkus_scope(file, documents, given)
+        return Resolution(quarkus_settings(scope), (), "quarkus", profiles)
+    return Resolution({entry.name: replace(entry, value=trimmed(entry.value)) for entry in entries})
+
+
+def _chosen(
+    common: Mapping[str, Entry], applications: Sequence[Mapping[str, Entry]], wanted: str | None
+) -> tuple[Mapping[str, Entry], Sequence[Mapping[str, Entry]]]:
+    """The own settings of the application that is meant, or else those of all that could be."""
+    shared = {"application.id": common["application.id"]} if "application.id" in common else {}
+    applications = [{**shared, **each} for each in applications]
+    if wanted is not None:
+        return next((each for each in applications if id_of(each) in (wanted, None)), {}), ()
+    if len(applications) > 1:
+        return {}, applications
+    return (applications[0] if applications else {}), ()
+
+
+def id_of(application: Mapping[str, Entry]) -> str | None:
+    return application["application.id"].value if "application.id" in application else None

@@ -1,0 +1,85 @@
+import socket
+from pathlib import Path
+
+import pytest
+
+from streamctl.output.report import Format
+from tests.harness.cli import report, streamctl
+
+SECRETS = """
+config.providers=env
+config.providers.env.class=org.apache.kafka.common.config.provider.EnvVarConfigProvider
+client.id=${env:HIDDEN}
+ssl.key.password=hunter2
+schema.registry.url=https://me:hunter2@registry
+basic.auth.user.info=me:hunter2
+my.setting=hunter2
+hunter2
+"""
+
+
+def saved(text, name="app.properties"):
+    Path(name).write_text(text)
+    return name
+
+
+def test_each_setting_has_its_source(monkeypatch):
+    monkeypatch.setenv("STREAMCTL_STATE_DIR", "/data")
+    monkeypatch.setenv("STREAMCTL_JOBS", "3")
+    file = saved("# a\nbootstrap.servers=a:1,\\\n b:2\napplication.id=shop\nclient.id=old\nnum.stream.threads=2")
+
+    shown = report("config", "-X", "client.id=new", command_config=file, b="c:3")
+
+    assert {row["name"]: (row["value"], row["source"]) for row in shown["settings"]} == {
+        "bootstrap.servers": ("c:3", "flag --bootstrap-server"),
+        "application.id": ("shop", "app.properties:4"),
+        "client.id": ("new", "-X"),
+        "state.dir": ("/data", "variable STREAMCTL_STATE_DIR"),
+        "security.protocol": ("PLAINTEXT", "default"),
+        "--command-config": (file, "flag --command-config"),
+        "--jobs": ("3", "variable STREAMCTL_JOBS"),
+        "--timeout": ("30s", "default"),
+    }
+    assert [(row["name"], row["reason"]) for row in shown["ignored"]] == [
+        ("bootstrap.servers", "overridden"),
+        ("client.id", "overridden"),
+        ("num.stream.threads", "not used"),
+    ]
+
+
+@pytest.mark.parametrize("output", Format)
+def test_no_secret_is_shown(monkeypatch, output):
+    monkeypatch.setenv("HIDDEN", "hunter2")
+
+    result = streamctl("config", command_config=saved(SECRETS), output=output, debug=True)
+
+    assert "hunter2" not in result.out + result.err
+    assert "@registry" in result.out
+    assert "env:HIDDEN" in result.out
+
+
+def test_a_setting_that_cannot_be_resolved_is_shown_and_then_fails():
+    file = saved("db.password: ${DB}\nspring:\n  kafka.bootstrap-servers: ${BROKERS}", "application.yml")
+
+    shown = report("config", command_config=file, expect=2)
+
+    (row,) = [row for row in shown["settings"] if row["problem"]]
+    assert (row["written_as"], row["source"]) == ("spring.kafka.bootstrap-servers", "application.yml:3")
+    assert "${BROKERS} is not set" in shown["error"]["message"]
+    assert report("config", command_config=file, b="a:1")["ok"]
+
+
+def test_a_check_needs_a_cluster():
+    assert "--bootstrap-server" in streamctl("config", check=True, expect=2).err
+
+
+def test_a_check_tries_the_cluster_and_the_registry(broker):
+    file = saved(f"spring.kafka.bootstrap-servers: {broker.address}", "application.yml")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        registry = f"http://me:hunter2@127.0.0.1:{deaf.getsockname()[1]}"
+        both = report("config", command_config=file, check=True, schema_registry=registry, expect=6)
+
+    assert [(row["service"], row["ok"]) for row in both["checks"]] == [("cluster", True), ("registry", False)]
+    assert "hunter2" not in str(both)
+    assert [row["ok"] for row in report("config", command_config=file, check=True)["checks"]] == [True]
