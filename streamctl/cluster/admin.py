@@ -12,6 +12,7 @@ from confluent_kafka.admin import AclOperation, AdminClient, ConfigResource, Con
 
 from streamctl.cluster.failures import Failures, is_transient
 from streamctl.errors import UsageError
+from streamctl.model import names
 from streamctl.model.topics import Bounds, Member, TopicInfo, TopicPartition
 from streamctl.settings.connection import Connection
 
@@ -30,9 +31,10 @@ class Admin:
             self._client = AdminClient(settings)
         except KafkaException as error:
             raise UsageError(f"The client settings are not usable: {error.args[0].str()}.") from error
-        self.cluster_id: str | None = self._call(
-            "connecting", lambda timeout: self._wait(self._client.describe_cluster(request_timeout=timeout))
-        ).cluster_id
+        with self._failures.connecting():
+            self.cluster_id: str | None = self._call(
+                "connecting", lambda timeout: self._wait(self._client.describe_cluster(request_timeout=timeout))
+            ).cluster_id
 
     def lists_every_group(self) -> bool:
         """Without Describe on the cluster, a broker silently leaves out the groups that the login may not describe."""
@@ -42,8 +44,22 @@ class Admin:
                 self._client.describe_cluster(request_timeout=timeout, include_authorized_operations=True)
             )
 
-        allowed = self._call("describing the cluster", describe).authorized_operations
-        return allowed is None or AclOperation.DESCRIBE in allowed
+        return AclOperation.DESCRIBE in (self._call("describing the cluster", describe).authorized_operations or ())
+
+    def lacking_on_topics(self, needed: Collection[tuple[str, str]]) -> list[tuple[str, str]]:
+        """Of pairs of an ACL operation and a topic, those that the broker says the login does not have."""
+
+        def describe(timeout: float) -> dict[str, Any]:
+            topics = kafka_api.TopicCollection(list({topic for _, topic in needed}))
+            futures = self._client.describe_topics(topics, request_timeout=timeout, include_authorized_operations=True)
+            return {name: self._wait(future, {KafkaError.UNKNOWN_TOPIC_OR_PART}) for name, future in futures.items()}
+
+        found = self._call("describing topics", describe) if needed else {}
+        return [(right, name) for right, name in needed if not _allows(found[name], right)]
+
+    def lacking_on_group(self, group: str, needed: Collection[str]) -> list[str]:
+        described = self._describe_groups([group], include_authorized_operations=True)
+        return [right for right in needed for each in described if not _allows(each, right)]
 
     def leaders(self) -> dict[TopicPartition, tuple[str, int] | None]:
         """The address of the broker that leads each partition of every topic."""
@@ -69,7 +85,7 @@ class Admin:
             url_safe = str.maketrans("+/", "-_")
             return {name: each and str(each.topic_id).translate(url_safe) for name, each in described.items()}
 
-        return self._call("describing topics", describe) if topics else {}
+        return self._call(f"describing {names.listed(sorted(topics))}", describe) if topics else {}
 
     def describe(self, topics: Collection[str]) -> dict[str, TopicInfo]:
         def configs(timeout: float) -> dict[str, Any]:
@@ -100,14 +116,18 @@ class Admin:
         found = self._offsets(partitions, OffsetSpec.for_timestamp(time), IsolationLevel.READ_UNCOMMITTED)
         return {partition: offset for partition, offset in found.items() if offset >= 0}
 
-    def commits(self, groups: Collection[str]) -> dict[str, dict[TopicPartition, int]]:
+    def commits(self, groups: Collection[str], *, skip_denied: bool = False) -> dict[str, dict[TopicPartition, int]]:
         def fetch(timeout: float) -> dict[str, Any]:
             # A call takes one group, so all are sent before any is waited for.
             futures: dict[str, Future[Any]] = {}
             for group in groups:
                 request = [ConsumerGroupTopicPartitions(group)]
                 futures |= self._client.list_consumer_group_offsets(request, request_timeout=timeout)
-            return {group: self._wait(future, {KafkaError.GROUP_ID_NOT_FOUND}) for group, future in futures.items()}
+            denied = {KafkaError.GROUP_AUTHORIZATION_FAILED} if skip_denied else set()
+            found = {
+                group: self._wait(each, {KafkaError.GROUP_ID_NOT_FOUND, *denied}) for group, each in futures.items()
+            }
+            return {group: each for group, each in found.items() if _error_code(futures[group]) not in denied}
 
         return {
             group: {
@@ -154,9 +174,9 @@ class Admin:
             time.sleep(_PAUSE)
         return failed | dict.fromkeys(left, "it is still listed")
 
-    def _describe_groups(self, groups: Collection[str]) -> list[Any]:
+    def _describe_groups(self, groups: Collection[str], **options: bool) -> list[Any]:
         def describe(timeout: float) -> list[Any]:
-            futures = self._client.describe_consumer_groups(list(groups), request_timeout=timeout)
+            futures = self._client.describe_consumer_groups(list(groups), request_timeout=timeout, **options)
             return [self._wait(future, {KafkaError.GROUP_ID_NOT_FOUND}) for future in futures.values()]
 
         return list(filter(None, self._call("describing groups", describe))) if groups else []
@@ -199,3 +219,14 @@ class Admin:
                 if error.args[0].code() in as_none:
                     return None
                 raise
+
+
+def _allows(described: Any, right: str) -> bool:
+    """Where the broker does not tell, it is left to refuse the request itself."""
+    allowed = described and described.authorized_operations
+    return allowed is None or AclOperation[right.upper()] in allowed
+
+
+def _error_code(future: Future[Any]) -> int | None:
+    error = future.exception()
+    return error.args[0].code() if error else None

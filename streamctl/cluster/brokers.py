@@ -15,6 +15,8 @@ from streamctl.settings.connection import Connection
 Leaders: TypeAlias = Mapping[TopicPartition, Address | None]
 
 _PAUSE = 0.1
+_PATIENCE = 0.5
+"""Seconds for which a broker may hold back its answer, once it has given an empty one."""
 _OUT_OF_RANGE, _DENIED = 1, 29
 _PASSING = {3, 5, 6, 7, 9, 56, 74, 75, 78, 100}
 """Kafka's error codes for a partition that is moving, or whose broker has only just started."""
@@ -65,6 +67,7 @@ class PartitionRead:
 
     def __init__(self, brokers: Brokers, partition: TopicPartition, committed: bool) -> None:
         self._brokers, self._partition, self._committed = brokers, partition, committed
+        self.size = brokers.pace.fetch_size
         self._channel: Channel | None = None
         self._is_asked = self._has_failed = False
         self._stuck_since: float | None = None
@@ -110,7 +113,8 @@ class PartitionRead:
         self._channel = self._channel or self._brokers.connect(self._partition, anew=self._has_failed)
         if not self._is_asked:
             self._is_asked = True
-            self._channel.ask_fetch(self._partition, offset, self._brokers.pace.fetch_size, committed=self._committed)
+            patience = min(self._brokers.timeout / 2, _PATIENCE) if self._stuck_since else 0
+            self._channel.ask_fetch(self._partition, offset, self.size, patience, committed=self._committed)
         return self._channel
 
     def _answer(self, offset: int) -> Fetched:

@@ -51,9 +51,9 @@ class Channel:
             self.close()
             raise
 
-    def ask_fetch(self, partition: TopicPartition, offset: int, size: int, *, committed: bool) -> None:
-        """As a consumer that does not wait, and keeps no fetch session."""
-        limits = struct.pack(">iiiibii", -1, 0, 0, size, committed, 0, -1)
+    def ask_fetch(self, partition: TopicPartition, offset: int, size: int, patience: float, *, committed: bool) -> None:
+        """As a consumer that keeps no fetch session."""
+        limits = struct.pack(">iiiibii", -1, int(patience * 1000), 1, size, committed, 0, -1)
         wanted = struct.pack(">iiiqqi", 1, partition.partition, -1, offset, -1, size)
         self._send(_FETCH, limits + struct.pack(">i", 1) + _text(partition.topic) + wanted + bytes(4) + _text(""))
 

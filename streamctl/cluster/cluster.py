@@ -91,7 +91,9 @@ class Cluster:
         return self.admin.commits([group])[group]
 
     def committed_topics(self, groups: Collection[str]) -> dict[str, set[str]]:
-        return {group: {each.topic for each in found} for group, found in self.admin.commits(groups).items()}
+        """Without the groups that the login may not describe."""
+        commits = self.admin.commits(groups, skip_denied=True)
+        return {group: {each.topic for each in found} for group, found in commits.items()}
 
     def open_transaction(self, partition: TopicPartition) -> Transaction | None:
         return self.wire.open_transaction(partition)

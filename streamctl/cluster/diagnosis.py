@@ -14,7 +14,7 @@ _MOST_SERVERS = 3
 def diagnose(client: Client) -> None:
     """Raises DeniedError if a bootstrap server refuses the settings, and none takes them."""
     servers = [each.rpartition(":") for each in client.servers.split(",")[:_MOST_SERVERS]]
-    timeout, refusal = min(client.timeout / len(servers), _PATIENCE), None
+    timeout, refusal = min(client.timeout / 2 / len(servers), _PATIENCE), None
     for host, _, port in servers:
         try:
             _try((host.strip("[]"), int(port)), client, timeout)

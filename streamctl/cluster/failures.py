@@ -2,6 +2,9 @@
 
 import logging
 import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from confluent_kafka import KafkaError
 
@@ -31,6 +34,7 @@ _UNANSWERED = {
 }
 _ABSENT = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION}
 _NOBODY_THERE = re.compile(r"Connection refused|Failed to resolve|timed out|unreachable|No route")
+_USUAL_START = 1.0
 
 _LOG = logging.getLogger("streamctl.librdkafka")
 _LOG.addHandler(logging.NullHandler())
@@ -43,6 +47,7 @@ class Failures:
         self._client = client
         self._last_cause = ""
         self._login_refused = self._is_suspect = self._was_diagnosed = False
+        self._connect_by: float | None = None
 
     def client_settings(self) -> dict[str, object]:
         return {**self._client.for_librdkafka(), "error_cb": self.note, "logger": _LOG}
@@ -53,9 +58,17 @@ class Failures:
             self._is_suspect |= not _NOBODY_THERE.search(error.str())
         self._login_refused |= error.code() == KafkaError._AUTHENTICATION
 
+    @contextmanager
+    def connecting(self) -> Iterator[None]:
+        """librdkafka reports nothing of a broker that hangs up on it, so a slow start is suspect too."""
+        self._connect_by = time.monotonic() + _USUAL_START
+        yield
+        self._connect_by = None
+
     def raise_if_hopeless(self) -> None:
         """librdkafka would try until the timeout, and its words for a wrong protocol are only a guess."""
-        if self._is_suspect and not self._was_diagnosed:
+        is_overdue = self._connect_by is not None and time.monotonic() > self._connect_by
+        if (self._is_suspect or is_overdue) and not self._was_diagnosed:
             self._was_diagnosed = True
             diagnose(self._client)
         if self._login_refused:

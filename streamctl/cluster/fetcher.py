@@ -5,7 +5,7 @@ from contextlib import closing
 
 from streamctl.cluster.brokers import Brokers, PartitionRead
 from streamctl.errors import StreamctlError
-from streamctl.log.batch import split_batches, whole_batches
+from streamctl.log.batch import PREFIX, split_batches, whole_batches
 from streamctl.log.transactions import Transactions
 from streamctl.model.topics import RawChunk, Span
 
@@ -34,18 +34,29 @@ def _chunks(
             limit = fetched.stable if committed else fetched.high_watermark
             size, following = whole_batches(fetched.data)
             if following > position:
+                # A broker answers from one segment, and stops short of what was asked for only at its end.
+                ends_segment = size == len(fetched.data) < read.size and following < limit
+                read.size = 4 * size if size > read.size else read.size
                 if following < span.stop:
                     read.prefetch(following)
                 yield RawChunk(fetched.data, str(span.partition), segment, following, fetched.aborted)
-                # A broker answers from one segment, and cuts a batch in two only where the answer is full.
-                ends_segment = size == len(fetched.data) < brokers.pace.fetch_size and following < limit
                 position, segment = following, following if ends_segment else segment
             elif fetched.data:
                 raise StreamctlError(f"The broker's answer for {span.partition} at offset {position} has no batch.")
             elif limit >= span.stop:
-                position = span.stop  # Compaction has emptied the rest.
+                # Silence is no end: a broker also answers so while it reads from remote storage.
+                if committed and _goes_on_beyond(brokers, span._replace(start=position)):
+                    return span.stop, segment
+                read.wait(f"its leader sends nothing from offset {position}")
             elif must_end:
                 read.wait(f"its leader has reached only offset {limit}")
             else:
                 break
     return position, segment
+
+
+def _goes_on_beyond(brokers: Brokers, rest: Span) -> bool:
+    """Whether compaction has emptied the rest, and the next batch is hidden in an open transaction."""
+    with closing(PartitionRead(brokers, rest.partition, committed=False)) as read:
+        data = read.fetch(rest.start).data
+    return len(data) >= PREFIX.size and PREFIX.unpack_from(data)[0] >= rest.stop

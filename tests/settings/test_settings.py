@@ -1,7 +1,6 @@
 import pytest
 
 from streamctl.errors import UsageError
-from streamctl.settings.connection import Connection
 from streamctl.settings.properties import Properties
 from streamctl.settings.quantities import parse_duration, parse_time
 
@@ -39,21 +38,3 @@ def test_a_properties_file_reads_however_it_was_saved(tmp_path, encoding):
 
     assert properties.connection(None, 1).for_librdkafka() == {"bootstrap.servers": "a:1,b:2", "client.id": "mine"}
     assert str(properties.state_dir(None)) == "/data/é"
-
-
-@pytest.mark.parametrize("name", ["sasl.jaas.config", "ssl.truststore.location", "restore.consumer.security.protocol"])
-def test_a_security_setting_is_never_dropped_in_silence(name):
-    with pytest.raises(UsageError, match=name) as raised:
-        Connection("a:1", {name: "secret"})
-
-    assert "secret" not in raised.value.message + raised.value.hint
-
-
-def test_a_password_is_not_in_the_repr():
-    assert "secret" not in repr(Connection("a:1", {"sasl.password": "secret"}))
-
-
-@pytest.mark.parametrize("servers", ["", "a:port", "a:70000", "a:1/path"])
-def test_a_malformed_address_is_refused(servers):
-    with pytest.raises(UsageError):
-        Connection(servers)

@@ -13,6 +13,7 @@ from streamctl.model.topics import Commit, TopicPartition
 from streamctl.operations.reset.backup import check_backup_dir, check_destination, save_changelogs, save_offsets
 from streamctl.operations.reset.local import clear_local
 from streamctl.operations.reset.marks import Mark, read_mark
+from streamctl.operations.reset.rights import require_rights
 from streamctl.operations.reset.staleness import require_current
 from streamctl.operations.reset.values import ResetPlan, ResetResult
 from streamctl.registry.client import Registry
@@ -39,6 +40,8 @@ def require_applicable(cluster: "Cluster | None", plan: ResetPlan) -> None:
     """With `force`, members may linger."""
     Liveness(None if plan.force else cluster, plan.application_id, plan.application_dirs).require_stopped()
     require_settled(plan)
+    if cluster:
+        require_rights(cluster, plan)
 
 
 def apply_reset(

@@ -17,6 +17,7 @@ from streamctl.operations.reset.backup import check_backup_dir
 from streamctl.operations.reset.claims import described_claims, local_claims
 from streamctl.operations.reset.local import plan_local
 from streamctl.operations.reset.marks import read_mark, token_of
+from streamctl.operations.reset.rights import blind_spots
 from streamctl.operations.reset.seeks import choose_partitions, named_inputs, plan_seeks
 from streamctl.operations.reset.topics import judge_topics
 from streamctl.operations.reset.values import ResetPlan, ResetRequest, ShiftBy, ToOffsets, TopicPlan
@@ -65,8 +66,10 @@ def _plan_cluster(
 ) -> ResetPlan:
     application_id, topics, groups = plan.application_id, cluster.topics(), cluster.group_ids()
     prefixed = sorted(topic for topic in topics if topic.startswith(f"{application_id}-"))
-    claims = replace(claims, committed=cluster.committed_topics({application_id, *groups}))
     commits = cluster.wire.commits(application_id)
+    claims = replace(claims, committed=cluster.committed_topics({application_id, *groups}))
+    # Asked for by name, a topic that ACLs hide is refused, and so not taken for absent.
+    cluster.topic_ids({*named_inputs(request, application_id), *request.intermediate_topics} - set(topics))
     claims = local_claims(claims, request.state_dirs, prefixed)
     exists = application_id in {*groups, *claims.local_stores} or any(
         judge_topic(each, claims).fate is not Fate.KEEP for each in prefixed
@@ -100,7 +103,10 @@ def _plan_cluster(
     return replace(
         plan,
         topic_ids=cluster.topic_ids({*plan.doomed, *(seek.partition.topic for seek in plan.seeks)}),
-        warnings=tuple(_warnings(plan, commits, verdicts, expired, topics, request)),
+        warnings=(
+            *blind_spots(cluster, application_id, set(groups) - set(claims.committed)),
+            *_warnings(plan, commits, verdicts, expired, topics, request),
+        ),
     )
 
 

@@ -1,0 +1,185 @@
+"""Every login, every way of getting one wrong, and the ACLs of docs/security.md, against one real broker."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.harness.application import Application
+from tests.harness.broker import write_properties
+from tests.harness.certificates import Stores
+from tests.harness.cli import streamctl
+from tests.harness.foo import Foo
+from tests.harness.orders import orders
+from tests.harness.secured import SECRETS, SecuredBroker, token_endpoint
+from tests.harness.stores import dump_state
+
+LOGINS = ["tls", "mutual-jks", "mutual-pkcs12", "mutual-pem", "plain", "scram", "oauth"]
+CLUSTER = "DESCRIBE BROKER kafka-cluster"
+FOR_EVER = "40s"
+"""As the timeout, it shows that a failure was not waited out."""
+
+
+@pytest.fixture(scope="module")
+def secured(java, tmp_path_factory):
+    home = tmp_path_factory.mktemp("secured")
+    with token_endpoint() as url, SecuredBroker(home / "broker", Stores(home), url) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="module")
+def shop(secured, tmp_path_factory):
+    """A real application, which has run with SCRAM over TLS and a JKS trust store."""
+    app = Application(secured.client, tmp_path_factory.mktemp("shop"), settings=secured.settings_for("scram"))
+    app.create_inputs()
+    secured.client.send(app.topic("orders"), orders(seed=1, count=60))
+    app.process()
+    return app
+
+
+@pytest.fixture(scope="module")
+def rows(shop):
+    """What a restore with no security at all writes."""
+    streamctl("restore", b=shop.client.address, application_id=shop.id, **_restoring(shop, shop.home / "open"))
+    return dump_state(shop.home / "open" / shop.id)
+
+
+def _restoring(shop, state_dir, workers=1):
+    return {"state_dir": state_dir, "kafka_version": "4.4", "jobs": workers, "layout": _layout(shop)}
+
+
+def _layout(shop):
+    if not (path := shop.home / "layout.toml").exists():
+        run("discover", shop.home / "streams.properties", save=path)
+        assert not [secret for secret in SECRETS if secret in path.read_text()]
+    return path
+
+
+def run(command, settings, **flags):
+    """With a file, or with settings that are first written to one."""
+    file = write_properties(Path("client.properties"), settings) if isinstance(settings, dict) else settings
+    result = streamctl(*command.split(), command_config=file, debug=True, **flags)
+    assert not [secret for secret in SECRETS if secret in result.out + result.err]
+    return result
+
+
+def test_the_file_that_the_application_ran_with_works_unchanged(shop, rows, tmp_path, fold_path):
+    file = shop.home / "streams.properties"
+
+    run("restore", file, **_restoring(shop, tmp_path / "state", workers=2))
+    run("reset", file, all_input_topics=True, dry_run=True, save_plan=tmp_path / "plan")
+
+    assert dump_state(tmp_path / "state" / shop.id) == rows != {}
+    assert not [secret for secret in SECRETS if secret in (tmp_path / "plan").read_text()]
+
+
+@pytest.mark.parametrize("login", LOGINS)
+def test_restore_and_compaction_take_every_login(secured, shop, rows, tmp_path, login, fold_path):
+    settings = shop.settings | {name: "" for name in shop.settings if "sasl" in name} | secured.settings_for(login)
+    workers = 2 if login in ("mutual-jks", "oauth") else 1
+
+    run("restore", settings, **_restoring(shop, tmp_path / "state", workers))
+
+    assert dump_state(tmp_path / "state" / shop.id) == rows
+    assert "last-order" in run("compaction", settings, store="last-order", output="json", jobs=1).out
+
+
+@pytest.mark.parametrize("login", LOGINS)
+def test_reset_takes_every_login(secured, tmp_path, login):
+    foo = Foo(secured.client, tmp_path / "state")
+
+    result = run("reset", secured.settings_for(login), **foo.flags(b=None))
+
+    assert (foo.topics(), secured.client.commits(foo.id)) == (set(), {(foo.input, 0): 0})
+    assert "ACLs" not in result.out + result.err
+
+
+def _mistakes(secured):
+    of, at = secured.settings_for, secured.at
+    other_name = {"bootstrap.servers": at["TLS"].replace("127.0.0.1", "localhost")}
+    no_scope = of("oauth")["sasl.jaas.config"].replace('scope="kafka"', "")
+    return {
+        "Invalid username or password": of("plain", password="wrong"),
+        "invalid credentials": of("scram", password="wrong"),
+        "HTTP 401 (invalid_client)": of("oauth", password="wrong"),
+        "invalid_token": of("oauth") | {"sasl.jaas.config": no_scope},
+        "does not offer SCRAM-SHA-256": of("scram") | {"sasl.mechanism": "SCRAM-SHA-256"},
+        "is not trusted": of("tls") | secured.stores.trust("stranger.pem"),
+        "another host name": of("tls") | other_name,
+        "client certificate": of("tls") | {"bootstrap.servers": at["MUTUAL"]},
+        "expects TLS": {"bootstrap.servers": at["TLS"]},
+        "does not use TLS": of("tls") | {"bootstrap.servers": secured.address},
+        "expects a SASL login": of("tls") | {"bootstrap.servers": at["LOGIN"]},
+        "takes no SASL login": of("plain") | {"bootstrap.servers": at["TLS"]},
+        "refused the TLS handshake": of("tls") | {"ssl.enabled.protocols": "TLSv1.3"},
+    }
+
+
+def test_each_mistake_is_exit_6_with_its_cause(secured):
+    for cause, settings in _mistakes(secured).items():
+        result = run("compaction", settings, application_id="any", timeout=FOR_EVER, output="json", expect=6)
+
+        assert cause in result.out
+
+
+def test_the_host_check_can_be_turned_off(secured, shop):
+    settings = _mistakes(secured)["another host name"] | {"ssl.endpoint.identification.algorithm": ""}
+
+    assert "last-order" in run("compaction", settings, application_id=shop.id, output="json", jobs=1).out
+
+
+def test_records_are_read_with_the_restore_consumers_login(secured, shop, tmp_path, fold_path):
+    wrong = secured.settings_for("scram", password="wrong")["sasl.jaas.config"]
+    settings = shop.settings | {"restore.consumer.sasl.jaas.config": wrong}
+
+    result = run("restore", settings, **_restoring(shop, tmp_path / "state"), timeout=FOR_EVER, expect=6)
+
+    assert "refused the login" in result.err
+
+
+def test_the_acls_for_reading_are_enough_and_read_is_needed(secured, shop, rows, tmp_path, fold_path):
+    settings = secured.settings_for("plain", "limited") | {"application.id": shop.id}
+    flags, describe = _restoring(shop, tmp_path / "state"), f"DESCRIBE_CONFIGS TOPIC {shop.id}-*"
+
+    secured.grant(f"DESCRIBE TOPIC {shop.id}-*", describe)
+    assert "Access was denied" in run("restore", settings, **flags, timeout=FOR_EVER, expect=6).err
+    secured.grant(f"READ TOPIC {shop.id}-*", describe)
+    run("restore", settings, **flags)
+    for command in ("discover", "compaction", "tombstones"):
+        run(command, settings)
+    run("verify", settings, state_dir=tmp_path / "state", layout=_layout(shop))
+
+    assert dump_state(tmp_path / "state" / shop.id) == rows
+
+
+def test_a_reset_needs_each_of_its_acls_before_it_changes_anything(secured, tmp_path):
+    foo, settings = Foo(secured.client, tmp_path / "state"), secured.settings_for("plain", "limited")
+    seeing = [f"DESCRIBE TOPIC {foo.id}-*"]
+    needed, before = [f"READ GROUP {foo.id}", f"READ TOPIC {foo.input}", f"DELETE TOPIC {foo.id}-*"], foo.everything()
+
+    for lacking in needed:
+        others = [right for right in needed if right != lacking]
+        for weaker in ([], ["DESCRIBE " + lacking.partition(" ")[2]]):
+            secured.grant(*seeing, *others, *weaker)
+            result = run("reset", settings, **foo.flags(b=None), timeout=FOR_EVER, expect=6)
+            assert lacking.split()[2].rstrip("*") in result.err
+            assert foo.everything() == before
+    secured.grant(*needed)
+    run("reset", settings, **foo.flags(b=None))
+
+    assert (foo.topics(), secured.client.commits(foo.id)) == (set(), {(foo.input, 0): 0})
+
+
+def test_a_reset_says_what_acls_may_hide(secured, tmp_path):
+    foo, _ = Foo(secured.client, tmp_path / "state"), Foo(secured.client, tmp_path / "other")
+    own = [f"READ GROUP {foo.id}", f"READ TOPIC {foo.input}"]
+
+    def warnings(*rights):
+        secured.grant(*own, *rights)
+        flags = foo.flags(b=None, execute=False, dry_run=True, output="json")
+        result = run("reset", secured.settings_for("plain", "limited"), **flags)
+        return result.out + result.err
+
+    assert "hiding other applications" in warnings(f"DELETE TOPIC {foo.id}-*")
+    assert "hiding internal topics" in warnings(CLUSTER)
+    assert "ACLs hide what the groups" in warnings(CLUSTER, f"DELETE TOPIC {foo.id}-*")
+    assert "ACLs" not in warnings(CLUSTER, f"DELETE TOPIC {foo.id}-*", "DESCRIBE GROUP foo*", "DESCRIBE GROUP app*")
