@@ -12,6 +12,7 @@ from streamctl.model.layout import UNLOGGED, Fact, StoreLayout, settled
 from streamctl.model.names import changelog_topic, checked_name, suggestion
 from streamctl.model.retention import FOREVER, Retention
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY
+from streamctl.serdes.choice import split_format
 from streamctl.settings.files import read_text
 from streamctl.settings.quantities import parse_duration
 
@@ -30,6 +31,8 @@ _STORE_KEYS: dict[str, type | tuple[type, ...]] = {
     "retention": str,
     "segment_interval": str,
     "verbatim": bool,
+    "key_format": str,
+    "value_format": str,
 }
 
 
@@ -47,6 +50,8 @@ class DeclaredStore:
     retention: int | None = None
     segment_interval: int | None = None
     verbatim: bool | None = None
+    key_format: str | None = None
+    value_format: str | None = None
 
     def facts(self, application_id: str) -> StoreLayout:
         """All but the retention, whose segment interval depends on a kind that may not be known yet."""
@@ -58,6 +63,8 @@ class DeclaredStore:
             changelog=_declared(self.source_topic or own),
             partitions=_declared(self.partitions),
             verbatim=_declared(self.verbatim),
+            key_format=self.key_format,
+            value_format=self.value_format,
         )
 
     def retention_as(self, kind: str) -> Fact[Retention]:
@@ -127,6 +134,9 @@ def _subtopology(store: str, value: int | str) -> int:
 
 
 def _check_consistent(store: DeclaredStore) -> None:
+    for written in (store.key_format, store.value_format):
+        if written is not None:
+            split_format(written)
     if store.partitions is not None and not 0 < store.partitions <= 1_000_000:
         raise UsageError(f"Store {store.name} must have from 1 to 1,000,000 partitions.")
     if store.segment_interval is not None and (store.segment_interval == 0 or store.retention is None):

@@ -53,6 +53,14 @@ def _store_lines(store: StoreLayout, application_id: str) -> Iterator[str]:
             yield _line("segment_interval", _duration(retention.segment_interval), store.retention)
     if store.is_global:
         yield _line("verbatim", store.verbatim.value, store.verbatim)
+    yield from _format_lines(store)
+
+
+def _format_lines(store: StoreLayout) -> Iterator[str]:
+    for key, written in (("key_format", store.key_format), ("value_format", store.value_format)):
+        if written:
+            # A path may be any text, and TOML does not know JSON's surrogate pairs.
+            yield f"{key} = {json.dumps(written, ensure_ascii=False)}"
 
 
 def _line(key: str, value: object, fact: Fact[Any]) -> str:

@@ -39,11 +39,15 @@ def output_of(context: typer.Context, output_format: Format, debug: bool) -> Out
     return output
 
 
+def seconds_of(timeout: str) -> float:
+    """A timeout without a unit is in seconds."""
+    return parse_duration(timeout if timeout.strip("0123456789.") else f"{timeout}s") / 1000
+
+
 def connection_of(
     properties: Properties, servers: str | None, timeout: str, max_rate: str | None = None
 ) -> Connection | None:
-    """A timeout without a unit is in seconds."""
-    seconds = parse_duration(timeout if timeout.strip("0123456789.") else f"{timeout}s") / 1000
+    seconds = seconds_of(timeout)
     rate = None if max_rate is None else parse_size(max_rate.removesuffix("/s"))
     if rate is not None and rate < 1024:
         raise UsageError("--max-rate is in bytes a second, and must be at least 1KiB.")

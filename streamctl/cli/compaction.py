@@ -6,10 +6,10 @@ import typer
 
 from streamctl.cli import common
 from streamctl.cli import options as shared
+from streamctl.cli.formats import Formats, serdes_of
 from streamctl.cli.options import GATE, SHOWING, flag
 from streamctl.errors import UsageError
 from streamctl.output.report import Format
-from streamctl.serdes.builtin import serde_named
 from streamctl.settings.properties import Properties, parse_assignments
 from streamctl.settings.quantities import parse_duration
 
@@ -32,7 +32,8 @@ def compaction(
     top: Annotated[
         int, flag("--top", panel=SHOWING, metavar="N", min=0, max=100_000, text="The most rewritten keys. Default: 5.")
     ] = 5,
-    key_format: shared.KeyFormat = "auto",
+    key_format: shared.KeyFormat = None,
+    schema_registry: shared.SchemaRegistry = None,
     bootstrap_server: shared.BootstrapServer = None,
     from_log_dir: shared.FromLogDir = None,
     topic_setting: shared.TopicSettings = None,
@@ -59,7 +60,8 @@ def compaction(
     resources = common.resources_of(jobs, memory)
     if max_garbage_ratio is not None and not 0 <= max_garbage_ratio <= 1:
         raise UsageError("--max-garbage-ratio is a share, from 0 to 1.")
-    properties, keys = Properties.load(command_config, command_property or ()), serde_named(key_format)
+    properties = Properties.load(command_config, command_property or ())
+    formats = Formats(serdes_of(properties, schema_registry, timeout), layout, key_format)
     request = CompactionRequest(
         choice=TopicChoice(
             topics=common.names_of(topic),
@@ -79,4 +81,4 @@ def compaction(
     ):
         with output.progress("Counting") as on_progress:
             census = measure_compaction(source, request, **resources, on_progress=on_progress)
-        output.conclude(compaction_report(census, keys, top))
+        output.conclude(compaction_report(census, formats.keys, top))

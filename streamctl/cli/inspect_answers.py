@@ -1,22 +1,25 @@
 """Picks the answer that the flags of inspect-store ask for."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from heapq import merge
 from itertools import chain, islice
 from typing import TYPE_CHECKING, TypeVar
 
 from streamctl.cli.common import Resources
 from streamctl.errors import NotFoundError, UsageError
-from streamctl.model.query import Query
+from streamctl.model.query import Entry, Query
 from streamctl.model.topics import LogSource
 from streamctl.operations.inspect.local import LocalState, list_stores, named_store, open_store
+from streamctl.operations.inspect.lookup import stored_forms, telling_entries
 from streamctl.operations.inspect.statistics import measure
 from streamctl.operations.inspect.view import StoreView
 from streamctl.output.report import Report
 from streamctl.output.reports import inspect as reports
 from streamctl.output.streams import Output
-from streamctl.output.text import for_people
+from streamctl.output.text import for_people, inert
+from streamctl.serdes.framed import SchemaSerde
 
 if TYPE_CHECKING:
     from streamctl.operations.inspect.changelog import ChangelogRequest
@@ -30,6 +33,8 @@ class Asking:
     query: Query
     decoding: reports.Decoding
     limit: int | None
+    typed_key: str | None
+    """A key that has a schema. Its bytes depend on the store, so `query.key` only holds its place."""
     count: bool = field(kw_only=True)
     stats: bool = field(kw_only=True)
     raw: bool = field(kw_only=True)
@@ -54,6 +59,14 @@ class Asking:
     def wants_rows(self) -> bool:
         return self.query != Query() or self.limit is not None or self.count or self.stats or self.raw
 
+    def queries(self, stored: Callable[[SchemaSerde], Iterable[Entry]]) -> list[Query]:
+        """One for each form that the key may have."""
+        serde = self.decoding.key
+        if self.typed_key is None or not isinstance(serde, SchemaSerde):
+            return [self.query]
+        keys = stored_forms(self.typed_key, serde, stored(serde))
+        return [replace(self.query, key=key) for key in (reversed(keys) if self.query.reverse else keys)]
+
 
 def answer_locally(state: LocalState, asking: Asking, output: Output, *, count_rows: bool) -> None:
     """One store shows its rows; none or several are listed."""
@@ -73,7 +86,8 @@ def answer_from_changelog(
     if asking.query.history and asking.query.key is not None and not (asking.stats or asking.raw):
         log = find_changelog(source, request)
         output.warn(log.warnings)
-        found = key_history(source, log, asking.query)
+        queries = asking.queries(lambda _: (each.entry for each in key_history(source, log, Query())))
+        found = merge(*(key_history(source, log, query) for query in queries), key=lambda each: each[:2])
         chosen = _chosen(reversed(list(found)) if asking.query.reverse else found, asking, request.store)
         output.show(
             _counted(chosen, request.store, log.warnings)
@@ -89,16 +103,18 @@ def answer_from_changelog(
 
 def _show_view(view: StoreView, asking: Asking, output: Output) -> None:
     output.warn(view.warnings)  # Also when the key is not found, which they may explain.
-    query = asking.query
+    queries = asking.queries(lambda serde: telling_entries(view, serde))
+    entries = chain.from_iterable([view.entries(query) for query in queries if not (asking.raw or asking.stats)])
+    raw_rows = chain.from_iterable([view.raw_rows(query) for query in queries if asking.raw])
     if asking.stats:
-        report = reports.statistics_report(view, measure(view, query), asking.decoding)
+        report = reports.statistics_report(view, measure(view, *queries), asking.decoding)
     elif asking.count:
-        rows = view.raw_rows(query) if asking.raw else view.entries(query)
+        rows = raw_rows if asking.raw else entries
         report = _counted(_chosen(rows, asking, view.name), view.name, view.warnings)
     elif asking.raw:
-        report = reports.raw_report(view, _chosen(view.raw_rows(query), asking, view.name))
+        report = reports.raw_report(view, _chosen(raw_rows, asking, view.name))
     else:
-        report = reports.entries_report(view, _chosen(view.entries(query), asking, view.name), asking.decoding)
+        report = reports.entries_report(view, _chosen(entries, asking, view.name), asking.decoding)
     output.show(report)
 
 
@@ -111,7 +127,8 @@ def _chosen(found: Iterable[T], asking: Asking, store: str) -> Iterator[T]:
     if asking.query.key is not None and not asking.count:
         first = list(islice(rows, 1))
         if not first:
-            key = for_people(asking.decoding.key.show(asking.query.key))
+            typed = asking.typed_key
+            key = for_people(asking.decoding.key.show(asking.query.key)) if typed is None else inert(typed)
             narrowed = "" if asking.query == Query(asking.query.key) else " within the rest of the query"
             hint = "A key that is not text needs --key-format." if asking.decoding.key.name == "auto" else ""
             raise NotFoundError(f"Store {store} has nothing for key {key}{narrowed}.", hint)

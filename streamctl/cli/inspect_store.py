@@ -1,5 +1,6 @@
 """streamctl inspect-store"""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -7,12 +8,12 @@ import typer
 
 from streamctl.cli import common
 from streamctl.cli import options as shared
+from streamctl.cli.formats import Formats, serdes_of
 from streamctl.cli.options import SELECTION, SHOWING, flag
-from streamctl.errors import UsageError
+from streamctl.errors import NotFoundError, UsageError
 from streamctl.model.query import Query
 from streamctl.model.retention import FOREVER
 from streamctl.output.report import Format
-from streamctl.serdes.builtin import serde_named
 from streamctl.settings.properties import Properties
 
 EXAMPLE = "streamctl inspect-store --state-dir /data --store counts --key alice --value-format long"
@@ -65,8 +66,9 @@ def inspect_store(
         int | None,
         flag("--limit", panel=_QUERY, metavar="N", min=0, max=FOREVER, text="At most this many rows."),
     ] = None,
-    key_format: shared.KeyFormat = "auto",
-    value_format: shared.ValueFormat = "auto",
+    key_format: shared.KeyFormat = None,
+    value_format: shared.ValueFormat = None,
+    schema_registry: shared.SchemaRegistry = None,
     count: Annotated[bool, flag("--count", panel=SHOWING, text="Only the number of rows.")] = False,
     stats: Annotated[
         bool, flag("--stats", panel=SHOWING, text="Rows and bytes by partition, skew, the largest rows.")
@@ -93,32 +95,35 @@ def inspect_store(
 ) -> None:
     """List stores, or query one as the application would. Nothing is changed."""
     from streamctl.cli.inspect_answers import Asking, answer_from_changelog, answer_locally
-    from streamctl.operations.inspect.local import LocalState
-    from streamctl.output.reports.inspect import Decoding
+    from streamctl.operations.inspect.local import LocalState, named_store
+    from streamctl.serdes.framed import SchemaSerde
 
     output = common.output_of(context, output_format, debug)
     properties = Properties.load(command_config, command_property or ())
-    decoding = Decoding(serde_named(key_format), serde_named(value_format))
-    keys = [None if text is None else decoding.key.parse(text) for text in (key, prefix, from_key, to_key)]
+    formats = Formats(serdes_of(properties, schema_registry, timeout), layout, key_format, value_format)
+    application_id, directory = properties.application_id(application_id), properties.state_dir(path or state_dir)
+    stores = common.names_of(store)
+    if layout and directory and directory.exists() and not (stores or from_changelog or from_log_dir):
+        with suppress(NotFoundError):
+            stores = list(filter(None, [named_store(LocalState(path=directory, application_id=application_id))]))
+    decoding = formats.decoding(stores[0] if len(stores) == 1 else None)
+    typed = key if isinstance(decoding.key, SchemaSerde) else None
+    keys = [None if text is None else decoding.key.parse(text) for text in (prefix, from_key, to_key)]
+    exact = None if key is None else b"" if typed is not None else decoding.key.parse(key)
     last_time = common.time_of(to_time)
     query = Query(
-        key=keys[0],
-        prefix=keys[1] or b"",
-        from_key=keys[2] or b"",
-        to_key=keys[3],
+        key=exact,
+        prefix=keys[0] or b"",
+        from_key=keys[1] or b"",
+        to_key=keys[2],
         reverse=reverse,
         from_time=common.time_of(from_time) or 0,
         to_time=FOREVER if last_time is None else last_time,
         as_of=common.time_of(as_of),
         history=history,
     )
-    asking = Asking(common.names_of(store), query, decoding, limit, count=count, stats=stats, raw=raw)
-    application_id, tasks, until = (
-        properties.application_id(application_id),
-        common.tasks_of(task),
-        common.until_of(until_offset, until_time),
-    )
-    directory = properties.state_dir(path or state_dir)
+    asking = Asking(stores, query, decoding, limit, typed, count=count, stats=stats, raw=raw)
+    tasks, until = common.tasks_of(task), common.until_of(until_offset, until_time)
     with common.tolerating_absence(missing_ok, "inspect-store", output):
         if from_changelog or from_log_dir:
             from streamctl.application.evidence import Clues

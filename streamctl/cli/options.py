@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from streamctl.output.report import Format
-from streamctl.serdes.builtin import SERDES
+from streamctl.serdes.choice import NAMES
 
 CLUSTER, EVIDENCE, SELECTION, GENERAL = "Cluster", "Learning the stores", "Selection", "General"
 SHOWING, GATE = "What to show", "Gate"
@@ -174,23 +174,33 @@ AssumeDefaults = Annotated[
 ]
 
 KeyFormat = Annotated[
-    str,
+    str | None,
     flag(
         "--key-format",
         panel=SHOWING,
         metavar="FORMAT",
-        text=f"{', '.join(SERDES)}.",
-        autocompletion=lambda: list(SERDES),
+        text=f"{', '.join(NAMES)}; avro:FILE, protobuf:FILE#MESSAGE.",
+        autocompletion=lambda: list(NAMES),
     ),
 ]
 ValueFormat = Annotated[
-    str,
+    str | None,
     flag(
         "--value-format",
         panel=SHOWING,
         metavar="FORMAT",
-        text="The same. auto shows text as text and the rest as hex.",
-        autocompletion=lambda: list(SERDES),
+        text="The same. auto shows text, what the registry knows, or hex.",
+        autocompletion=lambda: list(NAMES),
+    ),
+]
+SchemaRegistry = Annotated[
+    str | None,
+    flag(
+        "--schema-registry",
+        panel=SHOWING,
+        metavar="URL",
+        variable="SCHEMA_REGISTRY",
+        text="Default: schema.registry.url of --command-config.",
     ),
 ]
 

@@ -8,12 +8,13 @@ import typer
 
 from streamctl.cli import common
 from streamctl.cli import options as shared
+from streamctl.cli.formats import Formats, serdes_of
 from streamctl.cli.options import SELECTION, SHOWING, flag
 from streamctl.errors import UsageError
 from streamctl.model.topics import LogSource
 from streamctl.output.report import Format
 from streamctl.output.streams import Output
-from streamctl.serdes.builtin import Serde, serde_named
+from streamctl.serdes.builtin import KeyFormats
 from streamctl.settings.keys_file import read_keys
 from streamctl.settings.properties import Properties, parse_assignments
 
@@ -53,7 +54,8 @@ def tombstones(
     all_partitions: Annotated[
         bool, flag("--all-partitions", panel=_ERASURE, text="The log directories lack no partition.")
     ] = False,
-    key_format: shared.KeyFormat = "auto",
+    key_format: shared.KeyFormat = None,
+    schema_registry: shared.SchemaRegistry = None,
     limit: Annotated[
         int | None, flag("--limit", panel=SHOWING, metavar="N", min=0, text="List at most this many.")
     ] = None,
@@ -80,7 +82,8 @@ def tombstones(
 
     output = common.output_of(context, output_format, debug)
     properties = Properties.load(command_config, command_property or ())
-    serde, resources = serde_named(key_format), common.resources_of(jobs, memory)
+    formats = Formats(serdes_of(properties, schema_registry, timeout), layout, key_format)
+    resources = common.resources_of(jobs, memory)
     settings = parse_assignments(topic_setting or (), "--topic-setting")
     keys = [*(key or ()), *(each for path in keys_from or () for each in read_keys(path))]
     if keys and (partition or limit is not None):
@@ -97,7 +100,7 @@ def tombstones(
     )
     request = ErasureRequest(
         keys=keys,
-        key_format=key_format,
+        key_format=formats.common_keys(common.names_of(store)) if keys else "auto",
         application_id=choice.application_id,
         topics=choice.topics,
         stores=common.names_of(store),
@@ -115,7 +118,7 @@ def tombstones(
         if keys:
             _check(source, request, resources, output)
         else:
-            _list(source, choice, settings, (serde, limit), resources, output)
+            _list(source, choice, settings, (formats.keys, limit), resources, output)
 
 
 def _check(source: LogSource, request: "ErasureRequest", resources: common.Resources, output: Output) -> None:
@@ -131,7 +134,7 @@ def _list(
     source: LogSource,
     choice: "TopicChoice",
     settings: dict[str, str],
-    showing: tuple[Serde, int | None],
+    showing: tuple[KeyFormats, int | None],
     resources: common.Resources,
     output: Output,
 ) -> None:

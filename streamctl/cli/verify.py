@@ -8,9 +8,9 @@ import typer
 
 from streamctl.cli import common
 from streamctl.cli import options as shared
+from streamctl.cli.formats import Formats, serdes_of
 from streamctl.cli.options import SHOWING, flag
 from streamctl.output.report import Format
-from streamctl.serdes.builtin import serde_named
 from streamctl.settings.properties import Properties
 
 EXAMPLE = "streamctl verify -b kafka:9092 --state-dir /data --store order-counts --value-format long"
@@ -35,15 +35,18 @@ def verify(
     command_config: shared.CommandConfig = None,
     command_property: shared.CommandProperty = None,
     timeout: shared.Timeout = "30s",
+    max_rate: shared.MaxRate = None,
     topology: shared.TopologyFile = None,
     layout: shared.LayoutFile = None,
     examples: Annotated[
         int,
         flag("--examples", panel=SHOWING, metavar="N", min=0, text="Of each sort of difference per store. Default: 3."),
     ] = 3,
-    key_format: shared.KeyFormat = "auto",
-    value_format: shared.ValueFormat = "auto",
+    key_format: shared.KeyFormat = None,
+    value_format: shared.ValueFormat = None,
+    schema_registry: shared.SchemaRegistry = None,
     jobs: shared.Jobs = None,
+    memory: shared.Memory = None,
     scratch_dir: shared.ScratchDir = None,
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
@@ -52,13 +55,12 @@ def verify(
     from streamctl.application.evidence import Clues
     from streamctl.operations.verify.run import verify_state
     from streamctl.operations.verify.values import VerifyRequest
-    from streamctl.output.reports.inspect import Decoding
     from streamctl.output.reports.verify import verify_report
-    from streamctl.rebuild.workers import available_cores
 
     output = common.output_of(context, output_format, debug)
     properties = Properties.load(command_config, command_property or ())
-    decoding = Decoding(serde_named(key_format), serde_named(value_format))
+    formats = Formats(serdes_of(properties, schema_registry, timeout), layout, key_format, value_format)
+    resources = common.resources_of(jobs, memory)
     request = VerifyRequest(
         state_dir=common.required(properties.state_dir(state_dir), "--state-dir"),
         application_id=properties.application_id(application_id),
@@ -72,11 +74,11 @@ def verify(
     )
     has_source = common.names_a_source(properties, bootstrap_server, from_log_dir)
     with (
-        common.source_of(properties, bootstrap_server, from_log_dir, timeout)
+        common.source_of(properties, bootstrap_server, from_log_dir, timeout, max_rate)
         if has_source
         else nullcontext() as source,
         common.tolerating_absence(missing_ok, "verify", output),
     ):
         with output.progress("Verifying", "bytes or records" if checksums else "records") as on_progress:
-            result = verify_state(source, request, jobs=jobs or available_cores(), on_progress=on_progress)
-        output.conclude(verify_report(result, decoding))
+            result = verify_state(source, request, **resources, on_progress=on_progress)
+        output.conclude(verify_report(result, formats.decoding))

@@ -41,6 +41,9 @@ class StoreLayout:
     retention: Fact[Retention] = Fact()
     verbatim: Fact[bool] = Fact()
     """Whether a global store holds its topic's records as they are, and not what a processor made of them."""
+    key_format: str | None = None
+    value_format: str | None = None
+    """As the layout file has them."""
 
     @classmethod
     def persistent(cls, application_id: str, name: str) -> Self:

@@ -1,16 +1,22 @@
-"""Lists and deletes subjects."""
+"""Talks to the registry."""
 
-import base64
 import json
+import ssl
+from contextlib import suppress
+from functools import cached_property
+from http import HTTPStatus
 from http.client import HTTPException
+from typing import TypeVar
 from urllib.error import HTTPError
 from urllib.parse import quote
 from urllib.request import Request, urlopen
 
-from streamctl.errors import UnreachableError
+from streamctl.errors import DeniedError, UnreachableError
 from streamctl.settings.registry import RegistryAddress
 
-_NOT_FOUND = 404
+T = TypeVar("T")
+
+_LONGEST_ANSWER = 64 << 20
 
 
 class Registry:
@@ -18,32 +24,55 @@ class Registry:
         self._address = address
 
     def subjects(self) -> set[str]:
-        try:
-            listed = json.loads(self._call("GET", "subjects") or b"")
-        except ValueError:
-            listed = None
-        if not isinstance(listed, list):
-            raise UnreachableError(f"{self._address.url} does not answer like a schema registry.", "Check the URL.")
+        if (listed := self.get("subjects", list)) is None:
+            raise self.not_a_registry()
         return set(map(str, listed))
 
     def delete(self, subject: str) -> None:
         """A soft delete: records that carry the schemas' ids can still be read. An absent subject is no error."""
         self._call("DELETE", f"subjects/{quote(subject, safe='')}")
 
+    def get(self, path: str, shape: type[T]) -> T | None:
+        """None if there is no such thing."""
+        if (body := self._call("GET", path)) is None:
+            return None
+        try:
+            answer = json.loads(body)
+        except (ValueError, RecursionError):
+            answer = None
+        if not isinstance(answer, shape):
+            raise self.not_a_registry()
+        return answer
+
+    def check(self) -> None:
+        with suppress(DeniedError):  # A login may read schemas and nothing else.
+            if self.get("schemas/types", list) is None:
+                self.subjects()
+
+    def not_a_registry(self) -> UnreachableError:
+        return UnreachableError(f"{self._address.url} does not answer like a schema registry.", "Check the URL.")
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext | None:
+        settings = {name: value for name, value in self._address.settings.items() if name.startswith("ssl.")}
+        if not (settings and self._address.url.startswith("https:")):
+            return None
+        from streamctl.settings.tls import tls_context
+
+        return tls_context(settings)
+
     def _call(self, method: str, path: str) -> bytes | None:
         request = Request(f"{self._address.url}/{path}", method=method)
-        if self._address.login:
-            # Unredirected, so that the password goes to no other host.
-            request.add_unredirected_header(
-                "Authorization", f"Basic {base64.b64encode(self._address.login.encode()).decode()}"
-            )
+        for name, value in self._address.headers().items():
+            request.add_unredirected_header(name, value)  # So that the login goes to no other host.
         try:
-            with urlopen(request, timeout=self._address.timeout) as response:
-                return bytes(response.read())
+            with urlopen(request, timeout=self._address.timeout, context=self._tls) as response:
+                return bytes(response.read(_LONGEST_ANSWER))
         except (OSError, HTTPException) as error:
-            if isinstance(error, HTTPError) and error.code == _NOT_FOUND:
+            status = error.code if isinstance(error, HTTPError) else None
+            if status == HTTPStatus.NOT_FOUND:
                 return None
-            raise UnreachableError(
-                f"The schema registry at {self._address.url} failed: {getattr(error, 'reason', error)}.",
-                "Check the URL and basic.auth.user.info.",
-            ) from error
+            message = f"The schema registry at {self._address.url} failed: {getattr(error, 'reason', error)}."
+            if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+                raise DeniedError(message, "Check basic.auth.user.info or bearer.auth.token.") from error
+            raise UnreachableError(message, "Check the URL, and for https schema.registry.ssl.*.") from error

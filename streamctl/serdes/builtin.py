@@ -12,6 +12,9 @@ from typing import Final, NamedTuple, NoReturn, TypeAlias
 
 from streamctl.errors import UsageError
 from streamctl.model.names import listed
+from streamctl.model.topics import Headers
+
+KEY_ID_HEADER, VALUE_ID_HEADER = "__key_schema_id", "__value_schema_id"
 
 
 class JsonText(str):
@@ -34,7 +37,8 @@ class Serde:
     decode: Callable[[bytes], Decoded]
     encode: Callable[[str], bytes]
 
-    def show(self, data: bytes | None) -> Shown:
+    def show(self, data: bytes | None, header: bytes | None = None) -> Shown:
+        """`header` is the one with the schema's id, which only the formats with schemas read."""
         if data is None:
             return Shown(None, None)
         try:
@@ -47,6 +51,15 @@ class Serde:
             return self.encode(text)
         except (ValueError, OverflowError, struct.error) as error:
             raise UsageError(f"{text!r} is not a key in the format {self.name}: {error}.") from error
+
+
+KeyFormats: TypeAlias = Callable[[str | None], Serde]
+"""By the name of the store, where a topic is the changelog of one."""
+
+
+def header_named(headers: Headers | None, name: str) -> bytes | None:
+    """The last one counts."""
+    return dict(headers).get(name) if headers else None
 
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")

@@ -18,10 +18,13 @@ class Registry:
         with urlopen(f"{self.url}/subjects", timeout=PATIENCE) as response:
             return set(json.load(response))
 
-    def register(self, subject):
-        body = json.dumps({"schema": '"string"'}).encode()
+    def register(self, subject, schema='"string"', kind="AVRO", references=()):
+        """Returns the id. Each reference is a name and a subject, of which version 1 is meant."""
+        references = [{"name": name, "subject": other, "version": 1} for name, other in references]
+        body = json.dumps({"schema": schema, "schemaType": kind, "references": references}).encode()
         headers = {"Content-Type": "application/vnd.schemaregistry.v1+json"}
-        urlopen(Request(f"{self.url}/subjects/{subject}/versions", body, headers), timeout=PATIENCE).close()
+        with urlopen(Request(f"{self.url}/subjects/{subject}/versions", body, headers), timeout=PATIENCE) as response:
+            return json.load(response)["id"]
 
     def answers(self):
         with contextlib.suppress(OSError):

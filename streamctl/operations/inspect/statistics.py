@@ -47,7 +47,7 @@ class _Largest:
         return [found for _, _, found in sorted(self._heap, reverse=True)]
 
 
-def measure(view: StoreView, query: Query) -> Statistics:
+def measure(view: StoreView, *queries: Query) -> Statistics:
     databases = {
         (id(part), segment): DatabaseStatistics(part, segment, size_of(path))
         for part in view.parts
@@ -57,7 +57,7 @@ def measure(view: StoreView, query: Query) -> Statistics:
         _Largest(lambda each: len(each.entry.key)),
         _Largest(lambda each: len(each.entry.value or b"")),
     )
-    for found in view.entries(replace(query, history=view.form.has_versions)):
+    for found in (each for query in queries for each in view.entries(replace(query, history=view.form.has_versions))):
         database = databases[id(found.part), found.segment]
         database.rows += 1
         database.key_bytes += len(found.entry.key)

@@ -15,10 +15,13 @@ from streamctl.operations.tombstones.frames import Frames
 from streamctl.operations.tombstones.in_logs import PartitionSearch
 from streamctl.operations.tombstones.in_state import FileSearch, StoreSearch
 from streamctl.operations.tombstones.matching import Findings
+from streamctl.operations.tombstones.schema_keys import SchemaKeys
 from streamctl.operations.tombstones.scope import Scope, find_scope
 from streamctl.operations.tombstones.sought import Sought
 from streamctl.operations.tombstones.values import Area, Doubt, Erasure, ErasureRequest, Sort, Trace, Verdict
 from streamctl.rebuild.workers import Job, run_jobs
+from streamctl.serdes.choice import Serdes
+from streamctl.serdes.framed import SchemaSerde
 from streamctl.state.lock import lock_holder
 
 
@@ -30,16 +33,29 @@ def check_erasure(
     memory: int = DEFAULT_MEMORY,
     on_progress: OnProgress = ignore_progress,
 ) -> Erasure:
-    sought = Sought.parse(request.keys, request.key_format)
+    serde = Serdes().named(request.key_format) if isinstance(request.key_format, str) else request.key_format
+    keys = serde if isinstance(serde, SchemaSerde) else Sought.parse(request.keys, serde.name)
     scope = find_scope(source, request)
     running = _running(scope.application_dir)
-    work = list(_jobs(source, scope, sought, request))
-    with (
-        tempfile.TemporaryDirectory(prefix="streamctl-", dir=request.scratch_dir) as scratch,
-        closing(run_jobs(work, Workbench(source, Path(scratch), memory), jobs, on_progress)) as ended,
-    ):
-        found = [findings for _, findings in sorted(ended, key=lambda each: each[0])]
-    doubts = [*misfits(_fits(found), sought), *_doubts(found), *scope.doubts]
+
+    def search(sought: Sought) -> list[Findings]:
+        work = list(_jobs(source, scope, sought, request))
+        with (
+            tempfile.TemporaryDirectory(prefix="streamctl-", dir=request.scratch_dir) as scratch,
+            closing(run_jobs(work, Workbench(source, Path(scratch), memory), jobs, on_progress)) as ended,
+        ):
+            return [findings for _, findings in sorted(ended, key=lambda each: each[0])]
+
+    if isinstance(keys, Sought):
+        found = search(sought := keys)
+        doubts = list(misfits(_fits(found), sought))
+    else:
+        typed = SchemaKeys(request.keys, keys, [topic.name for topic in scope.topics])
+        found = search(sought := typed.sought())
+        while typed.learn(_fits(found)):
+            found = search(sought := typed.sought())
+        doubts = list(typed.doubts(_fits(found)))
+    doubts += [*_doubts(found), *scope.doubts]
     doubts += running or _running(scope.application_dir)
     traces = _traces(found, sought)
     similar = {key: each for findings in reversed(found) for key, each in findings.similar.items()}

@@ -32,18 +32,23 @@ class Fit:
     """Each with an example."""
     widths: set[int] = field(default_factory=set)
     """Those that the keys may have, without their frames. 0 stands for text."""
+    samples: list[list[bytes]] = field(default_factory=list)
+    """The readings of each key, where it takes a schema to judge them."""
 
     def merge(self, other: "Fit") -> None:
         self.stranger = self.stranger or other.stranger
         self.outlines = other.outlines | self.outlines
         self.widths |= other.widths
+        self.samples += other.samples
 
 
 def fit_of(sample: Iterable[bytes], frames: Frames, sought: Sought) -> Fit:
     fit, serde = Fit(), sought.serde
     for stored in sample:
         readings = [[key for key in reading.keys if key] for reading in frames.likely(stored)]
-        if sought.is_exact:
+        if sought.forms is not None:
+            fit.samples.append([bare for keys in readings for key in keys for bare in unwindowed(key)] or [stored])
+        elif sought.is_exact:
             fit.widths |= _widths([bare for keys in readings for key in keys for bare in unwindowed(key)])
         elif (fitting := _first_fitting(readings, serde)) is None:
             fit.stranger = fit.stranger or next((key for key in readings[0] if not _bare(key, serde)), stored)
@@ -69,6 +74,10 @@ def misfits(fits: Mapping[str, Fit], sought: Sought) -> Iterator[Doubt]:
                 message = f"{quoted(keys[0], sought.serde)} is not written like the keys of {where}"
                 hint = f"Write it just as they are. {_HINT}"
                 yield Doubt(UndecidedError(f"{message}, such as {quoted(example)}.", hint), frozenset(keys))
+
+
+def is_written_like(spellings: Iterable[bytes], stored: bytes) -> bool:
+    return _outline(stored) in map(_outline, spellings)
 
 
 def _first_fitting(readings: list[list[bytes]], serde: Serde) -> list[bytes] | None:

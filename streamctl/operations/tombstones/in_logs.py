@@ -72,7 +72,7 @@ class PartitionSearch:
     def _in_value(self, value: bytes, matcher: Matcher) -> frozenset[bytes]:
         keys = matcher.mentioned_in(value) if self.in_values else frozenset()
         if carries_primary_keys(self.span.partition.topic):
-            keys |= self.sought.wanted.intersection(unwindowed(primary_key_in(value)))
+            keys |= self.sought.among(unwindowed(primary_key_in(value)))
         return keys
 
     def _note_history(self, writes: Iterable[_Write], findings: Findings) -> None:

@@ -105,13 +105,13 @@ class FileSearch:
 
     def run(self, bench: Workbench, report: Callable[[int], None]) -> Findings:
         findings = Findings(SearchedPlace(self.place, None, None))
-        needles, overlap, found = prepared(self.sought.needles), max(map(len, self.sought.keys)), set()
+        needles, overlap, found = prepared(self.sought.needles), max(map(len, self.sought.wanted), default=1), set()
         with self.path.open("rb") as file:
             data = b""
             while block := file.read(_BLOCK):
                 data = data[-overlap:] + block
                 found |= {needle for _, needle in needles.find(data)}
-        findings.note(found & self.sought.wanted, Sort.BYTES)
+        findings.note(self.sought.among(found), Sort.BYTES)
         findings.doubt(
             UndecidedError(
                 f"{self.place} is no RocksDB database, and may hold a key in another form.",

@@ -9,6 +9,7 @@ from streamctl.operations.tombstones.fit import Fit
 from streamctl.operations.tombstones.frames import Frames, Reading, unwindowed
 from streamctl.operations.tombstones.sought import Sought, is_text, quoted
 from streamctl.operations.tombstones.values import Doubt, Place, SearchedPlace, Similar, Sort, Tally
+from streamctl.serdes.wire import possible_bodies
 
 _TELLING = 4
 """Fewer bytes than these turn up in binary keys by chance."""
@@ -49,18 +50,26 @@ class Matcher:
     def keys_in(self, *stored: bytes) -> frozenset[bytes]:
         """The sought keys that a stored key is about, in any of its forms. Near misses go to the findings."""
         inner = _inner_keys(reading for form in stored for reading in self._frames.possible(form))
-        found = self._sought.wanted.intersection(inner)
+        found = self._sought.among(inner)
         for variant in (key for key in inner if key in self._sought.variants):
             self._note_variant(variant)
-        if not found:
+        if not found and self._sought.forms is None:
             self._note_near_misses(stored[0])
+        elif not found:
+            self._note_other_frames(inner)
         return found
 
     def mentioned_in(self, data: bytes) -> frozenset[bytes]:
         """The sought keys that stand anywhere in the bytes, though not as the start of a longer word."""
-        return self._sought.wanted.intersection(
-            needle for start, needle in self.needles.find(data) if _ends_word(data, start + len(needle), needle)
-        )
+        found = [each for start, each in self.needles.find(data) if _ends_word(data, start + len(each), each)]
+        return self._sought.among(found).union(*(self._sought.bodies.get(each, ()) for each in found))
+
+    def _note_other_frames(self, inner: list[bytes]) -> None:
+        """The same body under an id that no subject or sample had, or with its id in a header."""
+        for stored in inner:
+            for key in (key for body in possible_bodies(stored) for key in self._sought.bodies.get(body, ())):
+                message = f"{self._findings.place} has the key {quoted(stored)}, which may be {quoted(key)}."
+                self._findings.doubt(UndecidedError(message, "Check that key, with --key-format hex."), key)
 
     def _note_variant(self, variant: bytes) -> None:
         for key in self._sought.variants[variant] - self._findings.doubts.keys():

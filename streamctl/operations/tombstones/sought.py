@@ -3,9 +3,9 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -23,6 +23,10 @@ class Sought:
     keys: tuple[bytes, ...]
     variants: Mapping[bytes, frozenset[bytes]]
     """What may have been meant instead, each with the keys that were typed for it."""
+    forms: Mapping[bytes, frozenset[bytes]] | None = None
+    """With a schema, `keys` are the texts that were typed, and these are the bytes that stand for them."""
+    bodies: Mapping[bytes, frozenset[bytes]] = field(default_factory=dict)
+    """The forms without their schema ids."""
 
     @classmethod
     def parse(cls, texts: Sequence[str], key_format: str) -> Self:
@@ -41,7 +45,7 @@ class Sought:
     @property
     def serde(self) -> Serde:
         """Looked up by name, as a Serde cannot be sent to a worker."""
-        return serde_named(self.key_format)
+        return serde_named(self.key_format) if self.forms is None else AUTO
 
     @property
     def is_exact(self) -> bool:
@@ -50,11 +54,16 @@ class Sought:
 
     @cached_property
     def wanted(self) -> frozenset[bytes]:
-        return frozenset(self.keys)
+        return frozenset(self.keys if self.forms is None else self.forms)
 
     @cached_property
     def needles(self) -> frozenset[bytes]:
-        return self.wanted | frozenset(self.variants)
+        return self.wanted | frozenset(self.variants) | frozenset(self.bodies)
+
+    def among(self, found: Iterable[bytes]) -> frozenset[bytes]:
+        """The keys for which any of these bytes stand."""
+        hits = self.wanted.intersection(found)
+        return hits if self.forms is None else frozenset(key for each in hits for key in self.forms[each])
 
 
 def is_text(data: bytes) -> bool:

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from streamctl.application.evidence import Clues
 from streamctl.errors import StreamctlError
+from streamctl.serdes.builtin import Serde
 
 
 @dataclass(frozen=True, kw_only=True)
 class ErasureRequest:
     keys: Sequence[str]
     """As they are typed."""
-    key_format: str = "auto"
+    key_format: str | Serde = "auto"
     application_id: str | None = None
     """All of its topics are searched, and `topics` as well."""
     topics: Collection[str] = ()

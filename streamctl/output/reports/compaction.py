@@ -12,7 +12,7 @@ from streamctl.model.units import counted, show_age, show_duration, show_size
 from streamctl.operations.compaction.census import AGES, Census, PartitionCensus
 from streamctl.operations.compaction.cleaner import Hold
 from streamctl.output.report import Age, Cell, Report, Row, Size, Table, Time, as_time
-from streamctl.serdes.builtin import Serde
+from streamctl.serdes.builtin import KeyFormats
 
 _COUNTS = ("records", "live_keys", "superseded", "tombstones", "null_keys", "aborted", "open", "markers")
 _TOTALS = (*_COUNTS, "gaps", "garbage_ratio", "size", "freeable_size", "live_bytes", "garbage_bytes")
@@ -25,7 +25,7 @@ _SEGMENTS = ("topic", "partition", "base_offset", "size", "records", "max_timest
 _BAR = 30
 
 
-def compaction_report(census: Census, key_format: Serde, most_rewritten: int) -> Report:
+def compaction_report(census: Census, key_format: KeyFormats, most_rewritten: int) -> Report:
     partitions = census.partitions
     by_topic = {topic: list(found) for topic, found in groupby(partitions, lambda each: each.partition.topic)}
     place = ("topic",) if len(by_topic) == 1 else ()
@@ -88,7 +88,9 @@ def _totals(partitions: Sequence[PartitionCensus], at: int) -> dict[str, Cell]:
     }
 
 
-def _rewritten(partitions: Sequence[PartitionCensus], key_format: Serde, most: int, hidden: Sequence[str]) -> Table:
+def _rewritten(
+    partitions: Sequence[PartitionCensus], key_format: KeyFormats, most: int, hidden: Sequence[str]
+) -> Table:
     ranked = [(count, each, key) for each in partitions for key, count in each.summary.most_rewritten]
     ranked.sort(key=lambda found: -found[0])
     rows = [_place(each) | _key_cells(each, key, key_format) | {"records": count} for count, each, key in ranked[:most]]
@@ -96,7 +98,8 @@ def _rewritten(partitions: Sequence[PartitionCensus], key_format: Serde, most: i
     return Table("most_rewritten", columns, rows, "Most rewritten:", hidden, ("window_start",), ("key",))
 
 
-def _key_cells(census: PartitionCensus, key: bytes, key_format: Serde) -> dict[str, Cell]:
+def _key_cells(census: PartitionCensus, key: bytes, formats: KeyFormats) -> dict[str, Cell]:
+    key_format = formats(census.store.name if census.store else None)
     forms = [FORMATS[kind] for kind in census.store.possible_kinds if kind in FORMATS] if census.store else []
     try:
         if len({form.shape for form in forms}) == 1:

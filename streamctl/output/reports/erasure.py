@@ -9,7 +9,7 @@ from streamctl.model.units import counted
 from streamctl.operations.tombstones.sought import quoted
 from streamctl.operations.tombstones.values import Area, Doubt, Erasure, Place, Verdict
 from streamctl.output.report import Cell, Report, Row, Table
-from streamctl.serdes.builtin import Serde, serde_named
+from streamctl.serdes.builtin import AUTO, SERDES, Serde
 
 _MEANINGS = {
     Verdict.LIVE: "live",
@@ -27,7 +27,7 @@ _TOLD = 5
 
 
 def erasure_report(erasure: Erasure) -> Report:
-    serde = serde_named(erasure.key_format)
+    serde = SERDES.get(erasure.key_format, AUTO)  # A key with a schema is shown as it was typed.
     keys: Iterator[Row] = (
         {"key": serde.show(key), "verdict": verdict, "answer": _MEANINGS[verdict]}
         for key, verdict in erasure.verdicts.items()

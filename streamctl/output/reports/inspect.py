@@ -12,7 +12,7 @@ from streamctl.operations.inspect.statistics import DatabaseStatistics, Statisti
 from streamctl.operations.inspect.view import Found, Part, StoreView
 from streamctl.output.report import Cell, HeaderList, Report, Row, Size, Table, as_text, as_time
 from streamctl.output.reports.offsets import offset_cells
-from streamctl.serdes.builtin import AUTO, HEX, Serde
+from streamctl.serdes.builtin import AUTO, HEX, KEY_ID_HEADER, VALUE_ID_HEADER, Serde, header_named
 
 if TYPE_CHECKING:
     from streamctl.operations.inspect.changelog import Changelog, LoggedEntry
@@ -27,8 +27,8 @@ class Decoding:
 
     def cells(self, entry: Entry, form: StoreFormat) -> dict[str, Cell]:
         cells: dict[str, Cell] = {
-            "key": self.key.show(entry.key),
-            "value": self.value.show(entry.value),
+            "key": self.key.show(entry.key, header_named(entry.headers, KEY_ID_HEADER)),
+            "value": self.value.show(entry.value, header_named(entry.headers, VALUE_ID_HEADER)),
             "timestamp": as_time(entry.timestamp),
         }
         if entry.headers is not None:
@@ -96,7 +96,7 @@ def statistics_report(view: StoreView, statistics: Statistics, decoding: Decodin
         rows: list[Row] = [
             _place(part)
             | {
-                "key": decoding.key.show(entry.key),
+                "key": decoding.key.show(entry.key, header_named(entry.headers, KEY_ID_HEADER)),
                 "key_size": Size(len(entry.key)),
                 "value_size": Size(len(entry.value or b"")),
             }

@@ -11,7 +11,7 @@ from streamctl.model.units import counted, show_age, show_duration
 from streamctl.operations.tombstones.frames import Frames
 from streamctl.operations.tombstones.listing import ListedPartition, TombstoneListing
 from streamctl.output.report import Cell, Report, Row, Table, as_time
-from streamctl.serdes.builtin import AUTO, HEX, Serde
+from streamctl.serdes.builtin import AUTO, HEX, KeyFormats, Serde
 
 _TIMES = ("window_start", "session_start", "session_end", "record_time")
 _DETAILS = ("primary_key", *_TIMES)
@@ -31,7 +31,7 @@ _SETTINGS = {
 }
 
 
-def tombstones_report(listing: TombstoneListing, keys: Serde, limit: int | None) -> Report:
+def tombstones_report(listing: TombstoneListing, keys: KeyFormats, limit: int | None) -> Report:
     rows = islice(chain.from_iterable(_rows(each, keys) for each in listing.partitions), limit and min(limit, FOREVER))
     partitions: list[Row] = [
         each.span.partition._asdict() | vars(each.counts) | {"oldest": as_time(each.counts.oldest)}
@@ -59,7 +59,8 @@ def tombstones_report(listing: TombstoneListing, keys: Serde, limit: int | None)
     return Report("tombstones", tables, {"now": listing.now, "count": total}, closing, listing.warnings)
 
 
-def _rows(partition: ListedPartition, keys: Serde) -> Iterator[Row]:
+def _rows(partition: ListedPartition, formats: KeyFormats) -> Iterator[Row]:
+    keys = formats(partition.topic.store.name if partition.topic.store else None)
     schedule, frames = partition.schedule, Frames.of_topic(partition.topic.name, partition.topic.store)
     for each in partition.tombstones():
         earliest, waits_for = schedule.removal(each)

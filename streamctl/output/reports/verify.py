@@ -1,7 +1,7 @@
 """Each store's verdict, and examples of the rows that differ."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from streamctl.errors import CheckFailedError, DamagedError, StreamctlError, UndecidedError
 from streamctl.formats.base import Detail, StoreFormat
@@ -26,8 +26,10 @@ _STORED = ("segment", "stored_key", "stored_expected", "stored_found")
 _DATABASES = ("task", "store", "path", "rows", "damage")
 
 
-def verify_report(result: Verification, decoding: Decoding) -> Report:
-    examples = [_example_row(check, each, decoding) for check in result.stores for each in check.examples]
+def verify_report(result: Verification, decoding_of: Callable[[str], Decoding]) -> Report:
+    examples = [
+        _example_row(check, each, decoding_of(check.store)) for check in result.stores for each in check.examples
+    ]
     databases: list[Row] = [
         each._asdict() | {"task": str(each.task), "path": str(each.path)} for each in result.databases
     ]

@@ -1,0 +1,65 @@
+"""From a format as it is written, in a flag or a layout file, to its Serde."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from streamctl.errors import UsageError
+from streamctl.model.names import listed
+from streamctl.serdes.builtin import AUTO, SERDES, Serde
+from streamctl.serdes.schemas import AVRO, JSON_SCHEMA, KINDS, PROTOBUF, SchemaSource, require
+
+if TYPE_CHECKING:
+    from streamctl.serdes.catalog import Catalog
+
+NAMES = (*SERDES, *KINDS)
+
+
+def split_format(written: str) -> tuple[str, str]:
+    """Its name, and the schema file if it has one."""
+    name, colon, file = written.partition(":")
+    if name.lower() not in NAMES or (colon and not (file and name.lower() in (AVRO, PROTOBUF))):
+        hint = f"Choose one of {listed(NAMES, len(NAMES))}; or avro:FILE, or protobuf:FILE#MESSAGE."
+        raise UsageError(f"There is no format {written!r}.", hint)
+    return name.lower(), file
+
+
+class Serdes:
+    """Those of one run, which share what they learn from the registry."""
+
+    def __init__(self, registry: SchemaSource | None = None) -> None:
+        self._registry = registry
+        self._made: dict[tuple[str, Path], Serde] = {}
+
+    def named(self, written: str, directory: Path = Path()) -> Serde:
+        if (written, directory) not in self._made:
+            self._made[written, directory] = self._make(*split_format(written), directory)
+        return self._made[written, directory]
+
+    def _make(self, name: str, file: str, directory: Path) -> Serde:
+        if name in SERDES and not (name == AUTO.name and self._registry):
+            return SERDES[name]
+        from streamctl.serdes.catalog import JsonCodec, LocalCatalog, read_codec
+        from streamctl.serdes.framed import RecognisingSerde, SchemaSerde
+
+        if name == AUTO.name:
+            return RecognisingSerde.of(self._catalog)
+        if file:
+            path, _, message = file.partition("#")
+            return SchemaSerde.of(name, LocalCatalog(read_codec(name, directory / path, message)))
+        if name == JSON_SCHEMA:
+            return SchemaSerde.of(name, self._catalog if self._registry else LocalCatalog(JsonCodec()))
+        catalog = self._catalog
+        require(name, *(["fastavro"] if name == AVRO else ["google.protobuf", "grpc_tools"]))
+        return SchemaSerde.of(name, catalog)
+
+    @cached_property
+    def _catalog(self) -> "Catalog":
+        from streamctl.serdes.catalog import RegistryCatalog
+
+        if self._registry is None:
+            raise UsageError(
+                "The formats avro and protobuf need a schema.",
+                "Pass --schema-registry, or name a file, as in avro:order.avsc or protobuf:shop.proto#Order.",
+            )
+        return RegistryCatalog(self._registry)

@@ -1,0 +1,76 @@
+"""What the real registry cannot show: logins, GUIDs, and how often it is asked."""
+
+import json
+import threading
+import uuid
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from streamctl.registry.schemas import RegistrySchemas
+from streamctl.serdes.choice import Serdes
+from streamctl.settings.registry import RegistryAddress
+from tests.harness.cli import streamctl
+
+GUID = uuid.UUID(int=7)
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append((self.path, self.headers["Authorization"]))
+        answer = self.server.answers.get(self.path)
+        self.send_response(self.server.status or (404 if answer is None else 200))
+        self.end_headers()
+        self.wfile.write(json.dumps(answer).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server():
+    with HTTPServer(("127.0.0.1", 0), Handler) as running:
+        running.asked, running.status, running.answers = [], None, {"/schemas/types": []}
+        running.url = f"http://127.0.0.1:{running.server_port}"
+        threading.Thread(target=running.serve_forever, args=(0.01,)).start()
+        yield running
+        running.shutdown()
+
+
+def serde(server, name):
+    return Serdes(RegistrySchemas(RegistryAddress(server.url))).named(name)
+
+
+def test_an_unknown_id_is_asked_for_once(server):
+    avro = serde(server, "avro")
+    assert all("no schema with id 5" in avro.show(b"\0\0\0\0\5x").problem for _ in range(3))
+    assert server.asked.count(("/schemas/ids/5", None)) == 1
+
+
+def test_a_guid_in_a_header_is_followed_by_message_indexes(server):
+    text = 'syntax = "proto3"; message A {} message B { int32 n = 1; }'
+    server.answers[f"/schemas/guids/{GUID}"] = {"schemaType": "PROTOBUF", "schema": text}
+    assert serde(server, "auto").show(b"\x08\x03", b"\x01" + GUID.bytes + b"\x02\x02").value == '{"n":3}'
+
+
+def test_a_reference_cannot_name_a_file_outside_the_scratch_directory(server, tmp_path):
+    references = [{"name": str(tmp_path / "a.proto"), "subject": "a", "version": 1}]
+    server.answers["/schemas/ids/1"] = {"schemaType": "PROTOBUF", "schema": "", "references": references}
+    server.answers["/subjects/a/versions/1?deleted=true"] = {"schema": "", "references": references}
+    assert "no relative path" in serde(server, "protobuf").show(b"\0\0\0\0\1\0").problem
+    assert not (tmp_path / "a.proto").exists()
+
+
+@pytest.mark.parametrize(
+    ("setting", "sent"),
+    [("basic.auth.user.info=u:hunter2", "Basic dTpodW50ZXIy"), ("bearer.auth.token=hunter2", "Bearer hunter2")],
+)
+def test_a_denied_login_ends_the_command_at_once_and_does_not_show(server, workspace, setting, sent):
+    server.status = 401
+    workspace.declare("s")
+    workspace.write("s", [(f"k{n}", bytes([0, 0, 0, 0, n, 0])) for n in (1, 2, 3)])
+    workspace.restore()
+    settings = [f"schema.registry.url={server.url}", setting]
+    result = streamctl("inspect-store", workspace.state, store="s", command_property=settings, debug=True, expect=6)
+    assert server.asked == [("/schemas/ids/1", sent)]
+    assert "hunter2" not in result.out + result.err
