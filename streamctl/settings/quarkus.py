@@ -34,8 +34,8 @@ def quarkus_settings(scope: Scope) -> Settings:
     # Quarkus spells Kafka's names with dashes, as in sasl.jaas-config.
     own = {name.replace("-", "."): entry for name, entry in scope.under(_STREAMS).items()}
     layers = [
-        scope.under(""),
         scope.renamed("quarkus.application", {"name": "application.id"}),
+        scope.plain(),
         scope.under("kafka"),
         scope.under("kafka-streams"),
         own,

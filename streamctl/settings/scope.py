@@ -41,9 +41,17 @@ class Scope:
 
     def under(self, prefix: str) -> Settings:
         """By the rest of each name, which is kept as it was written."""
-        start = re.compile("[-_.]?".join(squashed(prefix)) + r"\." if prefix else "", re.IGNORECASE)
+        start = re.compile("[-_.]?".join(squashed(prefix)) + r"\.", re.IGNORECASE)
         found = ((start.match(_dotted(entry.name)), entry) for entry in self._entries)
         return {match.string[match.end() :]: self._expanded(entry) for match, entry in found if match}
+
+    def plain(self) -> Settings:
+        """Kafka's own names, if the file shows that it has such. Otherwise security.* is the application's affair."""
+        is_mixed = any(
+            entry.name in ("bootstrap.servers", "state.dir", "security.protocol") and entry.source != "-X"
+            for entry in self._entries
+        )
+        return {entry.name: self._expanded(entry) for entry in self._entries} if is_mixed else {}
 
     def renamed(self, prefix: str, names: Mapping[str, str]) -> Settings:
         """`names` leads from the framework's to Kafka's."""

@@ -16,8 +16,8 @@ def spring_settings(scope: Scope) -> Settings:
     """Each layer overrides those before it."""
     layers = [
         _unfollowed_import(scope),
-        scope.under(""),
         scope.renamed("spring.application", {"name": "application.id"}),
+        scope.plain(),
         _brokers(scope, "spring.cloud.stream.kafka.binder"),
         _brokers(scope, _BINDER),
         jaas_settings(scope, "spring.kafka.jaas", scope.get("spring.kafka.jaas.enabled")),

@@ -75,13 +75,13 @@ def test_a_group_activates_a_document_of_a_properties_file():
 def test_relaxed_names_and_variables_mean_the_same(monkeypatch, seed):
     rng = random.Random(seed)
     name = "spring.kafka.streams.ssl." + rng.choice("-_").join(
-        rng.choice([w, w.title()]) for w in ("key", "store", "type")
+        rng.choice([w, w.title()]) for w in ("key", "store", "key")
     )
     text = f"{name.replace('-', '', rng.randrange(3))}=PEM"
 
-    assert used(load(text)) == {"ssl.keystore.type": "PEM"}
-    monkeypatch.setenv("SPRING_KAFKA_STREAMS_SSL_" + rng.choice(["KEYSTORETYPE", "KEY_STORE_TYPE"]), "JKS")
-    assert used(load(text)) == {"ssl.keystore.type": "JKS"}
+    assert used(load(text)) == {"ssl.keystore.key": "PEM"}
+    monkeypatch.setenv("SPRING_KAFKA_STREAMS_SSL_" + rng.choice(["KEYSTOREKEY", "KEY_STORE_KEY"]), "JKS")
+    assert used(load(text)) == {"ssl.keystore.key": "JKS"}
 
 
 def test_bundles_and_jaas_options():
@@ -130,6 +130,13 @@ def test_security_that_cannot_be_honoured_is_an_error_naming_the_key(line):
 
 def test_a_store_that_the_protocol_leaves_unused_is_no_error():
     assert load("spring.kafka.security.protocol=PLAINTEXT\nspring.kafka.ssl.key-password=${UNSET}").connection("a:1", 1)
+
+
+def test_the_application_s_own_names_are_not_taken_for_kafka_s():
+    text = "spring.application.name=shop\nsecurity.jwt.secret=x\nclient.id=${UNSET}\napplication.id=own"
+
+    assert used(load(text)) == {"application.id": "shop"}
+    assert load(text + "\nbootstrap.servers=a:1").application_id(None) == "own"
 
 
 def test_the_binder_s_functions_are_applications_of_their_own():

@@ -97,6 +97,13 @@ def test_bad_yaml_is_refused_without_being_quoted(text, cause):
     assert "hunter2" not in "".join(traceback.format_exception(raised.value))
 
 
+def test_a_malformed_escape_is_refused_with_its_line(tmp_path):
+    (tmp_path / "file").write_text("a=1,\\\n 2\nstate.dir=C:\\users")
+
+    with pytest.raises(UsageError, match="Line 3"):
+        Properties.load(tmp_path / "file")
+
+
 def test_a_garbled_file_is_read_or_refused(tmp_path):
     outcomes = set()
     for seed in range(150):
