@@ -1,9 +1,10 @@
 """The formats of a command: a flag beats the layout file, which beats the default."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from streamctl.cli.common import seconds_of
+from streamctl.errors import UsageError
 from streamctl.serdes.builtin import AUTO, Serde
 from streamctl.serdes.choice import Serdes
 from streamctl.settings.properties import Properties
@@ -13,11 +14,30 @@ if TYPE_CHECKING:
 
 
 def serdes_of(properties: Properties, registry: str | None, timeout: str) -> Serdes:
-    if (address := properties.registry(registry, seconds_of(timeout))) is None:
+    try:
+        address = properties.registry(registry, seconds_of(timeout))
+    except UsageError as error:
+        if registry:
+            raise
+        return Serdes(_Unusable(error))
+    if address is None:
         return Serdes()
     from streamctl.registry.schemas import RegistrySchemas
 
     return Serdes(RegistrySchemas(address))
+
+
+class _Unusable:
+    """An application's file may name a registry, such as mock://, that this run never needs."""
+
+    def __init__(self, error: UsageError) -> None:
+        self._error = error
+
+    def schema(self, schema_id: object) -> NoReturn:
+        raise self._error
+
+    def ids_of(self, subject: str) -> NoReturn:
+        raise self._error
 
 
 class Formats:

@@ -84,7 +84,7 @@ class Messages:
 
 
 def _walk(messages: Any, scope: str, path: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], str]]:
-    # Java's serializer counts in the schema's text, where a map has no message for its entries.
+    # Indexes count the messages of the schema's text, where a map has none for its entries.
     for index, message in enumerate(each for each in messages if not each.options.map_entry):
         name = f"{scope}.{message.name}".lstrip(".")
         yield (*path, index), name

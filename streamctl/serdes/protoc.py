@@ -1,11 +1,16 @@
 """Compiles .proto text to a descriptor set. In a process of its own, as protoc prints its errors and can abort."""
 
+import base64
 import importlib.util
+import json
 import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
+from google.protobuf.message import DecodeError
 
 from streamctl.serdes.schemas import PROTOBUF, Schema, require
 
@@ -29,7 +34,22 @@ _BUILT_IN = {
 
 
 def compile_schema(schema: Schema) -> bytes:
-    return _compile({**dict(schema.references), _ROOT: schema.text}, _ROOT, [])
+    if (root := _serialized(_ROOT, schema.text)) is None:
+        return _compile({**dict(schema.references), _ROOT: schema.text}, _ROOT, [])
+    # protoc gathers the imports of a stand-in, whose place the compiled file then takes.
+    stand_in = 'syntax = "proto3";' + "".join(f"import {json.dumps(name)};" for name in root.dependency)
+    files = FileDescriptorSet.FromString(_compile({**dict(schema.references), _ROOT: stand_in}, _ROOT, [])).file
+    return FileDescriptorSet(file=[*files[:-1], root]).SerializeToString()
+
+
+def _serialized(name: str, text: str) -> FileDescriptorProto | None:
+    """Clients other than Java's register a descriptor in base64, and some registries hand that back."""
+    try:
+        file = FileDescriptorProto.FromString(base64.b64decode(text, validate=True))
+    except (ValueError, DecodeError):
+        return None
+    file.name = name
+    return file if text else None
 
 
 def compile_file(path: Path) -> bytes:
@@ -42,8 +62,10 @@ def _compile(files: dict[str, str], root: str, includes: list[Path]) -> bytes:
     require(PROTOBUF, "grpc_tools")
     with tempfile.TemporaryDirectory(prefix="streamctl-") as scratch:
         sources, result = Path(scratch, "sources"), Path(scratch, "set")
-        _write(sources, _BUILT_IN | files)
-        paths = [f"-I{each}" for each in (*includes, sources, *_google_types())]
+        compiled = {name: file for name, text in files.items() if (file := _serialized(name, text)) is not None}
+        _write(sources, _BUILT_IN | {name: text for name, text in files.items() if name not in compiled})
+        Path(scratch, "given").write_bytes(FileDescriptorSet(file=compiled.values()).SerializeToString())
+        paths = [f"-I{each}" for each in (*includes, sources, *_google_types())] + ["--descriptor_set_in=given"]
         command = [sys.executable, "-m", "grpc_tools.protoc", *paths, "--include_imports", f"-o{result}", root]
         try:
             done = subprocess.run(command, cwd=scratch, capture_output=True, timeout=_SECONDS, check=False)

@@ -11,6 +11,7 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
+from google.protobuf.api_pb2 import Api
 from google.type.money_pb2 import Money
 
 from tests.harness.cli import report, streamctl
@@ -124,8 +125,15 @@ def test_protobuf_as_confluents_serializer_writes_it(workspace, registry):
     assert workspace.pairs("s", schema_registry=registry.url) == [("k", expected)]
 
 
+def test_protobuf_whose_references_were_registered_as_descriptors(workspace, registry):
+    serializer = ProtobufSerializer(Api, SchemaRegistryClient({"url": registry.url}), {"skip.known.types": False})
+    value = serializer(Api(source_context={"file_name": "f"}), SerializationContext("api", "value"))
+    stored(workspace, [("k", value)])
+    assert workspace.rows("s", schema_registry=registry.url)[0]["value"]["source_context"] == {"file_name": "f"}
+
+
 def test_a_json_key_is_found_in_any_order_but_never_wrongly_gone(workspace, registry):
-    prefix = frame(registry.register("json", '{"type": "object"}', "JSON"))
+    prefix = frame(registry.register("json", '{"$schema": "http://json-schema.org/draft-07/schema#"}', "JSON"))
     stored(workspace, [(prefix + b'{"z":1,"a":"x"}', prefix + b'{"n": 1.10}')])
     flags = {"schema_registry": registry.url, "key_format": "json-schema"}
     assert workspace.pairs("s", key='{"a": "x", "z": 1}', **flags) == [({"z": 1, "a": "x"}, {"n": 1.1})]

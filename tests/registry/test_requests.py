@@ -74,3 +74,12 @@ def test_a_denied_login_ends_the_command_at_once_and_does_not_show(server, works
     result = streamctl("inspect-store", workspace.state, store="s", command_property=settings, debug=True, expect=6)
     assert server.asked == [("/schemas/ids/1", sent)]
     assert "hunter2" not in result.out + result.err
+
+
+def test_an_unusable_url_in_the_settings_matters_only_for_a_framed_record(workspace):
+    workspace.declare("s")
+    workspace.write("s", [("plain", "v"), ("framed", b"\0\0\0\0\1x")])
+    workspace.restore()
+    flags = {"store": "s", "command_property": "schema.registry.url=mock://a"}
+    streamctl("inspect-store", workspace.state, key="plain", **flags)
+    assert "URL is malformed" in streamctl("inspect-store", workspace.state, key="framed", expect=2, **flags).err
