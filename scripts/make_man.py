@@ -4,17 +4,15 @@ import inspect
 from itertools import groupby
 from pathlib import Path
 
-import typer
-
 from streamctl import __version__, errors
-from streamctl.cli.main import app
+from streamctl.cli.main import command_line
 
 DIRECTORY = Path(__file__).parents[1] / "man"
 
 
 def pages():
     """The text of each page, by the name of its file."""
-    root = typer.main.get_command(app)
+    root = command_line()
     commands = dict(_commands("streamctl", root))
     return {f"{name.replace(' ', '-')}.1": _page(name, command, commands) for name, command in commands.items()}
 

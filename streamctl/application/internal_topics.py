@@ -16,6 +16,11 @@ def internal_name(topic: str, application_id: str) -> str | None:
     return (match[1] or match[2]) if match and topic.startswith(f"{application_id}-") else None
 
 
+def looks_internal(topic: str) -> bool:
+    """Of whichever application."""
+    return _INTERNAL.fullmatch(topic) is not None
+
+
 def longer_claimant(topic: str, application_id: str, others: Iterable[str]) -> str | None:
     """Application foo with store bar-s, and application foo-bar with store s, make the same topic name."""
     longer = [other for other in others if other.startswith(f"{application_id}-") and internal_name(topic, other)]

@@ -39,7 +39,7 @@ def show(
     from streamctl.output.reports.checkpoint import offsets_report
 
     output = common.output_of(context, output_format, debug)
-    properties = Properties.load(command_config, command_property or ())
+    properties = Properties.load(command_config, command_property or (), application_id)
     request = OffsetsRequest(
         state_dir=common.required(properties.state_dir(state_dir), "--state-dir"),
         application_id=properties.application_id(application_id),
@@ -86,7 +86,7 @@ def migrate(
         raise UsageError("--execute does not go with --dry-run.")
     if not (execute or dry_run or output.can_ask):
         raise UsageError("There is no terminal at which to confirm the migration.", "Pass --dry-run or --execute.")
-    properties = Properties.load(command_config, command_property or ())
+    properties = Properties.load(command_config, command_property or (), application_id)
     request = MigrationRequest(
         state_dir=common.required(properties.state_dir(state_dir), "--state-dir"),
         kafka_version=common.required(common.version_of(kafka_version), "--kafka-version"),

@@ -60,7 +60,7 @@ def compaction(
     resources = common.resources_of(jobs, memory)
     if max_garbage_ratio is not None and not 0 <= max_garbage_ratio <= 1:
         raise UsageError("--max-garbage-ratio is a share, from 0 to 1.")
-    properties = Properties.load(command_config, command_property or ())
+    properties = Properties.load(command_config, command_property or (), application_id)
     formats = Formats(serdes_of(properties, schema_registry, timeout), layout, key_format)
     request = CompactionRequest(
         choice=TopicChoice(

@@ -44,7 +44,7 @@ def discover(
     from streamctl.output.reports.discover import applications_report, layout_report
 
     output = common.output_of(context, output_format, debug)
-    properties = Properties.load(command_config, command_property or ())
+    properties = Properties.load(command_config, command_property or (), application_id)
     application_id, clues = properties.application_id(application_id), Clues(like, topology, layout)
     has_source = common.names_a_source(properties, bootstrap_server, from_log_dir)
     if not (has_source or clues != Clues()):

@@ -48,7 +48,7 @@ def doctor(
     from streamctl.output.reports.doctor import doctor_report
 
     output = common.output_of(context, output_format, debug)
-    properties = Properties.load(command_config, command_property or ())
+    properties = Properties.load(command_config, command_property or (), application_id)
     runtime = Runtime(
         common.required(common.version_of(kafka_version), "--kafka-version"),
         common.required(

@@ -99,7 +99,7 @@ def inspect_store(
     from streamctl.serdes.framed import SchemaSerde
 
     output = common.output_of(context, output_format, debug)
-    properties = Properties.load(command_config, command_property or ())
+    properties = Properties.load(command_config, command_property or (), application_id)
     formats = Formats(serdes_of(properties, schema_registry, timeout), layout, key_format, value_format)
     application_id, directory = properties.application_id(application_id), properties.state_dir(path or state_dir)
     stores = common.names_of(store)

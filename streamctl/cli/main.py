@@ -7,38 +7,32 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from functools import wraps
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 
 from streamctl import __version__
-from streamctl.cli import (
-    checkpoint,
-    compaction,
-    config,
-    demo,
-    discover,
-    doctor,
-    inspect_store,
-    reset,
-    restore,
-    tombstones,
-    verify,
-)
 from streamctl.cli.options import ALIASES
 from streamctl.errors import InterruptedByUserError, UsageError
 from streamctl.fold.path import path_in_words
 from streamctl.output.report import Format
 from streamctl.output.streams import Output, ReaderLeftError
 
-app = typer.Typer(
-    help="Reset, inspect and rebuild the state of Kafka Streams applications.",
-    pretty_exceptions_enable=False,
-    context_settings={
-        "help_option_names": ["--help", "-h"],
-        "token_normalize_func": lambda name: ALIASES.get(name, name),
-    },
+_COMMANDS = (
+    "restore",
+    "inspect-store",
+    "reset",
+    "discover",
+    "doctor",
+    "checkpoint",
+    "verify",
+    "compaction",
+    "tombstones",
+    "config",
+    "demo",
 )
+"""Each is the function of its name in the module of its name, beside an EXAMPLE."""
 
 
 def _show_version(wanted: bool) -> None:
@@ -47,7 +41,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
@@ -56,7 +49,31 @@ def _root(
     pass
 
 
-def _register(command: Callable[..., None], example: str, group: typer.Typer = app) -> None:
+def command_line(only: str | None = None) -> Any:
+    """With all commands, unless `only` names one: they take longer to set up than most take to run."""
+    app = typer.Typer(
+        help="Reset, inspect and rebuild the state of Kafka Streams applications.",
+        callback=_root,
+        epilog="Example: streamctl demo",
+        pretty_exceptions_enable=False,
+        context_settings={
+            "help_option_names": ["--help", "-h"],
+            "token_normalize_func": lambda name: ALIASES.get(name, name),
+        },
+    )
+    for name in [only] if only in _COMMANDS else _COMMANDS:
+        module = import_module(f"streamctl.cli.{name.replace('-', '_')}")
+        if name == "checkpoint":
+            group = typer.Typer(help="Show where offsets are saved, or move them for another version.")
+            _register(group, module.show, module.SHOW_EXAMPLE)
+            _register(group, module.migrate, module.MIGRATE_EXAMPLE)
+            app.add_typer(group, name=name, epilog=f"Example: {module.SHOW_EXAMPLE}")
+        else:
+            _register(app, getattr(module, name.replace("-", "_")), module.EXAMPLE)
+    return typer.main.get_command(app)
+
+
+def _register(group: typer.Typer, command: Callable[..., None], example: str) -> None:
     @wraps(command)
     def guarded(**arguments: Any) -> None:
         try:
@@ -67,25 +84,10 @@ def _register(command: Callable[..., None], example: str, group: typer.Typer = a
     group.command(epilog=f"Example: {example}")(guarded)
 
 
-_register(restore.restore, restore.EXAMPLE)
-_register(inspect_store.inspect_store, inspect_store.EXAMPLE)
-_register(reset.reset, reset.EXAMPLE)
-_register(discover.discover, discover.EXAMPLE)
-_register(doctor.doctor, doctor.EXAMPLE)
-_checkpoint = typer.Typer(help="Show where offsets are saved, or move them for another version.")
-_register(checkpoint.show, checkpoint.SHOW_EXAMPLE, _checkpoint)
-_register(checkpoint.migrate, checkpoint.MIGRATE_EXAMPLE, _checkpoint)
-app.add_typer(_checkpoint, name="checkpoint", epilog=f"Example: {checkpoint.SHOW_EXAMPLE}")
-_register(verify.verify, verify.EXAMPLE)
-_register(compaction.compaction, compaction.EXAMPLE)
-_register(tombstones.tombstones, tombstones.EXAMPLE)
-_register(config.config, config.EXAMPLE)
-_register(demo.demo, demo.EXAMPLE)
-
-
 def run(arguments: Sequence[str]) -> int:
     output = Output(_format_for_failures(arguments))
-    command = typer.main.get_command(app)
+    # The demo runs the others.
+    command = command_line(arguments[0] if arguments and arguments[0] != "demo" else None)
     try:
         return command.main(arguments or ["--help"], "streamctl", standalone_mode=False, obj=output) or 0
     except ReaderLeftError:

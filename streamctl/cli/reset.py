@@ -70,7 +70,7 @@ def reset(
     if plan and to_earliest:
         raise UsageError("--plan does not go with a target for offsets.")
     seconds = 0 if wait is None else parse_duration(wait) / 1000
-    properties = Properties.load(command_config, command_property or ())
+    properties = Properties.load(command_config, command_property or (), application_id)
     request = ResetRequest(
         application_id=properties.application_id(application_id),
         input_topics=parse_topic_list(common.filled(input_topics)),

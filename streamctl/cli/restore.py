@@ -77,7 +77,7 @@ def restore(
 
     output = common.output_of(context, output_format, debug)
     resources = common.resources_of(jobs, memory)
-    properties = Properties.load(command_config, command_property or ())
+    properties = Properties.load(command_config, command_property or (), application_id)
     request = RestoreRequest(
         state_dir=common.required(properties.state_dir(state_dir), "--state-dir"),
         application_id=properties.application_id(application_id),

@@ -81,7 +81,7 @@ def tombstones(
     from streamctl.operations.tombstones.values import ErasureRequest
 
     output = common.output_of(context, output_format, debug)
-    properties = Properties.load(command_config, command_property or ())
+    properties = Properties.load(command_config, command_property or (), application_id)
     formats = Formats(serdes_of(properties, schema_registry, timeout), layout, key_format)
     resources = common.resources_of(jobs, memory)
     settings = parse_assignments(topic_setting or (), "--topic-setting")

@@ -58,7 +58,7 @@ def verify(
     from streamctl.output.reports.verify import verify_report
 
     output = common.output_of(context, output_format, debug)
-    properties = Properties.load(command_config, command_property or ())
+    properties = Properties.load(command_config, command_property or (), application_id)
     formats = Formats(serdes_of(properties, schema_registry, timeout), layout, key_format, value_format)
     resources = common.resources_of(jobs, memory)
     request = VerifyRequest(

@@ -42,6 +42,7 @@ class Watcher(NamedTuple):
 class Hit(NamedTuple):
     key: bytes | None
     value: bytes | None
+    """Left empty, unless values are searched."""
     timestamp: int
     offset: int
     fate: Fate

@@ -105,7 +105,7 @@ def _searcher(span: Span, needles: frozenset[bytes], in_values: bool) -> Callabl
             count += len(records)
             keys += [record[0] for record in records if record[0]]
             hits += [
-                Hit(key, value, timestamp, offset, fate)
+                Hit(key, value if in_values or value is None else b"", timestamp, offset, fate)
                 for key, value, timestamp, _, offset in records
                 if occur_in(key) or (in_values and occur_in(value))
             ]

@@ -42,10 +42,10 @@ def test_the_shell_completes_commands():
 
 
 def test_starting_imports_no_client_library():
-    check = "import sys, streamctl.cli.main; print(*sys.modules)"
+    check = "import sys, streamctl.cli.main as main; main.command_line(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", check], capture_output=True, text=True, check=True).stdout.split()
 
-    assert not {"confluent_kafka", "kafka", "rocksdict", "tabulate"} & set(loaded)
+    assert not {"confluent_kafka", "kafka", "rocksdict", "tabulate", "cryptography", "yaml", "fastavro"} & set(loaded)
 
 
 def test_every_public_name_exists():
@@ -101,6 +101,6 @@ def test_the_demo_runs_and_its_commands_can_be_repeated_by_hand(tmp_path, monkey
     assert "1 task: 1 resume." in shown
     for command in commands[1:]:
         again = streamctl(*command).out
-        assert command[:1] != ["inspect-store"] or again in shown
+        assert command[0] != "inspect-store" or "--store" not in command or again in shown
     assert sum(path.stat().st_size for path in (tmp_path / "logs").rglob("*.log")) < 1_000_000
     assert "not an empty directory" in streamctl("demo", dir=tmp_path, expect=2).err

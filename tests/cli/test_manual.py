@@ -5,11 +5,10 @@ import shlex
 from pathlib import Path
 
 import pytest
-import typer
 
 import streamctl as api
 from scripts.make_man import DIRECTORY, pages
-from streamctl.cli.main import app
+from streamctl.cli.main import command_line
 from tests.harness.cli import streamctl
 
 ROOT = Path(__file__).parents[2]
@@ -17,7 +16,7 @@ DOCUMENTS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def leaves(words=(), command=None):
-    command = command or typer.main.get_command(app)
+    command = command or command_line()
     children = getattr(command, "commands", None)
     if children is None:
         return {words: command}

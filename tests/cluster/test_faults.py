@@ -12,6 +12,7 @@ import streamctl as api
 from streamctl.cluster.channel import Channel
 from tests.harness.application import unique
 from tests.harness.broker import Broker
+from tests.harness.cli import streamctl
 from tests.harness.client import Client, Sent
 from tests.harness.waiting import wait_for
 
@@ -99,6 +100,21 @@ def test_a_topic_that_is_deleted_is_never_taken_for_ended(brokers, workspace, fo
         log.restore(lambda: log.client.delete_topic(log.topic), timeout=2)
 
     assert not (workspace.state / log.id / "0_0").exists()
+
+
+def test_an_answer_with_no_records_is_not_taken_for_the_end(brokers, workspace, kernel, monkeypatch):
+    """The broker's answers are emptied on their way, as tiered storage would leave them."""
+    log, read, silences = Log(brokers, workspace, [1]), Channel.read_fetch, [3]
+
+    def silenced(channel):
+        silences[0] -= 1
+        return read(channel)._replace(data=b"") if silences[0] >= 0 else read(channel)
+
+    monkeypatch.setattr(Channel, "read_fetch", silenced)
+    log.restore()
+
+    silences[0] = 10**6
+    streamctl("compaction", b=log.client.address, topic=log.topic, timeout="300ms", expect=6)
 
 
 def test_a_quota(brokers, workspace, kernel, monkeypatch):

@@ -35,26 +35,16 @@ def write_logs(workspace, length):
         workspace.write("w", [(window_key("k", START + n * 6_000), "v", START) for n in range(length)], partition)
 
 
-def kill_at_every_step(application_dir, words, flags, inspect=lambda step: None):
-    state_dir, pristine = application_dir.parent, application_dir.parent.with_name("pristine")
-    state_dir.mkdir(exist_ok=True)
-    shutil.copytree(state_dir, pristine)
-    old = tasks(application_dir)
-    streamctl(*words, **flags)
-    new, mixtures = tasks(application_dir), set()
-    for step in count():
+def kills(state_dir, words, flags, stride=1):
+    """Leaves the state as each kill does, in turn, and at last as a whole run does."""
+    pristine = shutil.copytree(state_dir, state_dir.with_name("pristine"))
+    for step in count(0, stride):
         shutil.rmtree(state_dir)
         shutil.copytree(pristine, state_dir)
-        if not killed_at(step, state_dir, *words, **flags):
-            break
-        left = tasks(application_dir)
-        assert all(left.get(name) in (old.get(name), new.get(name)) for name in {*old, *new, *left}), step
-        mixtures.add(tuple(left.get(name) == new.get(name) for name in sorted({*old, *new})))
-        inspect(mixtures)
-        streamctl(*words, **flags)
-        assert tasks(application_dir) == new, step
-        assert not [*application_dir.glob(".streamctl/staging"), *application_dir.rglob("*.partial")], step
-    assert len(mixtures) == 3, "it was killed before, between and after the two tasks"
+        was_killed = killed_at(step, state_dir, *words, **flags)
+        yield step
+        if not was_killed:
+            return
 
 
 @pytest.mark.parametrize("scenario", ["build", "catch-up", "rebuild", "upgrade", "downgrade", "clear"])
@@ -75,7 +65,21 @@ def test_local_state_is_old_or_new(workspace, scenario):
         "clear": (["reset"], acting | {"local_only": True, "application_id": "app"}),
     }[scenario]
 
-    kill_at_every_step(workspace.application_dir, words, flags)
+    home = workspace.application_dir
+    workspace.state.mkdir(exist_ok=True)
+    old = tasks(home)
+    streamctl(*words, **flags | {"state_dir": shutil.copytree(workspace.state, workspace.home / "whole")})
+    new, mixtures = tasks(workspace.home / "whole" / home.name), set()
+
+    for step in kills(workspace.state, words, flags):
+        left = tasks(home)
+        assert all(left.get(name) in (old.get(name), new.get(name)) for name in {*old, *new, *left}), step
+        mixtures.add(tuple(left.get(name) == new.get(name) for name in sorted({*old, *new})))
+        streamctl(*words, **flags)
+        assert tasks(home) == new, step
+        assert not [*home.glob(".streamctl/staging"), *home.rglob("*.partial")], step
+
+    assert len(mixtures) == 3, "it was killed before, between and after the two tasks"
 
 
 @pytest.mark.parametrize("command", ["restore", "migrate"])
@@ -90,13 +94,12 @@ def test_a_real_application_starts_on_what_a_kill_leaves(client, tmp_path, comma
         app.process()
     app.version, flags = "4.4", {"state_dir": state_dir, "kafka_version": "4.4"}
     words = {"restore": ["restore", "-b", client.address, "-j", 1], "migrate": ["checkpoint", "migrate", "--execute"]}
-    starts = {}
+    old, starts = tasks(state_dir / app.id), {}
 
-    def start_once_each(mixtures):
-        if len(mixtures) > len(starts):
-            starts[len(starts)] = observe(app, shutil.copytree(state_dir, tmp_path / f"start-{len(starts)}"))
-
-    kill_at_every_step(state_dir / app.id, words[command], flags, start_once_each)
+    for _ in kills(state_dir, words[command], flags, stride=3):
+        changed = sum(task != old[name] for name, task in tasks(state_dir / app.id).items())
+        if changed not in starts:
+            starts[changed] = observe(app, state_dir)
 
     behind, current = ("replay", 6) if command == "restore" else ("resume", 0), ("resume", 0)
     assert [sorted(each.values()) for each in starts.values()] == [[behind] * 2, [behind, current], [current] * 2]

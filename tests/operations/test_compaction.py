@@ -181,6 +181,22 @@ def test_an_open_transaction_is_named_with_its_producer_and_age(client):
     assert all(words in holds["open-transaction"]["reason"] for words in ("of producer ", "open for ", "at 5 of 9"))
 
 
+def test_a_rate_below_the_size_of_a_batch_changes_no_explanation(client):
+    topic = unique("large")
+    client.create_topic(
+        topic, config={"cleanup.policy": "compact", "segment.bytes": "1048576", "min.compaction.lag.ms": str(HOUR)}
+    )
+    for _ in range(7):
+        client.send(topic, [Sent("k", "v" * 300_000)])
+
+    for flags in ({}, {"max_rate": "2MiB"}):
+        holds = partition_of(client, topic, **flags)[1]
+        assert {cause: hold["records"] for cause, hold in holds.items()} == {
+            "min-compaction-lag": 5,
+            "active-segment": 1,
+        }
+
+
 def test_an_application_s_topics_are_read_but_not_those_of_a_longer_id(client):
     name = unique("shop")
     for topic in ("a-changelog", "b-repartition", "bar-c-changelog"):
@@ -191,6 +207,7 @@ def test_an_application_s_topics_are_read_but_not_those_of_a_longer_id(client):
     document = report("compaction", b=client.address, application_id=name, max_garbage_ratio=0, jobs=1)
 
     assert [each["topic"] for each in document["topics"]] == [f"{name}-a-changelog", f"{name}-b-repartition"]
+    assert not any("set cleanup.policy" in each["fix"] for each in document["holds"])
     streamctl("compaction", b=client.address, application_id=f"{name}x", expect=5)
     streamctl("compaction", b=client.address, topic="no-such-topic", expect=5)
 

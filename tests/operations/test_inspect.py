@@ -109,7 +109,7 @@ def test_statistics(space):
         ({"store": "s", "as_of": 1}, 2, "keeps no versions"),
         ({"store": "s", "from_time": 1}, 2, "do not apply"),
         ({"store": "s", "from_key": "b", "to_key": "a"}, 2, "ends before it starts"),
-        ({"store": "s", "value_format": "avro"}, 2, "no format 'avro'"),
+        ({"store": "s", "value_format": "thrift"}, 2, "no format 'thrift'"),
         ({"store": "s", "until_offset": 1}, 2, "--from-changelog"),
     ],
 )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from streamctl.application.internal_topics import is_generated
+from streamctl.application.internal_topics import is_generated, looks_internal
 from streamctl.application.start.findings import Check, Effect, Finding
 from streamctl.application.start.scene import ClusterFacts, Scene
 from streamctl.application.topology import Topology
@@ -12,7 +12,6 @@ from streamctl.model.names import listed
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY
 from streamctl.model.units import counted
 
-_INTERNAL = re.compile(r".+-(repartition|subscription-(registration|response)-topic)|.*KTABLE-FK-JOIN-.+-topic")
 _JOIN = re.compile("join", re.IGNORECASE)
 
 
@@ -21,7 +20,7 @@ class Needs:
 
     def __init__(self, topology: Topology, application_id: str, topics: Mapping[str, int]) -> None:
         self._topology, self._prefix, self._topics = topology, f"{application_id}-", topics
-        self.internal = {name for name in topology.looped_topics() if _INTERNAL.fullmatch(name) and name not in topics}
+        self.internal = {name for name in topology.looped_topics() if looks_internal(name) and name not in topics}
         self.joins = {
             store: frozenset().union(*inputs)
             for store, subtopology in topology.stores().items()

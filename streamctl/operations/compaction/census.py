@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Final
 
+from streamctl.application.internal_topics import looks_internal
 from streamctl.application.topic_choice import TopicChoice, choose_topics
 from streamctl.fold.bench import DEFAULT_MEMORY, Workbench
 from streamctl.fold.summary import summarize
@@ -118,7 +119,8 @@ def measure_compaction(
     for index, (partition, store) in enumerate(stores.items()):
         found, cleaned_to = bounds[partition], source.cleaned_to(partition)
         transaction = source.open_transaction(partition) if found.stable < found.end else None
-        holds = Cleaner(summaries[index], found, settings[partition.topic], cleaned_to, at).holds(transaction)
+        cleaner = Cleaner(summaries[index], found, settings[partition.topic], cleaned_to, at)
+        holds = cleaner.holds(transaction, is_internal=store is not None or looks_internal(partition.topic))
         partitions.append(
             PartitionCensus(partition, store, found, summaries[index], settings[partition.topic], cleaned_to, holds)
         )

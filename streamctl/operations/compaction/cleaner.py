@@ -85,12 +85,16 @@ class Cleaner:
         self._young = stable[len(self._clean) + len(self._dirty) :]
         self._unstable = closed[len(stable) :]
 
-    def holds(self, transaction: Transaction | None) -> tuple[Hold, ...]:
-        """Each piece of garbage is counted once, under the first thing that would have to change."""
+    def holds(self, transaction: Transaction | None, *, is_internal: bool) -> tuple[Hold, ...]:
+        """Each piece of garbage is counted once, under the first thing that would have to change.
+
+        The policy of an internal topic is Streams' own choice, and changing it can lose records.
+        """
         summary, settings = self._summary, self._settings
         if not settings.compacts:
             reason = f"cleanup.policy is {settings.policy}, so only retention removes anything."
             fix = "If only the latest value of each key matters, set cleanup.policy=compact."
+            fix = "None, for a repartition topic or a join. streamctl doctor checks the others." if is_internal else fix
             found = [Hold(Cause.POLICY, summary.garbage, reason, fix)] if summary.garbage else []
             return (*found, *(hold._replace(records=0) for hold in self._transaction(transaction)))
         found = [
@@ -102,7 +106,8 @@ class Cleaner:
         ]
         if summary.live_keys and summary.garbage <= _LITTLE_GARBAGE * summary.records:
             reason = f"The size is that of the live keys ({show_size(summary.live_bytes)}), which compaction keeps."
-            fix = "Write tombstones for keys that are done with, or expire them with cleanup.policy=compact,delete."
+            fix = "Write tombstones for keys that are done with"
+            fix += ", from the application." if is_internal else ", or expire them with cleanup.policy=compact,delete."
             found.append(Hold(Cause.LIVE_KEYS, summary.live_keys, reason, fix))
         return tuple(sorted(found, key=lambda hold: -hold.records))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from streamctl.errors import StreamctlError, UndecidedError
 from streamctl.fold.search import prepared
+from streamctl.formats.binary import varint
 from streamctl.operations.tombstones.fit import Fit
 from streamctl.operations.tombstones.frames import Frames, Reading, unwindowed
 from streamctl.operations.tombstones.sought import Sought, is_text, quoted
@@ -55,7 +56,7 @@ class Matcher:
             self._note_variant(variant)
         if not found and self._sought.forms is None:
             self._note_near_misses(stored[0])
-        elif not found:
+        if not found:
             self._note_other_frames(inner)
         return found
 
@@ -84,11 +85,22 @@ class Matcher:
         for text in texts[:1]:
             for key in self._words_of(text):
                 self._findings.similar.setdefault(key, Similar(key, place, text))
-        for _, key in () if texts else self.needles.find(stored):
-            is_other_key = any(len(each) == len(key) for each in inner)
-            if key in self._sought.wanted and len(key) >= _TELLING and not is_other_key:
-                message = f"{quoted(key)} lies inside the key {quoted(stored)} of {place}, whose layout is not known."
-                self._findings.doubt(UndecidedError(message, "Check that whole key, with --key-format hex."), key)
+        for text in texts:
+            for start, key in self.needles.find(text):
+                if text.strip() == key or text[:start].endswith(_length_prefixes(key)):
+                    self._note_inside(key, stored)
+        settled = self._frames.settled(stored)
+        for start, key in () if texts else self.needles.find(stored):
+            is_in_frame = settled is not None and not any(key in each for each in settled.keys)
+            straddles = start < len(key) and any(len(each) == len(key) for each in inner)
+            if len(key) >= _TELLING and not (is_in_frame or straddles):
+                self._note_inside(key, stored)
+
+    def _note_inside(self, key: bytes, stored: bytes) -> None:
+        if key in self._sought.wanted:
+            place = self._findings.place
+            message = f"{quoted(key)} lies inside the key {quoted(stored)} of {place}, whose layout is not known."
+            self._findings.doubt(UndecidedError(message, "Check that whole key, with --key-format hex."), key)
 
     def _words_of(self, text: bytes) -> Iterator[bytes]:
         for start, key in self.needles.find(text):
@@ -99,6 +111,12 @@ class Matcher:
 
 def _inner_keys(readings: Iterable[Reading]) -> list[bytes]:
     return [bare for reading in readings for key in reading.keys for bare in unwindowed(key)]
+
+
+def _length_prefixes(key: bytes) -> tuple[bytes, bytes]:
+    """As Avro and as Protobuf write them. Many are printable, so that the whole passes for text."""
+    size = len(key)
+    return varint(size), varint((size >> 1) ^ -(size & 1))
 
 
 def _ends_word(data: bytes, end: int, key: bytes) -> bool:

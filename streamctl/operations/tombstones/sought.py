@@ -11,6 +11,7 @@ from typing import Self
 
 from streamctl.errors import UsageError
 from streamctl.serdes.builtin import AUTO, SERDES, Serde, serde_named
+from streamctl.serdes.wire import possible_bodies
 
 _EXACT_BYTES = ("hex", "base64", "bytes")
 _TWINS = {"long": "double", "double": "long", "integer": "float", "float": "integer"}
@@ -40,7 +41,12 @@ class Sought:
             for variant in filter(None, _variants(text, key, serde)):
                 if variant not in keys:
                     variants[variant] = variants.get(variant, frozenset()) | {key}
-        return cls(serde.name, tuple(keys), variants)
+        bodies: dict[bytes, frozenset[bytes]] = {}
+        for key in keys if serde.name in _EXACT_BYTES else ():
+            # Eight bytes that start with a zero are far more often a long than a schema id and a body.
+            for body in [key] if len(key) == 8 else filter(None, possible_bodies(key)):
+                bodies[body] = bodies.get(body, frozenset()) | {key}
+        return cls(serde.name, tuple(keys), variants, bodies=bodies)
 
     @property
     def serde(self) -> Serde:

@@ -34,9 +34,7 @@ def verify_report(result: Verification, decoding_of: Callable[[str], Decoding]) 
         each._asdict() | {"task": str(each.task), "path": str(each.path)} for each in result.databases
     ]
     tables = [
-        Table(
-            "stores", _STORES, map(_store_row, result.stores), "", ("kind", "offsets", "notes"), ("offset", *_COUNTS)
-        ),
+        Table("stores", _STORES, map(_store_row, result.stores), "", ("kind", "offsets", "notes"), _COUNTS),
         Table(
             "differences",
             ("task", "store", "difference", "key", *_DETAILS, *_SIDES, *_BESIDE, "index_row", *_STORED),

@@ -41,13 +41,21 @@ impl Search {
                     sample.push(record.key().to_vec());
                 }
                 if self.occurs_in(record.key) || (self.in_values && self.occurs_in(record.value)) {
-                    let (key, value) = (record.key.map(Vec::from), record.value.map(Vec::from));
+                    let (key, value) = (record.key.map(Vec::from), record.value.map(|value| self.wanted_of(value)));
                     hits.push((key, value, record.timestamp, record.offset, fate as u8));
                 }
                 Ok(())
             })
         })?;
         Ok((count, hits, sample))
+    }
+
+    fn wanted_of(&self, value: &[u8]) -> Vec<u8> {
+        if self.in_values {
+            value.to_vec()
+        } else {
+            Vec::new()
+        }
     }
 
     fn occurs_in(&self, data: Option<&[u8]>) -> bool {
