@@ -2,35 +2,24 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any
 
 import confluent_kafka as kafka_api
 from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, KafkaError, KafkaException
-from confluent_kafka.admin import AclOperation, AdminClient, ConfigResource, ConfigSource, OffsetSpec
+from confluent_kafka.admin import AclOperation, ConfigResource, ConfigSource, OffsetSpec
 
-from streamctl.cluster.failures import Failures, is_transient
-from streamctl.errors import UsageError
+from streamctl.cluster.calls import PAUSE, Calls
 from streamctl.model import names
 from streamctl.model.topics import Bounds, Member, TopicInfo, TopicPartition
 from streamctl.settings.connection import Connection
 
-T = TypeVar("T")
 
-_PAUSE = 0.05
-
-
-class Admin:
+class Admin(Calls):
     def __init__(self, connection: Connection) -> None:
-        self._timeout = connection.timeout
-        self._failures = Failures(connection.admin)
+        super().__init__(connection)
         self.last_leaders: dict[TopicPartition, tuple[str, int] | None] = {}
-        try:
-            settings: dict[str, Any] = self._failures.client_settings() | {"allow.auto.create.topics": False}
-            self._client = AdminClient(settings)
-        except KafkaException as error:
-            raise UsageError(f"The client settings are not usable: {error.args[0].str()}.") from error
         with self._failures.connecting():
             self.cluster_id: str | None = self._call(
                 "connecting", lambda timeout: self._wait(self._client.describe_cluster(request_timeout=timeout))
@@ -135,7 +124,7 @@ class Admin:
                 for each in (listed.topic_partitions if listed else [])
                 if each.offset >= 0
             }
-            for group, listed in self._call("reading commits", fetch).items()
+            for group, listed in self._call(f"reading the commits of {names.listed(sorted(groups))}", fetch).items()
         }
 
     def members(self, group: str) -> list[Member]:
@@ -171,7 +160,7 @@ class Admin:
             except KafkaException as error:
                 failed[topic] = error.args[0].str()
         while (left := set(topics) & set(self.topics()) - set(failed)) and time.monotonic() < deadline:
-            time.sleep(_PAUSE)
+            time.sleep(PAUSE)
         return failed | dict.fromkeys(left, "it is still listed")
 
     def _describe_groups(self, groups: Collection[str], **options: bool) -> list[Any]:
@@ -193,32 +182,6 @@ class Admin:
             }
 
         return self._call("reading offsets", fetch) if partitions else {}
-
-    def _call(self, doing: str, attempt: Callable[[float], T]) -> T:
-        """Tries again while leaders or coordinators move, giving each attempt the time that is left."""
-        deadline = time.monotonic() + self._timeout
-        self._client.poll(0)  # A token is renewed only here.
-        while True:
-            try:
-                return attempt(max(deadline - time.monotonic(), _PAUSE))
-            except KafkaException as error:
-                self._client.poll(_PAUSE)
-                cause = error.args[0]
-                if not is_transient(cause) or time.monotonic() >= deadline:
-                    raise self._failures.explain(cause, doing) from error
-
-    def _wait(self, future: Future[Any], as_none: Collection[int] = ()) -> Any:
-        """In short steps, so that Ctrl-C and a refused login are noticed at once."""
-        while True:
-            try:
-                return future.result(_PAUSE)
-            except TimeoutError:
-                self._client.poll(0)
-                self._failures.raise_if_hopeless()
-            except KafkaException as error:
-                if error.args[0].code() in as_none:
-                    return None
-                raise
 
 
 def _allows(described: Any, right: str) -> bool:

@@ -15,7 +15,7 @@ from tests.harness.stores import dump_state
 
 LOGINS = ["tls", "mutual-jks", "mutual-pkcs12", "mutual-pem", "plain", "scram", "oauth"]
 CLUSTER = "DESCRIBE BROKER kafka-cluster"
-FOR_EVER = "40s"
+FOR_EVER = "10m"
 """As the timeout, it shows that a failure was not waited out."""
 
 
@@ -49,7 +49,7 @@ def _restoring(shop, state_dir, workers=1):
 
 def _layout(shop):
     if not (path := shop.home / "layout.toml").exists():
-        run("discover", shop.home / "streams.properties", save=path)
+        run("discover", shop.home / "streams.properties", like=shop.state_dir, save=path)
         assert not [secret for secret in SECRETS if secret in path.read_text()]
     return path
 
@@ -72,6 +72,19 @@ def test_the_file_that_the_application_ran_with_works_unchanged(shop, rows, tmp_
     assert not [secret for secret in SECRETS if secret in (tmp_path / "plan").read_text()]
 
 
+def test_an_application_is_restored_and_reset_with_its_own_key_store(secured, tmp_path):
+    app = Application(secured.client, tmp_path, settings=secured.settings_for("mutual-jks"))
+    app.create_inputs(partitions=1)
+    secured.client.send(app.topic("orders"), orders(seed=2, count=20))
+    app.process()
+    file = app.home / "streams.properties"
+
+    run("restore", file, state_dir=tmp_path / "new", like=app.state_dir, kafka_version="4.4")
+    assert dump_state(tmp_path / "new" / app.id).keys() == dump_state(app.state_dir / app.id).keys() != set()
+    run("reset", file, all_input_topics=True, execute=True)
+    assert app.changelog("last-order") not in secured.client.topics()
+
+
 @pytest.mark.parametrize("login", LOGINS)
 def test_restore_and_compaction_take_every_login(secured, shop, rows, tmp_path, login, fold_path):
     settings = shop.settings | {name: "" for name in shop.settings if "sasl" in name} | secured.settings_for(login)
@@ -80,7 +93,7 @@ def test_restore_and_compaction_take_every_login(secured, shop, rows, tmp_path, 
     run("restore", settings, **_restoring(shop, tmp_path / "state", workers))
 
     assert dump_state(tmp_path / "state" / shop.id) == rows
-    assert "last-order" in run("compaction", settings, store="last-order", output="json", jobs=1).out
+    assert "last-order" in run("compaction", settings, output="json", jobs=1).out
 
 
 @pytest.mark.parametrize("login", LOGINS)
@@ -139,14 +152,19 @@ def test_records_are_read_with_the_restore_consumers_login(secured, shop, tmp_pa
 def test_the_acls_for_reading_are_enough_and_read_is_needed(secured, shop, rows, tmp_path, fold_path):
     settings = secured.settings_for("plain", "limited") | {"application.id": shop.id}
     flags, describe = _restoring(shop, tmp_path / "state"), f"DESCRIBE_CONFIGS TOPIC {shop.id}-*"
+    group = f"DESCRIBE GROUP {shop.id}"
 
-    secured.grant(f"DESCRIBE TOPIC {shop.id}-*", describe)
+    secured.grant(f"DESCRIBE TOPIC {shop.id}-*", describe, group)
     assert "Access was denied" in run("restore", settings, **flags, timeout=FOR_EVER, expect=6).err
-    secured.grant(f"READ TOPIC {shop.id}-*", describe)
+    secured.grant(f"READ TOPIC {shop.id}-*", describe, group)
     run("restore", settings, **flags)
     for command in ("discover", "compaction", "tombstones"):
         run(command, settings)
     run("verify", settings, state_dir=tmp_path / "state", layout=_layout(shop))
+    run("inspect-store", settings, store="last-order", from_changelog=True, layout=_layout(shop))
+    secured.grant(f"READ TOPIC {shop.id}-*", describe, group, f"DESCRIBE TOPIC {shop.topic('orders')}")
+    run("doctor", settings, state_dir=shop.state_dir, kafka_version="4.4")
+    run("checkpoint show", settings, state_dir=shop.state_dir)
 
     assert dump_state(tmp_path / "state" / shop.id) == rows
 
@@ -163,6 +181,11 @@ def test_a_reset_needs_each_of_its_acls_before_it_changes_anything(secured, tmp_
             result = run("reset", settings, **foo.flags(b=None), timeout=FOR_EVER, expect=6)
             assert lacking.split()[2].rstrip("*") in result.err
             assert foo.everything() == before
+    secured.grant(*needed)
+    assert "Delete on group" in run("reset", settings, **foo.flags(b=None, delete_group=True), expect=6).err
+    secured.grant(*needed, f"DELETE GROUP {foo.id}", f"READ TOPIC {foo.id}-*", f"DESCRIBE_CONFIGS TOPIC {foo.id}-*")
+    run("reset", settings, **foo.flags(b=None, delete_group=True, backup_dir=tmp_path / "backup"))
+    foo.create("s-changelog")
     secured.grant(*needed)
     run("reset", settings, **foo.flags(b=None))
 
