@@ -8,6 +8,7 @@ from streamctl.application.evidence import Evidence
 from streamctl.application.internal_topics import longer_claimant
 from streamctl.application.kind_facts import NOT_ON_DISK, find_kind, find_retention
 from streamctl.application.survey import offsets_in_stores
+from streamctl.application.visibility import require_not_hidden, require_prefix_not_hidden
 from streamctl.errors import AbsentError, NotFoundError
 from streamctl.model.layout import Fact, Layout, StoreLayout, settled
 from streamctl.model.names import changelog_topic, listed, store_of_changelog, suggestion
@@ -29,6 +30,7 @@ def discover_layout(
         )
     stores = [store for store in stores if not only or store.name in only]
     if source:
+        require_not_hidden(source, (store.changelog.known or "" for store in stores), evidence.topics)
         topics = {store.changelog.value for store in stores}.intersection(evidence.topics)
         evidence.described = source.describe([topic for topic in topics if topic])
     stores = [_identify(store, evidence) for store in stores]
@@ -104,6 +106,7 @@ def _require_application(stores: list[StoreLayout], evidence: Evidence, source: 
     expects_own = any(store.changelog.known == changelog_topic(application_id, store.name) for store in stores)
     has_other_topics = any(store.changelog.value in evidence.topics for store in stores)
     if expects_own or not (application_id in groups or (has_other_topics and not source.lists_everything)):
+        require_prefix_not_hidden(source, application_id)
         others = set(groups) - {application_id}
         raise AbsentError(
             f"There is no changelog of application {application_id} in {source.name}.",

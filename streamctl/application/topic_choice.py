@@ -7,6 +7,7 @@ from pathlib import Path
 from streamctl.application.discovery import discover_layout
 from streamctl.application.evidence import Clues, read_clues, survey_application
 from streamctl.application.internal_topics import internal_name, longer_claimant
+from streamctl.application.visibility import require_not_hidden, require_prefix_not_hidden
 from streamctl.errors import AbsentError, NotFoundError, UsageError
 from streamctl.model.layout import Layout, StoreLayout
 from streamctl.model.names import checked_name, suggestion
@@ -45,6 +46,7 @@ def choose_topics(source: LogSource, choice: TopicChoice) -> ChosenTopics:
     counts, layout = source.topics(), _layout(source, choice)
     stores = {store.changelog.known: store for store in layout.stores} if layout else {}
     names = [checked_name(name, "topic") for name in choice.topics] or _owned(source, layout, counts)
+    require_not_hidden(source, names, counts)
     if lacking := [name for name in names if name not in counts]:
         raise AbsentError(f"There is no topic {lacking[0]} in {source.name}.", suggestion(lacking[0], counts))
     if beyond := [number for number in choice.partitions if all(number >= counts[name] for name in names)]:
@@ -78,5 +80,6 @@ def _owned(source: LogSource, layout: Layout | None, counts: Collection[str]) ->
     names = [topic for topic in internal if not longer_claimant(topic, own_id, groups)]
     names += [topic for store in stores if (topic := store.changelog.known) and topic in counts]
     if not names:
+        require_prefix_not_hidden(source, own_id)
         raise AbsentError(f"There is no topic of application {own_id} in {source.name}.", suggestion(own_id, groups))
     return names

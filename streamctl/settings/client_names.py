@@ -16,6 +16,7 @@ _ALIASES = {
     "sasl.mechanisms": "sasl.mechanism",
     "sasl.oauthbearer.client.credentials.client.id": "sasl.oauthbearer.client.id",
     "sasl.oauthbearer.client.credentials.client.secret": "sasl.oauthbearer.client.secret",
+    "sasl.oauthbearer.assertion.jwt.template.file": "sasl.oauthbearer.assertion.template.file",
 }
 _HONOURED = {
     "client.id",
@@ -32,6 +33,11 @@ _HONOURED = {
     *(f"sasl.{side}.callback.handler.class" for side in ("login", "client")),
     *(f"sasl.oauthbearer.{name}" for name in ("token.endpoint.url", "client.id", "client.secret", "scope")),
     *(f"sasl.oauthbearer.{name}" for name in ("extensions", "header.urlencode", "jwt.retriever.class")),
+    *(f"sasl.oauthbearer.{name}" for name in ("grant.type", "metadata.authentication.type", "config")),
+    *(f"sasl.oauthbearer.assertion.{name}" for name in ("algorithm", "file", "template.file")),
+    *(f"sasl.oauthbearer.assertion.private.key.{name}" for name in ("file", "pem", "passphrase")),
+    *(f"sasl.oauthbearer.assertion.claim.{name}" for name in ("aud", "iss", "sub", "jti.include")),
+    *(f"sasl.oauthbearer.assertion.claim.{name}.seconds" for name in ("exp", "nbf")),
 }
 _SECURITY = re.compile(r"(security|sasl|ssl|enable\.(ssl|sasl))\.")
 # What only tunes a JVM, what only a broker reads, and what the content of a store tells better.

@@ -40,12 +40,21 @@ def identity(data: bytes, password: str | None, key_password: str | None) -> tup
     elif _is_pkcs12(data):
         key, certificates = _read_pkcs12(data, password or key_password)
     else:
-        key, certificates = _pem_key(data, key_password), _parsed(_loose_certificates(data))
+        key, certificates = _pem_key(data, key_password, "ssl.key.password"), _parsed(_loose_certificates(data))
     if key is None:
         raise ValueError("it holds no private key")
     chain = b"".join(each.public_bytes(Encoding.PEM) for each in _chain_of(key, certificates))
     plain = key.private_bytes(Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     return chain.decode(), plain.decode()
+
+
+def private_key(data: bytes, password: str | None, password_name: str) -> PrivateKeyTypes:
+    """In PEM, or as only the base64 within it."""
+    if b"-----" not in data:
+        data = _pem(b"ENCRYPTED PRIVATE KEY" if password else b"PRIVATE KEY", _decoded(data))
+    if (key := _pem_key(data, password, password_name)) is None:
+        raise ValueError("it holds no private key")
+    return key
 
 
 def _is_pkcs12(data: bytes) -> bool:
@@ -73,14 +82,14 @@ def _jks_identity(
     return key, _parsed(keys[0][1])
 
 
-def _pem_key(data: bytes, password: str | None) -> PrivateKeyTypes | None:
+def _pem_key(data: bytes, password: str | None, password_name: str) -> PrivateKeyTypes | None:
     block = next((each for each in _PEM.finditer(data) if each[1].endswith(b"PRIVATE KEY")), None)
     if block is None:
         return None
     has_headers = b"Proc-Type:" in block[2]
     text = block[0] if has_headers else _pem(block[1], _decoded(block[2]))
     is_encrypted = has_headers or block[1].startswith(b"ENCRYPTED")
-    with _failing_as("ssl.key.password is wrong or missing" if is_encrypted else "its key is damaged"):
+    with _failing_as(f"{password_name} is wrong or missing" if is_encrypted else "its key is damaged"):
         return serialization.load_pem_private_key(text, password.encode() if password and is_encrypted else None)
 
 

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from functools import partial
-from urllib.parse import urlsplit
 
 from streamctl.errors import UsageError
-from streamctl.settings.client_names import honoured
 from streamctl.settings.jaas import LoginModule, parse_jaas
-from streamctl.settings.tokens import ClientCredentials, MskSigner, Tokens, token_in_file
+from streamctl.settings.msk import MskSigner
+from streamctl.settings.oauth import oauth_tokens
+from streamctl.settings.tokens import Tokens
 
 _PASSWORD_MODULES = ("PlainLoginModule", "ScramLoginModule")
 _MODULES = {
@@ -19,14 +18,14 @@ _MODULES = {
     "OAUTHBEARER": ("OAuthBearerLoginModule",),
     "AWS_MSK_IAM": ("IAMLoginModule",),
 }
-_OAUTH, _ENDPOINT = "sasl.oauthbearer.", "sasl.oauthbearer.token.endpoint.url"
 _HANDLERS = ("sasl.login.callback.handler.class", "sasl.client.callback.handler.class")
 _MSK_PACKAGE = "software.amazon.msk.auth.iam."
 _KNOWN_CLASSES = re.compile(
     r"org\.apache\.kafka\.common\.security\.oauthbearer\."
-    r"((secured\.)?OAuthBearerLoginCallbackHandler|(Default|ClientCredentials|File)JwtRetriever)"
+    r"((secured\.)?OAuthBearerLoginCallbackHandler|(Default|ClientCredentials|File|JwtBearer)JwtRetriever)"
     r"|software\.amazon\.msk\.auth\.iam\.IAM(Client|OAuthBearerLogin)CallbackHandler"
 )
+_OAUTH_OPTIONS = re.compile(r"client(Id|Secret)|scope|(extension_|ssl\.).+")
 _MSK_OPTIONS = ("awsProfileName", "awsRoleArn", "awsRoleSessionName", "awsStsRegion", "awsDebugCreds", "awsMaxRetries")
 
 
@@ -45,7 +44,7 @@ def read_login(settings: Mapping[str, str], servers: str, timeout: float) -> Log
     module = parse_jaas(text) if (text := settings.get("sasl.jaas.config")) else LoginModule()
     if module.name and module.name.rpartition(".")[2] not in _MODULES[mechanism]:
         raise UsageError(f"With {mechanism}, sasl.jaas.config must name {' or '.join(_MODULES[mechanism])}.")
-    for name in (*_HANDLERS, f"{_OAUTH}jwt.retriever.class"):
+    for name in (*_HANDLERS, "sasl.oauthbearer.jwt.retriever.class"):
         if settings.get(name) and not _KNOWN_CLASSES.fullmatch(settings[name]):
             raise UsageError(
                 f"{name} names a Java class that streamctl cannot run.",
@@ -54,7 +53,8 @@ def read_login(settings: Mapping[str, str], servers: str, timeout: float) -> Log
     if mechanism == "AWS_MSK_IAM" or any(settings.get(name, "").startswith(_MSK_PACKAGE) for name in _HANDLERS):
         return _msk_login(module.options, servers)
     if mechanism == "OAUTHBEARER":
-        return _oauth_login(settings, module.options, timeout)
+        _refuse_others([name for name in module.options if not _OAUTH_OPTIONS.fullmatch(name)])
+        return Login(mechanism, tokens=oauth_tokens(settings, module.options, timeout))
     return _password_login(mechanism, settings, module.options)
 
 
@@ -65,7 +65,7 @@ def _mechanism(settings: Mapping[str, str]) -> str:
         raise UsageError(
             f"sasl.mechanism is {'GSSAPI' if mechanism else 'not set, and so is GSSAPI'}. Kerberos is not supported: "
             "it needs a librdkafka built with GSSAPI, and confluent-kafka's wheels are built without.",
-            f"Use a listener with another login, or read a broker's files with --log-dir. {choices}",
+            f"Use a listener with another login, or read a broker's files with --from-log-dir. {choices}",
         )
     if mechanism not in _MODULES:
         raise UsageError(f"sasl.mechanism={settings['sasl.mechanism']} is not supported.", choices)
@@ -90,47 +90,6 @@ def _msk_login(options: Mapping[str, str], servers: str) -> Login:
     if "awsRoleArn" in options and "awsProfileName" in options:
         raise UsageError("sasl.jaas.config has both awsRoleArn and awsProfileName.", "Set AWS_PROFILE for the latter.")
     return Login("OAUTHBEARER", tokens=Tokens(MskSigner(servers, options), {}))
-
-
-def _oauth_login(settings: Mapping[str, str], options: Mapping[str, str], timeout: float) -> Login:
-    _refuse_others(
-        [name for name in options if not re.fullmatch(r"client(Id|Secret)|scope|(extension_|ssl\.).+", name)]
-    )
-    url, extensions = settings.get(_ENDPOINT, ""), _extensions(settings, options)
-    if _scheme(url) == "file":
-        return Login("OAUTHBEARER", tokens=Tokens(partial(token_in_file, url), extensions))
-    client = settings.get(f"{_OAUTH}client.id") or options.get("clientId")
-    secret = settings.get(f"{_OAUTH}client.secret") or options.get("clientSecret")
-    if not (client and secret):
-        raise UsageError(
-            "An OAUTHBEARER login needs clientId and clientSecret in sasl.jaas.config.",
-            f"Or set {_OAUTH}client.id and {_OAUTH}client.secret.",
-        )
-    scope = settings.get(f"{_OAUTH}scope") or options.get("scope")
-    encodes = settings.get(f"{_OAUTH}header.urlencode", "").lower() == "true"
-    # In both clients the endpoint has TLS settings of its own, and does not take the brokers'.
-    tls = honoured(options) | {f"ssl.ca.{form}": settings.get(f"https.ca.{form}", "") for form in ("location", "pem")}
-    fetch = ClientCredentials(url, client, secret, scope, encodes, tls, timeout)
-    return Login("OAUTHBEARER", tokens=Tokens(fetch, extensions))
-
-
-def _scheme(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme == "file" or (parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
-            return parts.scheme
-    except ValueError:
-        pass
-    raise UsageError(f"An OAUTHBEARER login needs an https, http or file URL in {_ENDPOINT}.")
-
-
-def _extensions(settings: Mapping[str, str], options: Mapping[str, str]) -> dict[str, str]:
-    found = {name.removeprefix("extension_"): value for name, value in options.items() if name.startswith("extension_")}
-    for pair in filter(None, settings.get(f"{_OAUTH}extensions", "").split(",")):
-        name, _, found[name.strip()] = pair.partition("=")
-    if not all(re.fullmatch(r"(?!auth=)[A-Za-z]+=[ -~]+", f"{name}={value}") for name, value in found.items()):
-        raise UsageError(f"An extension in sasl.jaas.config or {_OAUTH}extensions is not of the form letters=text.")
-    return found
 
 
 def _refuse_others(options: Collection[str]) -> None:

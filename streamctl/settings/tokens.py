@@ -1,21 +1,18 @@
-"""Bearer tokens for OAUTHBEARER: from an OAuth endpoint, from a file, or signed for Amazon MSK."""
+"""Bearer tokens for OAUTHBEARER, and how long they are good for."""
 
 import base64
 import json
 import math
-import os
 import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import quote_plus, unquote, urlencode, urlsplit
+from urllib.parse import unquote, urlsplit
 
-from streamctl.errors import DeniedError, UnreachableError, UsageError
+from streamctl.errors import DeniedError
 from streamctl.settings.files import read_text
-from streamctl.settings.tls import tls_context
 
 _ASSUMED_LIFE = 300
 _RENEWED_AFTER = 0.7
@@ -48,99 +45,18 @@ class Tokens:
 
 def token_in_file(url: str) -> Token:
     value = read_text(Path(unquote(urlsplit(url).path)), "token file").strip()
-    return Token(value, _expiry(value, None))
+    return Token(value, expiry_of(value, None))
 
 
-@dataclass(frozen=True, repr=False)
-class ClientCredentials:
-    url: str
-    client_id: str
-    secret: str
-    scope: str | None
-    encodes_header: bool
-    tls: Mapping[str, str]
-    timeout: float
-
-    def __call__(self) -> Token:
-        status, answer = self._post()
-        if status == 200 and isinstance(value := answer.get("access_token"), str):
-            return Token(value, _expiry(value, answer.get("expires_in")))
-        # Only the standard's error code is shown, since a description may repeat what was sent.
-        code = str(answer.get("error"))
-        cause = f" ({code})" if re.fullmatch(r"(invalid|unauthorized|unsupported|access)_[a-z_]{1,20}", code) else ""
-        raise DeniedError(
-            f"The token endpoint at {self._host} gave no token: HTTP {status}{cause}.",
-            "Check the client id, its secret, the scope and sasl.oauthbearer.token.endpoint.url.",
-        )
-
-    @property
-    def _host(self) -> str:
-        return urlsplit(self.url).netloc.rpartition("@")[2]
-
-    def _post(self) -> tuple[int, dict[str, Any]]:
-        """It follows no redirect, which would hand the secret to another host."""
-        from http.client import HTTPException  # These are slow to import.
-        from urllib import request
-
-        opener = request.OpenerDirector()
-        secure = request.HTTPSHandler(context=tls_context(self.tls))
-        for handler in (request.ProxyHandler(), request.HTTPHandler(), secure):
-            opener.add_handler(handler)
-        login = ":".join(map(quote_plus if self.encodes_header else str, (self.client_id, self.secret)))
-        headers = {"Authorization": f"Basic {base64.b64encode(login.encode()).decode()}", "Accept": "application/json"}
-        form = urlencode({"grant_type": "client_credentials"} | ({"scope": self.scope} if self.scope else {}))
-        url = urlsplit(self.url)._replace(netloc=self._host).geturl()
-        try:
-            with opener.open(request.Request(url, form.encode(), headers), timeout=self.timeout) as response:
-                return response.status, _json_object(response.read(1 << 20))
-        except (OSError, HTTPException, ValueError) as error:
-            cause = getattr(error, "reason", error) if isinstance(error, OSError) else type(error).__name__
-            raise UnreachableError(
-                f"Cannot reach the token endpoint at {self._host}: {cause}.",
-                "Check sasl.oauthbearer.token.endpoint.url.",
-            ) from None
-
-
-@dataclass(frozen=True)
-class MskSigner:
-    servers: str
-    options: Mapping[str, str] = field(repr=False)
-
-    def __call__(self) -> Token:
-        try:
-            from aws_msk_iam_sasl_signer import MSKAuthTokenProvider as Signer
-        except ImportError:
-            raise UsageError("An MSK IAM login needs an extra.", "Run: pip install 'streamctl[msk]'") from None
-        region, role, profile = self._region(), self.options.get("awsRoleArn"), self.options.get("awsProfileName")
-        try:
-            if role:
-                session = self.options.get("awsRoleSessionName", "streamctl")
-                value, expiry = Signer.generate_auth_token_from_role_arn(region, role, session)
-            elif profile:
-                value, expiry = Signer.generate_auth_token_from_profile(region, profile)
-            else:
-                value, expiry = Signer.generate_auth_token(region)
-        except Exception as error:  # The signer passes on whatever boto3 raises, and trips over absent credentials.
-            cause = "none were found" if isinstance(error, AttributeError) else str(error)
-            raise DeniedError(f"Cannot get AWS credentials for the MSK IAM login: {cause}.") from None
-        return Token(value, expiry / 1000)
-
-    def _region(self) -> str:
-        named = re.search(r"\.kafka(?:-serverless)?\.([a-z0-9-]+)\.amazonaws\.com", self.servers)
-        if region := (named and named[1]) or os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"):
-            return region
-        raise UsageError("The brokers' names do not tell the region for the MSK IAM login.", "Set AWS_REGION.")
-
-
-def _expiry(token: str, stated_life: object) -> float:
+def expiry_of(token: str, stated_life: object) -> float:
     """A broker goes by the claim in the token. An opaque token has only what the endpoint said."""
     with suppress(ValueError, IndexError, KeyError, TypeError, OverflowError):
-        if math.isfinite(claim := float(_json_object(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"])):
+        if math.isfinite(claim := float(json_object(base64.urlsafe_b64decode(token.split(".")[1] + "=="))["exp"])):
             return claim
     return time.time() + (int(str(stated_life)) if re.fullmatch(r"[0-9]{1,9}", str(stated_life)) else _ASSUMED_LIFE)
 
 
-def _json_object(data: bytes) -> dict[str, Any]:
+def json_object(data: bytes) -> dict[str, Any]:
     try:
         parsed = json.loads(data)
     except (ValueError, RecursionError):

@@ -3,17 +3,20 @@
 from pathlib import Path
 
 import pytest
+from confluent_kafka.admin import AdminClient
 
 from tests.harness.application import Application
 from tests.harness.broker import write_properties
 from tests.harness.certificates import Stores
 from tests.harness.cli import streamctl
 from tests.harness.foo import Foo
+from tests.harness.identity_provider import token_endpoint
 from tests.harness.orders import orders
-from tests.harness.secured import SECRETS, SecuredBroker, token_endpoint
+from tests.harness.secured import ALLOWED_URLS, SECRETS, SecuredBroker
 from tests.harness.stores import dump_state
+from tests.harness.waiting import PATIENCE
 
-LOGINS = ["tls", "mutual-jks", "mutual-pkcs12", "mutual-pem", "plain", "scram", "oauth"]
+LOGINS = ["tls", "mutual-jks", "mutual-pkcs12", "mutual-pem", "plain", "scram", "scram-256", "oauth"]
 CLUSTER = "DESCRIBE BROKER kafka-cluster"
 FOR_EVER = "10m"
 """As the timeout, it shows that a failure was not waited out."""
@@ -72,8 +75,11 @@ def test_the_file_that_the_application_ran_with_works_unchanged(shop, rows, tmp_
     assert not [secret for secret in SECRETS if secret in (tmp_path / "plan").read_text()]
 
 
-def test_an_application_is_restored_and_reset_with_its_own_key_store(secured, tmp_path):
-    app = Application(secured.client, tmp_path, settings=secured.settings_for("mutual-jks"))
+@pytest.mark.parametrize("login", ["tls", "mutual-jks", "plain", "oauth", "client-assertion", "jwt-bearer"])
+def test_an_application_is_restored_and_reset_with_its_own_file(secured, tmp_path, monkeypatch, login):
+    allowed = f"-D{ALLOWED_URLS}={secured.token_url} -D{ALLOWED_URLS.replace('urls', 'files')}="
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", f"{allowed}{secured.stores.home / 'assertion.pem'}")
+    app = Application(secured.client, tmp_path, settings=secured.settings_for(login))
     app.create_inputs(partitions=1)
     secured.client.send(app.topic("orders"), orders(seed=2, count=20))
     app.process()
@@ -96,6 +102,18 @@ def test_restore_and_compaction_take_every_login(secured, shop, rows, tmp_path, 
     assert "last-order" in run("compaction", settings, output="json", jobs=1).out
 
 
+@pytest.mark.parametrize("login", ["oidc", "jwt-bearer", "azure"])
+def test_the_logins_that_librdkafka_has_built_in_work_on_either_path(secured, shop, rows, tmp_path, login, fold_path):
+    settings = secured.librdkafka_settings_for(login)
+    assert shop.output in AdminClient(settings).list_topics(timeout=PATIENCE).topics, "librdkafka itself takes them"
+    settings["ssl.ca.pem"] = settings["ssl.ca.pem"].replace("\n", "\\n")
+
+    run("restore", settings, **_restoring(shop, tmp_path / "state"))
+
+    assert dump_state(tmp_path / "state" / shop.id) == rows
+    assert "last-order" in run("compaction", settings, application_id=shop.id, output="json", jobs=1).out
+
+
 @pytest.mark.parametrize("login", LOGINS)
 def test_reset_takes_every_login(secured, tmp_path, login):
     foo = Foo(secured.client, tmp_path / "state")
@@ -109,13 +127,15 @@ def test_reset_takes_every_login(secured, tmp_path, login):
 def _mistakes(secured):
     of, at = secured.settings_for, secured.at
     other_name = {"bootstrap.servers": at["TLS"].replace("127.0.0.1", "localhost")}
+    only_plain = {"bootstrap.servers": secured.sasl_address, "security.protocol": "SASL_PLAINTEXT"}
     no_scope = of("oauth")["sasl.jaas.config"].replace('scope="kafka"', "")
     return {
         "Invalid username or password": of("plain", password="wrong"),
         "invalid credentials": of("scram", password="wrong"),
         "HTTP 401 (invalid_client)": of("oauth", password="wrong"),
+        "HTTP 401": of("jwt-bearer") | {"sasl.oauthbearer.assertion.claim.iss": "stranger"},
         "invalid_token": of("oauth") | {"sasl.jaas.config": no_scope},
-        "does not offer SCRAM-SHA-256": of("scram") | {"sasl.mechanism": "SCRAM-SHA-256"},
+        "does not offer SCRAM-SHA-256": of("scram-256") | only_plain,
         "is not trusted": of("tls") | secured.stores.trust("stranger.pem"),
         "another host name": of("tls") | other_name,
         "client certificate": of("tls") | {"bootstrap.servers": at["MUTUAL"]},
@@ -167,6 +187,23 @@ def test_the_acls_for_reading_are_enough_and_read_is_needed(secured, shop, rows,
     run("checkpoint show", settings, state_dir=shop.state_dir)
 
     assert dump_state(tmp_path / "state" / shop.id) == rows
+
+
+def test_a_hidden_topic_never_passes_for_an_absent_one(secured, shop, tmp_path):
+    settings = secured.settings_for("plain", "limited") | {"application.id": shop.id}
+    changelog, state = shop.changelog("last-order"), {"state_dir": shop.state_dir}
+    secured.grant(f"DESCRIBE GROUP {shop.id}")
+
+    for command, flags in (
+        ("restore", _restoring(shop, tmp_path / "state") | {"missing_ok": True}),
+        ("compaction", {"missing_ok": True}),
+        ("compaction", {"topic": changelog}),
+        ("tombstones", {"topic": changelog, "key": "k", "missing_ok": True}),
+        ("doctor", state | {"kafka_version": "4.4"}),
+        ("checkpoint show", state),
+        ("verify", state),
+    ):
+        assert "Access was denied" in run(command, settings, **flags, expect=6).err
 
 
 def test_a_reset_needs_each_of_its_acls_before_it_changes_anything(secured, tmp_path):

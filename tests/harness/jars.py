@@ -51,7 +51,10 @@ def application_command(version):
     packed, _, jars = classpath.partition(":")
     (rocksdb,) = Path(jars).parent.glob("rocksdbjni-*.jar")
     library = _cached(rocksdb.stem, sys.executable, "-m", "zipfile", "--extract", rocksdb, "{}")
-    return [*JAVA, f"-Djava.library.path={library}", "-cp", classpath], Path(packed).with_name("classes.jsa")
+    (jose,) = Path(broker_classpath()).parent.glob("jose4j-*.jar")  # An OAUTHBEARER login needs it.
+    return [*JAVA, f"-Djava.library.path={library}", "-cp", f"{classpath}:{jose}"], Path(packed).with_name(
+        "classes.jsa"
+    )
 
 
 def compiled_classpath(version, directory):

@@ -1,11 +1,6 @@
-"""A broker with a listener for each kind of login and an authorizer, and the token endpoint that it trusts."""
+"""A broker with a listener for each kind of login and an authorizer."""
 
-import base64
-import contextlib
 import json
-import threading
-import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from confluent_kafka.admin import (
     AclBinding,
@@ -14,59 +9,27 @@ from confluent_kafka.admin import (
     ScramMechanism,
     UserScramCredentialUpsertion,
 )
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
 from tests.harness.broker import Broker, free_ports
 from tests.harness.certificates import KEY_PASSWORD, STORE_PASSWORD
 from tests.harness.client import Client
+from tests.harness.identity_provider import CLIENT_KEY, CLIENT_SECRET, JWT_GRANT, KEYS, TOKEN_START
 from tests.harness.waiting import wait_for
 
-PASSWORD, CLIENT_SECRET = "login-s3cret", "client-s3cret"
-TOKEN_START = base64.urlsafe_b64encode(b'{"alg": "RS256", "kid": "only"}  ').decode()
+PASSWORD = "login-s3cret"
 SECRETS = (PASSWORD, CLIENT_SECRET, STORE_PASSWORD, KEY_PASSWORD, TOKEN_START, "PRIVATE KEY")
 SECURITY = "org.apache.kafka.common.security"
 PLAIN, SCRAM = f"{SECURITY}.plain.PlainLoginModule", f"{SECURITY}.scram.ScramLoginModule"
 OAUTH = f"{SECURITY}.oauthbearer.OAuthBearerLoginModule"
 ALLOWED_URLS = "org.apache.kafka.sasl.oauthbearer.allowed.urls"
 _LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_SSL"}
-_SIGNER = rsa.generate_private_key(65537, 2048)
 
 
-def _encoded(data):
-    return base64.urlsafe_b64encode(data).decode().rstrip("=")
+_JWT_RETRIEVER = f"{SECURITY}.oauthbearer.JwtBearerJwtRetriever"
 
 
-class _TokenEndpoint(BaseHTTPRequestHandler):
-    """The broker checks a token's signature, its times and its audience, which follows from the scope."""
-
-    def do_POST(self):
-        form = self.rfile.read(int(self.headers["Content-Length"])).decode()
-        known = self.headers["Authorization"] == "Basic " + base64.b64encode(f"app:{CLIENT_SECRET}".encode()).decode()
-        scope = "kafka" if "scope=kafka" in form else "other"
-        claims = {
-            "sub": "operator",
-            "aud": scope,
-            "iss": "tests",
-            "iat": int(time.time()) - 1,
-            "exp": int(time.time()) + 600,
-        }
-        signed = f"{TOKEN_START}.{_encoded(json.dumps(claims | {'scope': scope}).encode())}"
-        token = f"{signed}.{_encoded(_SIGNER.sign(signed.encode(), padding.PKCS1v15(), hashes.SHA256()))}"
-        self.send_response(200 if known else 401)
-        self.end_headers()
-        self.wfile.write(json.dumps({"access_token": token} if known else {"error": "invalid_client"}).encode())
-
-    def log_message(self, *_):
-        pass
-
-
-@contextlib.contextmanager
-def token_endpoint():
-    with ThreadingHTTPServer(("127.0.0.1", 0), _TokenEndpoint) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/token"
-        server.shutdown()
+def _oauthbearer(settings):
+    return {f"sasl.oauthbearer.{name}": value for name, value in settings.items()}
 
 
 class SecuredBroker(Broker):
@@ -79,8 +42,8 @@ class SecuredBroker(Broker):
         self.settings["listeners"] += "".join(f",{name}://{address}" for name, address in self.at.items())
         self.settings["listener.security.protocol.map"] += "".join(f",{a}:{b}" for a, b in _LISTENERS.items())
         login, keys = "listener.name.login", stores.home / "jwks.json"
-        modulus = _encoded(_SIGNER.public_key().public_numbers().n.to_bytes(256))
-        keys.write_text(json.dumps({"keys": [{"kty": "RSA", "kid": "only", "n": modulus, "e": "AQAB"}]}))
+        keys.write_text(json.dumps(KEYS))
+        (stores.home / "assertion.pem").write_text(CLIENT_KEY)
         self._java = [*self._java, f"-D{ALLOWED_URLS}={keys.as_uri()}"]
         self.settings |= stores.trust() | stores.identity("broker.p12")
         self.settings |= {
@@ -89,8 +52,9 @@ class SecuredBroker(Broker):
             "connection.failed.authentication.delay.ms": 0,
             "listener.name.mutual.ssl.client.auth": "required",
             "listener.name.tls.ssl.enabled.protocols": "TLSv1.2",
-            f"{login}.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
+            f"{login}.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
             f"{login}.plain.sasl.jaas.config": f"{PLAIN} required user_operator={PASSWORD} user_limited={PASSWORD};",
+            f"{login}.scram-sha-256.sasl.jaas.config": f"{SCRAM} required;",
             f"{login}.scram-sha-512.sasl.jaas.config": f"{SCRAM} required;",
             f"{login}.oauthbearer.sasl.jaas.config": f"{OAUTH} required;",
             f"{login}.oauthbearer.sasl.server.callback.handler.class": (
@@ -105,9 +69,9 @@ class SecuredBroker(Broker):
         super().__enter__()
         try:
             self.client = Client(self.address)
-            scram = ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096)
-            user = UserScramCredentialUpsertion("operator", scram, PASSWORD.encode())
-            self.client.admin.alter_user_scram_credentials([user])["operator"].result()
+            for mechanism in (ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512):
+                user = UserScramCredentialUpsertion("operator", ScramCredentialInfo(mechanism, 4096), PASSWORD.encode())
+                self.client.admin.alter_user_scram_credentials([user])["operator"].result()
         except BaseException:
             self.kill()
             raise
@@ -123,6 +87,8 @@ class SecuredBroker(Broker):
         client = f'required clientId="app" clientSecret="{password or CLIENT_SECRET}" scope="kafka";'
         oauth = {"sasl.jaas.config": f"{OAUTH} {client}", "sasl.oauthbearer.token.endpoint.url": self.token_url}
         oauth["sasl.login.callback.handler.class"] = f"{SECURITY}.oauthbearer.OAuthBearerLoginCallbackHandler"
+        oauth["sasl.mechanism"] = "OAUTHBEARER"
+        asserted = oauth | {"sasl.jaas.config": f"{OAUTH} required;"} | _oauthbearer(self._assertion())
         inline = {
             "ssl.truststore.location": "",
             "ssl.truststore.certificates": stores.authority.chain_pem.replace("\n", " "),
@@ -137,8 +103,30 @@ class SecuredBroker(Broker):
             "mutual-pem": mutual | inline | {"ssl.enabled.protocols": "TLSv1.3"},
             "plain": sasl | {"sasl.mechanism": "PLAIN", "sasl.jaas.config": f"{PLAIN} {account}"},
             "scram": sasl | {"sasl.mechanism": "SCRAM-SHA-512", "sasl.jaas.config": f"{SCRAM} {account}"},
-            "oauth": sasl | {"sasl.mechanism": "OAUTHBEARER"} | oauth,
+            "scram-256": sasl | {"sasl.mechanism": "SCRAM-SHA-256", "sasl.jaas.config": f"{SCRAM} {account}"},
+            "oauth": sasl | oauth,
+            "client-assertion": sasl | asserted,
+            "jwt-bearer": sasl | asserted | {"sasl.oauthbearer.jwt.retriever.class": _JWT_RETRIEVER},
         }[login]
+
+    def librdkafka_settings_for(self, login):
+        """Those that kafka-python has no way to honour."""
+        settings = {
+            "bootstrap.servers": self.at["LOGIN"],
+            "security.protocol": "SASL_SSL",
+            "ssl.ca.pem": self.stores.authority.chain_pem,
+            "sasl.mechanisms": "OAUTHBEARER",
+        }
+        ways = {
+            "oidc": {"client.id": "app", "client.secret": CLIENT_SECRET, "scope": "kafka"},
+            "jwt-bearer": {"grant.type": JWT_GRANT, **self._assertion()},
+            "azure": {"metadata.authentication.type": "azure_imds", "config": "query=api-version=1&resource=kafka"},
+        }
+        return settings | _oauthbearer({"method": "oidc", "token.endpoint.url": self.token_url, **ways[login]})
+
+    def _assertion(self):
+        claims = {"assertion.claim.iss": "app", "assertion.claim.sub": "app", "assertion.claim.aud": "provider"}
+        return {"assertion.private.key.file": str(self.stores.home / "assertion.pem"), "scope": "kafka", **claims}
 
     def grant(self, *rights):
         """Replaces those of `limited`. Each is as in `READ TOPIC name`, where a final * makes a prefix."""

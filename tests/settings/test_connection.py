@@ -118,7 +118,7 @@ def test_msk_without_its_extra_names_the_install_command(monkeypatch):
     with pytest.raises(UsageError) as raised:
         Connection("127.0.0.1:1", MSK).for_librdkafka()
 
-    assert "streamctl[msk]" in raised.value.hint
+    assert "pip install '.[msk]'" in raised.value.hint
 
 
 def test_secrets_are_told_by_name():

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from streamctl.application.evidence import Clues
 from streamctl.application.saved import SavedState, SavedTask, partitions_of
+from streamctl.application.visibility import require_not_hidden
 from streamctl.model.layout import StoreLayout
 from streamctl.model.names import changelog_topic
 from streamctl.model.task import TaskId
@@ -35,6 +36,7 @@ class ClusterFacts:
         used = {each for task in state.tasks for each in task.loose_entries()}
         used |= {each for task in state.tasks for store in task.layouts for each in partitions_of(store, task.id)}
         changelogs = {store.changelog.value or "" for store in state.layout.stores} | {topic for topic, _ in used}
+        require_not_hidden(cluster, changelogs, topics)
         return cls(
             cluster,
             topics,

@@ -7,6 +7,7 @@ from pathlib import Path
 from streamctl.application.evidence import Clues
 from streamctl.application.saved import Place, SavedStore, SavedTask, locate_state, read_saved_state
 from streamctl.application.survey import offsets_in_stores
+from streamctl.application.visibility import require_not_hidden
 from streamctl.errors import DamagedError, NotFoundError
 from streamctl.model.names import suggestion
 from streamctl.model.offsets import UNKNOWN_OFFSET, is_valid_offset, next_to_read
@@ -125,6 +126,7 @@ def _why_none(store: SavedStore, partition: TopicPartition | None) -> str:
 def _with_bounds(rows: list[SavedOffset], source: LogSource) -> Iterator[SavedOffset]:
     topics = source.topics()
     named = {row.partition for row in rows if row.partition}
+    require_not_hidden(source, (each.topic for each in named), topics)
     bounds = source.bounds([each for each in named if each.partition < topics.get(each.topic, 0)])
     for row in rows:
         found = bounds.get(row.partition) if row.partition else None

@@ -7,6 +7,7 @@ from pathlib import Path
 from streamctl.application.evidence import read_clues
 from streamctl.application.internal_topics import internal_name
 from streamctl.application.topic_choice import ChosenTopic, TopicChoice, choose_topics
+from streamctl.application.visibility import require_not_hidden
 from streamctl.errors import AbsentError, NotFoundError, UndecidedError
 from streamctl.model.layout import Layout
 from streamctl.model.names import listed, suggestion
@@ -77,6 +78,7 @@ def _find_topics(scope: Scope, source: LogSource, request: ErasureRequest) -> No
         state_dir=home.parent if home else None,
         scratch_dir=request.scratch_dir,
     )
+    require_not_hidden(source, request.topics, existing)
     absent = [name for name in request.topics if request.missing_ok and name not in existing]
     scope.unseen += [f"Topic {name}, which does not exist." for name in absent]
     named = [name for name in request.topics if name not in absent]
@@ -115,7 +117,6 @@ def _narrow(scope: Scope, request: ErasureRequest) -> None:
 
 
 def _lacking_changelogs(scope: Scope, source: LogSource, request: ErasureRequest) -> Iterator[Doubt]:
-    """A broker does not list the topics that a login may not describe."""
     stores = (
         [each for each in scope.layout.stores if each.name in (request.stores or [each.name])] if scope.layout else []
     )

@@ -1,0 +1,63 @@
+"""Asks an identity provider for a token."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+from urllib.parse import urlencode, urlsplit
+
+from streamctl.errors import DeniedError, UnreachableError
+from streamctl.settings.tls import tls_context
+from streamctl.settings.tokens import Token, expiry_of, json_object
+
+
+class Grant(NamedTuple):
+    headers: Mapping[str, str]
+    form: Mapping[str, str | None] | None
+    """Fields that are None are left out. With no form at all, the request is a GET."""
+
+
+@dataclass(frozen=True, repr=False)
+class TokenEndpoint:
+    url: str
+    grant: Callable[[], Grant]
+    tls: Mapping[str, str]
+    timeout: float
+
+    def __call__(self) -> Token:
+        status, answer = self._ask(self.grant())
+        if status == 200 and isinstance(value := answer.get("access_token") or answer.get("id_token"), str):
+            return Token(value, expiry_of(value, answer.get("expires_in")))
+        # Only the standard's error code is shown, since a description may repeat what was sent.
+        code = str(answer.get("error"))
+        cause = f" ({code})" if re.fullmatch(r"(invalid|unauthorized|unsupported|access)_[a-z_]{1,20}", code) else ""
+        raise DeniedError(
+            f"The token endpoint at {self._host} gave no token: HTTP {status}{cause}.",
+            "Check the client's credentials, the scope and sasl.oauthbearer.token.endpoint.url.",
+        )
+
+    @property
+    def _host(self) -> str:
+        return urlsplit(self.url).netloc.rpartition("@")[2]
+
+    def _ask(self, grant: Grant) -> tuple[int, dict[str, Any]]:
+        """It follows no redirect, which would hand the secret to another host."""
+        from http.client import HTTPException  # These are slow to import.
+        from urllib import request
+
+        opener = request.OpenerDirector()
+        secure = request.HTTPSHandler(context=tls_context(self.tls))
+        for handler in (request.ProxyHandler(), request.HTTPHandler(), secure):
+            opener.add_handler(handler)
+        body = urlencode({name: value for name, value in grant.form.items() if value}).encode() if grant.form else None
+        url = urlsplit(self.url)._replace(netloc=self._host).geturl()
+        try:
+            asked = request.Request(url, body, {"Accept": "application/json", **grant.headers})
+            with opener.open(asked, timeout=self.timeout) as response:
+                return response.status, json_object(response.read(1 << 20))
+        except (OSError, HTTPException, ValueError) as error:
+            cause = getattr(error, "reason", error) if isinstance(error, OSError) else type(error).__name__
+            raise UnreachableError(
+                f"Cannot reach the token endpoint at {self._host}: {cause}.",
+                "Check sasl.oauthbearer.token.endpoint.url.",
+            ) from None
