@@ -93,6 +93,10 @@ class Staging:
     def drop_backups(self) -> None:
         self._discard(self._application_dir / OWN_DIRECTORY / _BACKUP)
 
+    def remove(self) -> None:
+        """Nothing can be staged afterwards. The lock stays held."""
+        files.remove(self.root)
+
     def _discard(self, path: Path) -> None:
         """By way of staging, so that half of a backup never passes for one."""
         if path.exists() or path.is_symlink():
@@ -114,9 +118,9 @@ def staging_area(application_dir: Path) -> Iterator[Staging]:
     with hold_lock(application_dir):
         check_own_directory(application_dir)
         staging = Staging(application_dir)
-        files.remove(staging.root)
+        staging.remove()
         files.make_directory(staging.scratch)
         try:
             yield staging
         finally:
-            files.remove(staging.root)
+            staging.remove()

@@ -120,5 +120,6 @@ def test_a_reset_ends_the_same_however_often_it_is_cut_short(client, tmp_path, f
         assert (foo.topics(), client.commits(foo.id)) == ({other}, {(foo.input, 0): 2, (other, 0): 0}), step
         assert list(foo.directory.glob("0_*")) == [], step
         assert not any("streamctl" in metadata for metadata in client.commit_metadata(foo.id)), step
+        assert client.commits(f"{foo.id}.streamctl-reset") == {}, step
         if step is None:
             break

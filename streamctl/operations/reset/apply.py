@@ -11,6 +11,7 @@ from streamctl.errors import PartlyAppliedError, RunningError, StreamctlError, U
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, TopicPartition
 from streamctl.operations.reset.backup import check_backup_dir, check_destination, save_changelogs, save_offsets
+from streamctl.operations.reset.holding import hold, release
 from streamctl.operations.reset.local import clear_local
 from streamctl.operations.reset.marks import Mark, read_mark
 from streamctl.operations.reset.rights import require_rights
@@ -79,6 +80,7 @@ class _Run:
     def __init__(self, result: ResetResult, areas: Mapping[Path, Staging], registry: RegistryAddress | None) -> None:
         self._result, self._plan, self._areas, self._registry = result, result.plan, areas, registry
         self._old: dict[TopicPartition, int] = {}
+        self._may_lose_commits = False
 
     def prepare(self, cluster: "Cluster", offsets_dir: Path, heartbeat: float) -> None:
         plan, group = self._plan, Liveness(cluster, self._plan.application_id)
@@ -113,26 +115,33 @@ class _Run:
 
     def finish(self, cluster: "Cluster") -> None:
         """A failure here is no exit 9: the reset is whole, and a rerun could shift an unmarked offset again."""
+        for staging in self._areas.values():  # The marks go last, so that no kill comes after them.
+            staging.remove()
         try:
-            self._commit(cluster, {}, marked=False)
+            self._commit(cluster, self._targets(marked=False))
         except StreamctlError as error:
             self._result.warnings.append(
                 f"The reset is complete: do not run it again. Its commits may still carry its marks. {error}"
             )
 
     def _move_offsets(self, cluster: "Cluster") -> None:
-        if self._plan.delete_group:
-            cluster.admin.delete_group(self._plan.application_id)
+        application_id, targets = self._plan.application_id, self._targets(marked=True)
+        if not self._plan.delete_group:
+            self._commit(cluster, targets)
+            return
         # The commits that the reset leaves where they are would go with the group.
-        self._commit(cluster, self._old if self._plan.delete_group else {}, marked=True)
+        commits = {partition: Commit(offset) for partition, offset in self._old.items()} | targets
+        self._may_lose_commits = not hold(cluster, application_id, commits)
+        cluster.admin.delete_group(application_id)
+        self._commit(cluster, commits)
+        release(cluster, application_id)
 
-    def _commit(self, cluster: "Cluster", others: Mapping[TopicPartition, int], *, marked: bool) -> None:
-        plan = self._plan
-        commits = {partition: Commit(offset) for partition, offset in others.items()}
-        for seek in plan.seeks:
-            mark = Mark(plan.token, self._old.get(seek.partition))
-            commits[seek.partition] = Commit(seek.target, mark.metadata() if marked else "")
-        if refused := cluster.wire.commit(plan.application_id, commits):
+    def _targets(self, *, marked: bool) -> dict[TopicPartition, Commit]:
+        marks = {seek: Mark(self._plan.token, self._old.get(seek.partition)) for seek in self._plan.seeks}
+        return {seek.partition: Commit(seek.target, mark.metadata() if marked else "") for seek, mark in marks.items()}
+
+    def _commit(self, cluster: "Cluster", commits: Mapping[TopicPartition, Commit]) -> None:
+        if refused := cluster.wire.commit(self._plan.application_id, commits):
             raise StreamctlError(f"The broker refused offsets: {_reasons(refused)}.")
 
     def _clear_local(self) -> None:
@@ -152,7 +161,7 @@ class _Run:
     def _partly_applied(self, error: StreamctlError, left: list[str]) -> PartlyAppliedError:
         saved = f" The old offsets are in {self._result.saved_offsets}." if self._result.saved_offsets else ""
         first = "Stop the application, and run" if isinstance(error, RunningError) else "Run"
-        if self._plan.delete_group and saved and left[0] == _MOVE:
+        if self._may_lose_commits and saved and left[0] == _MOVE:
             first = "The commits may have gone with the group. Restore them with --offsets-only --from-file, and run"
         return PartlyAppliedError(
             f"The reset stopped part of the way. {error}\nLeft to do: {', '.join(left)}.{saved}",

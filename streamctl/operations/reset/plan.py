@@ -10,11 +10,13 @@ from streamctl.application.internal_topics import internal_name
 from streamctl.application.liveness import Liveness
 from streamctl.application.ownership import Claims, Fate, Verdict, judge_topic
 from streamctl.application.topology import Topology
+from streamctl.application.visibility import require_not_hidden
 from streamctl.errors import NotFoundError, UndecidedError, UnreachableError, UsageError
 from streamctl.model.names import listed, suggestion
 from streamctl.model.topics import Commit, TopicPartition
 from streamctl.operations.reset.backup import check_backup_dir
 from streamctl.operations.reset.claims import described_claims, local_claims
+from streamctl.operations.reset.holding import holding_group, read_commits
 from streamctl.operations.reset.local import plan_local
 from streamctl.operations.reset.marks import read_mark, token_of
 from streamctl.operations.reset.rights import blind_spots
@@ -64,16 +66,16 @@ def plan_reset(cluster: "Cluster | None", request: ResetRequest, registry: Regis
 def _plan_cluster(
     cluster: "Cluster", plan: ResetPlan, claims: Claims, topology: Topology | None, request: ResetRequest
 ) -> ResetPlan:
-    application_id, topics, groups = plan.application_id, cluster.topics(), cluster.group_ids()
+    application_id, topics, groups = plan.application_id, cluster.topics(), set(cluster.group_ids())
+    groups.discard(holding_group(application_id))
     prefixed = sorted(topic for topic in topics if topic.startswith(f"{application_id}-"))
-    commits = cluster.wire.commits(application_id)
-    claims = replace(claims, committed=cluster.committed_topics({application_id, *groups}))
-    # Asked for by name, a topic that ACLs hide is refused, and so not taken for absent.
-    cluster.topic_ids({*named_inputs(request, application_id), *request.intermediate_topics} - set(topics))
+    commits = read_commits(cluster, application_id, deletes_group=request.delete_group)
+    committed = cluster.committed_topics(groups - {application_id}) | {application_id: {topic for topic, _ in commits}}
+    claims = replace(claims, committed=committed)
+    require_not_hidden(cluster, [*named_inputs(request, application_id), *request.intermediate_topics], topics)
     claims = local_claims(claims, request.state_dirs, prefixed)
-    exists = application_id in {*groups, *claims.local_stores} or any(
-        judge_topic(each, claims).fate is not Fate.KEEP for each in prefixed
-    )
+    owns_topics = any(judge_topic(each, claims).fate is not Fate.KEEP for each in prefixed)
+    exists = application_id in {*groups, *claims.local_stores} or bool(commits) or owns_topics
     if not (exists or request.missing_ok):
         raise NotFoundError(
             f"There is no application {application_id}: no group, no internal topic and no local state.",
@@ -104,7 +106,7 @@ def _plan_cluster(
         plan,
         topic_ids=cluster.topic_ids({*plan.doomed, *(seek.partition.topic for seek in plan.seeks)}),
         warnings=(
-            *blind_spots(cluster, application_id, set(groups) - set(claims.committed)),
+            *blind_spots(cluster, application_id, groups - set(claims.committed)),
             *_warnings(plan, commits, verdicts, expired, topics, request),
         ),
     )

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
+from streamctl.application.visibility import require_prefix_not_hidden
 from streamctl.errors import DeniedError
-from streamctl.model.names import changelog_topic, listed
+from streamctl.model.names import listed
 from streamctl.operations.reset.values import ResetPlan
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ def blind_spots(cluster: "Cluster", application_id: str, unread_groups: Collecti
     if unread_groups:
         yield f"ACLs hide what the groups {listed(sorted(unread_groups))} read, {risk}. Describe on them shows it."
     try:
-        cluster.topic_ids([changelog_topic(application_id, "streamctl-any-store")])
+        require_prefix_not_hidden(cluster, application_id)
     except DeniedError:
         yield f"ACLs may be hiding internal topics, which would stay. Describe on {application_id}-* shows them."
 

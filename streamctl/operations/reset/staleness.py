@@ -8,6 +8,7 @@ from streamctl.application.ownership import Claims, Fate, judge_topic
 from streamctl.errors import StaleError
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, TopicPartition
+from streamctl.operations.reset.holding import read_commits
 from streamctl.operations.reset.values import ResetPlan, Seek
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 def require_current(cluster: "Cluster", plan: ResetPlan) -> dict[TopicPartition, Commit]:
     """Returns the group's commits."""
-    commits = cluster.wire.commits(plan.application_id)
+    commits = read_commits(cluster, plan.application_id, deletes_group=plan.delete_group)
     if change := next(_changes(cluster, plan, commits), None):
         raise StaleError(f"The plan no longer holds: {change}.", "Make a new one.")
     return commits

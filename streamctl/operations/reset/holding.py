@@ -1,0 +1,41 @@
+"""Deletes the application's group without losing its commits, wherever the reset is cut short.
+
+Between the deletion and the next commit they lie in a second group, where a rerun on any machine finds them.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from streamctl.errors import DeniedError
+from streamctl.model.topics import Commit, TopicPartition
+
+if TYPE_CHECKING:
+    from streamctl.cluster.cluster import Cluster
+
+
+def holding_group(application_id: str) -> str:
+    return f"{application_id}.streamctl-reset"
+
+
+def read_commits(cluster: "Cluster", application_id: str, *, deletes_group: bool) -> dict[TopicPartition, Commit]:
+    """The group's own, or else those that an unfinished reset holds for it."""
+    commits = cluster.wire.commits(application_id)
+    if deletes_group and not commits:
+        with suppress(DeniedError):
+            return cluster.wire.commits(holding_group(application_id))
+    return commits
+
+
+def hold(cluster: "Cluster", application_id: str, commits: Mapping[TopicPartition, Commit]) -> bool:
+    """Whether they are held. Without the ACLs for the second group, only the saved offsets file has them."""
+    if cluster.wire.commits(application_id):  # Otherwise what is held may be the only copy.
+        release(cluster, application_id)
+    with suppress(DeniedError):
+        return not cluster.wire.commit(holding_group(application_id), commits)
+    return False
+
+
+def release(cluster: "Cluster", application_id: str) -> None:
+    with suppress(DeniedError):
+        cluster.admin.delete_group(holding_group(application_id))
