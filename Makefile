@@ -13,8 +13,8 @@ test: .venv/.dev  ## Every test. Those on real Kafka need a JDK and Maven, and t
 	@$(BIN)/python -m compileall -q streamctl  # Many tests start it anew, and the environment may forbid it a cache.
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup
 
-quick: .venv/.dev  ## The tests that need no broker.
-	$(BIN)/pytest -m 'not kafka'
+quick: .venv/.dev  ## Most of the tests that need no broker.
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'not kafka and not slow'
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import random
+import resource
 import statistics
 import subprocess
 import sys
@@ -47,7 +48,9 @@ def run(command):
         if process.returncode:
             output.seek(0)
             sys.exit(f"{command} failed:\n{output.read().decode()[-3000:]}")
-    return Run(seconds, usage.ru_utime + usage.ru_stime, max(peak[0], usage.ru_maxrss << 10))
+    # The largest single process is known exactly, but its count starts from the size of this one.
+    largest = usage.ru_maxrss if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss else 0
+    return Run(seconds, usage.ru_utime + usage.ru_stime, max(peak[0], largest << 10))
 
 
 def median(runs):

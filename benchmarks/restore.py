@@ -69,7 +69,7 @@ def beside_the_baseline(log, full, rounds):
         "inspect-store --key": [STREAMCTL, "inspect-store", state, "--store", "store", "--key", "customer-00000007"],
     }
     for name, command in short.items():
-        say(f"- {name}: {median([run(command) for _ in range(rounds)])}")
+        say(f"- {name}: {median([run(command) for _ in range(3 * rounds)])}")
     catch_ups = []
     for seed in range(rounds):
         log.append(workload.records // 100, seed + 2)

@@ -1,6 +1,20 @@
-"""python -m streamctl"""
+"""The entry point. Every worker process imports it again, so it imports nothing before it runs."""
 
-from streamctl.cli.main import main
+import gc
+import signal
+import sys
+
+
+def main() -> None:
+    # A short command is mostly imports. Their objects are never garbage, so collecting them, now or at exit, is waste.
+    gc.set_threshold(200_000)
+    from streamctl.cli.main import run
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
+
 
 if __name__ == "__main__":
     main()

@@ -1,10 +1,7 @@
-"""The entry point, and the one place where an error becomes an exit code."""
+"""The command line, and the one place where an error becomes an exit code."""
 
-import gc
 import os
 import re
-import signal
-import sys
 from collections.abc import Callable, Sequence
 from functools import wraps
 from importlib import import_module
@@ -96,15 +93,6 @@ def run(arguments: Sequence[str]) -> int:
         return output.fail(UsageError(error.format_message(), "--help lists the commands and their options."))
     except Exception as error:
         return output.fail(error)
-
-
-def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # A short command is mostly imports. Their objects are never garbage, so collecting them, now or at exit, is waste.
-    gc.set_threshold(200_000)
-    code = run(sys.argv[1:])
-    gc.freeze()
-    sys.exit(code)
 
 
 def _format_for_failures(arguments: Sequence[str]) -> Format:

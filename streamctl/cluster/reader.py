@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Iterator
-from typing import Any
+from itertools import filterfalse, repeat
+from operator import itemgetter
+from typing import Any, cast
 
 import confluent_kafka as kafka_api
-from confluent_kafka import Consumer, KafkaError, KafkaException
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message
 
 from streamctl.cluster.brokers import records_deleted
 from streamctl.cluster.failures import Failures, is_transient
@@ -13,7 +15,7 @@ from streamctl.cluster.pace import Pace
 from streamctl.model.topics import Chunk, Record, Span, payload_size
 from streamctl.settings.connection import Connection
 
-_FIRST_CHUNK, _CHUNK_RECORDS = 20, 5_000
+_FIRST_CHUNK, _CHUNK_RECORDS = 20, 500
 _POLL, _LOOK_UP = 0.02, 1.0
 _RECORD_OVERHEAD = 10
 
@@ -83,23 +85,19 @@ class Reader:
 
     def _take(self, messages: list[Any], span: Span, headers: bool) -> tuple[list[Record], int]:
         """The records before the span's stop, and the next offset to read if the messages tell, or 0."""
-        reached, data = 0, [message for message in messages if message.error() is None]
+        reached, data = 0, list(filterfalse(Message.error, messages))
         if len(data) < len(messages):
-            ends = [self._end_of_log(message, span) for message in messages if message.error() is not None]
-            reached = max(ends)
-        records = [
-            (
-                each.key(),
-                each.value(),
-                each.timestamp()[1],
-                each.headers() if headers else None,
-                each.offset(),
-            )
-            for each in data
-        ]
-        if records:
-            reached = max(reached, records[-1][4] + 1)
-        return [record for record in records if record[0] is not None and record[4] < span.stop], reached
+            reached = max(self._end_of_log(message, span) for message in messages if message.error() is not None)
+        # Column by column, so that no Python code runs for each record.
+        keys, offsets = list(map(Message.key, data)), cast(list[int], list(map(Message.offset, data)))
+        times = map(itemgetter(1), map(Message.timestamp, data))
+        all_headers = map(Message.headers, data) if headers else repeat(None)
+        records: list[Any] = list(zip(keys, map(Message.value, data), times, all_headers, offsets, strict=False))
+        if offsets:
+            reached = max(reached, offsets[-1] + 1)
+        if reached > span.stop or None in keys:
+            records = [record for record in records if record[0] is not None and record[4] < span.stop]
+        return records, reached
 
     def _end_of_log(self, message: Any, span: Span) -> int:
         """The offset of an end-of-log event, which is what carries a read past markers. Raises real errors."""

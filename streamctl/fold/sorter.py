@@ -1,37 +1,79 @@
-"""An external merge sort."""
+"""An external merge sort.
 
-import heapq
+Items are held marshalled, beside their keys. That takes far less memory than their tuples, and lets every step over
+them be one call into C.
+"""
+
 import marshal
 import os
 import tempfile
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import chain
-from operator import itemgetter
+from itertools import accumulate, compress, repeat
+from operator import add, itemgetter, not_
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar, cast
-
-from streamctl.model.topics import payload_size
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 Item = TypeVar("Item", bound=tuple[Any, ...])
 
-_KEY = itemgetter(0)
-_OVERHEAD = 300
-"""What CPython spends on an item beyond its bytes: the tuple, its members and its slot in a table."""
-_BLOCK_SIZE = 512 << 10
+_OVERHEAD = 150
+"""What CPython spends on an item beyond its bytes: two objects, its slot in a table, and its share of a sort."""
+_BLOCK_SIZE = 128 << 10
+_STEP = 250
+_WITHOUT_REFERENCES = 2
+"""The last version of marshal that does not look for shared objects, and so the fastest."""
+
+
+class _Block(NamedTuple):
+    keys: list[bytes]
+    packed: list[bytes]
+
+
+class _Latest:
+    def __init__(self) -> None:
+        self._packed: dict[bytes, bytes] = {}
+        self.size = 0
+
+    def add(self, block: _Block) -> None:
+        """Its keys are distinct."""
+        older = list(map(self._packed.get, block.keys))
+        new_keys = list(compress(block.keys, map(not_, older)))
+        self.size += _size_of(new_keys, block.packed) - sum(map(len, filter(None, older)))
+        self._packed.update(zip(*block, strict=True))
+
+    def in_order(self) -> Iterator[_Block]:
+        keys = sorted(self._packed)
+        for start in range(0, len(keys), _STEP):
+            yield _Block(some := keys[start : start + _STEP], list(map(self._packed.__getitem__, some)))
+
+
+class _Every:
+    def __init__(self) -> None:
+        self._all = _Block([], [])
+        self.size = 0
+
+    def add(self, block: _Block) -> None:
+        self._all.keys.extend(block.keys)
+        self._all.packed.extend(block.packed)
+        self.size += _size_of(*block)
+
+    def in_order(self) -> Iterator[_Block]:
+        keys, packed = self._all
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        for start in range(0, len(order), _STEP):
+            some = order[start : start + _STEP]
+            yield _Block(list(map(keys.__getitem__, some)), list(map(packed.__getitem__, some)))
 
 
 class Sorter(Generic[Item]):
-    """Sorts tuples that start with a key and a value. Those with equal keys keep their order of arrival.
+    """Sorts tuples of plain values that start with a key. Those with equal keys keep their order of arrival.
 
     Whatever exceeds `memory` goes to one unnamed file in `scratch`, which no crash can leave behind.
     """
 
     def __init__(self, scratch: Path, memory: int, *, latest_only: bool) -> None:
-        self._memory = memory
-        self._latest_only = latest_only
-        self._latest: dict[bytes, Item] = {}
-        self._all: list[Item] = []
-        self._size = 0
+        self._memory, self._latest_only = memory, latest_only
+        self._table = self._new_table()
         self._file = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
         self._runs: list[list[tuple[int, int]]] = []
 
@@ -42,62 +84,68 @@ class Sorter(Generic[Item]):
         self._file.close()
 
     def add(self, items: list[Item]) -> None:
-        if self._latest_only:
-            self._latest.update(zip(map(_KEY, items), items, strict=True))
-        else:
-            self._all += items
-        self._size += _size_of(items)
-        if self._size > self._memory:
-            # The running total also counts items that have since been replaced.
-            self._size = _size_of(self._all or list(self._latest.values()))
-            if self._size > self._memory // 2:
-                self._spill()
+        keys = list(map(itemgetter(0), items))
+        if self._latest_only and len(set(keys)) < len(keys):
+            latest = dict(zip(keys, items, strict=True))
+            keys, items = list(latest), list(latest.values())
+        self._table.add(_Block(keys, _pack(items)))
+        if self._table.size > self._memory:
+            self._spill()
 
     def blocks(self) -> Iterator[list[Item]]:
-        if not self._runs:
-            return _in_blocks(self._take_sorted())
-        self._spill()
-        self._file.flush()
-        merged = heapq.merge(*map(self._read_run, self._runs), key=_KEY)
-        return _in_blocks(_last_of_each_key(merged) if self._latest_only else merged)
+        if self._runs:
+            self._spill()
+            self._file.flush()
+        ordered = self._merged() if self._runs else self._take()
+        return (list(map(marshal.loads, block.packed)) for block in ordered)
 
-    def _take_sorted(self) -> list[Item]:
-        items = sorted(self._all or self._latest.values(), key=_KEY)
-        self._latest, self._all, self._size = {}, [], 0
-        return items
+    def _new_table(self) -> _Latest | _Every:
+        return _Latest() if self._latest_only else _Every()
+
+    def _take(self) -> Iterator[_Block]:
+        table, self._table = self._table, self._new_table()
+        return _cut_to_size(table.in_order())
 
     def _spill(self) -> None:
-        blocks = _in_blocks(self._take_sorted())
-        self._runs.append([(self._file.tell(), self._file.write(marshal.dumps(block))) for block in blocks])
+        written = (marshal.dumps(tuple(block), _WITHOUT_REFERENCES) for block in self._take())
+        self._runs.append([(self._file.tell(), self._file.write(data)) for data in written])
 
-    def _read_run(self, run: list[tuple[int, int]]) -> Iterator[Item]:
-        blocks = (marshal.loads(os.pread(self._file.fileno(), size, position)) for position, size in run)
-        return cast(Iterator[Item], chain.from_iterable(blocks))
+    def _read_run(self, run: list[tuple[int, int]]) -> Iterator[_Block]:
+        return (_Block(*marshal.loads(os.pread(self._file.fileno(), size, position))) for position, size in run)
+
+    def _merged(self) -> Iterator[_Block]:
+        """Each round sorts what the runs' current blocks hold up to the lowest of their last keys."""
+        heads = {run: block for run in map(self._read_run, self._runs) if (block := next(run, None))}
+        while heads:
+            table, limit, cut = self._new_table(), min(block.keys[-1] for block in heads.values()), bisect_right
+            for run, (keys, packed) in list(heads.items()):
+                count = cut(keys, limit)
+                table.add(_Block(keys[:count], packed[:count]))
+                if count < len(keys):
+                    heads[run] = _Block(keys[count:], packed[count:])
+                    continue
+                if not self._latest_only:  # This run may have more of the key, and those of later runs must wait.
+                    cut = bisect_left
+                if following := next(run, None):
+                    heads[run] = following
+                else:
+                    del heads[run]
+            yield from _cut_to_size(table.in_order())
 
 
-def _size_of(items: list[Item]) -> int:
-    return payload_size(items) + _OVERHEAD * len(items)
+def _pack(items: Iterable[tuple[Any, ...]]) -> list[bytes]:
+    """marshal shrinks a large buffer, which leaves holes in the heap. A copy, with a byte that it ignores, does not."""
+    return list(map(add, map(marshal.dumps, items, repeat(_WITHOUT_REFERENCES)), repeat(b".")))
 
 
-def _in_blocks(items: Iterable[Item]) -> Iterator[list[Item]]:
-    block: list[Item] = []
-    size = 0
-    for item in items:
-        block.append(item)
-        size += _OVERHEAD + len(item[1] or b"")
-        if size >= _BLOCK_SIZE:
-            yield block
-            block, size = [], 0
-    if block:
-        yield block
+def _size_of(keys: list[bytes], packed: list[bytes]) -> int:
+    return _OVERHEAD * len(keys) + sum(map(len, keys)) + sum(map(len, packed))
 
 
-def _last_of_each_key(items: Iterator[Item]) -> Iterator[Item]:
-    held = next(items, None)
-    if held is None:
-        return
-    for item in items:
-        if item[0] != held[0]:
-            yield held
-        held = item
-    yield held
+def _cut_to_size(blocks: Iterable[_Block]) -> Iterator[_Block]:
+    for keys, packed in blocks:
+        ends, start = list(accumulate(map(len, packed), initial=0)), 0
+        while start < len(keys):
+            stop = bisect_left(ends, ends[start] + _BLOCK_SIZE, start + 1)
+            yield _Block(keys[start:stop], packed[start:stop])
+            start = stop

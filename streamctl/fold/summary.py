@@ -15,8 +15,8 @@ from streamctl.log.scan import Fate, judge
 from streamctl.model.summary import Horizon, SegmentSummary, Summary, SummaryRule, Tombstone
 from streamctl.model.topics import Span
 
-_Trace: TypeAlias = tuple[bytes, None, int, int, int]
-"""A record without its value: key, None, offset, timestamp, and the value's length or -1."""
+_Trace: TypeAlias = tuple[bytes, int, int, int]
+"""A record without its value: key, offset, timestamp, and the value's length or -1."""
 _BLOCK = 1_000
 
 
@@ -74,7 +74,7 @@ def _count_batch(summary: Summary, batch: Batch, fate: Fate, span: Span) -> list
         return []
     summary.null_keys += len(unsorted)
     return [
-        (key, None, offset, timestamp, -1 if value is None else len(value))
+        (key, offset, timestamp, -1 if value is None else len(value))
         for key, value, timestamp, _, offset in records
         if key is not None
     ]
@@ -109,13 +109,13 @@ class _Tally:
         deletions = []
         for trace in history:
             if last:
-                self._superseded(last, trace[2])
+                self._superseded(last, trace[1])
             last, count = trace, count + 1
-            if trace[4] < 0:
-                deletions.append((trace[2], trace[3], values))
+            if trace[3] < 0:
+                deletions.append((trace[1], trace[2], values))
             else:
-                values, last_value = values + 1, trace[2]
-        end = last[2] if last else -1
+                values, last_value = values + 1, trace[1]
+        end = last[1] if last else -1
         if last:
             self._last(last)
         return count, (Tombstone(key, at, time, older, at < last_value, at == end) for at, time, older in deletions)
@@ -123,7 +123,7 @@ class _Tally:
     def _superseded(self, trace: _Trace, by: int) -> None:
         summary = self._summary
         summary.superseded += 1
-        summary.oldest_superseded = _earlier(summary.oldest_superseded, trace[3])
+        summary.oldest_superseded = _earlier(summary.oldest_superseded, trace[2])
         self._garbage(trace)
         if by >= self._rule.stable:
             summary.held_by_transaction += 1
@@ -132,7 +132,7 @@ class _Tally:
 
     def _last(self, trace: _Trace) -> None:
         summary = self._summary
-        key, _, offset, timestamp, length = trace
+        key, offset, timestamp, length = trace
         if length < 0:
             summary.tombstones += 1
             summary.oldest_tombstone = _earlier(summary.oldest_tombstone, timestamp)
@@ -144,8 +144,8 @@ class _Tally:
             summary.live_by_age[bisect_right(self._rule.age_limits, timestamp)] += 1
 
     def _garbage(self, trace: _Trace) -> None:
-        self._summary.garbage_bytes += len(trace[0]) + max(trace[4], 0)
-        self._summary.garbage_by_age[bisect_right(self._rule.age_limits, trace[3])] += 1
+        self._summary.garbage_bytes += len(trace[0]) + max(trace[3], 0)
+        self._summary.garbage_by_age[bisect_right(self._rule.age_limits, trace[2])] += 1
 
     def _segment(self, offset: int) -> SegmentSummary:
         return self._summary.segments[max(bisect_right(self._bases, offset) - 1, 0)]

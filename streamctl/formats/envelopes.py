@@ -1,10 +1,12 @@
 """What a store puts in front of a value: nothing, a timestamp, headers, or both."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Final
 
 from streamctl.formats.binary import I64, Cursor, i64_at, varint
+from streamctl.model.folding import Pairs
 from streamctl.model.query import Entry, StoredRow
 from streamctl.model.topics import Headers, Record
 
@@ -20,8 +22,14 @@ class Envelope:
     def wrap(self, value: bytes, time: int, headers: Headers | None) -> bytes:
         return (_pack_headers(headers) if self.has_headers else b"") + I64.pack(time) * self.has_timestamp + value
 
-    def rows(self, records: Sequence[Record]) -> list[tuple[bytes, bytes | None]]:
-        """Each under its key. The usual forms are spelled out, since a call for every row would take longest of all."""
+    def rows(self, blocks: Iterable[list[Record]]) -> Iterator[list[tuple[bytes, bytes | None]]]:
+        """Each record under its key."""
+        if isinstance(blocks, Pairs) and not self.has_headers:
+            return iter(partial(blocks.next_pairs, self.has_timestamp), [])
+        return map(self._rows, blocks)
+
+    def _rows(self, records: list[Record]) -> list[tuple[bytes, bytes | None]]:
+        """The usual forms are spelled out, since a call for every row would take longest of all."""
         wrap, pack = self.wrap, I64.pack
         if self.has_headers:
             return [

@@ -12,7 +12,7 @@ class KeyValue(StoreFormat):
     shape = "key-value"
 
     def rows(self, blocks: Iterable[list[Record]], replay: Replay) -> Iterator[RowBlock]:
-        return (RowBlock(None, self.envelope.rows(block)) for block in blocks)
+        return (RowBlock(None, rows) for rows in self.envelope.rows(blocks))
 
     def entries(self, rows: Rows, times: Times, query: Query) -> Iterator[Entry]:
         if query.key is None:

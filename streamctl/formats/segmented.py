@@ -53,9 +53,9 @@ class Segmented(StoreFormat):
     def rows(self, blocks: Iterable[list[Record]], replay: Replay) -> Iterator[RowBlock]:
         unpack, tail, interval = I64.unpack_from, -self.tail_size, replay.retention.segment_interval
         oldest = replay.retention.oldest_live_segment(replay.stream_time)
-        for block in blocks:
+        for block in self.envelope.rows(blocks):
             segments: dict[int, list[tuple[bytes, bytes | None]]] = defaultdict(list)
-            for row in self.envelope.rows(block):
+            for row in block:
                 segments[unpack(row[0], tail)[0] // interval].append(row)
             for segment, rows in segments.items():
                 if segment >= oldest:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Protocol, runtime_checkable
 
 
 class Keep(Enum):
@@ -22,3 +23,11 @@ class FoldRule:
     """Stream time is the largest timestamp, and a record is dropped if it lags by more than this."""
     headers: bool = False
     """If not, the records' headers may be left out."""
+
+
+@runtime_checkable
+class Pairs(Protocol):
+    """Folded blocks that can also be had without a tuple of five and two numbers for each record."""
+
+    def next_pairs(self, stamped: bool) -> list[tuple[bytes, bytes | None]]:
+        """Keys and values, and none at the end. With `stamped` a value follows its record's timestamp, an i64."""

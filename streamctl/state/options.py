@@ -12,7 +12,8 @@ def writing_options() -> Options:
     """Streams' own settings, with a file format that every 3.x and 4.x release reads."""
     table = BlockBasedOptions()
     table.set_format_version(5)  # 3.x cannot read 6, the default.
-    table.set_checksum_type(ChecksumType.crc32c())  # 3.0 and 3.1 cannot read XXH3, the default.
+    # 3.0 and 3.1 cannot read XXH3, the default, and rocksdict computes CRC32c without the processor's help.
+    table.set_checksum_type(ChecksumType.xxhash64())
     table.set_block_size(4096)
     table.set_bloom_filter(10, False)
     options = reading_options()
@@ -21,6 +22,9 @@ def writing_options() -> Options:
     options.set_compaction_style(DBCompactionStyle.universal())
     options.set_disable_auto_compactions(True)
     options.set_manifest_preallocation_size(0)
+    options.set_max_file_opening_threads(1)
+    options.set_stats_dump_period_sec(0)
+    options.set_stats_persist_period_sec(0)
     options.create_if_missing(True)
     options.create_missing_column_families(True)
     return options

@@ -7,7 +7,7 @@ from streamctl.fold.sorter import Sorter
 
 
 @pytest.mark.parametrize("latest_only", [True, False])
-@pytest.mark.parametrize("memory", [1, 20_000, 1 << 30])
+@pytest.mark.parametrize("memory", [1, 20_000, 400_000, 1 << 30])
 @pytest.mark.parametrize("seed", range(3))
 def test_it_agrees_with_sorting_in_memory(tmp_path, seed, memory, latest_only):
     chance = random.Random(seed)

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -39,6 +40,9 @@ from streamctl.state.directory import (
 from streamctl.state.notes import StoreNote, TaskNotes, read_notes, write_notes
 from streamctl.state.staging import Staging, require_unchanged, staging_area
 
+_BETWEEN_CHECKS = 20
+"""In multiples of the time that the last check of the topics took."""
+
 
 def apply_restore(
     source: LogSource,
@@ -69,6 +73,8 @@ class _Run:
     def __init__(self, source: LogSource, staging: Staging, result: RestoreResult) -> None:
         self._source, self._staging, self._result, self._plan = source, staging, result, result.plan
         self._built: dict[tuple[TaskId, str], Built] = {}
+        self._whole: list[TaskPlan] = []
+        self._next_check = 0.0
 
     def run(self, workers: int, memory: int, on_progress: OnProgress) -> None:
         work: list[tuple[TaskPlan, StorePlan]] = []
@@ -86,7 +92,10 @@ class _Run:
                 self._built[task.task, store.store] = built
                 self._result.records[task.task, store.store] = built.records
                 if all((task.task, each.store) in self._built for each in _changing(task)):
-                    self._publish(task)
+                    self._whole.append(task)
+                if self._whole and time.monotonic() >= self._next_check:
+                    self._publish_whole()
+        self._publish_whole()
 
     def _stage(self, task: TaskPlan) -> None:
         live = self._plan.application_dir / task.task.directory
@@ -105,10 +114,17 @@ class _Run:
             needs_a_segment=home is not OffsetHome.CHECKPOINT,
         )
 
-    def _publish(self, task: TaskPlan) -> None:
-        current = self._source.topic_ids({store.topic for store in task.stores})
+    def _publish_whole(self) -> None:
+        """A broker describes every partition along with a topic's id, so tasks that end together share one question."""
+        started = time.monotonic()
+        topic_ids = self._source.topic_ids({store.topic for task in self._whole for store in task.stores})
+        self._next_check = started + _BETWEEN_CHECKS * (time.monotonic() - started)
+        while self._whole:
+            self._publish(self._whole.pop(0), topic_ids)
+
+    def _publish(self, task: TaskPlan, topic_ids: Mapping[str, str | None]) -> None:
         for store in task.stores:
-            if store.topic_id not in (None, current[store.topic]):
+            if store.topic_id not in (None, topic_ids[store.topic]):
                 raise StaleError(f"Topic {store.topic} was deleted while it was being read.", "Run the command again.")
         self._write_checkpoints(task, self._staging.path(task.task))
         replaces = any(store.action is Action.REBUILD for store in task.stores)

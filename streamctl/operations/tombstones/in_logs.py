@@ -18,8 +18,8 @@ from streamctl.operations.tombstones.matching import Findings, Matcher
 from streamctl.operations.tombstones.sought import Sought
 from streamctl.operations.tombstones.values import Area, Place, SearchedPlace, Sort
 
-_Write: TypeAlias = tuple[bytes, None, int, int, bool, frozenset[bytes]]
-"""A committed record: its key, None, timestamp, offset, whether it has a value, and the sought keys in it."""
+_Write: TypeAlias = tuple[bytes, int, int, bool, frozenset[bytes]]
+"""A committed record: its key, timestamp, offset, whether it has a value, and the sought keys in it."""
 _UNCOMMITTED = {Fate.ABORTED: Sort.ABORTED, Fate.OPEN: Sort.OPEN}
 
 
@@ -67,7 +67,7 @@ class PartitionSearch:
         if hit.fate is not Fate.COMMITTED:
             findings.note(keys, _UNCOMMITTED[hit.fate], hit.offset)
             return None
-        return hit.key, None, hit.timestamp, hit.offset, hit.value is not None, keys
+        return hit.key, hit.timestamp, hit.offset, hit.value is not None, keys
 
     def _in_value(self, value: bytes, matcher: Matcher) -> frozenset[bytes]:
         keys = matcher.mentioned_in(value) if self.in_values else frozenset()
@@ -81,11 +81,11 @@ class PartitionSearch:
         is_transit = topic.endswith("-repartition") or carries_primary_keys(topic)
 
         def note(write: _Write, sort: Sort) -> None:
-            findings.note(write[5], (Sort.IN_TRANSIT if is_transit else sort) if write[4] else Sort.TOMBSTONE, write[3])
+            findings.note(write[4], (Sort.IN_TRANSIT if is_transit else sort) if write[3] else Sort.TOMBSTONE, write[2])
 
         latest = None
         for write in writes:
-            older, latest = (write, latest) if latest and by_time and write[2] < latest[2] else (latest, write)
+            older, latest = (write, latest) if latest and by_time and write[1] < latest[1] else (latest, write)
             if older:
                 note(older, Sort.OLD_VALUE)
         if latest:

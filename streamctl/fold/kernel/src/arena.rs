@@ -4,23 +4,16 @@ use std::hash::BuildHasher;
 use std::io;
 
 use foldhash::fast::RandomState;
-use hashbrown::hash_table::{Entry, HashTable};
 
 use crate::buffer::Buffer;
 use crate::packed;
-use crate::record::Record;
+use crate::record::{Record, GROUP};
+use crate::table::{Slot, Table};
 
 /// What a record costs beside its bytes: a slot of the table as that doubles, and a sort key.
 const OVERHEAD: usize = 24 + std::mem::size_of::<SortKey>();
 /// Positions are 32 bits wide.
 const LARGEST: usize = 3 << 30;
-
-/// The table holds part of each hash, so that growing it and telling keys apart seldom touch the buffer.
-#[derive(Clone, Copy)]
-struct Slot {
-    hash: u32,
-    position: u32,
-}
 
 /// Sixteen bytes of a key, from where the keys begin to differ, its length up to 17, and the record's position.
 type SortKey = (u64, u64, u32, u32);
@@ -28,7 +21,7 @@ type SortKey = (u64, u64, u32, u32);
 pub struct Arena {
     bytes: Buffer,
     /// Of each key's one record, if only the latest is kept.
-    latest: Option<HashTable<Slot>>,
+    latest: Option<Table>,
     count: usize,
     hasher: RandomState,
     memory: usize,
@@ -36,8 +29,8 @@ pub struct Arena {
 
 impl Arena {
     pub fn new(memory: usize, latest_only: bool) -> io::Result<Self> {
-        let (latest, hasher, memory) = (latest_only.then(HashTable::new), RandomState::default(), memory.min(LARGEST));
-        Ok(Arena { bytes: Buffer::new(memory)?, latest, count: 0, hasher, memory })
+        let (latest, memory) = (latest_only.then(Table::new).transpose()?, memory.min(LARGEST));
+        Ok(Arena { bytes: Buffer::new(memory)?, latest, count: 0, hasher: RandomState::default(), memory })
     }
 
     pub fn has_room_for(&self, record: &Record) -> bool {
@@ -47,7 +40,7 @@ impl Arena {
     /// Drops every record. It then takes `next`, even if that alone is more than the memory.
     pub fn clear_for(&mut self, next: &Record) -> io::Result<()> {
         self.bytes.clear();
-        self.latest.iter_mut().for_each(HashTable::clear);
+        self.latest.iter_mut().for_each(Table::clear);
         self.count = 0;
         if packed::size_of(next) > self.bytes.capacity() {
             self.bytes = Buffer::new(packed::size_of(next))?;
@@ -55,13 +48,23 @@ impl Arena {
         Ok(())
     }
 
-    /// Of the records that these are about to replace.
-    pub fn prefetch_older(&self, records: &[Record]) {
-        if let Some(table) = &self.latest {
-            let hashes: Vec<u32> = records.iter().map(|record| self.hasher.hash_one(record.key()) as u32).collect();
-            let slots = hashes.iter().filter_map(|&hash| table.find(widen(hash), |slot| slot.hash == hash));
-            self.prefetch(&slots.map(|slot| slot.position).collect::<Vec<_>>());
+    /// For at most a group of records. Returns their hashes, and prefetches the records that they will replace.
+    pub fn prepare(&mut self, records: &[Record]) -> io::Result<[u32; GROUP]> {
+        let mut all_hashes = [0; GROUP];
+        if let Some(table) = &mut self.latest {
+            table.make_room_for(records.len())?;
+            let hashes = &mut all_hashes[..records.len()];
+            for (hash, record) in hashes.iter_mut().zip(records) {
+                *hash = (self.hasher.hash_one(record.key()) >> 32) as u32 | 1;
+            }
+            table.prefetch(hashes);
+            let mut older = [0; GROUP];
+            for (position, &hash) in older.iter_mut().zip(&*hashes) {
+                *position = table.get(table.find(hash, |_| true)).map_or(0, |slot| slot.position);
+            }
+            self.prefetch(&older[..records.len()]);
         }
+        Ok(all_hashes)
     }
 
     pub fn prefetch(&self, positions: &[u32]) {
@@ -69,26 +72,21 @@ impl Arena {
     }
 
     #[inline]
-    pub fn add(&mut self, record: &Record) {
-        let position = self.bytes.len() as u32;
+    pub fn add(&mut self, record: &Record, hash: u32) {
+        let (bytes, size) = (&mut self.bytes, packed::size_of(record));
+        let mut is_new = true;
         if let Some(table) = &mut self.latest {
-            let (bytes, hash) = (&mut self.bytes, self.hasher.hash_one(record.key()) as u32);
-            let is_same =
-                |slot: &Slot| slot.hash == hash && packed::key_at(&bytes[slot.position as usize..]) == record.key();
-            match table.entry(widen(hash), is_same, |slot| widen(slot.hash)) {
-                Entry::Occupied(mut found) => {
-                    let (old, size) = (&mut bytes[found.get().position as usize..], packed::size_of(record));
-                    if size <= packed::size_at(old) {
-                        return packed::pack(record, &mut old[..size]);
-                    }
-                    found.get_mut().position = position;
-                    return packed::pack(record, bytes.extend(size));
+            let index = table.find(hash, |position| packed::key_at(&bytes[position as usize..]) == record.key());
+            if let Some(old) = table.get(index).map(|slot| &mut bytes[slot.position as usize..]) {
+                if size <= packed::size_at(old) {
+                    return packed::pack(record, &mut old[..size]);
                 }
-                Entry::Vacant(free) => free.insert(Slot { hash, position }),
-            };
+                is_new = false;
+            }
+            table.set(index, Slot { hash, position: bytes.len() as u32 });
         }
-        self.count += 1;
-        packed::pack(record, self.bytes.extend(packed::size_of(record)));
+        self.count += usize::from(is_new);
+        packed::pack(record, bytes.extend(size));
     }
 
     /// The positions in the order of their keys, and for one key in the order of arrival.
@@ -137,9 +135,4 @@ impl Arena {
         let start = u128::from_be_bytes(start);
         ((start >> 64) as u64, start as u64, rest.len().min(17) as u32, position)
     }
-}
-
-/// The table takes its bucket from the low bits of a hash, and its tag from the high ones.
-fn widen(hash: u32) -> u64 {
-    u64::from(hash).wrapping_mul(0x9E37_79B9_7F4A_7C15)
 }

@@ -128,6 +128,9 @@ impl<'a> Batch<'a> {
 }
 
 /// The caller has seen to it that `bytes` is long enough.
+#[inline]
 pub fn field<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
-    std::array::from_fn(|index| bytes[at + index])
+    let mut field = [0; N];
+    field.copy_from_slice(&bytes[at..][..N]);
+    field
 }

@@ -23,6 +23,13 @@ impl Buffer {
         Ok(Buffer { pages, length: 0 })
     }
 
+    /// One that is full from the start, and so in huge pages throughout.
+    pub fn zeroed(length: usize) -> io::Result<Self> {
+        let pages = MmapOptions::new().len(length).map_anon()?;
+        _ = pages.advise(Advice::HugePage);
+        Ok(Buffer { pages, length })
+    }
+
     pub fn capacity(&self) -> usize {
         self.pages.len()
     }

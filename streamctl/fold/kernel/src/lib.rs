@@ -12,6 +12,7 @@ mod scan;
 mod search;
 mod sorter;
 mod summary;
+mod table;
 mod tally;
 
 use std::path::PathBuf;
@@ -93,13 +94,37 @@ impl Blocks {
     }
 
     fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyList>>> {
-        let (mut block, mut size) = (Vec::new(), 0);
+        let block = self.take(py, |record| to_python(py, record))?;
+        Ok((!block.is_empty()).then_some(block))
+    }
+
+    fn next_pairs<'py>(&mut self, py: Python<'py>, stamped: bool) -> PyResult<Bound<'py, PyList>> {
+        let mut joined = Vec::new();
+        self.take(py, |record| match record.value {
+            Some(value) if stamped => {
+                joined.clear();
+                joined.extend_from_slice(&record.timestamp.to_be_bytes());
+                joined.extend_from_slice(value);
+                (record.key, &joined[..]).into_pyobject(py)
+            }
+            value => (record.key, value).into_pyobject(py),
+        })
+    }
+}
+
+impl Blocks {
+    fn take<'py>(
+        &mut self,
+        py: Python<'py>,
+        mut convert: impl FnMut(&Record) -> PyResult<Bound<'py, PyTuple>>,
+    ) -> PyResult<Bound<'py, PyList>> {
+        let (mut block, mut size) = (Vec::with_capacity(BLOCK_SIZE / RECORD_OVERHEAD), 0);
         while size < BLOCK_SIZE {
             let Some(record) = self.0.next()? else { break };
             size += RECORD_OVERHEAD + packed::size_of(&record);
-            block.push(to_python(py, &record)?);
+            block.push(convert(&record)?);
         }
-        (!block.is_empty()).then(|| PyList::new(py, block)).transpose()
+        PyList::new(py, block)
     }
 }
 
@@ -178,5 +203,5 @@ mod _kernel {
     #[pymodule_export]
     use super::error::{DamagedBatch, OldFormat, ShortKey};
     #[pymodule_export]
-    use super::{Fold, Searcher, Summarizer};
+    use super::{Blocks, Fold, Searcher, Summarizer};
 }

@@ -34,15 +34,16 @@ impl Sorter {
         })
     }
 
-    /// It is quicker with a few dozen records at a time.
+    /// It is quickest with a whole group at a time.
     pub fn add(&mut self, records: &[Record]) -> io::Result<()> {
-        self.arena.prefetch_older(records);
-        for record in records {
-            if !self.arena.has_room_for(record) {
-                self.spill()?;
-                self.arena.clear_for(record)?;
+        for group in records.chunks(GROUP) {
+            for (record, hash) in group.iter().zip(self.arena.prepare(group)?) {
+                if !self.arena.has_room_for(record) {
+                    self.spill()?;
+                    self.arena.clear_for(record)?;
+                }
+                self.arena.add(record, hash);
             }
-            self.arena.add(record);
         }
         Ok(())
     }
