@@ -83,8 +83,8 @@ def _register(group: typer.Typer, command: Callable[..., None], example: str) ->
 
 def run(arguments: Sequence[str]) -> int:
     output = Output(_format_for_failures(arguments))
-    # The demo runs the others.
-    command = command_line(arguments[0] if arguments and arguments[0] != "demo" else None)
+    # The demo runs the others, and config lists their variables.
+    command = command_line(arguments[0] if arguments and arguments[0] not in ("demo", "config") else None)
     try:
         return command.main(arguments or ["--help"], "streamctl", standalone_mode=False, obj=output) or 0
     except ReaderLeftError:

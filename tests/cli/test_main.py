@@ -67,6 +67,7 @@ def test_a_traceback_is_shown_only_with_debug(tmp_path):
     assert "Traceback" in streamctl("inspect-store", tmp_path, debug=True, expect=5).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("broker_is", ["absent", "silent"])
 @pytest.mark.parametrize("command", ["restore", "reset", "discover"])
 def test_an_unreachable_broker_exits_6_with_one_message(workspace, capfd, command, broker_is):
@@ -91,6 +92,7 @@ def test_an_unreachable_broker_exits_6_with_one_message(workspace, capfd, comman
     assert snapshot(workspace.home) == before
 
 
+@pytest.mark.slow
 def test_the_demo_runs_and_its_commands_can_be_repeated_by_hand(tmp_path, monkeypatch):
     shown = streamctl("demo", dir=tmp_path).out
 

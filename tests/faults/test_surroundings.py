@@ -57,6 +57,7 @@ def test_a_state_directory_that_is_a_mount_point_with_lost_and_found(space):
     assert (code, len(space.pairs("s"))) == (0, 2 * len(ROWS))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kilobytes", [0, 40, 150, 250])
 @pytest.mark.parametrize("path", ["1", "0"], ids=["native", "python"])
 def test_a_full_disk_is_named_and_leaves_the_state_as_it_was(space, kilobytes, path, monkeypatch):
@@ -72,6 +73,7 @@ def test_a_full_disk_is_named_and_leaves_the_state_as_it_was(space, kilobytes, p
     assert not (space.application_dir / ".streamctl" / "staging").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "code"),
     [

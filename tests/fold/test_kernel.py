@@ -94,6 +94,7 @@ def test_both_paths_agree_whether_or_not_they_spill(tmp_path, on_both, seed):
     assert in_memory[-2][0].superseded > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_both_paths_refuse_the_same_damage(tmp_path, on_both, seed):
     chance, outcomes = random.Random(seed), set()
@@ -108,6 +109,7 @@ def test_both_paths_refuse_the_same_damage(tmp_path, on_both, seed):
     assert outcomes >= {"read", "its records do not parse.", "its records do not decompress."}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
 def test_a_batch_that_would_fill_the_memory_is_refused(tmp_path, on_both, codec):
     packers = {"gzip": lambda data: gzip.compress(data, 1), "lz4": lz4.frame.compress, "zstd": zstandard.compress}

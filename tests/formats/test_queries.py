@@ -30,6 +30,7 @@ def is_wanted(entry, query):
     return in_time and in_range and query.key in (None, key) and key.startswith(query.prefix)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_query_finds_what_a_filter_would(tmp_path, kind):
     chance, form = random.Random(kind), FORMATS[kind]

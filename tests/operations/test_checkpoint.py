@@ -134,7 +134,7 @@ def test_table_files_are_kept_as_they_are_unless_the_version_cannot_read_them(wo
     rewritten = migrate(workspace, "3.0")
 
     assert [each["action"] for each in rewritten["stores"]] == ["rewrite", "none", "none", "none"]
-    assert table_formats(database) == {(5, 1)}
+    assert table_formats(database) == {(5, 3)}
     assert dump_state(workspace.application_dir) == rows
     assert "offsets" not in dump_database(database)
 

@@ -44,7 +44,7 @@ def test_offsets_suit_the_version(space):
     assert dump_database(database(space))["offsets"] == {b"app-s-changelog-0": (1).to_bytes(8), b"status": bytes(8)}
     assert dump_database(database(space, "0_1"))["offsets"][b"app-s-changelog-1"] == (-4).to_bytes(8, signed=True)
     assert not list(space.application_dir.rglob(".checkpoint"))
-    assert table_formats(database(space)) == {(5, 1)}
+    assert table_formats(database(space)) == {(5, 3)}
     assert not list(space.state.rglob("rocksdict-config.json"))
 
 

@@ -26,6 +26,7 @@ from tests.harness.verification import (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_one_removed_added_or_altered_row_is_caught(tmp_path, kind):
     space, store, history, _ = seeded(tmp_path, kind)
@@ -65,6 +66,7 @@ def test_a_store_passes_behind_its_log_and_ahead_of_its_offset_and_after_compact
     assert only(space)["not_checkable"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", WITHOUT_HEADERS)
 def test_copies_at_different_offsets_are_compared_across_the_records_between(tmp_path, kind):
     space, store, history, chance = seeded(tmp_path, kind, 2)

@@ -14,6 +14,7 @@ from tests.harness.stores import dump_state
 KINDS = [kind for kind, form in FORMATS.items() if not form.in_memory]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", range(3))
 def test_catching_up_at_any_points_equals_a_rebuild(tmp_path, kind, seed):
@@ -33,6 +34,7 @@ def test_catching_up_at_any_points_equals_a_rebuild(tmp_path, kind, seed):
     assert space.rows(store) == space.rows(store, state_dir=tmp_path / "rebuilt")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["versioned", "timestamped-window"])
 def test_every_split_point_of_one_history_gives_the_same_rows_without_notes(tmp_path, kind):
     """State that Streams wrote has no notes, so its stream time must be found in its rows."""

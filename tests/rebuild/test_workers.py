@@ -21,6 +21,7 @@ def has_ended(pid):
         return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("sent", "code"), [(signal.SIGKILL, -9), (signal.SIGTERM, 130), (signal.SIGINT, 130)])
 def test_no_worker_outlives_its_parent_and_a_rerun_finishes(workspace, sent, code):
     workspace.declare("s", partitions=2)
