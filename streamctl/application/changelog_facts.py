@@ -1,7 +1,8 @@
 """Which topic a store is restored from."""
 
+from streamctl.application.copies import TaskCopy
 from streamctl.application.evidence import Evidence
-from streamctl.application.survey import TaskCopy, possible_kinds
+from streamctl.application.survey import possible_kinds
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.kinds import FORMATS
 from streamctl.formats.table import Rows

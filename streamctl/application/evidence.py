@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from streamctl.application.copies import TaskCopy
 from streamctl.application.layout_file import DeclaredStore, LayoutFile, read_layout
-from streamctl.application.survey import TaskCopy, survey_task
+from streamctl.application.survey import survey_task
 from streamctl.application.topology import Topology, read_topology
 from streamctl.errors import AbsentError, UnsupportedError, UsageError
 from streamctl.model.names import checked_name

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
+from streamctl.application.copies import StoreCopy
 from streamctl.application.evidence import Evidence
-from streamctl.application.survey import StoreCopy, possible_kinds
+from streamctl.application.survey import possible_kinds
 from streamctl.errors import NotFoundError
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import CUSTOM, FORMATS

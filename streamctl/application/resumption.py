@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from streamctl.application import trust
-from streamctl.application.survey import StoreCopy, TaskCopy, possible_kinds
+from streamctl.application.copies import StoreCopy, TaskCopy
+from streamctl.application.survey import possible_kinds
 from streamctl.formats.base import StoreFormat
 from streamctl.model.offsets import UNKNOWN_OFFSET, OffsetHome, next_to_read
 from streamctl.model.retention import Retention

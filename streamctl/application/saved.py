@@ -6,10 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from streamctl.application.copies import StoreCopy, TaskCopy
 from streamctl.application.discovery import discover_layout
 from streamctl.application.evidence import Clues, Evidence, read_clues, survey_application
 from streamctl.application.layout_file import read_layout
-from streamctl.application.survey import StoreCopy, TaskCopy, possible_kinds, survey_task
+from streamctl.application.survey import possible_kinds, survey_task
 from streamctl.errors import NotFoundError
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import CUSTOM, FORMATS

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from streamctl.application.survey import StoreCopy, TaskCopy, possible_kinds
+from streamctl.application.copies import StoreCopy, TaskCopy
+from streamctl.application.survey import possible_kinds
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.topics import TopicInfo
 from streamctl.model.units import now

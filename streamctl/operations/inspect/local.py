@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from streamctl.application.copies import TaskCopy
 from streamctl.application.layout_file import read_layout
-from streamctl.application.survey import TaskCopy, possible_kinds, survey_task
+from streamctl.application.survey import possible_kinds, survey_task
 from streamctl.errors import NotFoundError, StreamctlError, UndecidedError, UnsupportedError, UsageError
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import CUSTOM, FORMATS

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from streamctl.application.copies import TaskCopy
 from streamctl.application.discovery import discover_layout
 from streamctl.application.evidence import Clues, read_clues, survey_application
 from streamctl.application.questions import ASSUMED, is_in_memory
 from streamctl.application.reach import Logs
 from streamctl.application.resumption import Wanted
-from streamctl.application.survey import TaskCopy, offsets_in_stores
+from streamctl.application.survey import offsets_in_stores
 from streamctl.errors import StreamctlError, UndecidedError, UnsupportedError, UsageError
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.layout import Layout

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from uuid import UUID
 
+from streamctl.application.copies import TaskCopy
 from streamctl.application.dealing import deal, doubts_about_deal, tasks_of
 from streamctl.application.questions import is_on_disk
-from streamctl.application.survey import TaskCopy
 from streamctl.errors import UndecidedError
 from streamctl.model.layout import UNLOGGED, Layout
 from streamctl.model.names import listed, listed_tasks

@@ -1,7 +1,7 @@
 """What is to happen to one store in one task."""
 
+from streamctl.application.copies import StoreCopy, TaskCopy
 from streamctl.application.resumption import Obstacle, Wanted, find_obstacle, resume_positions
-from streamctl.application.survey import StoreCopy, TaskCopy
 from streamctl.errors import UndecidedError
 from streamctl.model.offsets import OffsetHome
 from streamctl.model.topics import Span

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from streamctl.application.copies import TaskCopy
 from streamctl.application.questions import is_in_memory
-from streamctl.application.survey import TaskCopy
 from streamctl.model.layout import UNLOGGED, StoreLayout
 from streamctl.model.names import listed_tasks
 from streamctl.model.offsets import OffsetHome

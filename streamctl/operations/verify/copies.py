@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from streamctl.application import trust
+from streamctl.application.copies import StoreCopy
 from streamctl.application.saved import SavedState, SavedStore, SavedTask
-from streamctl.application.survey import StoreCopy
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import CUSTOM, FORMATS
 from streamctl.formats.recognition import kinds_of_most_rows
