@@ -13,6 +13,7 @@ from streamctl.settings.properties import Properties
 
 SHOW_EXAMPLE = "streamctl checkpoint show --state-dir /data -b kafka:9092"
 MIGRATE_EXAMPLE = "streamctl checkpoint migrate --state-dir /data --kafka-version 3.9 --execute"
+_UNFINISHED = "Each task is migrated or as it was. Run the command again before you start the application."
 
 
 def show(
@@ -102,6 +103,6 @@ def migrate(
             question = f"Migrate {plan.application_id} for Kafka {plan.version}?"
             if plan.changing and not (execute or output.confirm(migration_report(plan, is_done=False), question)):
                 raise StreamctlError("The migration was not confirmed. Nothing was changed.")
-            with output.progress("Migrating", "tasks") as on_progress:
+            with output.progress("Migrating", "tasks") as on_progress, common.if_interrupted(_UNFINISHED):
                 apply_migration(plan, on_progress=on_progress)
         output.show(migration_report(plan, is_done=not dry_run))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypedDict, TypeVar
 
 import typer
 
-from streamctl.errors import AbsentError, UsageError
+from streamctl.errors import AbsentError, InterruptedByUserError, UsageError
 from streamctl.model.task import TaskId
 from streamctl.model.topics import LogSource
 from streamctl.model.units import show_size
@@ -120,6 +120,14 @@ def until_of(offset: int | None, time: str | None) -> "Until":
     from streamctl.application.reach import Until
 
     return Until(offset, time_of(time))
+
+
+@contextmanager
+def if_interrupted(hint: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt as error:
+        raise InterruptedByUserError("Interrupted.", hint) from error
 
 
 @contextmanager

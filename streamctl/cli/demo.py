@@ -31,6 +31,7 @@ _TOUR = {
     "Ask what Streams will do with it.": "doctor --state-dir state --task 1_0 --kafka-version 3.9 "
     "--processing-guarantee exactly_once_v2",
     "See what clearing it would take.": "reset --local-only --state-dir state --task 1_0 --dry-run",
+    "See which settings are in force, and why.": "config --state-dir state -X processing.guarantee=exactly_once_v2",
 }
 
 
@@ -56,6 +57,7 @@ def demo(
         del os.environ[name]  # They describe the user's own application, not this one.
     with chdir(home):
         for purpose, command in _TOUR.items():
-            output.say("", f"# {purpose}", f"$ streamctl {command}")
+            output.say("", f"# {purpose}")
+            output.echo_command(f"streamctl {command}")
             context.find_root().command.main(command.split(), "streamctl", standalone_mode=False, obj=output)
-    output.say("", f"# The files stay in {home}. Go on from there by hand.")
+    output.say("", "# The files stay there, to go on by hand:", f"$ cd {shlex.quote(str(home))}")

@@ -64,7 +64,7 @@ def inspect_store(
     reverse: Annotated[bool, flag("--reverse", panel=_QUERY, text="Last row first.")] = False,
     limit: Annotated[
         int | None,
-        flag("--limit", panel=_QUERY, metavar="N", min=0, max=FOREVER, text="At most this many rows."),
+        flag("--limit", panel=_QUERY, metavar="N", min=0, text="At most this many rows."),
     ] = None,
     key_format: shared.KeyFormat = None,
     value_format: shared.ValueFormat = None,
@@ -122,7 +122,7 @@ def inspect_store(
         as_of=common.time_of(as_of),
         history=history,
     )
-    asking = Asking(stores, query, decoding, limit, typed, count=count, stats=stats, raw=raw)
+    asking = Asking(stores, query, decoding, limit and min(limit, FOREVER), typed, count=count, stats=stats, raw=raw)
     tasks, until = common.tasks_of(task), common.until_of(until_offset, until_time)
     with common.tolerating_absence(missing_ok, "inspect-store", output):
         if from_changelog or from_log_dir:

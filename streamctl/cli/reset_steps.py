@@ -42,6 +42,10 @@ _FLAGS = {
     "keep_topics": "--keep-topic",
     "tasks": "--task",
 }
+_UNFINISHED = (
+    "The reset may be partly applied, so do not start the application. "
+    "--dry-run shows what is left, and the same command finishes it."
+)
 
 
 def target_of(
@@ -112,7 +116,10 @@ class Steps:
             if not self._output.confirm(plan_report(plan), f"Reset {plan.application_id}?"):
                 raise StreamctlError("The reset was not confirmed. Nothing was changed.")
         heartbeat = self._properties.heartbeat
-        result = apply_reset(self._cluster, plan, registry=self._registry, offsets_dir=offsets_dir, heartbeat=heartbeat)
+        with common.if_interrupted(_UNFINISHED):
+            result = apply_reset(
+                self._cluster, plan, registry=self._registry, offsets_dir=offsets_dir, heartbeat=heartbeat
+            )
         self._output.show(result_report(result))
 
     def _plan(self) -> ResetPlan:

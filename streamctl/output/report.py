@@ -31,6 +31,10 @@ class Age(int):
     """Milliseconds. People see days and hours."""
 
 
+class Offset(int):
+    """A store's saved offset. People see a word where Streams writes -4."""
+
+
 class HeaderList(list[tuple[str, Shown]]):
     """A record's headers."""
 

@@ -48,6 +48,9 @@ class Output:
     def say(self, *lines: str) -> None:
         self._write(f"{inert(line)}\n" for line in lines)
 
+    def echo_command(self, command: str) -> None:
+        self.say(*(tables.continued(f"$ {command}") if sys.stdout.isatty() else [f"$ {command}"]))
+
     def warn(self, warnings: Iterable[str]) -> None:
         """Each is told once, so a command can warn before its work and still have them in its report."""
         for warning in warnings:
@@ -103,4 +106,5 @@ class Output:
 
 
 def _tell(label: str, text: str) -> None:
-    sys.stderr.write(label + ": " + inert(text, keep="\n") + "\n")
+    as_line = tables.wrapped if sys.stderr.isatty() else inert
+    sys.stderr.write("".join(f"{as_line(line)}\n" for line in f"{label}: {text}".split("\n")))

@@ -27,7 +27,7 @@ def plain_text(report: Report) -> Iterator[str]:
 
 
 def terminal_text(report: Report) -> Iterator[str]:
-    return _sections(report, _terminal_page, _wrapped)
+    return _sections(report, _terminal_page, wrapped)
 
 
 def markdown_text(report: Report) -> Iterator[str]:
@@ -83,7 +83,7 @@ def _terminal_page(page: Page) -> str:
     return draw(page.headers, page.numeric, page.rows, with_header=page.is_first)
 
 
-def _wrapped(line: str) -> str:
+def wrapped(line: str) -> str:
     """A command stays on one line, so that it can be copied."""
     text = inert(line)
     if _COMMAND.search(text):
@@ -91,3 +91,13 @@ def _wrapped(line: str) -> str:
     indent = " " * (len(text) - len(text.lstrip())) * 2
     width = shutil.get_terminal_size().columns
     return textwrap.fill(text, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+
+
+def continued(command: str) -> list[str]:
+    """A shell command on as many lines as the terminal needs. Each flag keeps its value beside it."""
+    lines, room = [""], shutil.get_terminal_size().columns - len(" \\")
+    for part in re.split("(?= --)", command):
+        if lines[-1] and len(lines[-1] + part) > room:
+            lines[-1:] = [f"{lines[-1]} \\", "   "]
+        lines[-1] += part
+    return lines

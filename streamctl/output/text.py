@@ -3,8 +3,9 @@
 import re
 from collections.abc import Mapping
 
+from streamctl.model.offsets import UNKNOWN_OFFSET
 from streamctl.model.units import show_age, show_size, show_time
-from streamctl.output.report import Age, Cell, HeaderList, Size, Time
+from streamctl.output.report import Age, Cell, HeaderList, Offset, Size, Time
 from streamctl.serdes.builtin import Shown
 
 # Terminal controls, line separators, the marks that reorder text, and what UTF-8 cannot encode.
@@ -49,6 +50,8 @@ def is_number(cell: Cell) -> bool:
 
 
 def _number(number: float) -> str:
+    if isinstance(number, Offset) and number == UNKNOWN_OFFSET:
+        return "none"
     if isinstance(number, Size):
         return show_size(number)
     if isinstance(number, Age):

@@ -99,7 +99,7 @@ def test_the_demo_runs_and_its_commands_can_be_repeated_by_hand(tmp_path, monkey
     assert "Applied 2" in shown
     monkeypatch.chdir(tmp_path)
     commands = [shlex.split(line)[2:] for line in shown.splitlines() if line.startswith("$ streamctl")]
-    assert {command[0] for command in commands} == {command.split()[0] for command in COMMANDS} - {"demo", "config"}
+    assert {command[0] for command in commands} == {command.split()[0] for command in COMMANDS} - {"demo"} | {"config"}
     assert "1 task: 1 resume." in shown
     for command in commands[1:]:
         again = streamctl(*command).out

@@ -169,7 +169,8 @@ def _hold_cells(hold: Hold) -> dict[str, Cell]:
 
 
 def _explanations(by_topic: dict[str, list[PartitionCensus]]) -> Iterator[str]:
-    """A cause is told once for a topic, in the words of the partition where it weighs most."""
+    """A cause is told once for a topic, in the words of the partition where it weighs most. A fix is told once."""
+    fixes: set[str] = set()
     for topic, partitions in by_topic.items():
         causes: dict[str, list[tuple[Hold, int]]] = defaultdict(list)
         for census in partitions:
@@ -181,7 +182,8 @@ def _explanations(by_topic: dict[str, list[PartitionCensus]]) -> Iterator[str]:
             where = f"{topic}, partition{'s' * (len(found) > 1)} {listed(each for _, each in found)}"
             yield f"{cause}: {amount} in {where}{' (estimated)' if hold.is_estimate else ''}"
             yield f"  {f'In partition {number}: ' if len(found) > 1 else ''}{hold.reason}"
-            yield from (f"  fix: {hold.fix}", "")
+            yield from [""] if hold.fix in fixes else [f"  fix: {hold.fix}", ""]
+            fixes.add(hold.fix)
 
 
 def _in_total(partitions: Sequence[PartitionCensus]) -> str:

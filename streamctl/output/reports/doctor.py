@@ -93,4 +93,6 @@ def _failure(diagnosis: Diagnosis) -> CheckFailedError | None:
     checks = list(dict.fromkeys(each.check for each in diagnosis.problems))
     if not checks:
         return None
-    return CheckFailedError(f"The next start is not safe: {listed(checks)}.", "--ignore CHECK waives a check.")
+    return CheckFailedError(
+        f"The next start is not safe: {listed(checks)}.", "Each finding names its fix. --ignore CHECK waives a check."
+    )

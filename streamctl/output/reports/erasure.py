@@ -94,7 +94,10 @@ def _failure(erasure: Erasure) -> StreamctlError | None:
     """A key that was found settles the check, whatever else is in doubt."""
     total = len(erasure.verdicts)
     if remaining := sum(verdict not in (Verdict.GONE, Verdict.UNDECIDED) for verdict in erasure.verdicts.values()):
-        return CheckFailedError("The key is not gone." if total == 1 else f"Not gone: {remaining:,} of {total:,} keys.")
+        return CheckFailedError(
+            "The key is not gone." if total == 1 else f"Not gone: {remaining:,} of {total:,} keys.",
+            "With only --topic, this command says what the removal of each deleted key waits for.",
+        )
     # Trying again later helps only if nothing else is in doubt.
     errors = sorted((doubt.error for doubt in erasure.doubts), key=lambda error: isinstance(error, RunningError))
     return errors[0] if errors else None

@@ -23,13 +23,13 @@ def plan_report(plan: ResetPlan, saved_as: Path | None = None) -> Report:
     if saved_as:
         closing.append(f"Saved the plan. To apply it: streamctl reset --plan {shlex.quote(str(saved_as))} --execute")
     report = _report(plan, plan.local, None)
-    return replace(report, facts={**report.facts, "dry_run": True}, closing=[*closing, _OTHERS])
+    return replace(report, facts={**report.facts, "dry_run": True}, closing=[*closing, *_others(plan)])
 
 
 def result_report(result: ResetResult) -> Report:
     plan = result.plan
     summary = _summary(plan, result.cleared, ("moved", "deleted", "cleared"))
-    closing = [f"{summary[0].upper()}{summary[1:]}.", *_ways_back(result), _OTHERS]
+    closing = [f"{summary[0].upper()}{summary[1:]}.", *_ways_back(result), *_others(plan)]
     return replace(
         _report(plan, result.cleared, result.saved_offsets),
         closing=closing,
@@ -57,6 +57,11 @@ def _report(plan: ResetPlan, local: Sequence[LocalPlan], saved_offsets: Path | N
         "backup_dir": as_text(plan.backup_dir),
     }
     return Report("reset", tables, facts, warnings=plan.warnings)
+
+
+def _others(plan: ResetPlan) -> list[str]:
+    """Where only offsets move, the state is meant to stay."""
+    return [] if plan.offsets_only else [_OTHERS]
 
 
 def _seek_row(seek: Seek) -> Row:

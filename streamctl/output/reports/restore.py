@@ -16,6 +16,7 @@ _HOMES = {
     OffsetHome.STORE: "Kafka 4.3 and later",
     OffsetHome.PORTABLE: "any Kafka 3.x or 4.x",
 }
+_TOLD = 3
 _COLUMNS = (
     "task",
     "store",
@@ -108,6 +109,8 @@ def _share(plan: RestorePlan) -> Iterator[str]:
 
 
 def _rebuilds(plan: RestorePlan) -> Iterator[str]:
-    for store in plan.stores:
-        if store.action is Action.REBUILD and not store.reason.startswith("--"):
-            yield f"Store {store.store} of task {store.task} starts over: {store.reason}."
+    stores = [each for each in plan.stores if each.action is Action.REBUILD and not each.reason.startswith("--")]
+    for store in stores[:_TOLD]:
+        yield f"Store {store.store} of task {store.task} starts over: {store.reason}."
+    if len(stores) > _TOLD:
+        yield f"And {len(stores) - _TOLD} more, whose reasons --output json lists."
