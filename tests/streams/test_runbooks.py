@@ -43,6 +43,7 @@ def follow(client, tmp_path, monkeypatch):
         shutil.copy(app.properties(), app.home / "app.properties")
         monkeypatch.chdir(app.home)
         monkeypatch.setenv(*re.search(r"export (\w+)=(.*)", TEXT).groups())
+        streamctl("discover", like="state", topology="topology.txt", save="layout.toml")
         operators.append(Operator(app, title))
         return app, operators[0]
 
