@@ -5,6 +5,8 @@ import random
 import threading
 
 import pytest
+from confluent_kafka import ElectionType
+from confluent_kafka import TopicPartition as Partition
 from confluent_kafka.admin import NewTopic
 from kafka import KafkaAdminClient, TopicPartition
 
@@ -63,7 +65,20 @@ class Log:
         assert space.pairs("s") == [record[:2] for record in RECORDS]
 
 
-def test_a_leader_change(brokers, workspace, fold_path):
+def test_a_leader_that_hands_over_to_a_follower(brokers, workspace, fold_path):
+    log = Log(brokers, workspace, [2, 3, 1])
+
+    def elect():
+        with KafkaAdminClient(bootstrap_servers=log.client.address) as admin:
+            admin.alter_partition_reassignments({TopicPartition(log.topic, 0): [3, 2, 1]})
+        log.client.admin.elect_leaders(ElectionType.PREFERRED, [Partition(log.topic, 0)]).result()
+        wait_for(lambda: log.leader() == 3, "the election")
+
+    assert log.leader() == 2
+    log.restore(elect)
+
+
+def test_a_partition_that_moves_to_another_broker(brokers, workspace, fold_path):
     log = Log(brokers, workspace, [2])
 
     def move():
@@ -99,6 +114,22 @@ def test_a_topic_that_is_deleted_is_never_taken_for_ended(brokers, workspace, fo
     with pytest.raises(api.StreamctlError, match=log.topic):
         log.restore(lambda: log.client.delete_topic(log.topic), timeout=2)
 
+    assert not (workspace.state / log.id / "0_0").exists()
+
+
+@pytest.mark.parametrize("length", [10, len(RECORDS)], ids=["shorter", "as-long"])
+def test_a_topic_that_is_made_anew_is_never_mixed_with_the_old(brokers, workspace, fold_path, length):
+    log = Log(brokers, workspace, [1])
+
+    def recreate():
+        log.client.delete_topic(log.topic)
+        log.client.create_topic(log.topic, config={"cleanup.policy": "compact"})
+        log.client.send(log.topic, [each._replace(value="new") for each in RECORDS[:length]])
+
+    with pytest.raises(api.StreamctlError, match=log.topic) as failure:
+        log.restore(recreate, timeout=2)
+
+    assert failure.value.exit_code == 8
     assert not (workspace.state / log.id / "0_0").exists()
 
 

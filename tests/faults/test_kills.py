@@ -1,7 +1,8 @@
-"""Killed before any one of its changes, a command leaves each task old or new, and a rerun finishes."""
+"""Killed or interrupted before any one of its changes, a command leaves each task old or new, and a rerun finishes."""
 
 import shutil
 from itertools import count
+from signal import SIGINT, SIGKILL, SIGTERM
 
 import pytest
 
@@ -9,24 +10,15 @@ from tests.harness.application import Application
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.foo import Foo
-from tests.harness.killing import killed_at
+from tests.harness.killing import killed_at, tasks
 from tests.harness.logs import window_key
 from tests.harness.orders import START
 from tests.harness.starts import MODES, observe
-from tests.harness.stores import dump_database
 
 pytestmark = pytest.mark.slow
 
-
-def tasks(application_dir):
-    """All that Streams would read of each task: every family's rows, offsets included, and the small files."""
-    return {
-        task.name: {
-            **{str(file.parent.relative_to(task)): dump_database(file.parent) for file in task.rglob("CURRENT")},
-            **{file.name: file.read_text() for file in task.iterdir() if file.is_file()},
-        }
-        for task in application_dir.glob("[0-9]*_*")
-    }
+STRIDES = {SIGKILL: 1, SIGINT: 4, SIGTERM: 4}
+"""What a signal adds to a kill is the unwinding, which differs little from one step to the next."""
 
 
 def write_logs(workspace, length):
@@ -35,20 +27,27 @@ def write_logs(workspace, length):
         workspace.write("w", [(window_key("k", START + n * 6_000), "v", START) for n in range(length)], partition)
 
 
-def kills(state_dir, words, flags, stride=1):
+def kills(state_dir, words, flags, stride=1, sent=SIGKILL):
     """Leaves the state as each kill does, in turn, and at last as a whole run does."""
     pristine = shutil.copytree(state_dir, state_dir.with_name("pristine"))
     for step in count(0, stride):
         shutil.rmtree(state_dir)
         shutil.copytree(pristine, state_dir)
-        was_killed = killed_at(step, state_dir, *words, **flags)
+        was_killed = killed_at(step, state_dir, *words, sent=sent, **flags)
         yield step
         if not was_killed:
             return
 
 
-@pytest.mark.parametrize("scenario", ["build", "catch-up", "rebuild", "upgrade", "downgrade", "clear"])
-def test_local_state_is_old_or_new(workspace, scenario):
+@pytest.mark.parametrize(
+    ("scenario", "sent"),
+    [
+        *((each, SIGKILL) for each in ("build", "catch-up", "rebuild", "upgrade", "downgrade", "clear")),
+        *(("upgrade", SIGINT), ("downgrade", SIGTERM), ("clear", SIGINT)),
+    ],
+    ids=lambda each: getattr(each, "name", each),
+)
+def test_local_state_is_old_or_new(workspace, scenario, sent):
     workspace.declare("s", partitions=2)
     workspace.declare("w", "window", retention="2m", partitions=2)
     write_logs(workspace, 10)
@@ -71,7 +70,8 @@ def test_local_state_is_old_or_new(workspace, scenario):
     streamctl(*words, **flags | {"state_dir": shutil.copytree(workspace.state, workspace.home / "whole")})
     new, mixtures = tasks(workspace.home / "whole" / home.name), set()
 
-    for step in kills(workspace.state, words, flags):
+    for step in kills(workspace.state, words, flags, STRIDES[sent], sent):
+        assert sent == SIGKILL or not list(home.glob(".streamctl/staging/*")), step
         left = tasks(home)
         assert all(left.get(name) in (old.get(name), new.get(name)) for name in {*old, *new, *left}), step
         mixtures.add(tuple(left.get(name) == new.get(name) for name in sorted({*old, *new})))
@@ -105,13 +105,16 @@ def test_a_real_application_starts_on_what_a_kill_leaves(client, tmp_path, comma
     assert [sorted(each.values()) for each in starts.values()] == [[behind] * 2, [behind, current], [current] * 2]
 
 
-@pytest.mark.parametrize("flags", [{"shift_by": -1}, {"shift_by": -1, "delete_group": True}], ids=["kept", "deleted"])
-def test_a_reset_ends_the_same_however_often_it_is_cut_short(client, tmp_path, flags):
-    for step in count():
+@pytest.mark.parametrize(
+    ("delete_group", "sent"), [(False, SIGKILL), (True, SIGKILL), (True, SIGTERM)], ids=["kept", "deleted", "SIGTERM"]
+)
+def test_a_reset_ends_the_same_however_often_it_is_cut_short(client, tmp_path, delete_group, sent):
+    flags = {"shift_by": -1, "delete_group": delete_group}
+    for step in count(0, STRIDES[sent]):
         foo = Foo(client, tmp_path / str(step))
         other = foo.create("untouched")
         client.commit(foo.id, {(other, 0): 0})
-        if killed_at(step, foo.state_dir, "reset", **foo.flags(**flags)):
+        if killed_at(step, foo.state_dir, "reset", sent=sent, **foo.flags(**flags)):
             if foo.changelog not in foo.topics():  # Topics go last, since nothing brings them back.
                 assert (client.commits(foo.id)[foo.input, 0], list(foo.directory.glob("0_*"))) == (2, [])
             report("reset", **foo.flags(**flags))

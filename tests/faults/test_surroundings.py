@@ -3,16 +3,32 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
+import sys
 
 import pytest
 
 import streamctl as api
 from streamctl.state import files
 from tests.harness.cli import command_line, report, streamctl
+from tests.harness.killing import tasks
 from tests.harness.stores import dump_state, snapshot
 
 ROWS = [(f"key-{n:04}", "v" * 100) for n in range(2_000)]
+MIGRATE = ("checkpoint", "migrate", "--kafka-version", "3.9", "--execute")
+# It runs a shell command between the two tasks, after the check for room.
+FILLING_MIGRATION = """
+import os, pathlib, sys
+import streamctl as api
+from streamctl.output.streams import Format, Output
+
+plan = api.plan_migration(api.MigrationRequest(state_dir=pathlib.Path.cwd(), kafka_version=api.KafkaVersion(3, 9)))
+try:
+    api.apply_migration(plan, on_progress=lambda progress: progress.done and os.system(sys.argv[1]))
+except api.StreamctlError as error:
+    sys.exit(Output(Format.JSON).fail(error))
+"""
 
 
 @pytest.fixture
@@ -27,6 +43,10 @@ def space(workspace):
 
 
 def on_own_mount(space, preparation, *words, **flags):
+    return run_on_own_mount(space, preparation, command_line(*words, output="json", **flags))
+
+
+def run_on_own_mount(space, preparation, command):
     """Runs with the state on a file system of its own, and afterwards copies what is there back."""
     if subprocess.run(["unshare", "--map-root-user", "--mount", "true"], check=False).returncode:
         pytest.skip("needs user namespaces, to mount a file system")
@@ -34,7 +54,7 @@ def on_own_mount(space, preparation, *words, **flags):
     script = f"""
         mv {state} {kept} && mkdir {state} && mount -t tmpfs -o size=4m none {state} && cd {state} || exit 99
         cp -a {kept}/. . && mkdir -m 700 lost+found && {preparation} || exit 99
-        {shlex.join(command_line(*words, output="json", **flags))}
+        {shlex.join(command)}
         code=$?; rm -r {kept}; cp -a . {kept}; exit $code
     """
     done = subprocess.run(
@@ -49,6 +69,12 @@ def on_own_mount(space, preparation, *words, **flags):
 
 def leaving(kilobytes):
     return f"(cat /dev/zero > filler 2> /dev/null; truncate -s -{kilobytes}K filler)"
+
+
+def before_and_after(space, *words, **flags):
+    """The tasks as they are, and as the command leaves a copy of them."""
+    streamctl(*words, **flags | {"state_dir": shutil.copytree(space.state, space.home / "whole")})
+    return tasks(space.application_dir), tasks(space.home / "whole" / space.application_dir.name)
 
 
 def test_a_state_directory_that_is_a_mount_point_with_lost_and_found(space):
@@ -71,6 +97,46 @@ def test_a_full_disk_is_named_and_leaves_the_state_as_it_was(space, kilobytes, p
     assert (code, "No space left" in document["error"]["message"]) == (1, True), document
     assert dump_state(space.application_dir) == before
     assert not (space.application_dir / ".streamctl" / "staging").exists()
+
+
+@pytest.mark.slow
+def test_a_disk_that_fills_at_any_point_of_a_catch_up_leaves_each_task_old_or_new(space):
+    flags = space.flags(no_space_check=True)
+    old, new = before_and_after(space, "restore", **flags)
+
+    for kilobytes in (20, 120, 180):
+        code, document = on_own_mount(space, leaving(kilobytes), "restore", **flags)
+        left = tasks(space.application_dir)
+        assert all(left[name] in (old[name], new[name]) for name in old), kilobytes
+        assert (code, "No space left" in document["error"]["message"]) == (1 if left == old else 9, True), document
+        assert not (space.application_dir / ".streamctl" / "staging").exists()
+
+    space.restore()
+    assert tasks(space.application_dir) == new
+
+
+@pytest.mark.slow
+def test_a_migration_that_would_not_fit_is_refused(space):
+    old = tasks(space.application_dir)
+
+    code, document = on_own_mount(space, leaving(20), *MIGRATE, state_dir=space.state)
+
+    assert (code, "The migration needs" in document["error"]["message"]) == (1, True), document
+    assert tasks(space.application_dir) == old
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kilobytes", [0, 50])
+def test_a_disk_that_fills_in_mid_migration_is_exit_9_and_a_rerun_finishes(space, kilobytes):
+    old, new = before_and_after(space, *MIGRATE, state_dir=space.state)
+
+    code, document = run_on_own_mount(space, "true", [sys.executable, "-c", FILLING_MIGRATION, leaving(kilobytes)])
+
+    assert (code, "No space left" in document["error"]["message"]) == (9, True), document
+    assert tasks(space.application_dir) == {"0_0": new["0_0"], "0_1": old["0_1"]}
+    assert not (space.application_dir / ".streamctl" / "staging").exists()
+    streamctl(*MIGRATE, state_dir=space.state)
+    assert tasks(space.application_dir) == new
 
 
 @pytest.mark.slow
