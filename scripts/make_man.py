@@ -60,7 +60,8 @@ def _options(options):
 def _examples(epilogs):
     yield ".SH EXAMPLES"
     for epilog in dict.fromkeys(epilogs):
-        yield f".PP\n.in +4\n.ti -4\n{_text(epilog.removeprefix('Example: '))}\n.in"
+        command = epilog.removeprefix("Example: ").replace("\\\n", "")
+        yield f".PP\n.in +4\n.ti -4\n{_text(command)}\n.in"
 
 
 def _exit_codes():

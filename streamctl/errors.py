@@ -1,5 +1,6 @@
 """Every way in which a command can fail, each with its exit code."""
 
+import errno
 from typing import ClassVar
 
 
@@ -104,6 +105,13 @@ class InterruptedByUserError(StreamctlError):
     code = "interrupted"
 
 
+_HINTS: dict[int | None, str] = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "Free some space and run it again."),
+    errno.EROFS: "This command writes there, so it needs a mount that can be written.",
+    errno.EACCES: "Run it as the user who owns the files.",
+}
+
+
 def explain(error: BaseException) -> StreamctlError:
     """Any exception as one that can be shown to a user."""
     if isinstance(error, StreamctlError):
@@ -112,7 +120,7 @@ def explain(error: BaseException) -> StreamctlError:
         return InterruptedByUserError("Interrupted.")
     if isinstance(error, OSError):
         subject = f": {error.filename}" if error.filename else ""
-        return StreamctlError(f"{error.strerror or error}{subject}")
+        return StreamctlError(f"{error.strerror or error}{subject}", _HINTS.get(error.errno, ""))
     return StreamctlError(
         f"Unexpected {type(error).__name__}: {error}",
         "This is a bug. Run with --debug and report the output.",

@@ -11,6 +11,7 @@ from streamctl.application.topology import Topology, read_topology
 from streamctl.errors import AbsentError, UnsupportedError, UsageError
 from streamctl.model.names import checked_name
 from streamctl.model.topics import LogSource, TopicInfo
+from streamctl.model.version import KafkaVersion
 from streamctl.state.directory import find_application, list_applications
 from streamctl.state.locate import task_dirs
 
@@ -37,6 +38,8 @@ class Evidence:
     topics: Mapping[str, int] = field(default_factory=dict)
     described: Mapping[str, TopicInfo] = field(default_factory=dict)
     scratch: Path | None = None
+    version: KafkaVersion | None = None
+    """That of the Streams which will open the stores."""
 
     def declared(self, store: str) -> DeclaredStore:
         return (self.layout.stores.get(store) if self.layout else None) or DeclaredStore(store)

@@ -60,6 +60,8 @@ def find_kind(store: StoreLayout, evidence: Evidence) -> tuple[Fact[str], tuple[
     if info.config:
         _weigh_settings(candidates, info, has_records=bool(records))
     candidates.keep(kinds_by_name(store.name, candidates.kinds), "store name")
+    if version := evidence.version:
+        candidates.drop((kind for kind, form in FORMATS.items() if not form.exists_in(version)), "Kafka version")
     kinds = _default_first(candidates.kinds, info, has_records=bool(records))
     is_settled = len(kinds) == 1 or set(kinds) <= set(_IN_MEMORY)
     return Fact(kinds[0], ", ".join(candidates.sources), is_settled), tuple(kinds)

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from streamctl import __version__
+from streamctl.cli.help import Command, Group, example
 from streamctl.cli.options import ALIASES
 from streamctl.errors import InterruptedByUserError, UsageError
 from streamctl.fold.path import path_in_words
@@ -51,7 +52,8 @@ def command_line(only: str | None = None) -> Any:
     app = typer.Typer(
         help="Reset, inspect and rebuild the state of Kafka Streams applications.",
         callback=_root,
-        epilog="Example: streamctl demo",
+        cls=Group,
+        epilog=example("streamctl demo"),
         pretty_exceptions_enable=False,
         context_settings={
             "help_option_names": ["--help", "-h"],
@@ -61,16 +63,16 @@ def command_line(only: str | None = None) -> Any:
     for name in [only] if only in _COMMANDS else _COMMANDS:
         module = import_module(f"streamctl.cli.{name.replace('-', '_')}")
         if name == "checkpoint":
-            group = typer.Typer(help="Show where offsets are saved, or move them for another version.")
+            group = typer.Typer(cls=Group, help="Show where offsets are saved, or move them for another version.")
             _register(group, module.show, module.SHOW_EXAMPLE)
             _register(group, module.migrate, module.MIGRATE_EXAMPLE)
-            app.add_typer(group, name=name, epilog=f"Example: {module.SHOW_EXAMPLE}")
+            app.add_typer(group, name=name, epilog=example(module.SHOW_EXAMPLE))
         else:
             _register(app, getattr(module, name.replace("-", "_")), module.EXAMPLE)
     return typer.main.get_command(app)
 
 
-def _register(group: typer.Typer, command: Callable[..., None], example: str) -> None:
+def _register(group: typer.Typer, command: Callable[..., None], use: str) -> None:
     @wraps(command)
     def guarded(**arguments: Any) -> None:
         try:
@@ -78,7 +80,7 @@ def _register(group: typer.Typer, command: Callable[..., None], example: str) ->
         except KeyboardInterrupt as error:  # typer would exit on it without a word.
             raise InterruptedByUserError("Interrupted.") from error
 
-    group.command(epilog=f"Example: {example}")(guarded)
+    group.command(cls=Command, epilog=example(use))(guarded)
 
 
 def run(arguments: Sequence[str]) -> int:

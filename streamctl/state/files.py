@@ -86,11 +86,15 @@ def sync(path: Path) -> None:
 def write_atomically(path: Path, text: str) -> None:
     partial = path.with_name(f".{path.name}.partial")
     partial.unlink(missing_ok=True)
-    with partial.open("x", encoding="utf-8") as file:
-        file.write(text)
-    give_to_owner(partial, path.parent)
-    sync(partial)
-    partial.replace(path)
+    try:
+        with partial.open("x", encoding="utf-8") as file:
+            file.write(text)
+        give_to_owner(partial, path.parent)
+        sync(partial)
+        partial.replace(path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
     sync(path.parent)
 
 

@@ -118,9 +118,9 @@ def staging_area(application_dir: Path) -> Iterator[Staging]:
     with hold_lock(application_dir):
         check_own_directory(application_dir)
         staging = Staging(application_dir)
-        staging.remove()
-        files.make_directory(staging.scratch)
         try:
+            staging.remove()
+            files.make_directory(staging.scratch)
             yield staging
         finally:
             staging.remove()

@@ -40,12 +40,13 @@ def test_a_page_has_every_option_of_the_help_which_groups_them_and_ends_with_an_
     assert options == set(re.findall(r"^\\fB(--[a-z-]+)", page, re.MULTILINE)) != set()
     assert all(isinstance(each.rich_help_panel, str) for each in COMMANDS[words].params if each.opts[0][0] == "-")
     assert f"Example: streamctl {' '.join(words)}" in shown.rpartition("╯")[2]
+    assert "<bool>" not in shown
 
 
 def test_every_example_has_only_flags_that_exist():
     texts = [path.read_text().replace("\\\n", " ") for path in DOCUMENTS]
     lines = [line for text in texts for line in re.findall(r"^(?:\$ )?streamctl ([^|>#\n]+)", text, re.MULTILINE)]
-    lines += [command.epilog.removeprefix("Example: streamctl ") for command in COMMANDS.values()]
+    lines += [command.epilog.removeprefix("Example: streamctl ").replace("\\\n", "") for command in COMMANDS.values()]
     examples = [(words, line) for line in lines for words in COMMANDS if line.split()[: len(words)] == list(words)]
 
     for words, line in examples:

@@ -455,3 +455,12 @@ def test_missing_ok_goes_on_without_an_absent_copy_if_other_evidence_will_do(spa
 
     assert space.restore(layout=None, **absent)["missing"]
     assert space.restore(**absent)["stores"][0]["records"] == 2
+
+
+def test_a_kind_that_the_version_lacks_is_no_open_question(workspace):
+    workspace.declare("s", kind=None)
+    workspace.write("s", [("a", "1", START)])
+
+    asked = {each: streamctl("restore", expect=8, **workspace.flags(kafka_version=each)).err for each in ("4.2", "4.3")}
+
+    assert ("headers" in asked["4.2"], "headers" in asked["4.3"]) == (False, True)

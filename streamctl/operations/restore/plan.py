@@ -38,7 +38,7 @@ def plan_restore(source: LogSource, request: RestoreRequest) -> RestorePlan:
     _check_target(application_dir, request)
     fingerprints = task_fingerprints(application_dir)
     existing = survey_application(application_dir, request.scratch_dir)
-    evidence.tasks = evidence.tasks or existing
+    evidence.tasks, evidence.version = evidence.tasks or existing, request.kafka_version
     layout = discover_layout(evidence, source)
     share = plan_share(layout, existing, request)
     scope = find_scope(layout, Logs(source, layout.application_id, request.until), request, share)
