@@ -1,5 +1,6 @@
 """The layout file: what a team knows of its stores, as TOML."""
 
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,13 +14,15 @@ from streamctl.model.names import changelog_topic, checked_name, suggestion
 from streamctl.model.retention import FOREVER, Retention
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY
 from streamctl.serdes.choice import split_format
-from streamctl.settings.files import read_text
+from streamctl.settings.files import read_text, with_plain_spaces
 from streamctl.settings.quantities import parse_duration
 
 T = TypeVar("T")
 
 LAYOUT_VERSION = 1
 _SOURCE = "layout file"
+_DEEP_KEY = re.compile(r"^(?:[^.,=#\n]*+\.){1000}", re.MULTILINE)
+"""tomllib takes quadratic time and memory over a dotted key."""
 _TOP_KEYS = {"version": int, "application_id": str, "ignore": list, "stores": dict}
 _STORE_KEYS: dict[str, type | tuple[type, ...]] = {
     "subtopology": (int, str),
@@ -83,10 +86,12 @@ class LayoutFile:
 
 
 def read_layout(path: Path) -> LayoutFile:
-    text = read_text(path, "layout file")
+    text = with_plain_spaces(read_text(path, "layout file"))
+    if _DEEP_KEY.search(text):
+        raise UsageError(f"The layout file {path} nests more than 1,000 levels deep.")
     try:
         return _parse(tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"The layout file {path} is not valid TOML: {error}.") from error
     except UsageError as error:
         raise UsageError(f"In the layout file {path}: {error.message}", error.hint) from error

@@ -13,7 +13,7 @@ _NAME = r'[^\s,"]+'
 _TOKEN = re.compile(
     r"Sub-topology: (?P<subtopology>[0-9]{1,9})(?P<global> for global store)?"
     r"|\b(?P<role>Source|Processor|Sink): (?P<name>.{1,300}?) \((?:topics?|stores|extractor class): "
-    r'(?P<names>.{0,100000}?)\)(?![^\s"])'
+    r'(?P<names>(?:(?! \((?:topics?|stores|extractor class): ).){0,100000}?)\)(?![^\s"])'
     rf"|(?P<arrow>-->|<--) (?P<neighbours>{_NAME}(?:, {_NAME})*)"
     r"|(?P<named>\bTopology: \S+:\s+Sub-topology)"
 )

@@ -49,6 +49,7 @@ def config(
     """Show the settings in force and where each comes from, with secrets masked."""
     from streamctl.operations.config import check_services, effective_settings, ignored_settings
     from streamctl.output.reports.config import config_report
+    from streamctl.settings.registry_login import RegistryLogin
 
     output = common.output_of(context, output_format, debug)
     properties = Properties.load(command_config, command_property or (), application_id)
@@ -59,6 +60,8 @@ def config(
         properties.exactly_once(processing_guarantee)
         connection = common.connection_of(properties, bootstrap_server, timeout)
         registry = properties.registry(schema_registry, connection.timeout if connection else 1)
+        if registry:
+            RegistryLogin(registry)  # It raises for what cannot be honoured.
         if check:
             checks = check_services(properties, connection, registry)
     except UsageError as error:

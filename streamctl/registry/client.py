@@ -1,22 +1,30 @@
 """Talks to the registry."""
 
 import json
-import ssl
 from contextlib import suppress
 from functools import cached_property
 from http import HTTPStatus
 from http.client import HTTPException
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.error import HTTPError
 from urllib.parse import quote
-from urllib.request import Request, urlopen
+from urllib.request import HTTPRedirectHandler, HTTPSHandler, OpenerDirector, Request, build_opener
 
 from streamctl.errors import DeniedError, UnreachableError
 from streamctl.settings.registry import RegistryAddress
+from streamctl.settings.registry_login import RegistryLogin
+from streamctl.settings.tls import tls_context
 
 T = TypeVar("T")
 
 _LONGEST_ANSWER = 64 << 20
+
+
+class _Redirects(HTTPRedirectHandler):
+    def redirect_request(self, request: Request, *answer: Any) -> Request | None:
+        """Never from https to less."""
+        is_safe = answer[-1].startswith(("https:", f"{request.type}:"))
+        return super().redirect_request(request, *answer) if is_safe else None
 
 
 class Registry:
@@ -53,26 +61,26 @@ class Registry:
         return UnreachableError(f"{self._address.url} does not answer like a schema registry.", "Check the URL.")
 
     @cached_property
-    def _tls(self) -> ssl.SSLContext | None:
-        settings = {name: value for name, value in self._address.settings.items() if name.startswith("ssl.")}
-        if not (settings and self._address.url.startswith("https:")):
-            return None
-        from streamctl.settings.tls import tls_context
+    def _login(self) -> RegistryLogin:
+        return RegistryLogin(self._address)
 
-        return tls_context(settings)
+    @cached_property
+    def _opener(self) -> OpenerDirector:
+        context = tls_context(self._login.tls) if self._address.url.startswith("https:") else None
+        return build_opener(_Redirects, HTTPSHandler(context=context))
 
     def _call(self, method: str, path: str) -> bytes | None:
         request = Request(f"{self._address.url}/{path}", method=method)
-        for name, value in self._address.headers().items():
+        for name, value in self._login.headers().items():
             request.add_unredirected_header(name, value)  # So that the login goes to no other host.
         try:
-            with urlopen(request, timeout=self._address.timeout, context=self._tls) as response:
+            with self._opener.open(request, timeout=self._address.timeout) as response:
                 return bytes(response.read(_LONGEST_ANSWER))
-        except (OSError, HTTPException) as error:
+        except (OSError, HTTPException, ValueError) as error:
             status = error.code if isinstance(error, HTTPError) else None
             if status == HTTPStatus.NOT_FOUND:
                 return None
             message = f"The schema registry at {self._address.url} failed: {getattr(error, 'reason', error)}."
             if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-                raise DeniedError(message, "Check basic.auth.user.info or bearer.auth.token.") from error
+                raise DeniedError(message, "Check basic.auth.user.info or the bearer.auth settings.") from error
             raise UnreachableError(message, "Check the URL, and for https schema.registry.ssl.*.") from error

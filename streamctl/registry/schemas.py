@@ -75,6 +75,10 @@ class RegistrySchemas:
 
     def _document(self, path: str) -> dict[str, Any] | None:
         answer = self._registry.get(path, dict)
-        if answer is not None and not isinstance(answer.get("schema"), str):
+        if answer is None:
+            return None
+        references = answer.get("references") or []
+        is_listed = isinstance(references, list) and all(isinstance(each, dict) for each in references)
+        if not (is_listed and isinstance(answer.get("schema"), str)):
             raise self._registry.not_a_registry()
         return answer

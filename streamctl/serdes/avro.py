@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import struct
 from collections.abc import Iterable
 from contextlib import suppress
@@ -16,6 +17,8 @@ from streamctl.serdes.schemas import AVRO, Schema, as_decoded, require
 from streamctl.serdes.wire import zigzag
 
 _MOST_ENCODINGS = 1000
+_LARGEST_FIXED = 16 << 20
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _BITS = {"int": 31, "long": 63}
 _FLOATS = {"float": "<f", "double": "<d"}
 
@@ -26,13 +29,21 @@ class AvroCodec:
     def __init__(self, schema: Schema) -> None:
         require(AVRO, "fastavro")
         from fastavro import parse_schema
+        from fastavro.schema import UnknownType
 
         self._named: dict[str, Any] = {}
         try:
             for text in dict.fromkeys([*(text for _, text in schema.references), schema.text]):
-                self._root: Any = parse_schema(json.loads(text), self._named, _ignore_default_error=True)
+                self._root: Any = parse_schema(_parsed(text), self._named, _ignore_default_error=True)
+        except UnknownType as error:
+            name = error.name.get("type") if isinstance(error.name, dict) else error.name
+            raise ValueError(f"the schema uses the type {name!r}, which it does not define") from error
+        except json.JSONDecodeError as error:
+            raise ValueError(f"the schema is not JSON ({error})") from error
         except Exception as error:  # What it raises depends on which part is malformed.
             raise ValueError(f"the schema is not valid Avro ({type(error).__name__}: {error})") from error
+        for each in self._named.values():
+            _check_named(each)
 
     def decode(self, body: bytes) -> Decoded:
         return as_decoded(AvroReader(self._named, body).whole(self._root))
@@ -95,6 +106,21 @@ class AvroCodec:
         if isinstance(schema, dict) and schema["type"] in ("bytes", "fixed"):
             return [_primitive(schema, str(default).encode("latin-1"))]  # A schema spells bytes as characters.
         return self._written(schema, default)
+
+
+def _parsed(text: str) -> Any:
+    """Java's parser allows comments, and files often start with a licence. The lines keep their numbers."""
+    return json.loads(_STRING_OR_COMMENT.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text))
+
+
+def _check_named(schema: dict[str, Any]) -> None:
+    """What fastavro lets through."""
+    if schema["type"] == "fixed" and not (type(schema["size"]) is int and 0 <= schema["size"] <= _LARGEST_FIXED):
+        raise ValueError(f"the size of {schema['name']} is not a whole number of at most 16 MiB")
+    if schema["type"] == "enum" and not isinstance(schema["symbols"], list):
+        raise ValueError(f"the symbols of {schema['name']} are not a list")
+    if not all(isinstance(field["name"], str) for field in schema.get("fields", ())):
+        raise ValueError(f"a field of {schema['name']} has a name that is not text")
 
 
 def _primitive(schema: dict[str, Any], value: Any) -> bytes:

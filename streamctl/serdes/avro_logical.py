@@ -20,7 +20,7 @@ def shown(schema: dict[str, Any], plain: Any) -> Any:
     with suppress(OverflowError, ValueError):
         if isinstance(plain, bytes):
             if name == "decimal" and len(plain) <= _LONGEST_DECIMAL:
-                return f"{Decimal(int.from_bytes(plain, signed=True)).scaleb(-schema.get('scale', 0), _EXACT):f}"
+                return f"{Decimal(int.from_bytes(plain, signed=True)).scaleb(-_scale(schema), _EXACT):f}"
             if name == "uuid":
                 return str(UUID(bytes=plain))
         elif isinstance(plain, int):
@@ -34,7 +34,7 @@ def shown(schema: dict[str, Any], plain: Any) -> Any:
 def underlying(schema: dict[str, Any], typed: Any) -> Any:
     name, is_binary = str(schema.get("logicalType")), schema["type"] in ("bytes", "fixed")
     if name == "decimal" and is_binary:
-        return _decimal_bytes(typed, schema.get("scale", 0), schema.get("size"))
+        return _decimal_bytes(typed, _scale(schema), schema["size"] if schema["type"] == "fixed" else None)
     if not isinstance(typed, str):
         return typed
     if name == "uuid":
@@ -43,6 +43,12 @@ def underlying(schema: dict[str, Any], typed: Any) -> Any:
         return (date.fromisoformat(typed) - _EPOCH.date()).days
     clock = _CLOCK.fullmatch(name)
     return _parse_clock(clock[1], _DIGITS[clock[2]], typed) if clock else typed
+
+
+def _scale(schema: dict[str, Any]) -> int:
+    if type(scale := schema.get("scale", 0)) is not int or not 0 <= scale <= _LONGEST_DECIMAL:
+        raise ValueError(f"{scale!r} is no scale for a decimal")
+    return scale
 
 
 def _show_clock(sort: str, digits: int, ticks: int) -> str:

@@ -64,7 +64,9 @@ class AvroReader:
             case "boolean":
                 return SERDES["boolean"].decode(cursor.take(1))
             case "int" | "long":
-                return cursor.zigzag()
+                if not -(1 << 31) <= (number := cursor.zigzag()) < 1 << 31 and name == "int":
+                    raise ValueError("it has an int of more than 32 bits")
+                return number
             case "float":
                 return SERDES["float"].decode(cursor.take(4)[::-1])
             case "double":

@@ -12,7 +12,7 @@ from streamctl.serdes import wire
 from streamctl.serdes.avro import AvroCodec
 from streamctl.serdes.builtin import SERDES, Decoded
 from streamctl.serdes.schemas import AVRO, JSON_SCHEMA, PROTOBUF, Codec, Schema, SchemaId, SchemaSource, require
-from streamctl.settings.files import read_text
+from streamctl.settings.files import read_bytes, read_text
 
 if TYPE_CHECKING:
     from streamctl.serdes.protobuf import Messages
@@ -89,7 +89,7 @@ class LocalCatalog:
         self._codec = codec
 
     def frame_of(self, data: bytes, header: bytes | None) -> Frame:
-        if header is None and (tagged := wire.split_id(data)):
+        if header is None and (tagged := wire.split_id(data)) and not self._is_likelier_bare(data):
             with suppress(ValueError):  # Bare Avro can start as a frame does.
                 body = wire.split_indexes(tagged.rest)[1] if self._codec.kind == PROTOBUF else tagged.rest
                 self._codec.decode(body)
@@ -98,6 +98,15 @@ class LocalCatalog:
 
     def frames_of(self, subject: str) -> Iterator[Frame]:
         yield Frame(b"", self._codec)
+
+    def _is_likelier_bare(self, data: bytes) -> bool:
+        """Some bytes decode both ways. Registries count their ids up from small numbers."""
+        if data.startswith(b"\x00\x00"):
+            return False
+        with suppress(ValueError):
+            self._codec.decode(data)
+            return True
+        return False
 
 
 def read_codec(kind: str, path: Path, message: str) -> Codec:
@@ -108,8 +117,8 @@ def read_codec(kind: str, path: Path, message: str) -> Codec:
         from streamctl.serdes.protobuf import Messages
         from streamctl.serdes.protoc import compile_file
 
-        content = path.read_bytes()
-        return Messages(compile_file(path) if path.suffix == ".proto" else content).named(message)
+        is_text = path.suffix.lower() == ".proto"
+        return Messages(compile_file(path) if is_text else read_bytes(path, "descriptor set")).named(message)
     except (ValueError, OSError) as error:
         raise UsageError(f"Cannot use the schema {path}: {getattr(error, 'strerror', error)}.") from error
 

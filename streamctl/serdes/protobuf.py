@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError, EncodeError
 
 from streamctl.model.names import listed
 from streamctl.serdes.builtin import Decoded
+from streamctl.serdes.protoc import SPELT_OUT
 from streamctl.serdes.schemas import PROTOBUF, as_decoded
 
 
@@ -84,8 +85,11 @@ class Messages:
 
 
 def _walk(messages: Any, scope: str, path: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], str]]:
-    # Indexes count the messages of the schema's text, where a map has none for its entries.
-    for index, message in enumerate(each for each in messages if not each.options.map_entry):
+    # Indexes count the messages of the schema's text, where map<K, V> has none for its entries.
+    written = [each for each in messages if not each.options.map_entry or SPELT_OUT in each.reserved_name]
+    for index, message in enumerate(written):
+        if message.options.map_entry:
+            continue
         name = f"{scope}.{message.name}".lstrip(".")
         yield (*path, index), name
         yield from _walk(message.nested_type, name, (*path, index))

@@ -53,14 +53,17 @@ def is_honoured(written: str) -> bool:
     return _plain(written) in _HONOURED
 
 
-def honoured(properties: Mapping[str, str]) -> dict[str, str]:
-    """With their prefixes still on. Raises for a security setting that would otherwise be dropped."""
+def honoured(properties: Mapping[str, str], stripped: str = "") -> dict[str, str]:
+    """With their prefixes still on. Raises for a security setting that would otherwise be dropped.
+
+    `stripped` is what stood before each name where it was written.
+    """
     for written, value in properties.items():
         name = _plain(written)
         if value and _SECURITY.match(name) and name not in _HONOURED and not _HARMLESS.fullmatch(name):
             raise UsageError(
-                f"The security setting {written} is not supported.",
-                f"{suggestion(name, _HONOURED)} To connect without it, pass -X {written}=".strip(),
+                f"The security setting {stripped}{written} is not supported.",
+                f"{suggestion(name, _HONOURED)} To connect without it, pass -X {stripped}{written}=".strip(),
             )
     return {written: value for written, value in properties.items() if is_honoured(written)}
 

@@ -62,6 +62,8 @@ class Connection:
 
 
 def _checked_servers(text: str) -> str:
+    if "@" in text:
+        raise UsageError("The address of a broker has a login in it.", "Write it as host:port, and set sasl.*.")
     servers = []
     for server in filter(None, re.split(r"[,\s]+", text)):
         address = _ADDRESS.fullmatch(server)

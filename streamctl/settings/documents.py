@@ -1,13 +1,19 @@
 """Reads a settings file into its documents. Only Spring's files have more than one."""
 
 import re
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from streamctl.errors import UsageError
 from streamctl.settings.entries import Entry
-from streamctl.settings.files import read_text
+from streamctl.settings.files import read_text, with_plain_spaces
 
 Document = list[Entry]
+
+_LONGEST, _MOST_LINES = 1 << 20, 20_000
+_UNSEEN = "\ufeff\xa0\u200b"
+"""Files that were joined have a byte order mark at the start of each part, and web pages leave the others."""
 
 
 def read_documents(path: Path) -> list[Document]:
@@ -15,20 +21,21 @@ def read_documents(path: Path) -> list[Document]:
     if _is_yaml(path, text):
         from streamctl.settings.yaml_file import parse_yaml  # The import is slow.
 
-        return parse_yaml(text, path)
+        _check_size(text, path)
+        return [list(map(_as_text, document)) for document in parse_yaml(with_plain_spaces(text), path)]
     return parse_properties(text, path)
 
 
 def parse_properties(text: str, path: Path) -> list[Document]:
     import javaproperties  # Most runs have no file, and the import is slow.
 
+    _check_size(text, path)
     documents: list[Document] = [[]]
     line = 1
     try:
         for element in javaproperties.parse(text):
             if isinstance(element, javaproperties.KeyValue):
-                # Files that were joined have a byte order mark at the start of each part.
-                documents[-1].append(Entry(element.key.lstrip("\ufeff"), element.value, f"{path}:{line}"))
+                documents[-1].append(_as_text(Entry(element.key.strip(_UNSEEN), element.value, f"{path}:{line}")))
             elif element.source.rstrip() in ("#---", "!---"):
                 documents.append([])
             line += element.source.count("\n")
@@ -39,6 +46,19 @@ def parse_properties(text: str, path: Path) -> list[Document]:
             "Write a backslash twice, as in C:\\\\users.",
         ) from None
     return documents
+
+
+def _check_size(text: str, path: Path) -> None:
+    if len(text) > _LONGEST or text.count("\n") > _MOST_LINES:
+        raise UsageError(f"The settings file {path} is too large: the limit is 1 MiB and {_MOST_LINES:,} lines.")
+
+
+def _as_text(entry: Entry) -> Entry:
+    """Escapes can spell what no path, variable or login can hold. YAML leaves surrogate pairs apart."""
+    with suppress(UnicodeDecodeError):
+        if "\0" not in entry.value:
+            return replace(entry, value=entry.value.encode("utf-16", "surrogatepass").decode("utf-16"))
+    return entry.failing("it has an escape for a NUL or for half a character")
 
 
 def _is_yaml(path: Path, text: str) -> bool:

@@ -24,8 +24,15 @@ _KNOWN_CLASSES = re.compile(
     r"org\.apache\.kafka\.common\.security\.oauthbearer\."
     r"((secured\.)?OAuthBearerLoginCallbackHandler|(Default|ClientCredentials|File|JwtBearer)JwtRetriever)"
     r"|software\.amazon\.msk\.auth\.iam\.IAM(Client|OAuthBearerLogin)CallbackHandler"
+    r"|io\.strimzi\.kafka\.oauth\.client\.JaasClientOauthLoginCallbackHandler"
 )
 _OAUTH_OPTIONS = re.compile(r"client(Id|Secret)|scope|(extension_|ssl\.).+")
+_STRIMZI_OPTIONS = {
+    "oauth.token.endpoint.uri": "sasl.oauthbearer.token.endpoint.url",
+    "oauth.client.id": "sasl.oauthbearer.client.id",
+    "oauth.client.secret": "sasl.oauthbearer.client.secret",
+    "oauth.scope": "sasl.oauthbearer.scope",
+}
 _MSK_OPTIONS = ("awsProfileName", "awsRoleArn", "awsRoleSessionName", "awsStsRegion", "awsDebugCreds", "awsMaxRetries")
 
 
@@ -53,8 +60,7 @@ def read_login(settings: Mapping[str, str], servers: str, timeout: float) -> Log
     if mechanism == "AWS_MSK_IAM" or any(settings.get(name, "").startswith(_MSK_PACKAGE) for name in _HANDLERS):
         return _msk_login(module.options, servers)
     if mechanism == "OAUTHBEARER":
-        _refuse_others([name for name in module.options if not _OAUTH_OPTIONS.fullmatch(name)])
-        return Login(mechanism, tokens=oauth_tokens(settings, module.options, timeout))
+        return _oauth_login(settings, module.options, timeout)
     return _password_login(mechanism, settings, module.options)
 
 
@@ -82,6 +88,18 @@ def _password_login(mechanism: str, settings: Mapping[str, str], options: Mappin
             f"Set that, or give the {' and '.join(lacking)} in sasl.jaas.config.",
         )
     return Login(mechanism, given["username"], given["password"])
+
+
+def _oauth_login(settings: Mapping[str, str], written: Mapping[str, str], timeout: float) -> Login:
+    """Strimzi's handler has names of its own for the same things."""
+    moved = {_STRIMZI_OPTIONS[name]: value for name, value in written.items() if name in _STRIMZI_OPTIONS}
+    options = {
+        name.replace("oauth.ssl.", "ssl.").replace("oauth.sasl.extension.", "extension_"): value
+        for name, value in written.items()
+        if name not in _STRIMZI_OPTIONS
+    }
+    _refuse_others([name for name in options if not _OAUTH_OPTIONS.fullmatch(name)])
+    return Login("OAUTHBEARER", tokens=oauth_tokens({**settings, **moved}, options, timeout))
 
 
 def _msk_login(options: Mapping[str, str], servers: str) -> Login:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from streamctl.errors import StreamctlError
 from streamctl.settings.entries import Entry
 from streamctl.settings.secrets import is_secret
+from streamctl.settings.uses import is_unfamiliar
 
 MASK = "********"
 _KAFKAS_WORDS = re.compile(
@@ -14,10 +15,12 @@ _KAFKAS_WORDS = re.compile(
     r"|at_least_once|exactly_once(_beta|_v2)?|read_(un)?committed|earliest|latest|true|false|USER_INFO|",
     re.IGNORECASE,
 )
+_SWALLOWED = re.compile(r"\.(password|passphrase|secret|token|key|jaas\.config|user\.info)\s*=")
+"""A stray backslash at the end of a line makes the next line part of the value."""
 
 
 def shown_value(name: str, entry: Entry) -> str:
-    if is_secret(name) or _is_hidden(entry) or "PRIVATE KEY" in entry.value:
+    if is_secret(name) or is_unfamiliar(name) or _is_hidden(entry) or "PRIVATE KEY" in entry.value:
         return MASK
     if "-----BEGIN" in entry.value:
         return "(PEM text)"
@@ -56,4 +59,6 @@ def hiding(entries: Iterable[Entry]) -> Iterator[None]:
 
 
 def _is_hidden(entry: Entry) -> bool:
+    if _SWALLOWED.search(entry.value) and not is_secret(entry.name):
+        return True
     return bool(entry.through) and not _KAFKAS_WORDS.fullmatch(entry.value)

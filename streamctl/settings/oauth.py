@@ -1,15 +1,14 @@
 """Where the tokens of an OAUTHBEARER login come from, in Java's and librdkafka's settings."""
 
-import base64
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
-from urllib.parse import quote_plus, urlsplit
+from urllib.parse import quote_plus
 
 from streamctl.errors import UsageError
 from streamctl.settings.assertion import Assertion
 from streamctl.settings.client_names import honoured
-from streamctl.settings.token_endpoint import Grant, TokenEndpoint
+from streamctl.settings.token_endpoint import Grant, TokenEndpoint, basic_login, is_web_url
 from streamctl.settings.tokens import Tokens, token_in_file
 
 _OAUTH, _ENDPOINT = "sasl.oauthbearer.", "sasl.oauthbearer.token.endpoint.url"
@@ -22,12 +21,14 @@ def oauth_tokens(settings: Mapping[str, str], options: Mapping[str, str], timeou
     """`options` are those of sasl.jaas.config."""
     extensions, is_azure = _extensions(settings, options), _is_azure(settings)
     url = _azure_url(settings) if is_azure else settings.get(_ENDPOINT, "")
-    if _scheme(url) == "file":
+    if url.lower().startswith("file:"):
         return Tokens(partial(token_in_file, url), extensions)
+    if not is_web_url(url):
+        raise UsageError(f"An OAUTHBEARER login needs an https, http or file URL in {_ENDPOINT}.")
     grant = partial(Grant, {"Metadata": "true"}, None) if is_azure else _grant(settings, options)
     # In both clients the endpoint has TLS settings of its own, and does not take the brokers'.
     tls = honoured(options) | {f"ssl.ca.{form}": settings.get(f"https.ca.{form}", "") for form in ("location", "pem")}
-    return Tokens(TokenEndpoint(url, grant, tls, timeout), extensions)
+    return Tokens(TokenEndpoint(url, grant, tls, timeout, _ENDPOINT), extensions)
 
 
 def _grant(settings: Mapping[str, str], options: Mapping[str, str]) -> Callable[[], Grant]:
@@ -47,7 +48,7 @@ def _grant(settings: Mapping[str, str], options: Mapping[str, str]) -> Callable[
         )
     encodes = settings.get(f"{_OAUTH}header.urlencode", "").lower() == "true"
     login = ":".join(map(quote_plus if encodes else str, (client, secret)))
-    return partial(Grant, {"Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"}, form)
+    return partial(Grant, basic_login(login), form)
 
 
 def _grant_type(settings: Mapping[str, str]) -> str:
@@ -72,16 +73,6 @@ def _azure_url(settings: Mapping[str, str]) -> str:
     if not (url := settings.get(_ENDPOINT) or (query and _AZURE_ENDPOINT)):
         raise UsageError(f"An azure_imds login needs {_ENDPOINT}, or query= in {_OAUTH}config.")
     return f"{url}{'&' if '?' in url else '?'}{query[1]}" if query else url
-
-
-def _scheme(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        if parts.scheme == "file" or (parts.scheme in ("http", "https") and parts.hostname and parts.port != 0):
-            return parts.scheme
-    except ValueError:
-        pass
-    raise UsageError(f"An OAUTHBEARER login needs an https, http or file URL in {_ENDPOINT}.")
 
 
 def _extensions(settings: Mapping[str, str], options: Mapping[str, str]) -> dict[str, str]:

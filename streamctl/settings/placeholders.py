@@ -53,6 +53,8 @@ class _Expansion:
             self.through.append(f"variable {variable if name == written else written}")
             return os.environ[variable]
         if entry := self._lookup(name):
+            if entry.problem:
+                raise UnresolvedError(f"in {entry.name}, {entry.problem}")
             self.through += [] if name in _PUBLIC else [f"${{{written}}} from {entry.source}"]
             return self.text(entry.value, depth)
         if default is None:

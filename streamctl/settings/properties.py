@@ -60,7 +60,7 @@ class Properties:
         if not (flag or self.values.get("schema.registry.url")):
             return None
         inherits = any(
-            name.endswith("credentials.source") and value.upper() == "SASL_INHERIT"
+            name.endswith("credentials.source") and value.upper().endswith("_INHERIT")
             for name, value in self.values.items()
         )
         self._require(lambda name: name.startswith("sasl.") and inherits)
@@ -99,7 +99,7 @@ class Properties:
         text = next((self.values[name] for name in names if name in self.values), None)
         if text is None:
             return DEFAULT_HEARTBEAT
-        if not (text.isascii() and text.isdecimal()):
+        if not (text.isascii() and text.isdecimal() and len(text) <= 10):
             with self.hiding():
                 raise UsageError(f"heartbeat.interval.ms is {text!r}, and must be a number.")
         return int(text) / 1000

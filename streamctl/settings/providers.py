@@ -13,7 +13,7 @@ from streamctl.settings.files import read_text
 
 PROVIDERS = "config.providers"
 _PACKAGE = "org.apache.kafka.common.config.provider."
-_REFERENCE = re.compile(r"\$\{([^}:]{0,200}):(?:([^}:]{0,4096}):)?([^}]{0,4096})\}")
+_REFERENCE = re.compile(r"\$\{([^{}:]*+):(?:([^{}:]*+):)?([^{}]*+)\}")
 
 
 def provider_names(value: str) -> set[str]:
@@ -27,7 +27,7 @@ class Providers:
         self._settings = settings
         self._declared = settings.get(PROVIDERS)
         self._names = provider_names(self._declared.value) if self._declared else set()
-        self._files: dict[Path, dict[str, str]] = {}
+        self._files: dict[Path, dict[str, Entry]] = {}
 
     def fill(self, entry: Entry) -> Entry:
         references = [found[0] for found in _REFERENCE.finditer(entry.value) if found[1] in self._names]
@@ -51,6 +51,7 @@ class Providers:
             f"{_PACKAGE}FileConfigProvider": self._from_file,
             f"{_PACKAGE}DirectoryConfigProvider": self._from_directory,
             f"{_PACKAGE}EnvVarConfigProvider": self._from_environment,
+            "io.strimzi.kafka.EnvVarConfigProvider": self._from_environment,
         }
         if (reader := readers.get(self._option(provider, "class") or "")) is None:
             raise UnresolvedError(
@@ -63,10 +64,12 @@ class Providers:
         file = self._allowed(provider, path)
         if file not in self._files:
             documents = parse_properties(read_text(file, "provider's file"), file)
-            self._files[file] = {entry.name: entry.value for document in documents for entry in document}
+            self._files[file] = {entry.name: entry for document in documents for entry in document}
         if key not in self._files[file]:
             raise UnresolvedError(f"{path} has no key {key}")
-        return self._files[file][key]
+        if (found := self._files[file][key]).problem:
+            raise UnresolvedError(f"in {found.source}, {found.problem}")
+        return found.value
 
     def _from_directory(self, provider: str, path: str, key: str) -> str:
         file = self._allowed(provider, path) / key

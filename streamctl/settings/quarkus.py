@@ -34,6 +34,7 @@ def quarkus_settings(scope: Scope) -> Settings:
     # Quarkus spells Kafka's names with dashes, as in sasl.jaas-config.
     own = {name.replace("-", "."): entry for name, entry in scope.under(_STREAMS).items()}
     layers = [
+        scope.unfollowed("quarkus.config.locations"),
         scope.renamed("quarkus.application", {"name": "application.id"}),
         scope.plain(),
         scope.under("kafka"),

@@ -1,6 +1,5 @@
 """How to reach a schema registry."""
 
-import base64
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,9 +8,10 @@ from urllib.parse import unquote, urlsplit
 
 from streamctl.errors import UsageError
 from streamctl.settings.connection import DEFAULT_TIMEOUT
+from streamctl.settings.jaas import parse_jaas
+from streamctl.settings.token_endpoint import is_web_url
 
 _PREFIX = "schema.registry."
-_BEARER_SOURCE = "bearer.auth.credentials.source"
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class RegistryAddress:
     """user:password"""
     timeout: float = DEFAULT_TIMEOUT
     settings: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
-    """The ssl.* and bearer.auth.* settings, without the registry's prefix."""
+    """The ssl.*, basic.auth.* and bearer.auth.* settings, without the registry's prefix."""
 
     @classmethod
     def from_properties(cls, url_flag: str | None, values: Mapping[str, str], timeout: float) -> Self | None:
@@ -34,45 +34,49 @@ class RegistryAddress:
         login = own.get("basic.auth.user.info") or values.get("basic.auth.user.info")
         if own.get("basic.auth.credentials.source", "").upper() == "SASL_INHERIT":
             login = _sasl_login(values) or login
-        settings = {name: value for name, value in own.items() if value and name.startswith(("ssl.", "bearer.auth."))}
+        settings = {name: value for name, value in own.items() if value and re.match(r"ssl\.|\w+\.auth\.", name)}
+        if own.get("bearer.auth.credentials.source", "").upper() == "SASL_OAUTHBEARER_INHERIT":
+            settings = _oauth_client(values) | settings
         if "ssl.endpoint.identification.algorithm" in own:  # Empty, it has a meaning.
             settings["ssl.endpoint.identification.algorithm"] = own["ssl.endpoint.identification.algorithm"]
         return cls(url, login, timeout, settings)
 
     def __post_init__(self) -> None:
-        try:
-            parts = urlsplit(self.url.split(",")[0].strip())
-            is_usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-        except ValueError:
-            is_usable = False
-        if not is_usable:
-            raise UsageError("The schema registry's URL is malformed.", "Write it as in https://registry:8081.")
+        first = re.split(r",\s*(?=https?://|$)", self.url.strip())[0]  # A password may hold a comma.
+        if not is_web_url(first) or "@" in urlsplit(first).query:
+            raise UsageError(
+                "The schema registry's URL is malformed.",
+                "Write it as in https://registry:8081, with any login in basic.auth.user.info.",
+            )
+        parts = urlsplit(first)
         login, _, host = parts.netloc.rpartition("@")
         object.__setattr__(self, "url", f"{parts.scheme}://{host}{parts.path.rstrip('/')}")
         object.__setattr__(self, "login", unquote(login) or self.login)
 
-    def headers(self) -> dict[str, str]:
-        """Those that log in. Checked only here, so that a command that needs no registry does not fail on them."""
-        source, token = self.settings.get(_BEARER_SOURCE, "STATIC_TOKEN"), self.settings.get("bearer.auth.token")
-        if source.upper() != "STATIC_TOKEN":
-            raise UsageError(
-                f"{_BEARER_SOURCE}={source} is not supported.",
-                f"Fetch a token, and set bearer.auth.token and {_BEARER_SOURCE}=STATIC_TOKEN.",
-            )
-        if not token:
-            return {"Authorization": f"Basic {base64.b64encode(self.login.encode()).decode()}"} if self.login else {}
-        headers = {
-            "Authorization": f"Bearer {token}",
-            "target-sr-cluster": self.settings.get("bearer.auth.logical.cluster"),
-            "Confluent-Identity-Pool-Id": self.settings.get("bearer.auth.identity.pool.id"),
-        }
-        # http.client would refuse these too, but with the token in its message.
-        if not all(value.isascii() and value.isprintable() for value in headers.values() if value):
-            raise UsageError("A bearer.auth setting has characters that HTTP does not allow.")
-        return {name: value for name, value in headers.items() if value}
+
+def _jaas_options(values: Mapping[str, str]) -> Mapping[str, str]:
+    return parse_jaas(text).options if (text := values.get("sasl.jaas.config")) else {}
 
 
 def _sasl_login(values: Mapping[str, str]) -> str | None:
-    jaas = dict(re.findall(r'(username|password)\s*=\s*["\']([^"\']*)["\']', values.get("sasl.jaas.config", "")))
-    user, password = (jaas.get(name) or values.get(f"sasl.{name}") for name in ("username", "password"))
+    options = _jaas_options(values)
+    user, password = (values.get(f"sasl.{name}") or options.get(name) for name in ("username", "password"))
     return f"{user}:{password}" if user and password else None
+
+
+def _oauth_client(values: Mapping[str, str]) -> dict[str, str]:
+    options = _jaas_options(values)
+
+    def either(name: str, option: str) -> str | None:
+        own = values.get(f"sasl.oauthbearer.client.credentials.{name}") or values.get(f"sasl.oauthbearer.{name}")
+        return own or options.get(option)
+
+    found = {
+        "issuer.endpoint.url": values.get("sasl.oauthbearer.token.endpoint.url"),
+        "client.id": either("client.id", "clientId"),
+        "client.secret": either("client.secret", "clientSecret"),
+        "scope": either("scope", "scope"),
+        "logical.cluster": options.get("extension_logicalCluster"),
+        "identity.pool.id": options.get("extension_identityPoolId"),
+    }
+    return {f"bearer.auth.{name}": value for name, value in found.items() if value}

@@ -10,7 +10,7 @@ from streamctl.settings.entries import Entry, trimmed
 from streamctl.settings.providers import Providers
 
 _SPRING = re.compile(r"spring[._]", re.IGNORECASE)
-_QUARKUS = re.compile(r"(%[\w,-]+\.)?(quarkus\.|kafka-streams\.|kafka\.bootstrap\.servers$)")
+_QUARKUS = re.compile(r"(%[\w,-]+\.)?(quarkus\.|kafka-streams\.|kafka\.(bootstrap\.servers|security\.protocol)$)")
 
 
 @dataclass(frozen=True)

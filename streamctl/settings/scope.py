@@ -57,6 +57,11 @@ class Scope:
         """`names` leads from the framework's to Kafka's."""
         return {kafka: entry for own, kafka in names.items() if (entry := self.get(f"{prefix}.{own}"))}
 
+    def unfollowed(self, name: str) -> Settings:
+        """Without the protocol, which the files that it imports may hold, the connection would be a plain one."""
+        entry = self.get(name)
+        return {"security.protocol": entry.failing("imports are not read, and may set the protocol")} if entry else {}
+
     def _written(self, name: str) -> Entry | None:
         return self._by_name.get(squashed(name))
 

@@ -15,7 +15,7 @@ _ID = {"application-id": "application.id"}
 def spring_settings(scope: Scope) -> Settings:
     """Each layer overrides those before it."""
     layers = [
-        _unfollowed_import(scope),
+        scope.unfollowed("spring.config.import"),
         scope.renamed("spring.application", {"name": "application.id"}),
         scope.plain(),
         _brokers(scope, "spring.cloud.stream.kafka.binder"),
@@ -60,12 +60,6 @@ def _brokers(scope: Scope, prefix: str) -> Settings:
         value = ",".join(host if re.search(r":[0-9]+$", host) else f"{host}:{port.value}" for host in hosts)
         brokers = port if port.problem else replace(brokers, value=value, parts=(*brokers.parts, port))
     return {"bootstrap.servers": brokers} if brokers else {}
-
-
-def _unfollowed_import(scope: Scope) -> Settings:
-    """Without the protocol, which the import may hold, the connection would be a plain one."""
-    entry = scope.get("spring.config.import")
-    return {"security.protocol": entry.failing("imports are not read, and may set the protocol")} if entry else {}
 
 
 def _named_binders(scope: Scope) -> Settings:

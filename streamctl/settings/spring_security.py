@@ -17,6 +17,7 @@ _SSL = _STORES | {
     "trust-store-certificates": "ssl.truststore.certificates",
     "protocol": "ssl.protocol",
 }
+_OPTIONS = {"options.enabled-protocols": "ssl.enabled.protocols", "options.ciphers": "ssl.cipher.suites"}
 # Kafka's name for the text itself, and librdkafka's for a file of it.
 _PEM = {
     "truststore.certificate": ("ssl.truststore.certificates", "ssl.ca.location"),
@@ -41,7 +42,7 @@ def _bundle(scope: Scope, name: str) -> Settings:
     for own, (as_text, as_file) in _PEM.items():
         if entry := scope.get(f"{pem}.{own}"):
             settings[as_text if "-----BEGIN" in entry.value else as_file] = entry
-    return settings
+    return settings and settings | scope.renamed(jks, _OPTIONS) | scope.renamed(pem, _OPTIONS)
 
 
 def with_paths(settings: Settings) -> Settings:

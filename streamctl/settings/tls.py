@@ -1,5 +1,6 @@
 """TLS settings in Java's or librdkafka's names, as Python's ssl and librdkafka each take them."""
 
+import codecs
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -123,6 +124,8 @@ def _content(properties: Mapping[str, str], name: str) -> bytes:
     with Path(properties[name]).open("rb") as file:
         if len(data := file.read(_LARGEST + 1)) > _LARGEST:
             raise ValueError("it is larger than 16 MiB")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # PEM, as PowerShell's > saves it.
+        return data.decode("utf-16", "replace").encode()
     return data
 
 

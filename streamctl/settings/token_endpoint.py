@@ -1,5 +1,6 @@
 """Asks an identity provider for a token."""
 
+import base64
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -17,12 +18,29 @@ class Grant(NamedTuple):
     """Fields that are None are left out. With no form at all, the request is a GET."""
 
 
+def basic_login(login: str) -> dict[str, str]:
+    """The header for user:password."""
+    return {"Authorization": f"Basic {base64.b64encode(login.encode(errors='replace')).decode()}"}
+
+
+def is_web_url(url: str) -> bool:
+    """An @ in the path is the end of a password with a slash in it, whose start would pass for a host and port."""
+    try:
+        parts = urlsplit(url)
+        is_addressed = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return is_addressed and "@" not in parts.path + parts.fragment
+
+
 @dataclass(frozen=True, repr=False)
 class TokenEndpoint:
     url: str
     grant: Callable[[], Grant]
     tls: Mapping[str, str]
     timeout: float
+    setting: str
+    """The one that holds the URL."""
 
     def __call__(self) -> Token:
         status, answer = self._ask(self.grant())
@@ -33,7 +51,7 @@ class TokenEndpoint:
         cause = f" ({code})" if re.fullmatch(r"(invalid|unauthorized|unsupported|access)_[a-z_]{1,20}", code) else ""
         raise DeniedError(
             f"The token endpoint at {self._host} gave no token: HTTP {status}{cause}.",
-            "Check the client's credentials, the scope and sasl.oauthbearer.token.endpoint.url.",
+            f"Check the client's credentials, the scope and {self.setting}.",
         )
 
     @property
@@ -59,5 +77,5 @@ class TokenEndpoint:
             cause = getattr(error, "reason", error) if isinstance(error, OSError) else type(error).__name__
             raise UnreachableError(
                 f"Cannot reach the token endpoint at {self._host}: {cause}.",
-                "Check sasl.oauthbearer.token.endpoint.url.",
+                f"Check {self.setting}.",
             ) from None

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from streamctl.errors import DeniedError
 from streamctl.settings.files import read_text
@@ -44,7 +44,7 @@ class Tokens:
 
 
 def token_in_file(url: str) -> Token:
-    value = read_text(Path(unquote(urlsplit(url).path)), "token file").strip()
+    value = read_text(Path(unquote(re.sub(r"^\w+:(//[^/]*)?", "", url))), "token file").strip()
     return Token(value, expiry_of(value, None))
 
 

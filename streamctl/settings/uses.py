@@ -3,17 +3,29 @@
 import re
 
 from streamctl.errors import UsageError
-from streamctl.settings.client_names import honoured
+from streamctl.settings.client_names import honoured, is_honoured
 
 _OWN = re.compile(
     r"application\.id|state\.dir|processing\.guarantee|enable\.transactional\.statestores|bootstrap\.servers"
     r"|isolation\.level|auto\.offset\.reset|((main\.)?consumer\.)?heartbeat\.interval\.ms|config\.providers(\..*)?"
 )
 _REGISTRY = re.compile(r"schema\.registry\.(url$|ssl\.)|(schema\.registry\.)?(basic|bearer)\.auth\.")
+_UNDERSTOOD = re.compile(
+    r"schema\.registry\.url|config\.providers(\.[^.]+\.(class|param\.(allowed\.paths|allowlist\.pattern)))?"
+    r"|(schema\.registry\.)?((basic|bearer)\.auth\.credentials\.source|ssl\.(key|trust)store\.type"
+    r"|bearer\.auth\.(logical\.cluster|identity\.pool\.id|issuer\.endpoint\.url|client\.id|scope))"
+)
 
 
 def is_used(name: str) -> bool:
     return bool(_OWN.fullmatch(name)) or is_for_registry(name) or is_for_cluster(name)
+
+
+def is_unfamiliar(name: str) -> bool:
+    """It counts by how it starts, so it may be a password's name, misspelt, or some provider's own login."""
+    is_own = _OWN.fullmatch(name) and not name.startswith("config.providers")
+    is_known = is_own or _UNDERSTOOD.fullmatch(name) or is_honoured(name.removeprefix("schema.registry."))
+    return is_used(name) and not is_known
 
 
 def is_for_registry(name: str) -> bool:

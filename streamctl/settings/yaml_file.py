@@ -10,7 +10,6 @@ from streamctl.errors import UsageError
 from streamctl.settings.entries import Entry
 
 _DEEPEST = 50
-_LONGEST = 3 << 20
 _BUDGET, _NODE_COST = 16 << 20, 100
 """In characters, with every alias written out."""
 
@@ -19,15 +18,13 @@ _MAVEN_TOKEN = re.compile(r"(?<=: )@[\w.-]+@(?=[ \t]*(?:#.*)?$)", re.MULTILINE)
 
 
 def parse_yaml(text: str, path: Path) -> list[list[Entry]]:
-    if len(text) > _LONGEST:
-        raise UsageError(f"The settings file {path} is too large for YAML: the limit is 3 MiB.")
     walk = _Walk(path)
     try:
         roots = yaml.compose_all(_MAVEN_TOKEN.sub(r'"\g<0>"', text), yaml.SafeLoader)
         return [list(walk.document(root)) for root in roots]
     except RecursionError:
         raise walk.too_deep() from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         # The parser's own message quotes the line, which may hold a password.
         mark = getattr(error, "problem_mark", None)
         raise UsageError(

@@ -3,12 +3,18 @@
 Whatever the bytes, a parser returns, or raises one of REFUSALS.
 """
 
+import hashlib
 import random
 import tempfile
 from collections.abc import Callable
+from datetime import UTC, datetime
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
+
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from streamctl.application.layout_file import read_layout
 from streamctl.application.topology import read_topology
@@ -24,9 +30,18 @@ from streamctl.log.directory import LogDirectories
 from streamctl.model.folding import FoldRule
 from streamctl.model.query import StoredRow
 from streamctl.model.topics import Span, TopicPartition
+from streamctl.operations.config import effective_settings, ignored_settings
 from streamctl.operations.reset.plan_file import load_plan
+from streamctl.serdes import wire
+from streamctl.serdes.choice import Serdes
+from streamctl.serdes.framed import bodies_of
+from streamctl.serdes.schemas import as_json
+from streamctl.settings.jaas import parse_jaas
 from streamctl.settings.keys_file import read_keys
 from streamctl.settings.offsets_file import read_offsets_file
+from streamctl.settings.properties import Properties
+from streamctl.settings.registry_login import RegistryLogin
+from streamctl.settings.tls import Tls
 from streamctl.state.manifest import has_torn_manifest, last_flush_time
 from streamctl.state.position import pack_position, unpack_position
 from tests.harness.batches import batch_of, sealed
@@ -123,6 +138,71 @@ def _row_and_record(form):
     }
 
 
+def _read_settings(path):
+    """It connects to nothing. -X declares the providers, so that no input leads them out of this directory."""
+    home, declared = path.parent, ["config.providers=file,dir,env"]
+    path.write_bytes(path.read_bytes().replace(b"HOME", bytes(home)))
+    (home / "secrets").write_text("user=app")
+    (home / "password").write_text("s3cret")
+    for name, kind in {"file": "File", "dir": "Directory", "env": "EnvVar"}.items():
+        options = {"class": f"org.apache.kafka.common.config.provider.{kind}ConfigProvider"}
+        options |= {"param.allowed.paths": home, "param.allowlist.pattern": "SAMPLE_.*"}
+        declared += [f"config.providers.{name}.{option}={value}" for option, value in options.items()]
+    found = Properties.load(path, declared)
+    shown = effective_settings(found, {}), ignored_settings(found, {})
+    own = found.application_id(None), found.state_dir(None), found.exactly_once(None), found.heartbeat
+    return shown, own, found.connection(None, 1), (registry := found.registry(None, 1)) and RegistryLogin(registry)
+
+
+def _read_key_store(path):
+    """With no password for the store, no digest stops the damage before it is parsed."""
+    return Tls.read({f"ssl.{kind}store.location": str(path) for kind in ("key", "trust")} | {"ssl.key.password": "pw"})
+
+
+def _key_stores():
+    """Ed25519 signs without chance, so the samples are the same in every run."""
+    key, name = Ed25519PrivateKey.from_private_bytes(bytes(32)), x509.Name.from_rfc4514_string("CN=sample")
+    day = datetime(2020, 1, 1, tzinfo=UTC)
+    certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, day, day).sign(key, None)
+    der, pem = (key.private_bytes(form, PrivateFormat.PKCS8, NoEncryption()) for form in (Encoding.DER, Encoding.PEM))
+    return {
+        "jks store": Parser(_in_file(_read_key_store), _jks(der, certificate.public_bytes(Encoding.DER))),
+        "pem store": Parser(_in_file(_read_key_store), pem + certificate.public_bytes(Encoding.PEM)),
+    }
+
+
+def _jks(key, certificate):
+    def sized(data, width, tag=b""):
+        return tag + len(data).to_bytes(width) + data
+
+    secret, pad = "pw".encode("utf-16-be"), bytes(20)
+    while len(pad) < 20 + len(key):
+        pad += hashlib.sha1(secret + pad[-20:]).digest()
+    cipher = bytes(a ^ b for a, b in zip(bytes(20) + key, pad, strict=False)) + hashlib.sha1(secret + key).digest()
+    protected = sized(bytes.fromhex("300e060a2b060104012a021101010500") + sized(cipher, 1, b"\x04"), 1, b"\x30")
+    alias, stored = sized(b"a", 2) + bytes(8), sized(b"X.509", 2) + sized(certificate, 4)
+    entries = b"\0\0\0\1" + alias + sized(protected, 4) + b"\0\0\0\1" + stored + b"\0\0\0\2" + alias + stored
+    return bytes.fromhex("feedfeed 00000002 00000002") + entries + bytes(20)
+
+
+def _avro():
+    order = bytes.fromhex("0e 0404e2 8080f2818389850c 02 02 6162 02 0261 020000c03f00 00 02 0478 79")
+    serde = Serdes().named("avro:order.avsc", SAMPLES)
+    typed = as_json(serde.show(order).value)
+
+    def use(serde, key=typed):
+        return serde.show(order), bodies_of(key, [frame.codec for frame in serde.catalog.frames_of("")])
+
+    assert serde.show(order).problem is None
+    return {
+        "avro record": Parser(serde.show, wire.id_prefix(7) + order),
+        "avro key": Parser(lambda data: use(serde, data.decode(errors="surrogateescape")), typed.encode()),
+        "avro schema": Parser(
+            _in_file(lambda path: use(Serdes().named(f"avro:{path}"))), (SAMPLES / "order.avsc").read_bytes()
+        ),
+    }
+
+
 PARSERS = {
     "checkpoint": Parser(_in_file(read_checkpoint), b"0\n2\napp-s-changelog 0 17\napp-t-changelog 0 -4\n"),
     "position": Parser(unpack_position, pack_position({TopicPartition("orders", 0): 7, TopicPartition("stock", 3): 9})),
@@ -134,6 +214,18 @@ PARSERS = {
     "layout": Parser(_in_file(read_layout), (resources.files("streamctl") / "demo_data" / "layout.toml").read_bytes()),
     "offsets": Parser(_in_file(read_offsets_file), (SAMPLES / "offsets.csv").read_bytes()),
     "keys": Parser(_in_file(read_keys), (SAMPLES / "keys.txt").read_bytes()),
+    "jaas": Parser(
+        lambda data: parse_jaas(data.decode("latin-1")), b"""a.B required /* c */ user=u password="\\160\\"" x='y';"""
+    ),
+    **{
+        f"settings in {name}": Parser(_in_file(_read_settings, name), (SAMPLES / name).read_bytes())
+        for name in ("application.properties", "application.yml", "quarkus.properties")
+    },
+    **_key_stores(),
+    **_avro(),
+    "frame": Parser(
+        lambda data: list(wire.possible_bodies(data)), wire.id_prefix(7) + wire.index_prefix((1, 200)) + b"\x08\x07"
+    ),
     **{f"batch with codec {codec}": _batch(codec) for codec in range(5)},
     **{name: each for form in FORMATS.values() if not form.in_memory for name, each in _row_and_record(form).items()},
 }

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from streamctl.cli.main import run
 from streamctl.output.report import Format
-from tests.harness.cli import report, streamctl
+from tests.harness.cli import arguments, capturing, report, streamctl
 
 SECRETS = """
 config.providers=env
@@ -56,6 +57,45 @@ def test_no_secret_is_shown(monkeypatch, output):
     assert "hunter2" not in result.out + result.err
     assert "@registry" in result.out
     assert "env:HIDDEN" in result.out
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'sasl.jass.config=a.B required password="hunter2";',
+        "sasl.pasword=hunter2",
+        "schema.registry.url=http://r\nschema.registry.ssl.keystore.pwd=hunter2",
+        "bearer.auth.tokn=hunter2",
+        "config.providers.vault.param.auth=hunter2",
+        "state.dir=D:/data\\\nssl.key.password=hunter2",
+        "security.protocol=SASL_SSL\\\nsasl.password=hunter2",
+        "bootstrap.servers=a:1,\\\nsasl.password=hunter2",
+        "bootstrap.servers=me:hunter2@a:1",
+    ],
+)
+def test_a_slip_in_the_file_shows_no_secret(text):
+    with capturing() as (out, err):
+        run(arguments("config", command_config=saved(f"bootstrap.servers=a:1\n{text}"), debug=True))
+
+    assert "********" in out.getvalue()
+    assert "hunter2" not in out.getvalue() + err.getvalue()
+
+
+def test_settings_that_have_no_effect_are_warned_of():
+    file = saved("sasl.password=${file:/etc/secrets:password}")
+
+    warned = streamctl("config", command_config=file).err
+
+    assert "no provider in config.providers fills" in warned
+    assert "PLAINTEXT and does not use sasl.password" in warned
+    assert "PLAINTEXT" not in streamctl("config", "-X", "security.protocol=PLAINTEXT", command_config=file).err
+
+
+@pytest.mark.parametrize(
+    "setting", ["schema.registry.ssl.cipher.suites", "basic.auth.credentials.source", "bearer.auth.credentials.source"]
+)
+def test_a_registry_setting_that_cannot_be_honoured_is_named(setting):
+    assert setting in streamctl("config", "-X", f"{setting}=CUSTOM", schema_registry="https://r", expect=2).err
 
 
 def test_a_setting_that_cannot_be_resolved_is_shown_and_then_fails():

@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from streamctl.errors import UnreachableError
 from streamctl.registry.schemas import RegistrySchemas
 from streamctl.serdes.choice import Serdes
 from streamctl.settings.registry import RegistryAddress
@@ -83,3 +84,19 @@ def test_an_unusable_url_in_the_settings_matters_only_for_a_framed_record(worksp
     flags = {"store": "s", "command_property": "schema.registry.url=mock://a"}
     streamctl("inspect-store", workspace.state, key="plain", **flags)
     assert "URL is malformed" in streamctl("inspect-store", workspace.state, key="framed", expect=2, **flags).err
+
+
+def test_a_map_reads_as_javas_serializer_registers_it(server):
+    text = """syntax = "proto3"; package p; message A { repeated .p.A.CountsEntry counts = 1;
+        message CountsEntry { option map_entry = true; string key = 1; int32 value = 2; }
+        message B { int32 n = 1; } }"""
+    server.answers["/schemas/ids/1"] = {"schemaType": "PROTOBUF", "schema": text}
+    protobuf = serde(server, "protobuf")
+    assert protobuf.show(b"\0\0\0\0\1\0\n\5\n\1a\x10\2").value == '{"counts":{"a":2}}'
+    assert protobuf.show(b"\0\0\0\0\1\4\0\2\x08\3").value == '{"n":3}'
+
+
+def test_malformed_references_are_not_a_registrys(server):
+    server.answers["/schemas/ids/1"] = {"schema": '"int"', "references": ["a"]}
+    with pytest.raises(UnreachableError, match="does not answer like"):
+        serde(server, "avro").show(b"\0\0\0\0\1\0")

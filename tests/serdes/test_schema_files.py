@@ -5,6 +5,7 @@ import sys
 import uuid
 from datetime import UTC, datetime, time
 from decimal import Decimal
+from pathlib import Path
 
 import fastavro
 import pytest
@@ -17,6 +18,7 @@ from streamctl.serdes.schemas import as_json
 from streamctl.serdes.wire import zigzag
 from tests.harness.cli import streamctl
 
+SAMPLES = Path(__file__).parents[1] / "samples"
 CHAIN = {"type": "record", "name": "Link", "fields": [{"name": "next", "type": ["null", "Link"]}]}
 FIXED = {"type": "fixed", "name": "F", "size": 4}
 VALUES = [
@@ -118,3 +120,47 @@ def test_a_saved_layout_keeps_its_formats(workspace):
     streamctl("discover", layout=workspace.layout, from_log_dir=workspace.logs, like=workspace.state, save=saved)
     assert workspace.pairs("s", layout=saved, key="a") == [("a", 2), ("a", 1)]
     assert workspace.pairs("s", layout=saved, key="b", value_format="hex") == [("b", "0003")]
+
+
+def test_an_avro_schema_may_have_comments(tmp_path):
+    (tmp_path / "a.avsc").write_text(
+        '/* A "licence" */\n{"type": "enum", // b\n"name": "E", "doc": "http://a/*", "symbols": ["A"]}'
+    )
+    assert Serdes().named("avro:a.avsc", tmp_path).show(b"\0").value == "A"
+
+
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [(FIXED | {"size": "4"}, "size of F"), ({"type": "array", "items": "shop.Item"}, "'shop.Item', which it does not")],
+)
+def test_a_fault_in_an_avro_schema_is_named(tmp_path, schema, cause):
+    with pytest.raises(UsageError, match=cause):
+        avro(tmp_path, schema)
+
+
+def test_a_decimal_with_an_unusable_scale_is_its_bytes(tmp_path):
+    schema = {"type": "bytes", "logicalType": "decimal", "precision": 10**11, "scale": 10**10}
+    assert avro(tmp_path, schema).show(b"\2\1").value == "AQ=="
+
+
+def test_a_long_does_not_pass_for_an_int(tmp_path):
+    assert "32 bits" in avro(tmp_path, "int").show(zigzag(2**31)).problem
+
+
+def test_bare_avro_that_also_reads_as_framed_keeps_its_value(tmp_path):
+    fields = [{"name": "n", "type": "long"}, {"name": "s", "type": "string"}]
+    serde = avro(tmp_path, {"type": "record", "name": "R", "fields": fields})
+    assert json.loads(serde.show(b"\0\x0cabcd\2e").value) == {"n": 0, "s": "abcd\2e"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_proto_file_reads_as_windows_saves_it(tmp_path, encoding):
+    text = (SAMPLES / "order.proto").read_text(encoding="utf-8")
+    (tmp_path / "A.PROTO").write_text(text, encoding=encoding, newline="\r\n")
+    assert Serdes().named("protobuf:A.PROTO", tmp_path).show(b"\x08\x07").value == '{"id":"7","name":"","counts":{}}'
+
+
+def test_a_proto_file_is_refused_with_its_fault_and_not_with_a_warning(tmp_path):
+    (tmp_path / "a.proto").write_text("message A {\n optional Nope a = 1; }")
+    with pytest.raises(UsageError, match=r'\(line 2:11: "Nope" is not defined'):
+        Serdes().named("protobuf:a.proto", tmp_path)

@@ -184,3 +184,44 @@ def test_quarkus(monkeypatch):
     assert load(text, "quarkus.profile=test").values["bootstrap.servers"] == "dev:1"
     monkeypatch.setenv("QUARKUS_KAFKA_STREAMS_BOOTSTRAP_SERVERS", "pod:1")
     assert load(text).values["bootstrap.servers"] == "pod:1"
+
+
+def test_the_protocol_alone_marks_a_file_as_quarkus():
+    assert used(load("kafka.security.protocol=SSL")) == {"security.protocol": "SSL"}
+
+
+def test_a_quarkus_import_may_hide_the_protocol():
+    with pytest.raises(UsageError, match=r"quarkus\.config\.locations"):
+        load("quarkus.config.locations=/etc/kafka.properties").connection("a:1", 1)
+
+
+def test_a_bundle_keeps_its_limits_on_tls():
+    text = "spring.kafka.ssl.bundle=k\nspring.ssl.bundle.jks.k.truststore.location=t\nspring.ssl.bundle.jks.k.options."
+
+    assert used(load(f"{text}enabled-protocols[0]=TLSv1.3"))["ssl.enabled.protocols"] == "TLSv1.3"
+    with pytest.raises(UsageError, match=r"ssl\.cipher\.suites"):
+        load(f"{text}ciphers=TLS_AES_256_GCM_SHA384").connection("a:1", 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.properties", "~~security.protocol~=SSL\nclient.id=a~b"),
+        ("a.yml", "spring:\n~~kafka:\n~~~~security.protocol:~SSL\n~~~~client-id:~a~b"),
+    ],
+)
+def test_no_break_spaces_from_a_web_page_hide_no_setting(name, text):
+    assert used(load(text.replace("~", "\xa0"), name=name)) == {"security.protocol": "SSL", "client.id": "a\xa0b"}
+
+
+@pytest.mark.parametrize("escape", ["\\u0000", "\\ud800"])
+def test_an_escape_that_is_no_text_matters_only_where_it_is_needed(escape):
+    properties = load(f"own=a{escape}\nspring.kafka.streams.state-dir=${{own}}\nspring.application.name=shop")
+
+    assert properties.application_id(None) == "shop"
+    with pytest.raises(UsageError, match="in own, it has an escape"):
+        properties.state_dir(None)
+
+
+def test_a_surrogate_pair_in_yaml_is_one_character():
+    assert used(load('spring.kafka.client-id: "\\ud83d\\ude00"', name="a.yml")) == {"client.id": "\U0001f600"}

@@ -56,29 +56,31 @@ def save_plan(plan: ResetPlan, path: Path) -> None:
 def load_plan(path: Path) -> ResetPlan:
     text = read_text(path, "plan")
     try:
-        document = _typed(json.loads(text), dict)
-        if document["reset_plan_version"] != _VERSION:
+        document = _typed(json.loads(text), dict, "the file")
+        if _field(document, "reset_plan_version", int) != _VERSION:
             raise ValueError(f"its version {document['reset_plan_version']!r} needs a newer streamctl")
         return _checked(_plan(document))
     except (ValueError, KeyError, RecursionError, UsageError) as error:
         cause = f"it lacks the field {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        cause = f"it is not JSON ({cause})" if isinstance(error, json.JSONDecodeError) else cause
         raise UsageError(f"{path} is not a usable plan: {cause}.", "Make one with reset --save-plan.") from error
 
 
 def _plan(document: dict[str, Any]) -> ResetPlan:
     def items(name: str, kind: type[T]) -> list[T]:
-        return [_typed(each, kind) for each in _typed(document[name], list)]
+        return [_typed(each, kind, name) for each in _field(document, name, list)]
 
-    backup_dir = _optional(document["backup_dir"], str)
-    switches: dict[str, Any] = {name: _typed(document[name], bool) for name in _SWITCHES}
+    backup_dir = _optional(document, "backup_dir", str)
+    topic_ids = _field(document, "topic_ids", dict)
+    switches: dict[str, Any] = {name: _field(document, name, bool) for name in _SWITCHES}
     return ResetPlan(
-        application_id=checked_name(_typed(document["application_id"], str), "application id"),
-        cluster_id=_optional(document["cluster_id"], str),
-        token=_typed(document["token"], str),
-        once=_optional(document["once"], str),
+        application_id=checked_name(_field(document, "application_id", str), "application id"),
+        cluster_id=_optional(document, "cluster_id", str),
+        token=_field(document, "token", str),
+        once=_optional(document, "once", str),
         seeks=tuple(map(_seek, items("offsets", dict))),
         topics=tuple(map(_topic, items("topics", dict))),
-        topic_ids={topic: _optional(each, str) for topic, each in _typed(document["topic_ids"], dict).items()},
+        topic_ids={topic: _optional(topic_ids, topic, str) for topic in topic_ids},
         local=tuple(map(_local, items("local", dict))),
         only_tasks=tuple(map(TaskId.parse, items("only_tasks", str))),
         subjects=tuple(items("subjects", str)),
@@ -89,30 +91,32 @@ def _plan(document: dict[str, Any]) -> ResetPlan:
 
 
 def _seek(row: dict[str, Any]) -> Seek:
-    partition = TopicPartition(checked_name(_typed(row["topic"], str), "topic name"), _typed(row["partition"], int))
+    partition = TopicPartition(checked_name(_field(row, "topic", str), "topic name"), _field(row, "partition", int))
     return Seek(
         partition,
-        _optional(row["current"], int),
-        _typed(row["new"], int),
-        _typed(row["end"], int),
-        _typed(row["note"], str),
+        _optional(row, "current", int),
+        _field(row, "new", int),
+        _field(row, "end", int),
+        _field(row, "note", str),
     )
 
 
 def _topic(row: dict[str, Any]) -> TopicPlan:
-    topic = checked_name(_typed(row["topic"], str), "topic name")
+    topic = checked_name(_field(row, "topic", str), "topic name")
     return TopicPlan(
         topic,
-        Fate(_typed(row["action"], str)),
-        _typed(row["reason"], str),
-        _optional(row["size"], int),
-        _typed(row["chosen"], bool),
+        Fate(_field(row, "action", str)),
+        _field(row, "reason", str),
+        _optional(row, "size", int),
+        _field(row, "chosen", bool),
     )
 
 
 def _local(row: dict[str, Any]) -> LocalPlan:
-    tasks = [LocalTask(TaskId.parse(task), _typed(size, int)) for task, size in _typed(row["tasks"], dict).items()]
-    return LocalPlan(Path(_typed(row["path"], str)), tuple(tasks))
+    tasks = [
+        LocalTask(TaskId.parse(task), _typed(size, int, "tasks")) for task, size in _field(row, "tasks", dict).items()
+    ]
+    return LocalPlan(Path(_field(row, "path", str)), tuple(tasks))
 
 
 def _checked(plan: ResetPlan) -> ResetPlan:
@@ -132,12 +136,16 @@ def _checked(plan: ResetPlan) -> ResetPlan:
     return plan
 
 
-def _typed(value: object, kind: type[T]) -> T:
+def _typed(value: object, kind: type[T], place: str) -> T:
     is_offset = not isinstance(value, int) or 0 <= value < 2**63
     if not (isinstance(value, kind) and type(value) is kind and is_offset):
-        raise ValueError(f"{json.dumps(value)[:60]} stands where a value of type {kind.__name__} should")
+        raise ValueError(f"in {place}, {json.dumps(value)[:60]} stands where a value of type {kind.__name__} should")
     return value
 
 
-def _optional(value: object, kind: type[T]) -> T | None:
-    return None if value is None else _typed(value, kind)
+def _field(row: dict[str, Any], name: str, kind: type[T]) -> T:
+    return _typed(row[name], kind, name)
+
+
+def _optional(row: dict[str, Any], name: str, kind: type[T]) -> T | None:
+    return None if row[name] is None else _field(row, name, kind)
