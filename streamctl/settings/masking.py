@@ -37,7 +37,7 @@ def without_login(text: str) -> str:
 
 def shown_name(entry: Entry) -> str:
     """A line that has lost its continuation mark reads as a name, though it may be a piece of a secret."""
-    is_name = re.fullmatch(r"[\w%,\[\]-]+(\.[\w\[\]-]+)+", entry.name) and entry.value.strip("= ")
+    is_name = re.fullmatch(r"acks|retries|[\w%,\[\]-]+(\.[\w\[\]-]+)+", entry.name) and entry.value.strip("= ")
     return entry.name if is_name else MASK
 
 

@@ -27,7 +27,9 @@ def saved(text, name="app.properties"):
 def test_each_setting_has_its_source(monkeypatch):
     monkeypatch.setenv("STREAMCTL_STATE_DIR", "/data")
     monkeypatch.setenv("STREAMCTL_JOBS", "3")
-    file = saved("# a\nbootstrap.servers=a:1,\\\n b:2\napplication.id=shop\nclient.id=old\nnum.stream.threads=2")
+    file = saved(
+        "# a\nbootstrap.servers=a:1,\\\n b:2\napplication.id=shop\nclient.id=old\nnum.stream.threads=2\nacks=1"
+    )
 
     shown = report("config", "-X", "client.id=new", command_config=file, b="c:3")
 
@@ -45,6 +47,7 @@ def test_each_setting_has_its_source(monkeypatch):
         ("bootstrap.servers", "overridden"),
         ("client.id", "overridden"),
         ("num.stream.threads", "not used"),
+        ("acks", "not used"),
     ]
 
 
