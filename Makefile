@@ -3,7 +3,7 @@ BIN := .venv/bin
 KERNEL := streamctl/fold/kernel
 INPUTS := pyproject.toml requirements.lock $(wildcard $(KERNEL)/Cargo.* $(KERNEL)/src/*.rs)
 
-.PHONY: demo test quick lint bench sandbox demo-data fuzz man lock
+.PHONY: demo test quick lint bench sandbox demo-data fuzz man picture lock
 
 demo: .venv/.runtime  ## Try streamctl, with no broker and no Java.
 	@$(BIN)/streamctl demo
@@ -41,6 +41,9 @@ fuzz: .venv/.dev  ## Ten minutes of coverage-guided fuzzing of the parsers.
 
 man: .venv/.runtime  ## Write the manual pages anew, after a change to the command line.
 	$(BIN)/python -m scripts.make_man
+
+picture: .venv/.runtime  ## Draw the README's picture anew.
+	$(BIN)/python -m scripts.make_picture
 
 lock:  ## Needs uv.
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --extra dev \

@@ -1,5 +1,6 @@
 import os
 import re
+import tempfile
 
 import pytest
 
@@ -58,7 +59,8 @@ def fold_path(request, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _clean_surroundings(monkeypatch, tmp_path_factory):
-    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))  # A reset saves the old offsets there.
+    # A reset saves the old offsets there. Numbered directories would get slower to make with each test.
+    monkeypatch.chdir(tempfile.mkdtemp(dir=tmp_path_factory.getbasetemp()))
     for name in [name for name in os.environ if name.startswith("STREAMCTL_")]:
         monkeypatch.delenv(name)
 

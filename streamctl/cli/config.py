@@ -11,8 +11,8 @@ from streamctl.cli import options as shared
 from streamctl.cli.options import CLUSTER, flag
 from streamctl.errors import UsageError
 from streamctl.output.report import Format
-from streamctl.settings.entries import Entry
 from streamctl.settings.properties import Properties
+from streamctl.settings.sources.entries import Entry
 
 EXAMPLE = "streamctl config --command-config application.yml --check"
 
@@ -49,7 +49,7 @@ def config(
     """Show the settings in force and where each comes from, with secrets masked."""
     from streamctl.operations.config import check_services, effective_settings, ignored_settings
     from streamctl.output.reports.config import config_report
-    from streamctl.settings.registry_login import RegistryLogin
+    from streamctl.settings.security.registry_login import RegistryLogin
 
     output = common.output_of(context, output_format, debug)
     properties = Properties.load(command_config, command_property or (), application_id)

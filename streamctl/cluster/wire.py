@@ -14,7 +14,7 @@ from streamctl.errors import DeniedError, UnreachableError
 from streamctl.model.topics import Commit, Member, TopicPartition, Transaction
 from streamctl.settings.client import Client
 from streamctl.settings.connection import Connection
-from streamctl.settings.tokens import Tokens
+from streamctl.settings.security.tokens import Tokens
 
 logging.getLogger("kafka").addHandler(logging.NullHandler())
 

@@ -7,10 +7,10 @@ from streamctl.errors import StreamctlError, UsageError
 from streamctl.model.units import counted
 from streamctl.operations.sources import open_cluster
 from streamctl.settings.connection import Connection
-from streamctl.settings.entries import Entry
 from streamctl.settings.masking import shown_name, shown_value
 from streamctl.settings.properties import Properties
 from streamctl.settings.registry import RegistryAddress
+from streamctl.settings.sources.entries import Entry
 from streamctl.settings.uses import is_used
 
 _DEFAULTS = {"security.protocol": "PLAINTEXT", "client.id": "streamctl"}

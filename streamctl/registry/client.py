@@ -12,8 +12,8 @@ from urllib.request import HTTPRedirectHandler, HTTPSHandler, OpenerDirector, Re
 
 from streamctl.errors import DeniedError, UnreachableError
 from streamctl.settings.registry import RegistryAddress
-from streamctl.settings.registry_login import RegistryLogin
-from streamctl.settings.tls import tls_context
+from streamctl.settings.security.registry_login import RegistryLogin
+from streamctl.settings.security.tls import tls_context
 
 T = TypeVar("T")
 

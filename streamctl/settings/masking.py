@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from streamctl.errors import StreamctlError
-from streamctl.settings.entries import Entry
 from streamctl.settings.secrets import is_secret
+from streamctl.settings.sources.entries import Entry
 from streamctl.settings.uses import is_unfamiliar
 
 MASK = "********"

@@ -8,10 +8,10 @@ from typing import Self
 
 from streamctl.errors import UsageError
 from streamctl.settings.connection import DEFAULT_HEARTBEAT, Connection
-from streamctl.settings.entries import Entry
 from streamctl.settings.masking import hiding, shown_value
 from streamctl.settings.registry import RegistryAddress
-from streamctl.settings.resolution import Resolution, id_of, resolve
+from streamctl.settings.sources.entries import Entry
+from streamctl.settings.sources.resolution import Resolution, id_of, resolve
 from streamctl.settings.uses import is_for_cluster, is_for_registry, is_used, layer_of
 
 _GUARANTEES = ("at_least_once", "exactly_once", "exactly_once_beta", "exactly_once_v2")

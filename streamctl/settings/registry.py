@@ -8,8 +8,8 @@ from urllib.parse import unquote, urlsplit
 
 from streamctl.errors import UsageError
 from streamctl.settings.connection import DEFAULT_TIMEOUT
-from streamctl.settings.jaas import parse_jaas
-from streamctl.settings.token_endpoint import is_web_url
+from streamctl.settings.security.jaas import parse_jaas
+from streamctl.settings.security.token_endpoint import is_web_url
 
 _PREFIX = "schema.registry."
 

@@ -36,12 +36,12 @@ from streamctl.serdes import wire
 from streamctl.serdes.choice import Serdes
 from streamctl.serdes.framed import bodies_of
 from streamctl.serdes.schemas import as_json
-from streamctl.settings.jaas import parse_jaas
 from streamctl.settings.keys_file import read_keys
 from streamctl.settings.offsets_file import read_offsets_file
 from streamctl.settings.properties import Properties
-from streamctl.settings.registry_login import RegistryLogin
-from streamctl.settings.tls import Tls
+from streamctl.settings.security.jaas import parse_jaas
+from streamctl.settings.security.registry_login import RegistryLogin
+from streamctl.settings.security.tls import Tls
 from streamctl.state.manifest import has_torn_manifest, last_flush_time
 from streamctl.state.position import pack_position, unpack_position
 from tests.harness.batches import batch_of, sealed

@@ -4,7 +4,7 @@ import jwt
 import pytest
 
 from streamctl.errors import UsageError
-from streamctl.settings.assertion import Assertion
+from streamctl.settings.security.assertion import Assertion
 from tests.harness.certificates import KEY_PASSWORD, Party
 
 CLIENT = Party("client")

@@ -6,11 +6,11 @@ import pytest
 import yaml
 
 from streamctl.errors import UsageError
-from streamctl.settings.entries import Entry
-from streamctl.settings.placeholders import expand
 from streamctl.settings.properties import Properties
-from streamctl.settings.spring_profiles import matches
-from streamctl.settings.yaml_file import parse_yaml
+from streamctl.settings.sources.entries import Entry
+from streamctl.settings.sources.placeholders import expand
+from streamctl.settings.sources.spring_profiles import matches
+from streamctl.settings.sources.yaml_file import parse_yaml
 from tests.settings.test_frameworks import SPRING
 
 

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from streamctl.errors import UsageError
-from streamctl.settings.jaas import parse_jaas
+from streamctl.settings.security.jaas import parse_jaas
 
 
 @pytest.mark.parametrize(

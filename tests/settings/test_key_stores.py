@@ -4,7 +4,7 @@ import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from streamctl.errors import UsageError
-from streamctl.settings.tls import Tls, tls_context
+from streamctl.settings.security.tls import Tls, tls_context
 from tests.harness.certificates import KEY_PASSWORD, Stores
 
 

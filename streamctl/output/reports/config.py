@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from streamctl.errors import StreamctlError
 from streamctl.operations.config import Check, Ignored, Setting
 from streamctl.output.report import Report, Row, Table
-from streamctl.settings.resolution import Resolution
+from streamctl.settings.sources.resolution import Resolution
 from streamctl.settings.uses import is_for_cluster, layer_of
 
 _SETTINGS = ("name", "value", "source", "written_as", "through", "problem")

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from streamctl.settings.entries import Entry
-from streamctl.settings.scope import Scope, Settings, as_path
+from streamctl.settings.sources.entries import Entry
+from streamctl.settings.sources.scope import Scope, Settings, as_path
 
 _STORES = {
     f"{store}.{part}": f"ssl.{store}.{part}"

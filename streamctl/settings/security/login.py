@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from streamctl.errors import UsageError
-from streamctl.settings.jaas import LoginModule, parse_jaas
-from streamctl.settings.msk import MskSigner
-from streamctl.settings.oauth import oauth_tokens
-from streamctl.settings.tokens import Tokens
+from streamctl.settings.security.jaas import LoginModule, parse_jaas
+from streamctl.settings.security.msk import MskSigner
+from streamctl.settings.security.oauth import oauth_tokens
+from streamctl.settings.security.tokens import Tokens
 
 _PASSWORD_MODULES = ("PlainLoginModule", "ScramLoginModule")
 _MODULES = {

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
 from streamctl.errors import DeniedError, UnreachableError
-from streamctl.settings.tls import tls_context
-from streamctl.settings.tokens import Token, expiry_of, json_object
+from streamctl.settings.security.tls import tls_context
+from streamctl.settings.security.tokens import Token, expiry_of, json_object
 
 
 class Grant(NamedTuple):

@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
-from streamctl.settings.documents import Document, read_documents
-from streamctl.settings.entries import Entry
-from streamctl.settings.placeholders import expand
-from streamctl.settings.providers import PROVIDERS, provider_names
+from streamctl.settings.sources.documents import Document, read_documents
+from streamctl.settings.sources.entries import Entry
+from streamctl.settings.sources.placeholders import expand
+from streamctl.settings.sources.providers import PROVIDERS, provider_names
 
 Settings = dict[str, Entry]
 """By Kafka's names."""

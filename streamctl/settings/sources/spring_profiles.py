@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from streamctl.errors import UsageError
-from streamctl.settings.documents import Document
-from streamctl.settings.scope import Scope, profile_files, variables
+from streamctl.settings.sources.documents import Document
+from streamctl.settings.sources.scope import Scope, profile_files, variables
 
 _CONDITIONS = ("spring.config.activate.on-profile", "spring.profiles")
 _PLATFORM = "spring.config.activate.on-cloud-platform"

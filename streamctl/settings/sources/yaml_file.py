@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from streamctl.errors import UsageError
-from streamctl.settings.entries import Entry
+from streamctl.settings.sources.entries import Entry
 
 _DEEPEST = 50
 _BUDGET, _NODE_COST = 16 << 20, 100

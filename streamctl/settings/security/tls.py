@@ -84,7 +84,7 @@ class Tls:
 def _trusted(properties: Mapping[str, str]) -> str | None:
     if not (name := _first_set(properties, _TRUST)):
         return None
-    from streamctl.settings.key_stores import trusted_certificates  # cryptography is slow to import.
+    from streamctl.settings.security.key_stores import trusted_certificates  # cryptography is slow to import.
 
     with _using(properties, name):
         return trusted_certificates(_content(properties, name), properties.get("ssl.truststore.password"))
@@ -94,7 +94,7 @@ def _identity(properties: Mapping[str, str]) -> tuple[str, str] | None:
     key, chain = _first_set(properties, _KEY), _first_set(properties, _CHAIN)
     if not (name := key or chain):
         return None
-    from streamctl.settings.key_stores import identity
+    from streamctl.settings.security.key_stores import identity
 
     certificates = b""
     if key and chain and key != "ssl.keystore.location":

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from streamctl.settings.documents import Document
-from streamctl.settings.scope import Scope, Settings, as_path, profile_files, variables
+from streamctl.settings.sources.documents import Document
+from streamctl.settings.sources.scope import Scope, Settings, as_path, profile_files, variables
 
 _STREAMS = "quarkus.kafka-streams"
 

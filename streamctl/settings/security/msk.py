@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from streamctl.errors import DeniedError, UsageError
-from streamctl.settings.tokens import Token
+from streamctl.settings.security.tokens import Token
 
 
 @dataclass(frozen=True)

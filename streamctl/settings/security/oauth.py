@@ -6,10 +6,10 @@ from functools import partial
 from urllib.parse import quote_plus
 
 from streamctl.errors import UsageError
-from streamctl.settings.assertion import Assertion
 from streamctl.settings.client_names import honoured
-from streamctl.settings.token_endpoint import Grant, TokenEndpoint, basic_login, is_web_url
-from streamctl.settings.tokens import Tokens, token_in_file
+from streamctl.settings.security.assertion import Assertion
+from streamctl.settings.security.token_endpoint import Grant, TokenEndpoint, basic_login, is_web_url
+from streamctl.settings.security.tokens import Tokens, token_in_file
 
 _OAUTH, _ENDPOINT = "sasl.oauthbearer.", "sasl.oauthbearer.token.endpoint.url"
 _JWT_GRANT = "urn:ietf:params:oauth:grant-type:jwt-bearer"

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from streamctl.settings.documents import Document, read_documents
-from streamctl.settings.entries import Entry, trimmed
-from streamctl.settings.providers import Providers
+from streamctl.settings.sources.documents import Document, read_documents
+from streamctl.settings.sources.entries import Entry, trimmed
+from streamctl.settings.sources.providers import Providers
 
 _SPRING = re.compile(r"spring[._]", re.IGNORECASE)
 _QUARKUS = re.compile(r"(%[\w,-]+\.)?(quarkus\.|kafka-streams\.|kafka\.(bootstrap\.servers|security\.protocol)$)")
@@ -52,13 +52,13 @@ def _translated(file: Path | None, documents: Sequence[Document], given: Documen
     spring, quarkus = [name for name in names if _SPRING.match(name)], list(filter(_QUARKUS.match, names))
     # Spring applications have their own kafka.* names, and Quarkus reads some of Spring's.
     if spring and (any("kafka" in name.lower() for name in spring) or not any("quarkus." in name for name in quarkus)):
-        from streamctl.settings.spring import spring_functions, spring_settings
-        from streamctl.settings.spring_profiles import spring_scope
+        from streamctl.settings.sources.spring import spring_functions, spring_settings
+        from streamctl.settings.sources.spring_profiles import spring_scope
 
         scope, profiles = spring_scope(file, documents, given)
         return Resolution(spring_settings(scope), (), "spring", profiles, spring_functions(scope))
     if quarkus:
-        from streamctl.settings.quarkus import quarkus_scope, quarkus_settings
+        from streamctl.settings.sources.quarkus import quarkus_scope, quarkus_settings
 
         scope, profiles = quarkus_scope(file, documents, given)
         return Resolution(quarkus_settings(scope), (), "quarkus", profiles)

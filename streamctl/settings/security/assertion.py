@@ -9,7 +9,7 @@ from typing import Any
 
 from streamctl.errors import UsageError
 from streamctl.settings.files import read_text
-from streamctl.settings.tokens import json_object
+from streamctl.settings.security.tokens import json_object
 
 _PREFIX = "sasl.oauthbearer.assertion."
 
@@ -36,7 +36,7 @@ class Assertion:
             return read_text(Path(path), "assertion file").strip()
         import jwt  # It is slow to import, as is cryptography.
 
-        from streamctl.settings.key_stores import private_key
+        from streamctl.settings.security.key_stores import private_key
 
         header, payload = self._template()
         name = "private.key.pem" if "private.key.pem" in self._given else "private.key.file"

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from streamctl.errors import UsageError
-from streamctl.settings.entries import Entry
 from streamctl.settings.files import read_text, with_plain_spaces
+from streamctl.settings.sources.entries import Entry
 
 Document = list[Entry]
 
@@ -19,7 +19,7 @@ _UNSEEN = "\ufeff\xa0\u200b"
 def read_documents(path: Path) -> list[Document]:
     text = read_text(path, "settings file")
     if _is_yaml(path, text):
-        from streamctl.settings.yaml_file import parse_yaml  # The import is slow.
+        from streamctl.settings.sources.yaml_file import parse_yaml  # The import is slow.
 
         _check_size(text, path)
         return [list(map(_as_text, document)) for document in parse_yaml(with_plain_spaces(text), path)]

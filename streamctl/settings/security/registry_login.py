@@ -5,8 +5,8 @@ from functools import partial
 from streamctl.errors import UsageError
 from streamctl.settings.client_names import honoured
 from streamctl.settings.registry import RegistryAddress
-from streamctl.settings.token_endpoint import Grant, TokenEndpoint, basic_login, is_web_url
-from streamctl.settings.tokens import Tokens
+from streamctl.settings.security.token_endpoint import Grant, TokenEndpoint, basic_login, is_web_url
+from streamctl.settings.security.tokens import Tokens
 
 _SOURCES = {
     "basic.auth.credentials.source": ("URL", "USER_INFO", "SASL_INHERIT"),

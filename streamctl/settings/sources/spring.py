@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
-from streamctl.settings.scope import Scope, Settings, squashed
-from streamctl.settings.spring_security import jaas_settings, ssl_settings, with_paths
+from streamctl.settings.sources.scope import Scope, Settings, squashed
+from streamctl.settings.sources.spring_security import jaas_settings, ssl_settings, with_paths
 
 _BINDER = "spring.cloud.stream.kafka.streams.binder"
 _BINDINGS = "spring.cloud.stream.kafka.streams.bindings"

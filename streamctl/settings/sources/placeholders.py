@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from streamctl.settings.entries import Entry, UnresolvedError, trimmed
+from streamctl.settings.sources.entries import Entry, UnresolvedError, trimmed
 
 _OPENING = re.compile(r"(\\?)\$\{")
 _MOST_STEPS, _DEEPEST, _LONGEST = 1000, 32, 1 << 20
