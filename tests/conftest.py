@@ -26,9 +26,10 @@ def broker(java, tmp_path_factory):
         yield running
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def client(broker):
-    return Client(broker.address)
+    yield (connected := Client(broker.address))
+    connected.delete_everything()  # Every listing, and the broker's own rounds, would get slower with each module.
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """What tests do to a cluster, written without any of streamctl's code."""
 
 import uuid
+from concurrent.futures import wait
 from typing import NamedTuple
 
 from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, IsolationLevel, KafkaError, Producer, TopicPartition
@@ -50,6 +51,13 @@ class Client:
     def delete_topic(self, name):
         self.admin.delete_topics([name])[name].result()
         wait_for(lambda: name not in self.topics(), f"{name} to go")
+
+    def delete_everything(self):
+        """But for Kafka's own topics, and groups that still have members."""
+        groups = [each.group_id for each in self.admin.list_consumer_groups().result().valid]
+        topics = [name for name in self.topics() if not name.startswith("__")]
+        for delete, names in ((self.admin.delete_consumer_groups, groups), (self.admin.delete_topics, topics)):
+            wait(delete(names).values() if names else ())
 
     def configure(self, topic, settings):
         entries = [
@@ -132,14 +140,21 @@ class Client:
         listed = self.admin.list_consumer_group_offsets(request, require_stable=True)[group].result()
         return {(each.topic, each.partition): each.offset for each in listed.topic_partitions}
 
-    def commit(self, group, offsets, metadata=""):
-        wanted = [TopicPartition(topic, number, offset, metadata) for (topic, number), offset in offsets.items()]
+    def commit(self, group, offsets):
+        wanted = [TopicPartition(topic, number, offset) for (topic, number), offset in offsets.items()]
 
         def accepted():
             future = self.admin.alter_consumer_group_offsets([ConsumerGroupTopicPartitions(group, wanted)])[group]
             return not future.exception() and not any(each.error for each in future.result().topic_partitions)
 
         wait_for(accepted, f"a commit for {group}")
+
+    def annotate_commits(self, group, metadata):
+        """Not through confluent-kafka, which now and then sends a byte too many."""
+        with KafkaAdminClient(bootstrap_servers=self.address) as admin:
+            commits = admin.list_group_offsets(group)[group]
+            admin.alter_group_offsets(group, {each: at._replace(metadata=metadata) for each, at in commits.items()})
+        assert self.commit_metadata(group) == {metadata}
 
     def commit_metadata(self, group):
         with KafkaAdminClient(bootstrap_servers=self.address) as admin:

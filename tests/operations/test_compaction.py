@@ -1,6 +1,7 @@
 """compaction against a plain model, on a real broker and its cleaner."""
 
 import random
+import re
 import time
 from collections import Counter
 
@@ -233,7 +234,8 @@ def test_a_window_store_s_key_is_shown_with_its_window_and_old_tombstones_fail_t
     (row,) = report("compaction", **flags, max_tombstone_age="1d")["most_rewritten"]
 
     assert (row["key"], row["window_start"], row["records"]) == ("k", START, 3)
-    assert "has a tombstone that is 2h" in streamctl("compaction", **flags, max_tombstone_age="1h", expect=3).err
+    failed = streamctl("compaction", **flags, max_tombstone_age="1h", expect=3)
+    assert re.search("has a tombstone that is [23]h", failed.err), "START is on the hour, which may pass during a run"
 
 
 @pytest.mark.parametrize(

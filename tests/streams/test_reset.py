@@ -43,7 +43,8 @@ def _put_back(app, topics, commits):
     for topic in topics.keys() - _own_topics(app).keys():
         app.client.create_topic(topic, topics[topic])
     app.client.admin.delete_consumer_groups([app.id])[app.id].result()
-    app.client.commit(app.id, commits, metadata="AgAAAZt5C6nn")
+    app.client.commit(app.id, commits)
+    app.client.annotate_commits(app.id, "AgAAAZt5C6nn")
 
 
 def _outcome(app):
