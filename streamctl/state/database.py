@@ -117,6 +117,8 @@ def _open_view(path: Path, parent: Path, options: Options) -> Database:
         view.mkdir()
         for name in names:
             (view / name).symlink_to(path / name)
+        # By default each family starts 16 threads, which takes far longer than opening a few files.
+        options.set_max_file_opening_threads(min(1 + len(names) // 16, 16))
         try:
             return Database(path, view, options)
         except Exception as error:
