@@ -4,7 +4,7 @@ KERNEL := streamctl/fold/kernel
 INPUTS := pyproject.toml requirements.lock $(wildcard $(KERNEL)/Cargo.* $(KERNEL)/src/*.rs)
 # The tests open thousands of databases, which is much quicker in memory, where there is 8 GB of room.
 IN_MEMORY := $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 8e6 { print "TMPDIR=/dev/shm" }')
-PYTEST := $(IN_MEMORY) $(BIN)/pytest --dist loadgroup
+PYTEST := $(IN_MEMORY) $(BIN)/pytest --dist loadgroup --no-loadscope-reorder
 
 .PHONY: demo test quick lint bench sandbox demo-data fuzz man picture lock
 
@@ -14,7 +14,7 @@ demo: .venv/.runtime  ## Try streamctl, with no broker and no Java.
 
 test: .venv/.dev  ## Every test. Those on real Kafka need a JDK and Maven, and those of the kernel Rust.
 	@$(BIN)/python -m compileall -q streamctl  # Many tests start it anew, and the environment may forbid it a cache.
-	$(PYTEST) --numprocesses 3
+	$(PYTEST) --numprocesses 4
 
 quick: .venv/.dev  ## Most of the tests that need no broker.
 	$(PYTEST) --numprocesses 2 -m 'not kafka and not slow'

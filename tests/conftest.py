@@ -68,6 +68,8 @@ def _clean_surroundings(monkeypatch, tmp_path_factory):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    # The longest go first, so that no process is left to run one alone at the end.
+    items.sort(key=lambda item: [item.path.parent.name != folder for folder in ("streams", "faults", "cluster")])
     for item in items:
         if "java" in item.fixturenames:
             item.add_marker("kafka")

@@ -26,6 +26,11 @@ SETTINGS = {
     "consumer.fetch.max.wait.ms": 20,
     "consumer.heartbeat.interval.ms": 300,
     "producer.transaction.timeout.ms": 120_000,
+    # Hundreds of instances start in a run of the tests, and these spare each a third of its work.
+    "rocksdb.config.setter": "QuickOpen",
+    "metric.reporters": "",
+    "auto.include.jmx.reporter": "false",
+    "enable.metrics.push": "false",
     # No cache and no throttling by the wall clock: the output then depends on the input alone.
     "statestore.cache.max.bytes": 0,
     "__emit.interval.ms.kstreams.outer.join.spurious.results.fix__": 0,

@@ -34,7 +34,7 @@ SETTINGS = {
     "group.min.session.timeout.ms": 1000,
     "log.cleaner.backoff.ms": 200,
     "log.segment.delete.delay.ms": 1000,
-    "log.cleaner.dedupe.buffer.size": 8 << 20,
+    "log.cleaner.dedupe.buffer.size": 2 << 20,
     "log.index.size.max.bytes": 1 << 16,
     "replica.high.watermark.checkpoint.interval.ms": 500,
 }

@@ -7,13 +7,18 @@ from pathlib import Path
 from rocksdict import AccessType, Options, Rdict
 
 
+def _open_copy(path, scratch):
+    """The database and its families' names. A copy, since rocksdict writes even when it only reads."""
+    copy = str(shutil.copytree(path, Path(scratch, "copy")))
+    names, options = Rdict.list_cf(copy), Options(raw_mode=True)
+    options.set_max_file_opening_threads(1)
+    return Rdict(copy, options, dict.fromkeys(names, options), AccessType.read_only(False)), names
+
+
 def dump_database(path):
-    """Every column family's rows. It works on a copy, since rocksdict writes even when it only reads."""
+    """Every column family's rows."""
     with tempfile.TemporaryDirectory() as scratch:
-        copy = str(shutil.copytree(path, Path(scratch, "copy")))
-        names = Rdict.list_cf(copy)
-        options = {name: Options(raw_mode=True) for name in names}
-        database = Rdict(copy, Options(raw_mode=True), options, AccessType.read_only(False))
+        database, names = _open_copy(path, scratch)
         return {name: dict(database.get_column_family(name).items()) for name in names}
 
 
@@ -21,9 +26,7 @@ def listed_tables(path):
     """The table files that a database's MANIFEST lists. None, while a running application is changing them."""
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            copy = str(shutil.copytree(path, Path(scratch, "copy")))
-            options = {name: Options(raw_mode=True) for name in Rdict.list_cf(copy)}
-            database = Rdict(copy, Options(raw_mode=True), options, AccessType.read_only(False))
+            database, _ = _open_copy(path, scratch)
         except Exception:
             return set()
         return {each["name"] for each in database.live_files()}

@@ -1,14 +1,11 @@
 import java.util.Map;
-import org.apache.kafka.streams.state.RocksDBConfigSetter;
 import org.rocksdb.Options;
 
 /** Makes a store flush by itself after a little input, as it otherwise would after 16 MiB. */
-public class SmallBuffers implements RocksDBConfigSetter {
+public class SmallBuffers extends QuickOpen {
     @Override
     public void setConfig(String store, Options options, Map<String, Object> settings) {
+        super.setConfig(store, options, settings);
         options.setWriteBufferSize(64 * 1024);
     }
-
-    @Override
-    public void close(String store, Options options) {}
 }
