@@ -21,9 +21,9 @@ TEXT = "org.apache.kafka.common.serialization.Serdes$StringSerde"
 SETTINGS = {
     "default.key.serde": TEXT,
     "default.value.serde": TEXT,
-    "commit.interval.ms": 100,
-    "poll.ms": 20,
-    "consumer.fetch.max.wait.ms": 20,
+    "commit.interval.ms": 200,
+    "poll.ms": 50,
+    "consumer.fetch.max.wait.ms": 50,
     "consumer.heartbeat.interval.ms": 300,
     "producer.transaction.timeout.ms": 120_000,
     # Hundreds of instances start in a run of the tests, and these spare each a third of its work.

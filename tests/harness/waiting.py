@@ -4,10 +4,11 @@ PATIENCE = 90
 
 
 def wait_for(condition, what):
-    """Return the first true result of `condition`."""
-    deadline = time.monotonic() + PATIENCE
+    """Return the first true result of `condition`. It asks ever less often, leaving the cores to what it waits for."""
+    deadline, pause = time.monotonic() + PATIENCE, 0.05
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting for {what}")
-        time.sleep(0.05)
+        time.sleep(pause)
+        pause = min(pause * 1.25, 0.3)
     return result
