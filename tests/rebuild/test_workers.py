@@ -30,7 +30,9 @@ def test_no_worker_outlives_its_parent_and_a_rerun_finishes(workspace, sent, cod
     with subprocess.Popen(
         command_line("restore", **workspace.flags(jobs=2)), stderr=subprocess.PIPE, text=True, process_group=0
     ) as parent:
-        workers = wait_for(lambda: len(found := workers_of(parent.pid)) == 2 and found, "two workers")
+        workers = wait_for(
+            lambda: len(found := workers_of(parent.pid)) == 2 and found, "two workers", longest_pause=0.01
+        )
         (os.killpg if sent == signal.SIGINT else os.kill)(parent.pid, sent)  # A terminal signals the whole group.
         assert parent.wait(PATIENCE) == code
         wait_for(lambda: all(map(has_ended, workers)), "the workers to end")
