@@ -60,6 +60,19 @@ class Stores:
         own = {} if name.endswith(".p12") else {"ssl.key.password": KEY_PASSWORD}
         return {"ssl.keystore.location": str(self.home / name), "ssl.keystore.password": STORE_PASSWORD, **own}
 
+    def with_two_keys(self, kind):
+        """The name of a new key store."""
+        name = f"two.{kind}"
+        if kind == "PEM":
+            (self.home / name).write_text(self.client.key_pem + self.authority.key_pem + self.client.chain_pem)
+            return name
+        for who in ("one", "other"):
+            self._keytool(
+                f"-genkeypair -keyalg EC -alias {who} -dname CN={who} -keypass {STORE_PASSWORD} "
+                f"-keystore {name} -storetype {kind} -storepass"
+            )
+        return name
+
     def _keytool(self, flags):
         command = ["keytool", "-J-XX:TieredStopAtLevel=1", *flags.split(), STORE_PASSWORD, "-noprompt"]
         subprocess.run(command, cwd=self.home, capture_output=True, check=True)

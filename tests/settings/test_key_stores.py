@@ -26,6 +26,12 @@ def test_a_key_store_gives_its_key_and_whole_chain(stores, name):
     assert load_pem_private_key(key.encode(), None).private_numbers() == stores.client.key.private_numbers()
 
 
+@pytest.mark.parametrize("kind", ["JKS", "PKCS12", "PEM"])
+def test_a_store_with_two_keys_is_refused(stores, kind):
+    with pytest.raises(UsageError, match="it holds 2 private keys, and must hold one"):
+        Tls.read(stores.identity(stores.with_two_keys(kind)))
+
+
 def test_librdkafkas_names_give_the_same(stores):
     settings = {"ssl.ca.location": str(stores.home / "ca.pem"), "ssl.key.location": str(stores.home / "client.pem")}
     settings |= {"ssl.certificate.pem": stores.client.chain_pem, "ssl.key.password": KEY_PASSWORD}
@@ -40,7 +46,7 @@ def test_librdkafkas_names_give_the_same(stores):
         ("client.jks", {"ssl.key.password": "hunter2"}, "ssl.key.password, is wrong"),
         ("client.p12", {"ssl.keystore.password": "hunter2"}, "its password is wrong"),
         ("client.pem", {"ssl.key.password": "hunter2"}, "ssl.key.password is wrong"),
-        ("trust.jks", {}, "0 private keys"),
+        ("trust.jks", {}, "no private key"),
         ("ca.pem", {}, "no private key"),
         ("absent", {}, "No such file"),
         ("any", {"ssl.keystore.location": "-----BEGIN PRIVATE KEY-----hunter2"}, "No such file"),

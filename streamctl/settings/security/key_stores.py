@@ -17,6 +17,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat,
 from streamctl.settings.security import jks
 
 _JCEKS = b"\xce\xce\xce\xce"
+_KEY_BAG = re.compile(rb"\x06\x0b\x2a\x86\x48\x86\xf7\x0d\x01\x0c\x0a\x01[\x01\x02]")
+"""The identifier of a key in PKCS12, which keytool and OpenSSL leave readable. cryptography returns the first alone."""
 _PEM = re.compile(rb"-----BEGIN ([A-Z0-9 ]{1,40})-----((?:[^-]|-(?!-))*+)-----END \1-----")
 
 
@@ -38,6 +40,7 @@ def identity(data: bytes, password: str | None, key_password: str | None) -> tup
     if data.startswith(jks.MAGIC):
         key, certificates = _jks_identity(data, password, key_password or password or "")
     elif _is_pkcs12(data):
+        _refuse_several(len(_KEY_BAG.findall(data)))
         key, certificates = _read_pkcs12(data, password or key_password)
     else:
         key, certificates = _pem_key(data, key_password, "ssl.key.password"), _parsed(_loose_certificates(data))
@@ -74,8 +77,9 @@ def _jks_identity(
     data: bytes, password: str | None, key_password: str
 ) -> tuple[PrivateKeyTypes | None, list[x509.Certificate]]:
     keys = [(key, chain) for chain, key in jks.read_jks(data, password) if key]
-    if len(keys) != 1:
-        raise ValueError(f"it holds {len(keys)} private keys, and must hold one")
+    _refuse_several(len(keys))
+    if not keys:
+        return None, []
     der = jks.recover_key(keys[0][0], key_password)
     with _failing_as("its key is damaged or of an unknown kind"):
         key = serialization.load_der_private_key(der, None)
@@ -83,14 +87,22 @@ def _jks_identity(
 
 
 def _pem_key(data: bytes, password: str | None, password_name: str) -> PrivateKeyTypes | None:
-    block = next((each for each in _PEM.finditer(data) if each[1].endswith(b"PRIVATE KEY")), None)
-    if block is None:
+    blocks = [each for each in _PEM.finditer(data) if each[1].endswith(b"PRIVATE KEY")]
+    _refuse_several(len(blocks))
+    if not blocks:
         return None
+    (block,) = blocks
     has_headers = b"Proc-Type:" in block[2]
     text = block[0] if has_headers else _pem(block[1], _decoded(block[2]))
     is_encrypted = has_headers or block[1].startswith(b"ENCRYPTED")
     with _failing_as(f"{password_name} is wrong or missing" if is_encrypted else "its key is damaged"):
         return serialization.load_pem_private_key(text, password.encode() if password and is_encrypted else None)
+
+
+def _refuse_several(keys: int) -> None:
+    """Java chooses among them during the handshake, so taking the first could log in as someone else."""
+    if keys > 1:
+        raise ValueError(f"it holds {keys} private keys, and must hold one")
 
 
 def _loose_certificates(data: bytes) -> list[bytes]:
