@@ -7,7 +7,7 @@ import typer
 from streamctl.cli import common
 from streamctl.cli import options as shared
 from streamctl.cli.formats import Formats, serdes_of
-from streamctl.cli.options import GATE, SHOWING, flag
+from streamctl.cli.options import GATE, SHOWING, flag, within
 from streamctl.errors import UsageError
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties, parse_assignments
@@ -30,7 +30,14 @@ def compaction(
         str | None, flag("--max-tombstone-age", panel=GATE, metavar="DURATION", text="Exit 3 on an older tombstone.")
     ] = None,
     top: Annotated[
-        int, flag("--top", panel=SHOWING, metavar="N", min=0, max=100_000, text="The most rewritten keys. Default: 5.")
+        int,
+        flag(
+            "--top",
+            panel=SHOWING,
+            metavar="N",
+            callback=within(0, 100_000),
+            text="The most rewritten keys. Default: 5.",
+        ),
     ] = 5,
     key_format: shared.KeyFormat = None,
     schema_registry: shared.SchemaRegistry = None,

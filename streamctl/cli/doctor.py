@@ -6,7 +6,7 @@ import typer
 
 from streamctl.cli import common
 from streamctl.cli import options as shared
-from streamctl.cli.options import GATE, SELECTION, flag
+from streamctl.cli.options import GATE, SELECTION, flag, within
 from streamctl.model.version import Runtime
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
@@ -27,7 +27,13 @@ def doctor(
     missing_ok: shared.MissingOk = False,
     max_replay: Annotated[
         int | None,
-        flag("--max-replay", panel=GATE, metavar="N", min=0, text="Exit 3 on more records to replay, in all."),
+        flag(
+            "--max-replay",
+            panel=GATE,
+            metavar="N",
+            callback=within(0),
+            text="Exit 3 on more records to replay, in all.",
+        ),
     ] = None,
     ignore: Annotated[
         list[str] | None, flag("--ignore", panel=GATE, metavar="CHECK", text="Waive a check. Repeatable.")

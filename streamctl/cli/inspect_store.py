@@ -9,7 +9,7 @@ import typer
 from streamctl.cli import common
 from streamctl.cli import options as shared
 from streamctl.cli.formats import Formats, serdes_of
-from streamctl.cli.options import SELECTION, SHOWING, flag
+from streamctl.cli.options import SELECTION, SHOWING, flag, within
 from streamctl.errors import NotFoundError, UsageError
 from streamctl.model.query import Query
 from streamctl.model.retention import FOREVER
@@ -64,7 +64,7 @@ def inspect_store(
     reverse: Annotated[bool, flag("--reverse", panel=_QUERY, text="Last row first.")] = False,
     limit: Annotated[
         int | None,
-        flag("--limit", panel=_QUERY, metavar="N", min=0, text="At most this many rows."),
+        flag("--limit", panel=_QUERY, metavar="N", callback=within(0), text="At most this many rows."),
     ] = None,
     key_format: shared.KeyFormat = None,
     value_format: shared.ValueFormat = None,

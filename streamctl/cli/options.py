@@ -1,5 +1,6 @@
 """The flags that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,6 +27,20 @@ def flag(*names: str, panel: str, text: str, metavar: str = " ", variable: str |
         show_envvar=False,
         **more,
     )
+
+
+def within(least: int, most: int = 2**63 - 1) -> Callable[[Any], Any]:
+    """A callback for a number, or a repeated one. With typer's own bounds, --help would show `[x>=0]`."""
+
+    def check(given: Any) -> Any:
+        for number in given if isinstance(given, list | tuple) else [given]:
+            if number is not None and not least <= number <= most:
+                raise typer.BadParameter(
+                    f"it must be at least {least}." if number < least else f"it can be at most {most}."
+                )
+        return given
+
+    return check
 
 
 BootstrapServer = Annotated[
@@ -98,7 +113,7 @@ Stores = Annotated[
 ]
 Partitions = Annotated[
     list[int] | None,
-    flag("--partition", panel=SELECTION, metavar="N", min=0, text="Only this partition. Repeatable."),
+    flag("--partition", panel=SELECTION, metavar="N", callback=within(0), text="Only this partition. Repeatable."),
 ]
 UntilOffset = Annotated[
     int | None,
@@ -106,7 +121,7 @@ UntilOffset = Annotated[
         "--until-offset",
         panel=SELECTION,
         metavar="N",
-        min=0,
+        callback=within(0),
         text="Apply no changelog record after this offset.",
     ),
 ]
@@ -213,7 +228,7 @@ Jobs = Annotated[
         panel=GENERAL,
         metavar="N",
         variable="JOBS",
-        min=1,
+        callback=within(1),
         text="Partitions at a time. Default: one per core.",
     ),
 ]

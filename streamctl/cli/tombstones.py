@@ -9,7 +9,7 @@ import typer
 from streamctl.cli import common
 from streamctl.cli import options as shared
 from streamctl.cli.formats import Formats, serdes_of
-from streamctl.cli.options import SELECTION, SHOWING, flag
+from streamctl.cli.options import SELECTION, SHOWING, flag, within
 from streamctl.errors import UsageError
 from streamctl.model.topics import LogSource
 from streamctl.output.report import Format
@@ -57,7 +57,7 @@ def tombstones(
     key_format: shared.KeyFormat = None,
     schema_registry: shared.SchemaRegistry = None,
     limit: Annotated[
-        int | None, flag("--limit", panel=SHOWING, metavar="N", min=0, text="List at most this many.")
+        int | None, flag("--limit", panel=SHOWING, metavar="N", callback=within(0), text="List at most this many.")
     ] = None,
     bootstrap_server: shared.BootstrapServer = None,
     from_log_dir: shared.FromLogDir = None,

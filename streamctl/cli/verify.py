@@ -9,7 +9,7 @@ import typer
 from streamctl.cli import common
 from streamctl.cli import options as shared
 from streamctl.cli.formats import Formats, serdes_of
-from streamctl.cli.options import SHOWING, flag
+from streamctl.cli.options import SHOWING, flag, within
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 
@@ -40,7 +40,13 @@ def verify(
     layout: shared.LayoutFile = None,
     examples: Annotated[
         int,
-        flag("--examples", panel=SHOWING, metavar="N", min=0, text="Of each sort of difference per store. Default: 3."),
+        flag(
+            "--examples",
+            panel=SHOWING,
+            metavar="N",
+            callback=within(0),
+            text="Of each sort of difference per store. Default: 3.",
+        ),
     ] = 3,
     key_format: shared.KeyFormat = None,
     value_format: shared.ValueFormat = None,

@@ -27,6 +27,19 @@ def test_kafka_s_older_spellings_of_flags_work(tmp_path):
     assert "Cannot read the settings" in streamctl("discover", f"--config-file={tmp_path}", expect=2).err
 
 
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("restore --jobs 0", "'-j': it must be at least 1."),
+        ("restore --partition 0 --partition -1", "'--partition': it must be at least 0."),
+        (f"restore --until-offset {2**63}", f"'--until-offset': it can be at most {2**63 - 1}."),
+        ("compaction --top 100001", "'--top': it can be at most 100000."),
+    ],
+)
+def test_a_number_out_of_range_is_told_its_bound(line, cause):
+    assert cause in streamctl(*line.split(), expect=2).err
+
+
 def test_the_shell_completes_commands():
     environment = os.environ | {
         "_STREAMCTL_COMPLETE": "complete_bash",

@@ -40,7 +40,7 @@ def test_a_page_has_every_option_of_the_help_which_groups_them_and_ends_with_an_
     assert options == set(re.findall(r"^\\fB(--[a-z-]+)", page, re.MULTILINE)) != set()
     assert all(isinstance(each.rich_help_panel, str) for each in COMMANDS[words].params if each.opts[0][0] == "-")
     assert f"Example: streamctl {' '.join(words)}" in shown.rpartition("╯")[2]
-    assert "<bool>" not in shown
+    assert not re.search(r"<bool>|[<>]=", shown)
 
 
 def test_every_example_has_only_flags_that_exist():
