@@ -21,7 +21,7 @@ from tests.harness.orders import START, orders
 from tests.harness.waiting import wait_for
 
 PARTITIONS = 3
-VERSIONS = ("3.9", "4.2", "4.3", "4.4")
+VERSIONS = tuple(jars.STREAMS)
 EAGER = {"segment.ms": "1", "min.cleanable.dirty.ratio": "0.0", "delete.retention.ms": "0"}
 
 INSTRUCTIONS = """

@@ -105,8 +105,9 @@ class InterruptedByUserError(StreamctlError):
     code = "interrupted"
 
 
+FREE_SPACE = "Free some space and run it again."
 _HINTS: dict[int | None, str] = {
-    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "Free some space and run it again."),
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), FREE_SPACE),
     errno.EROFS: "This command writes there, so it needs a mount that can be written.",
     errno.EACCES: "Run it as the user who owns the files.",
 }

@@ -123,7 +123,7 @@ def until_of(offset: int | None, time: str | None) -> "Until":
 
 
 @contextmanager
-def if_interrupted(hint: str) -> Iterator[None]:
+def if_interrupted(hint: str = "") -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt as error:

@@ -122,7 +122,7 @@ def inspect_store(
         as_of=common.time_of(as_of),
         history=history,
     )
-    asking = Asking(stores, query, decoding, limit and min(limit, FOREVER), typed, count=count, stats=stats, raw=raw)
+    asking = Asking(stores, query, decoding, limit, typed, count=count, stats=stats, raw=raw)
     tasks, until = common.tasks_of(task), common.until_of(until_offset, until_time)
     with common.tolerating_absence(missing_ok, "inspect-store", output):
         if from_changelog or from_log_dir:

@@ -10,9 +10,10 @@ from typing import Annotated, Any
 import typer
 
 from streamctl import __version__
+from streamctl.cli.common import if_interrupted
 from streamctl.cli.help import Command, Group, example
 from streamctl.cli.options import ALIASES
-from streamctl.errors import InterruptedByUserError, UsageError
+from streamctl.errors import UsageError
 from streamctl.fold.path import path_in_words
 from streamctl.output.report import Format
 from streamctl.output.streams import Output, ReaderLeftError
@@ -75,10 +76,8 @@ def command_line(only: str | None = None) -> Any:
 def _register(group: typer.Typer, command: Callable[..., None], use: str) -> None:
     @wraps(command)
     def guarded(**arguments: Any) -> None:
-        try:
+        with if_interrupted():  # typer would exit without a word.
             command(**arguments)
-        except KeyboardInterrupt as error:  # typer would exit on it without a word.
-            raise InterruptedByUserError("Interrupted.") from error
 
     group.command(cls=Command, epilog=example(use))(guarded)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rocksdict import BottommostLevelCompaction, CompactOptions, IngestExternalFileOptions, Rdict
 
-from streamctl.errors import StreamctlError
+from streamctl.errors import FREE_SPACE, StreamctlError
 from streamctl.state.offsets_family import OFFSETS_FAMILY, StoredOffsets, offset_rows
 from streamctl.state.options import reading_options, writing_options
 
@@ -83,5 +83,5 @@ def reporting_failure(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # rocksdict raises nothing more specific.
-        hint = "Free some space and run it again." if os.strerror(errno.ENOSPC) in str(error) else ""
+        hint = FREE_SPACE if os.strerror(errno.ENOSPC) in str(error) else ""
         raise StreamctlError(f"Cannot write the database {path}: {error}", hint) from error
