@@ -24,8 +24,8 @@ def missing_tools():
     return [tool for tool in ("java", "javac", "mvn") if shutil.which(tool) is None]
 
 
-def broker_classpath():
-    return _jars("kafka_2.13", BROKER)
+def broker_classpath(version=BROKER):
+    return _jars("kafka_2.13", version)
 
 
 def tools_classpath():

@@ -72,7 +72,7 @@ class Topologies {
                         plainStore("shouted"), topic("products"), Consumed.with(TEXT, TEXT),
                         () -> new Writer("shouted", "!"));
                 case "read-only" -> { }
-                default -> throw new IllegalArgumentException(part);
+                default -> Part.named(part).addTo(builder, orders, properties);
             }
         }
         Topology topology = builder.build(properties);
