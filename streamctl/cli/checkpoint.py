@@ -94,7 +94,7 @@ def migrate(
         application_id=properties.application_id(application_id),
         clues=Clues(topology=topology, layout=layout),
         tasks=common.tasks_of(task),
-        at_least_once=properties.exactly_once(processing_guarantee) is False,
+        at_least_once=properties.states_at_least_once(processing_guarantee),
         scratch_dir=scratch_dir,
     )
     with common.tolerating_absence(missing_ok, "checkpoint migrate", output):

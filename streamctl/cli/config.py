@@ -57,7 +57,7 @@ def config(
     try:
         properties.application_id(application_id)
         properties.state_dir(state_dir)
-        properties.exactly_once(processing_guarantee)
+        properties.guarantee(processing_guarantee)
         connection = common.connection_of(properties, bootstrap_server, timeout)
         registry = properties.registry(schema_registry, connection.timeout if connection else 1)
         if registry:

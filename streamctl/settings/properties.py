@@ -8,13 +8,12 @@ from typing import Self
 
 from streamctl.errors import UsageError
 from streamctl.settings.connection import DEFAULT_HEARTBEAT, Connection
+from streamctl.settings.guarantee import AT_LEAST_ONCE, Guarantee
 from streamctl.settings.masking import hiding, shown_value
 from streamctl.settings.registry import RegistryAddress
 from streamctl.settings.sources.entries import Entry
 from streamctl.settings.sources.resolution import Resolution, id_of, resolve
 from streamctl.settings.uses import is_for_cluster, is_for_registry, is_used, layer_of
-
-_GUARANTEES = ("at_least_once", "exactly_once", "exactly_once_beta", "exactly_once_v2")
 
 
 class _Values(Mapping[str, str]):
@@ -104,24 +103,32 @@ class Properties:
                 raise UsageError(f"heartbeat.interval.ms is {text!r}, and must be a number.")
         return int(text) / 1000
 
+    def guarantee(self, flag: str | None = None) -> Guarantee | None:
+        """None if nothing tells. Streams' default is assumed only of settings that name an application."""
+        if flag is not None:
+            return Guarantee(flag, is_stated=True)
+        if entry := self.resolution.settings.get("processing.guarantee"):
+            with self.hiding():
+                return Guarantee(self.values["processing.guarantee"], is_stated=not entry.unset)
+        is_own_file = "application.id" in self.resolution.settings or self.resolution.applications
+        return Guarantee(AT_LEAST_ONCE, is_stated=False) if is_own_file else None
+
+    def states_at_least_once(self, flag: str | None = None) -> bool:
+        """For what changes state: an assumed guarantee is not enough to trust a store that was left open."""
+        guarantee = self.guarantee(flag)
+        return guarantee is not None and guarantee.is_stated and not guarantee.is_exactly_once
+
     @property
     def is_at_least_once(self) -> bool:
-        """Only if the file says so: silence may just mean that it is not the application's own file."""
-        return dict(self.values).get("processing.guarantee") == "at_least_once"
+        """A guarantee that cannot be read is no error here."""
+        try:
+            return self.states_at_least_once()
+        except UsageError:
+            return False
 
     def exactly_once(self, flag: str | None) -> bool | None:
-        """None if nothing tells. The application's own file may leave the guarantee to Streams' default."""
-        is_own_file = "application.id" in self.resolution.settings or self.resolution.applications
-        default = "at_least_once" if is_own_file else None
-        written = flag if flag is not None else self.values.get("processing.guarantee", default)
-        if written is None:
-            return None
-        if (name := written.strip().lower().replace("-", "_")) not in _GUARANTEES:
-            with self.hiding():
-                raise UsageError(
-                    f"{written!r} is not a processing guarantee.", "Choose at_least_once or exactly_once_v2."
-                )
-        return name != "at_least_once"
+        guarantee = self.guarantee(flag)
+        return guarantee.is_exactly_once if guarantee else None
 
     @property
     def transactional_stores(self) -> bool:

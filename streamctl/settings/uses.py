@@ -1,9 +1,24 @@
 """Which of Kafka's settings streamctl reads."""
 
 import re
+from typing import Final
 
 from streamctl.errors import UsageError
 from streamctl.settings.client_names import honoured, is_honoured
+
+SPRING_CLEANUP: Final = ("spring.kafka.streams.cleanup.on-startup", "spring.kafka.streams.cleanup.on-shutdown")
+"""Kafka has no name for these, so they keep Spring's."""
+NEXT_START: Final = (
+    "state.cleanup.dir.max.age.ms",
+    "topology.optimization",
+    "dsl.store.format",
+    "default.dsl.store",
+    "dsl.store.suppliers.class",
+    "upgrade.from",
+    "rocksdb.config.setter",
+    *SPRING_CLEANUP,
+)
+"""They change what the next start does with the state."""
 
 _OWN = re.compile(
     r"application\.id|state\.dir|processing\.guarantee|enable\.transactional\.statestores|bootstrap\.servers"
@@ -18,12 +33,12 @@ _UNDERSTOOD = re.compile(
 
 
 def is_used(name: str) -> bool:
-    return bool(_OWN.fullmatch(name)) or is_for_registry(name) or is_for_cluster(name)
+    return bool(_OWN.fullmatch(name)) or name in NEXT_START or is_for_registry(name) or is_for_cluster(name)
 
 
 def is_unfamiliar(name: str) -> bool:
     """It counts by how it starts, so it may be a password's name, misspelt, or some provider's own login."""
-    is_own = _OWN.fullmatch(name) and not name.startswith("config.providers")
+    is_own = name in NEXT_START or (_OWN.fullmatch(name) and not name.startswith("config.providers"))
     is_known = is_own or _UNDERSTOOD.fullmatch(name) or is_honoured(name.removeprefix("schema.registry."))
     return is_used(name) and not is_known
 

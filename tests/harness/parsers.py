@@ -150,7 +150,7 @@ def _read_settings(path):
         declared += [f"config.providers.{name}.{option}={value}" for option, value in options.items()]
     found = Properties.load(path, declared)
     shown = effective_settings(found, {}), ignored_settings(found, {})
-    own = found.application_id(None), found.state_dir(None), found.exactly_once(None), found.heartbeat
+    own = found.application_id(None), found.state_dir(None), found.guarantee(), found.heartbeat
     return shown, own, found.connection(None, 1), (registry := found.registry(None, 1)) and RegistryLogin(registry)
 
 

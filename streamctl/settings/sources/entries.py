@@ -21,6 +21,8 @@ class Entry:
     """Why there is no value. That is an error only once the setting is needed."""
     parts: tuple["Entry", ...] = ()
     """The other entries that went into the value."""
+    unset: tuple[str, ...] = ()
+    """The placeholders whose defaults were taken. Where the application runs, they may well be set."""
 
     def failing(self, problem: str) -> Self:
         return replace(self, value="", problem=self.problem or problem)

@@ -21,13 +21,15 @@ def expand(entry: Entry, lookup: Lookup, providers: Collection[str] = ()) -> Ent
         value = expansion.text(entry.value, 0)
     except UnresolvedError as error:
         return entry.failing(str(error))
-    return replace(entry, value=trimmed(value), through=(*entry.through, *dict.fromkeys(expansion.through)))
+    through, unset = (*entry.through, *dict.fromkeys(expansion.through)), tuple(dict.fromkeys(expansion.unset))
+    return replace(entry, value=trimmed(value), through=through, unset=unset)
 
 
 class _Expansion:
     def __init__(self, lookup: Lookup, providers: Collection[str]) -> None:
         self._lookup, self._providers, self._steps = lookup, providers, 0
         self.through: list[str] = []
+        self.unset: list[str] = []
 
     def text(self, text: str, depth: int) -> str:
         done, position = "", 0
@@ -57,12 +59,11 @@ class _Expansion:
                 raise UnresolvedError(f"in {entry.name}, {entry.problem}")
             self.through += [] if name in _PUBLIC else [f"${{{written}}} from {entry.source}"]
             return self.text(entry.value, depth)
+        # A password may have ${ in it by chance, so only what looks like a name is repeated.
+        shown = f"${{{written}}}" if re.fullmatch(r"[A-Z][A-Z0-9_]*|[\w-]+(\.[\w-]+)+", written) else "a placeholder"
         if default is None:
-            # A password may have ${ in it by chance, so only what looks like a name is repeated.
-            shown = (
-                f"${{{written}}}" if re.fullmatch(r"[A-Z][A-Z0-9_]*|[\w-]+(\.[\w-]+)+", written) else "a placeholder"
-            )
             raise UnresolvedError(f"{shown} is not set")
+        self.unset.append(shown)
         return self.text(default, depth)
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from streamctl.settings.sources.scope import Scope, Settings, squashed
 from streamctl.settings.sources.spring_security import jaas_settings, ssl_settings, with_paths
+from streamctl.settings.uses import SPRING_CLEANUP
 
 _BINDER = "spring.cloud.stream.kafka.streams.binder"
 _BINDINGS = "spring.cloud.stream.kafka.streams.bindings"
@@ -28,6 +29,7 @@ def spring_settings(scope: Scope) -> Settings:
         scope.renamed(_BINDER, _ID),
         scope.under(f"{_BINDER}.consumer-properties"),
         scope.under(f"{_BINDER}.configuration"),
+        {name: entry for name in SPRING_CLEANUP if (entry := scope.get(name))},
         _named_binders(scope),
     ]
     return with_paths({name: entry for layer in layers for name, entry in layer.items()})

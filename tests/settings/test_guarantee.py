@@ -1,0 +1,40 @@
+import pytest
+
+from streamctl.settings.guarantee import Guarantee
+from streamctl.settings.uses import NEXT_START, SPRING_CLEANUP
+from tests.settings.test_frameworks import BINDER, load, used
+
+PLACEHOLDER = "spring.kafka.streams.properties.processing.guarantee=${GUARANTEE:at_least_once}"
+
+
+@pytest.mark.parametrize(
+    ("text", "flag", "guarantee", "is_trusted"),
+    [
+        ("bootstrap.servers=a:1", None, None, False),
+        ("application.id=shop", None, Guarantee("at_least_once", is_stated=False), False),
+        ("application.id=shop", "at-least-once", Guarantee("at-least-once", is_stated=True), True),
+        ("processing.guarantee=at_least_once", None, Guarantee("at_least_once", is_stated=True), True),
+        ("processing.guarantee=exactly_once", None, Guarantee("exactly_once", is_stated=True), False),
+        (PLACEHOLDER, None, Guarantee("at_least_once", is_stated=False), False),
+        (PLACEHOLDER + "\nGUARANTEE=at_least_once", None, Guarantee("at_least_once", is_stated=True), True),
+    ],
+)
+def test_a_guarantee_is_stated_or_only_assumed(text, flag, guarantee, is_trusted):
+    assert load(text).guarantee(flag) == guarantee
+    assert load(text).states_at_least_once(flag) == is_trusted
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    ["", "spring.kafka.streams.properties.", f"{BINDER}.configuration.", "kafka-streams.", "quarkus.kafka-streams."],
+)
+def test_settings_that_change_the_next_start_are_read_from_every_form(prefix):
+    settings = {name: "x" for name in NEXT_START if name not in SPRING_CLEANUP}
+
+    assert used(load("\n".join(f"{prefix}{name}=x" for name in settings))) == settings
+
+
+def test_spring_s_cleanup_is_read_in_any_spelling():
+    text = "spring.kafka.streams.cleanup: {onStartup: true, on_shutdown: false}"
+
+    assert used(load(text, name="a.yml")) == dict(zip(SPRING_CLEANUP, ("true", "false"), strict=True))
