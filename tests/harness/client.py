@@ -50,7 +50,11 @@ class Client:
 
     def delete_topic(self, name):
         self.admin.delete_topics([name])[name].result()
-        wait_for(lambda: name not in self.topics(), f"{name} to go")
+        wait_for(lambda: name not in self.topics() and self._is_free(name), f"{name} to go")
+
+    def _is_free(self, topic):
+        """ZooKeeper keeps the name for a while after the topic has left the listings."""
+        return not self.admin.create_topics([NewTopic(topic, 1)], validate_only=True)[topic].exception()
 
     def delete_everything(self):
         """But for Kafka's own topics, and groups that still have members."""
