@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from streamctl.model.retention import FOREVER
+
 Headers: TypeAlias = Sequence[tuple[str, bytes | None]]
 
 Record: TypeAlias = tuple[bytes, bytes | None, int, Headers | None, int]
@@ -107,7 +109,10 @@ class Transaction(NamedTuple):
 
 @dataclass(frozen=True)
 class TopicInfo:
+    """Each property for a setting is None where that setting cannot be read. None of them assumes a default."""
+
     id: str | None = None
+    """None for a topic that has none, as on brokers before 2.8."""
     config: Mapping[str, str] = field(default_factory=dict)
     """The effective settings. Empty where they cannot be read."""
     overrides: Collection[str] = ()
@@ -115,11 +120,43 @@ class TopicInfo:
 
     @property
     def policies(self) -> set[str]:
-        """compact, delete or both. Empty where the settings cannot be read."""
+        """compact, delete or both. Empty where the settings cannot be read, and for a topic that keeps everything."""
         return {each.strip() for each in self.config.get("cleanup.policy", "").split(",") if each.strip()}
+
+    @property
+    def compacts(self) -> bool | None:
+        return "compact" in self.policies if "cleanup.policy" in self.config else None
+
+    @property
+    def deletes(self) -> bool | None:
+        """Whether `retention` and `retention_bytes` apply."""
+        return "delete" in self.policies if "cleanup.policy" in self.config else None
+
+    @property
+    def tombstone_retention(self) -> int | None:
+        """delete.retention.ms, or FOREVER. Redpanda reports -1 for tombstones that are never removed."""
+        return self._limit("delete.retention.ms")
+
+    @property
+    def retention(self) -> int | None:
+        """retention.ms, or FOREVER."""
+        return self._limit("retention.ms")
+
+    @property
+    def retention_bytes(self) -> int | None:
+        """FOREVER for no limit."""
+        return self._limit("retention.bytes")
+
+    @property
+    def min_compaction_lag(self) -> int | None:
+        return self.number("min.compaction.lag.ms")
 
     def number(self, setting: str) -> int | None:
         return int(self.config[setting]) if setting in self.config else None
+
+    def _limit(self, setting: str) -> int | None:
+        value = self.number(setting)
+        return FOREVER if value is not None and value < 0 else value
 
 
 class LogSource(Protocol):
