@@ -51,6 +51,16 @@ class Channel:
             self.close()
             raise
 
+    def set_patience(self, seconds: float) -> None:
+        """How long the broker may stay silent before TimeoutError."""
+        self._socket.settimeout(seconds)
+
+    def exchange(self, api: tuple[int, int], body: bytes) -> bytes:
+        """Any request, by its API key and version. Both bodies start after the plain header."""
+        self._send(api, body)
+        self._begin_answer()
+        return self._read(self._unread)
+
     def ask_fetch(self, partition: TopicPartition, offset: int, size: int, patience: float, *, committed: bool) -> None:
         """As a consumer that keeps no fetch session."""
         limits = struct.pack(">iiiibii", -1, int(patience * 1000), 1, size, committed, 0, -1)
@@ -87,15 +97,11 @@ class Channel:
 
     def greet(self) -> None:
         """What a broker answers even before a login."""
-        self._send(_API_VERSIONS, b"")
-        self._begin_answer()
-        self._read(self._unread)
+        self.exchange(_API_VERSIONS, b"")
 
     def ask_about_no_topic(self) -> None:
         """What a broker answers only after the login that it wants, and with no ACL."""
-        self._send(_METADATA, bytes(5))
-        self._begin_answer()
-        self._read(self._unread)
+        self.exchange(_METADATA, bytes(5))
 
     def close(self) -> None:
         if self._stream:
