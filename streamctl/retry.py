@@ -59,7 +59,8 @@ class Retry:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
         self._patience = max(timeout / 8, _LEAST_PATIENCE)
-        self.succeeded()
+        self._deadline: float | None = None
+        self._pause = _FIRST_PAUSE
 
     @property
     def patience(self) -> float:
@@ -86,5 +87,4 @@ class Retry:
 
     def succeeded(self) -> None:
         """After progress, the next failure has the whole timeout again. The patience that was needed is kept."""
-        self._deadline: float | None = None
-        self._pause = _FIRST_PAUSE
+        self._deadline, self._pause = None, _FIRST_PAUSE
