@@ -5,14 +5,19 @@ Both clients copy a response several times, in small pieces. Here its batches go
 
 import socket
 import struct
-from collections.abc import Collection
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from typing import Any, Final, NamedTuple, TypeAlias
 
 from streamctl.cluster import refusals
+from streamctl.errors import UnsupportedError
 from streamctl.model.topics import TopicPartition
 from streamctl.settings.client import Client
 
 Address: TypeAlias = tuple[str, int]
+
+OLDEST_BROKER: Final = "2.3"
+"""The first with version 11 of Fetch."""
 
 _FETCH, _SASL_HANDSHAKE, _DESCRIBE_LOG_DIRS, _SASL_AUTHENTICATE = (1, 11), (17, 1), (35, 1), (36, 0)
 _API_VERSIONS, _METADATA = (18, 0), (3, 4)
@@ -60,6 +65,23 @@ class Channel:
         self._send(api, body)
         self._begin_answer()
         return self._read(self._unread)
+
+    @cached_property
+    def versions(self) -> Mapping[int, range]:
+        """Those that the broker takes, for each API key. Raises if the broker is too old to be used at all."""
+        self._send(_API_VERSIONS, b"")
+        self._begin_answer()
+        error, count = self._unpack(">hi")
+        offered = struct.iter_unpack(">hhh", self._read(6 * count))
+        versions = {key: range(oldest, newest + 1) for key, oldest, newest in offered}
+        if error:
+            raise ConnectionError(f"it answers ApiVersions with Kafka's error code {error}")
+        if versions.get(_FETCH[0], range(0)).stop <= _FETCH[1]:
+            raise UnsupportedError(
+                f"The broker at {self._name} is too old: streamctl needs Kafka {OLDEST_BROKER} or later.",
+                "Upgrade the brokers. Commands that only read can use a copy of a log directory, with --from-log-dir.",
+            )
+        return versions
 
     def ask_fetch(self, partition: TopicPartition, offset: int, size: int, patience: float, *, committed: bool) -> None:
         """As a consumer that keeps no fetch session."""
