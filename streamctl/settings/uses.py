@@ -8,7 +8,7 @@ from streamctl.settings.client_names import honoured, is_honoured
 
 SPRING_CLEANUP: Final = ("spring.kafka.streams.cleanup.on-startup", "spring.kafka.streams.cleanup.on-shutdown")
 """Kafka has no name for these, so they keep Spring's."""
-NEXT_START: Final = (
+SHAPING_STATE: Final = (
     "state.cleanup.dir.max.age.ms",
     "topology.optimization",
     "dsl.store.format",
@@ -18,7 +18,22 @@ NEXT_START: Final = (
     "rocksdb.config.setter",
     *SPRING_CLEANUP,
 )
-"""They change what the next start does with the state."""
+"""They decide which state the next start looks for, or whether it keeps any."""
+NEXT_START: Final = (
+    *SHAPING_STATE,
+    "state.cleanup.delay.ms",
+    "group.protocol",
+    "ensure.explicit.internal.resource.naming",
+    "commit.interval.ms",
+    "producer.transaction.timeout.ms",
+    "transaction.timeout.ms",
+    "num.standby.replicas",
+    "acceptable.recovery.lag",
+    "task.assignor.class",
+    "replication.factor",
+    "processor.wrapper.class",
+)
+"""All that bear on the next start."""
 
 _OWN = re.compile(
     r"application\.id|state\.dir|processing\.guarantee|enable\.transactional\.statestores|bootstrap\.servers"
