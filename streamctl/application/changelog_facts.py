@@ -1,8 +1,10 @@
 """Which topic a store is restored from."""
 
+from streamctl.application import guesses
 from streamctl.application.copies import TaskCopy
 from streamctl.application.evidence import Evidence
 from streamctl.application.survey import possible_kinds
+from streamctl.application.unused_changelog import count_unlogged_rows
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.kinds import FORMATS
 from streamctl.formats.table import Rows
@@ -10,6 +12,7 @@ from streamctl.model.layout import UNLOGGED, Fact, StoreLayout, settled
 from streamctl.model.names import changelog_topic
 from streamctl.model.offsets import next_to_read
 from streamctl.model.topics import Span
+from streamctl.model.units import counted
 from streamctl.state.database import open_database
 
 _PROBE = 200
@@ -21,10 +24,8 @@ def find_changelog(store: StoreLayout, evidence: Evidence) -> Fact[str]:
     feeding = evidence.topology.feeding_topic(name) if evidence.topology else None
     if store.is_global and feeding:
         return settled(feeding, "topology")
-    for task in tasks:
-        if topic := task.logged_to(name):
-            is_own = topic == changelog_topic(task.application_id, name)
-            return settled(own if is_own else topic, "offsets in the state directory")
+    if found := _if_unused(store, own, tasks, evidence) or _named_by_offsets(name, own, tasks):
+        return found
     if own in evidence.topics and not store.is_global:
         return settled(own, "topic name")
     if unclaimed := sorted({topic for task in tasks for topic in task.unclaimed_topics()}):
@@ -40,13 +41,13 @@ def find_changelog(store: StoreLayout, evidence: Evidence) -> Fact[str]:
 
 
 def find_partitions(store: StoreLayout, evidence: Evidence) -> Fact[int]:
-    counted = evidence.topics.get(store.changelog.value or "")
-    if counted and evidence.source and evidence.source.lists_everything:
-        return settled(counted, "topic")
+    listed = evidence.topics.get(store.changelog.value or "")
+    if listed and evidence.source and evidence.source.lists_everything:
+        return settled(listed, "topic")
     tasks = evidence.tasks_with(store.name, store.subtopology.known)
     numbers = [each.task.partition for each in tasks if each.task and not store.is_global]
     numbers += [number for each in tasks for _, number in each.saved_offsets(store.name, store.changelog.value or "")]
-    most = max([counted or 0, *(number + 1 for number in numbers)])
+    most = max([listed or 0, *(number + 1 for number in numbers)])
     if (store.partitions.known or -1) >= most:
         return store.partitions
     return Fact(most or None, "the highest partition seen")
@@ -61,6 +62,32 @@ def find_verbatim(store: StoreLayout, evidence: Evidence) -> Fact[bool]:
     if holds:
         return settled(True, "its rows equal the topic's records")
     return Fact(False, "its rows differ from the topic's records")
+
+
+def _named_by_offsets(store: str, own: str, tasks: list[TaskCopy]) -> Fact[str] | None:
+    for task in sorted(tasks, key=lambda task: not guesses.shows_kind(task, store)):
+        if topic := task.logged_to(store):
+            is_own = topic == changelog_topic(task.application_id, store)
+            if is_own or guesses.shows_kind(task, store):
+                return settled(own if is_own else topic, "offsets in the state directory")
+            return Fact(topic, "restore assumed that, and Streams has not used the store since")
+    return None
+
+
+def _if_unused(layout: StoreLayout, topic: str, tasks: list[TaskCopy], evidence: Evidence) -> Fact[str] | None:
+    """That the store has no changelog, if it has rows that the topic of its name never had."""
+    store, source, partitions = layout.name, evidence.source, evidence.topics.get(topic, 0)
+    for task in tasks:
+        has_other = task.logged_to(store) not in (None, topic) or task.application_id != evidence.application_id
+        if source is None or has_other or task.task is None or task.task.is_global or task.task.partition >= partitions:
+            continue
+        is_certain = _has_offsets_but_none_for(task, store)
+        if not is_certain and evidence.may_replace_rows:
+            continue
+        if count := count_unlogged_rows(task, store, topic, source, evidence.scratch):
+            rows = f"task {task.task} has no offset in {topic}, and {counted(count, 'row')} that the topic never had"
+            return Fact(UNLOGGED, f"{rows}, as when logging was turned off", is_certain)
+    return None
 
 
 def _has_offsets_but_none_for(task: TaskCopy, store: str) -> bool:
@@ -86,6 +113,7 @@ def _holds_records_of(store: StoreLayout, topic: str, evidence: Evidence) -> boo
         form = FORMATS.get(next(iter(possible_kinds([copy])), ""))
         if (
             form is None
+            or not guesses.shows_everything(task, store.name)
             or form.shape != "key-value"
             or not (latest := _last_applied(task, store.name, topic, evidence))
         ):

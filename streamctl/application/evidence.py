@@ -40,6 +40,8 @@ class Evidence:
     scratch: Path | None = None
     version: KafkaVersion | None = None
     """That of the Streams which will open the stores."""
+    may_replace_rows: bool = False
+    """The user has allowed that a store is rebuilt though it has rows that its changelog lacks."""
 
     def declared(self, store: str) -> DeclaredStore:
         return (self.layout.stores.get(store) if self.layout else None) or DeclaredStore(store)

@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
-from streamctl.application.copies import StoreCopy
+from streamctl.application import guesses
+from streamctl.application.copies import StoreCopy, TaskCopy
 from streamctl.application.evidence import Evidence
 from streamctl.application.survey import possible_kinds
 from streamctl.errors import NotFoundError
@@ -73,7 +74,7 @@ def find_retention(store: StoreLayout, evidence: Evidence) -> Fact[Retention]:
         return Fact()
     if (declared := evidence.declared(store.name).retention_as(form.kind)).settled:
         return declared
-    copies = _copies(store, evidence)
+    copies = _copies(store, evidence, guesses.shows_everything)
     samples = [sample for copy in copies for sample in copy.samples] if form.kind in possible_kinds(copies) else []
     starts = sorted({each.segment for copy in copies for each in copy.directory.databases if each.segment is not None})
     setting = "min.compaction.lag.ms" if form.has_versions else "retention.ms"
@@ -89,7 +90,7 @@ def find_retention(store: StoreLayout, evidence: Evidence) -> Fact[Retention]:
 
 
 def _weigh_state(candidates: _Candidates, store: StoreLayout, evidence: Evidence) -> None:
-    if copies := _copies(store, evidence):
+    if copies := _copies(store, evidence, guesses.shows_kind):
         candidates.keep(possible_kinds(copies), "state directory")
     elif _would_be_on_disk(store, evidence):
         candidates.keep(_IN_MEMORY, NOT_ON_DISK)
@@ -145,10 +146,10 @@ def _from_setting(form: StoreFormat, info: TopicInfo, setting: str) -> Retention
     return form.retention(FOREVER if value == FOREVER else value - _DAY)
 
 
-def _copies(store: StoreLayout, evidence: Evidence) -> list[StoreCopy]:
+def _copies(store: StoreLayout, evidence: Evidence, is_evidence: Callable[[TaskCopy, str], bool]) -> list[StoreCopy]:
     """Without those that streamctl built on an assumption, which would only confirm it."""
     tasks = evidence.tasks_with(store.name, store.subtopology.known)
-    return [task.stores[store.name] for task in tasks if not ((note := task.current_note(store.name)) and note.assumed)]
+    return [task.stores[store.name] for task in tasks if is_evidence(task, store.name)]
 
 
 def _sample_changelog(store: StoreLayout, evidence: Evidence) -> Sequence[Record]:

@@ -82,6 +82,10 @@ def assume_defaults(store: StoreLayout, *, has_records: bool = True) -> tuple[St
     return store, assumptions
 
 
+def rests_on_assumption(store: StoreLayout) -> bool:
+    return any(getattr(store, fact).source == ASSUMED for fact in _RISKS)
+
+
 def undecided(questions: Iterable[Question]) -> UndecidedError:
     questions = list(questions)
     lines = [f"  {question}" for question in questions[:_MOST_SHOWN]]

@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from streamctl.application import trust
 from streamctl.application.copies import StoreCopy, TaskCopy
+from streamctl.application.log_agreement import compare_with_log
 from streamctl.application.survey import possible_kinds
 from streamctl.formats.base import StoreFormat
 from streamctl.model.offsets import UNKNOWN_OFFSET, OffsetHome, next_to_read
 from streamctl.model.retention import Retention
 from streamctl.model.task import TaskId
-from streamctl.model.topics import Bounds, TopicInfo, TopicPartition
-from streamctl.model.units import show_duration
+from streamctl.model.topics import Bounds, LogSource, Span, TopicInfo, TopicPartition
 from streamctl.model.version import KafkaVersion
 
 
@@ -32,6 +33,8 @@ class Wanted:
     home: OffsetHome
     version: KafkaVersion | None
     at_least_once: bool
+    source: LogSource
+    scratch: Path | None
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,12 @@ class Obstacle:
     reason: str
     last_good_copy: bool = False
     """The log no longer has what the store was made from, so a rebuild may lose data."""
+
+
+@dataclass(frozen=True)
+class Resumable:
+    unconfirmed: bool = False
+    """Neither a topic id nor the log's records could show that the store was made from this log."""
 
 
 def resume_positions(copy: TaskCopy, wanted: Wanted) -> dict[TopicPartition, int]:
@@ -51,12 +60,22 @@ def resume_positions(copy: TaskCopy, wanted: Wanted) -> dict[TopicPartition, int
     }
 
 
-def find_obstacle(copy: TaskCopy, wanted: Wanted) -> Obstacle | None:
-    """Why catching up would be wrong, if it would."""
+def check_resumption(copy: TaskCopy, wanted: Wanted) -> Obstacle | Resumable:
+    """The checks that read the log come last."""
     if reason := _why_log_is_another(copy, wanted):
         return Obstacle(reason, last_good_copy=True)
-    checks = (_why_damaged, _why_unusable, _why_untrusted, _why_out_of_reach)
-    return next((Obstacle(reason) for check in checks if (reason := check(copy, wanted))), None)
+    for check in (_why_damaged, _why_unusable, _why_untrusted, _why_out_of_reach):
+        if reason := check(copy, wanted):
+            return Obstacle(reason)
+    positions = resume_positions(copy, wanted)
+    logs = {partition: (at, wanted.bounds[partition]) for partition, at in positions.items()}
+    agreement = compare_with_log(copy, wanted.store, wanted.form, wanted.info, logs, wanted.source, wanted.scratch)
+    if agreement.differing:
+        return Obstacle(str(agreement), last_good_copy=agreement.is_another_log)
+    unread = [Span(partition, at, wanted.bounds[partition].stable) for partition, at in positions.items()]
+    if reason := trust.why_tombstones_may_be_missed(copy, wanted.store, wanted.info, wanted.source, unread):
+        return Obstacle(f"it may have missed tombstones: {reason}")
+    return Resumable(agreement.is_unknown)
 
 
 def _why_log_is_another(copy: TaskCopy, wanted: Wanted) -> str | None:
@@ -79,16 +98,23 @@ def _why_damaged(copy: TaskCopy, wanted: Wanted) -> str | None:
     return trust.why_incomplete(copy, wanted.store)
 
 
-def _why_unusable(copy: TaskCopy, wanted: Wanted) -> str | None:
-    store, form, note = copy.stores[wanted.store], wanted.form, copy.note(wanted.store)
-    databases = store.directory.databases
+def why_other_kind(copy: TaskCopy, name: str, form: StoreFormat | None, retention: Retention | None) -> str | None:
+    """Why the store on disk is not one of this kind and retention. Either may be unknown."""
+    store, note = copy.stores[name], copy.note(name)
     if form and form.kind not in (kinds := possible_kinds([store])) and not _is_upgrade(store, form):
         return f"it is a {kinds[0]} store, not {form.kind}"
-    if form and wanted.retention:
-        starts = [each.segment for each in databases if each.segment is not None]
-        was_other = note and note.retention not in (None, wanted.retention)
-        if was_other or form.fits_retention(store.samples, starts, wanted.retention) is False:
+    if form and retention:
+        starts = [each.segment for each in store.directory.databases if each.segment is not None]
+        was_other = note and note.retention not in (None, retention)
+        if was_other or form.fits_retention(store.samples, starts, retention) is False:
             return "it was built for another retention"
+    return None
+
+
+def _why_unusable(copy: TaskCopy, wanted: Wanted) -> str | None:
+    store = copy.stores[wanted.store]
+    if reason := why_other_kind(copy, wanted.store, wanted.form, wanted.retention):
+        return reason
     if store.keeps_offsets and wanted.home is not OffsetHome.STORE:
         return "it was written by Kafka 4.3 or later, and older versions cannot open it"
     if wanted.version and trust.unreadable_databases(store, wanted.version):
@@ -101,7 +127,7 @@ def _why_untrusted(copy: TaskCopy, wanted: Wanted) -> str | None:
     if copy.checkpoint_damage:
         return f"its offset is unreadable ({copy.checkpoint_damage})"
     if lacking := set(wanted.bounds) - set(saved):
-        return f"it has no saved offset for {min(lacking)}" + ("" if saved else ", as after a crash under exactly-once")
+        return f"it has no saved offset for {min(lacking)}"
     if not wanted.at_least_once and trust.was_left_unclean(copy, wanted.store):
         return "it was not closed cleanly, so under exactly-once it may hold aborted writes"
     if lagging := trust.lagging_segments(store):
@@ -119,9 +145,6 @@ def _why_out_of_reach(copy: TaskCopy, wanted: Wanted) -> str | None:
         # Only a source topic's commit stops a read short of the stable offset.
         if wanted.stops[partition] < min(position, wanted.bounds[partition].stable):
             return f"it has read {partition} up to offset {position}, beyond the commit {wanted.stops[partition]}"
-    is_behind = any(position < wanted.bounds[each].stable for each, position in positions.items())
-    if is_behind and (life := trust.outlived_tombstones(copy, wanted.store, wanted.info)) is not None:
-        return f"it is older than delete.retention.ms ({show_duration(life)}), so tombstones it lacks may be gone"
     return None
 
 

@@ -1,18 +1,18 @@
 """Whether a store on disk is what its offset says. Restore, migrate and doctor all go by these answers."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from streamctl.application.copies import StoreCopy, TaskCopy
 from streamctl.application.survey import possible_kinds
 from streamctl.formats.kinds import FORMATS
-from streamctl.model.topics import TopicInfo
-from streamctl.model.units import now
+from streamctl.log.scan import scan
+from streamctl.model.topics import LogSource, Span, TopicInfo
+from streamctl.model.units import now, show_duration
 from streamctl.model.version import KafkaVersion
 from streamctl.state.database_files import table_formats
 from streamctl.state.directory import CHECKPOINT, newest_table_time, store_checkpoint
 from streamctl.state.manifest import last_flush_time
-
-_DEFAULT_TOMBSTONE_LIFE = 86_400_000
 
 
 def was_left_unclean(task: TaskCopy, store: str) -> bool:
@@ -70,13 +70,39 @@ def why_from_another_log(task: TaskCopy, store: str, cluster_id: str | None, top
     return None
 
 
-def outlived_tombstones(task: TaskCopy, store: str, info: TopicInfo) -> int | None:
-    """The changelog's delete.retention.ms, if the store has been out of date for longer than that."""
-    life = int(info.config.get("delete.retention.ms", _DEFAULT_TOMBSTONE_LIFE))
-    if info.policies and "compact" not in info.policies:
+def is_of_this_topic(task: TaskCopy, store: str, info: TopicInfo) -> bool:
+    """Whether a topic id shows it. Otherwise only the store's rows can: see log_agreement.py."""
+    note = task.current_note(store)
+    return note is not None and info.id is not None and note.topic_id == info.id
+
+
+def why_tombstones_may_be_missed(
+    task: TaskCopy, store: str, info: TopicInfo, source: LogSource, unread: Iterable[Span]
+) -> str | None:
+    """It takes both: the time for a tombstone to be removed, and a gap in the `unread` offsets where it was."""
+    if info.compacts is False or not task.stores[store].samples:
         return None
     current_at = note.current_at if (note := task.current_note(store)) else saved_at(task, store) / 1_000_000
-    return life if now() - current_at > life else None
+    if (kept_for := info.tombstone_retention) is not None and now() - current_at <= kept_for:
+        return None
+    span = next((span for span in unread if has_gap(source, span)), None)
+    if span is None:
+        return None
+    compacted = f"{span.partition} has been compacted after the store's offset"
+    if kept_for is None:
+        return f"{compacted}, and the topic's delete.retention.ms cannot be read"
+    return f"{compacted}, and the store is older than delete.retention.ms ({show_duration(kept_for)})"
+
+
+def has_gap(source: LogSource, span: Span) -> bool:
+    """Whether any offset has lost its record. The read ends at the first such offset."""
+    position = span.start
+    for batch, _ in scan(source, span) if span.length > 0 else ():
+        stop = min(batch.next_offset, span.stop)
+        if batch.count(position, stop) < stop - position:
+            return True
+        position = stop
+    return position < span.stop
 
 
 def saved_at(task: TaskCopy, store: str) -> int:

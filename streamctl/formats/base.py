@@ -124,6 +124,10 @@ class StoreFormat(ABC):
     def logged_entries(self, record: Record) -> list[Entry]:
         """What a changelog record says. Raises MalformedError."""
 
+    def held_values(self, rows: Rows, logged_key: bytes) -> list[bytes | None]:
+        """What one database holds under a changelog key, as changelog values. Raises MalformedError."""
+        return [rows.unwrap(row).value] if (row := rows.get(logged_key)) else []
+
     @abstractmethod
     def check_row(self, sample: Sample) -> None:
         """Raise MalformedError unless a store of this kind could hold the row."""

@@ -49,6 +49,11 @@ class GraceBuffer(StoreFormat):
             entry.value, _, entry.headers = read_buffered(Cursor(value))
         return [entry]
 
+    def held_values(self, rows: Rows, logged_key: bytes) -> list[bytes | None]:
+        rearranged = b"\x00" + logged_key[-12:-4] + logged_key[:-12] + logged_key[-4:]
+        found = filter(None, map(rows.get, (logged_key, rearranged)))
+        return [self.as_written(row.key, row.value)[1] + bytes(_LOGGED_PADDING) for row in found]
+
     def check_row(self, sample: Sample) -> None:
         if sample.times.first:
             raise MalformedError("a buffer has no segment but 0")

@@ -39,6 +39,9 @@ class TimeOrdered(Segmented):
         key_start, key_end = 1 + self.moved_size, len(stored_key) - (self.tail_size - self.moved_size)
         return stored_key[key_start:key_end] + stored_key[1:key_start] + stored_key[key_end:]
 
+    def held_values(self, rows: Rows, logged_key: bytes) -> list[bytes | None]:
+        return [rows.unwrap(row).value] if (row := rows.get(self.base_key(logged_key))) else []
+
     def indexed_key(self, key: bytes) -> bytes | None:
         is_index = self.indexed and key.startswith(_INDEX) and len(key) > self.tail_size
         return self.base_key(key[1:]) if is_index else None

@@ -86,6 +86,9 @@ class Versioned(StoreFormat):
         key, value, timestamp, headers, _ = record
         return [Entry(key, value, timestamp, headers, {"valid_to": None})]
 
+    def held_values(self, rows: Rows, logged_key: bytes) -> list[bytes | None]:
+        return [entry.value for entry in self.entries(rows, Times(), Query(key=logged_key, history=True))]
+
     def check_row(self, sample: Sample) -> None:
         i64_at(sample.row.key, 0)
         _spans(sample.row)

@@ -5,7 +5,7 @@ from typing import ClassVar
 from streamctl.formats.base import Detail
 from streamctl.formats.binary import Cursor, MalformedError
 from streamctl.formats.segmented import Segmented
-from streamctl.formats.table import Times
+from streamctl.formats.table import Rows, Times
 from streamctl.model.query import Query
 
 _NO_DUPLICATES, _ANY_DUPLICATE = bytes(4), b"\xff" * 4
@@ -27,6 +27,12 @@ class Window(Segmented):
 
     def wanted_times(self, query: Query) -> Times:
         return Times(query.from_time, query.to_time)
+
+    def held_values(self, rows: Rows, logged_key: bytes) -> list[bytes | None]:
+        if logged_key.endswith(_NO_DUPLICATES):
+            return super().held_values(rows, logged_key)
+        duplicates = rows.scan(logged_key[:-4], self.identity(logged_key))
+        return [rows.unwrap(row).value for row in duplicates if len(row.key) == len(logged_key)]
 
     def identity(self, key: bytes) -> bytes:
         """A store and its changelog each count duplicates for themselves, and only the changelog counts nulls."""

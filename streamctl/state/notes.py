@@ -12,6 +12,8 @@ from streamctl.state.directory import OWN_DIRECTORY, StoreDir, identities
 from streamctl.state.records import read_record, write_record
 
 _VERSION = 1
+_NO_TOPIC_ID = "A" * 22
+"""What brokers before 2.8 give as the id of every topic. Release 0.1 noted it like a real one."""
 
 
 @dataclass(frozen=True)
@@ -69,5 +71,6 @@ def _task_notes(document: dict[str, Any]) -> TaskNotes:
     return TaskNotes(stores, tuple(document["in_memory"]), tuple(document.get("unbuilt", ())))
 
 
-def _store_note(retention: dict[str, int] | None, **fields: Any) -> StoreNote:
-    return StoreNote(retention=Retention(**retention) if retention else None, **fields)
+def _store_note(retention: dict[str, int] | None, topic_id: str | None, **fields: Any) -> StoreNote:
+    topic_id = None if topic_id == _NO_TOPIC_ID else topic_id
+    return StoreNote(retention=Retention(**retention) if retention else None, topic_id=topic_id, **fields)

@@ -9,6 +9,8 @@ from tests.harness.cli import report
 from tests.harness.client import Sent
 
 APP = "app"
+COMPACTED = None
+"""Stands for a record that the cleaner has removed."""
 
 
 def as_bytes(data):
@@ -18,6 +20,8 @@ def as_bytes(data):
 def encode_batch(records, base_offset):
     builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, 1 << 30)
     for delta, record in enumerate(records):
+        if record is COMPACTED:
+            continue
         key, value, timestamp, _, headers = Sent(*record)
         builder.append(delta, timestamp, as_bytes(key), as_bytes(value), headers or [])
     return struct.pack(">q", base_offset) + bytes(builder.build())[8:]

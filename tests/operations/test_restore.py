@@ -13,7 +13,7 @@ from streamctl.state.database_files import table_formats
 from streamctl.state.lock import hold_lock
 from tests.harness.cli import at_terminal, report, streamctl
 from tests.harness.client import Sent
-from tests.harness.logs import window_key
+from tests.harness.logs import COMPACTED, window_key
 from tests.harness.orders import START
 from tests.harness.stores import dump_database, dump_state, flip_byte, put_rows, snapshot
 
@@ -117,7 +117,6 @@ def _age(space):
         ("3.9", _write_checkpoint(f"0\n1\n{TOPIC} 0 -4\n"), "3.9", "its offset is unknown"),
         ("3.9", _write_checkpoint("0\n2\n"), "3.9", "malformed at line 2"),
         ("3.9", lambda space: os.utime(min(database(space).glob("*.sst")), (2**31, 2**31)), "3.9", "not closed"),
-        ("3.9", _age, "3.9", "older than delete.retention.ms"),
         ("3.9", lambda space: put_rows(database(space), "default", {b"z": b"1"}), "3.9", "cannot read its RocksDB"),
         ("4.4", lambda space: put_rows(database(space), "offsets", {b"status": (1).to_bytes(8)}), "4.4", "not closed"),
         ("4.4", lambda space: None, "4.2", "written by Kafka 4.3 or later"),
@@ -368,8 +367,8 @@ def test_restoring_one_store_does_not_vouch_for_the_others(space, file_time):
     space.restore(kafka_version="3.9")
     _age(space)
     os.utime(next(database(space, store="t").glob("*.sst")), (file_time, file_time))
-    for store in "st":
-        space.write(store, OLD + NEW)
+    space.write("s", OLD + NEW)
+    space.write("t", [*OLD, COMPACTED, *NEW] if file_time == 0 else OLD + NEW)
 
     space.restore(store="s", kafka_version="3.9")
 

@@ -24,6 +24,8 @@ class Check(StrEnum):
     STORE_FORMAT = "store-format"
     STORE_DAMAGED = "store-damaged"
     STORE_MISSING = "store-missing"
+    UNCONFIRMED_GUESS = "unconfirmed-guess"
+    CHANGELOG_UNUSED = "changelog-unused"
     STALE_STATE = "stale-state"
     CHANGELOG_MISSING = "changelog-missing"
     CHANGELOG_POLICY = "changelog-policy"

@@ -102,9 +102,13 @@ def _missing(task: SavedTask, store: SavedStore, partition: TopicPartition, scen
     elif store.copy.own_file is not None and not scene.runtime.version.keeps_offsets_in_stores:
         reason, fix = f"The offset of store {store.name} is in a file that only Kafka 4.3 reads.", scene.migrate()
     elif store.copy.keeps_offsets:
-        reason = f"Store {store.name} has no offset, as after a crash."
+        cause = "after a crash" if store.copy.is_open else "when its logging was turned off, or its offset dropped"
+        reason = f"Store {store.name} has no saved offset, as {cause}."
     elif not task.copy.checkpoint_lines:
-        reason = f"There is no {CHECKPOINT}, as after a crash."
+        reason = (
+            f"The task has no {CHECKPOINT} file. Streams leaves none after a crash under exactly-once, "
+            "or if no store of the task has a changelog."
+        )
     else:
         reason = f"{CHECKPOINT} has no entry for store {store.name}."
         if effect is Effect.WIPE and not (evidence.topology or evidence.layout):

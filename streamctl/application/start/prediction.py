@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from streamctl.application.saved import SavedTask
 from streamctl.application.start.absent import check_absent
 from streamctl.application.start.findings import Check, Effect, Finding, Outcome, outcome_of
+from streamctl.application.start.guessed import check_guesses
 from streamctl.application.start.offsets import find_readings
 from streamctl.application.start.opening import check_opening
 from streamctl.application.start.replay import ReplayCounter
@@ -30,7 +31,7 @@ class Prediction:
 def predict(task: SavedTask, scene: Scene, counter: ReplayCounter | None, general: Sequence[Finding]) -> Prediction:
     """`general` is what has been found of the instance as a whole."""
     found = find_readings(task, scene)
-    findings = [*check_opening(task, scene), *found.findings, *check_absent(task, scene)]
+    findings = [*check_opening(task, scene), *found.findings, *check_absent(task, scene), *check_guesses(task, scene)]
     if scene.facts:
         findings += [each for reading in found.readings for each in check_seeking(task, reading, scene, scene.facts)]
     wipes = any(each.effect is Effect.WIPE for each in findings)

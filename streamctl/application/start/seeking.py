@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 
 from streamctl.application import trust
-from streamctl.application.saved import SavedTask
+from streamctl.application.log_agreement import compare_with_log
+from streamctl.application.saved import SavedStore, SavedTask
 from streamctl.application.start.findings import Check, Effect, Finding
 from streamctl.application.start.offsets import Reading
 from streamctl.application.start.scene import ClusterFacts, Scene
-from streamctl.model.topics import Bounds, Span
-from streamctl.model.units import now, show_age, show_duration
+from streamctl.model.topics import Bounds, Span, TopicPartition
+from streamctl.model.units import now, show_age
 
 _Problem = tuple[Check, Effect, str, str]
 
 _NEAR = 10
 """An offset in the first such part of a log that retention is trimming is close to being lost."""
-_LONGEST_PROBE = 100_000
 
 
 def check_seeking(task: SavedTask, reading: Reading, scene: Scene, facts: ClusterFacts) -> Iterator[Finding]:
@@ -71,7 +71,7 @@ def _doubts(reading: Reading, bounds: Bounds, scene: Scene, facts: ClusterFacts)
     store, partition, info = reading.saved, reading.partition, facts.described[reading.partition.topic]
     position = bounds.start if reading.position is None else reading.position
     is_near = reading.position is not None and (position - bounds.start) * _NEAR < bounds.end - bounds.start
-    if is_near and bounds.start and "delete" in info.policies:
+    if is_near and bounds.start and info.deletes:
         reason = f"The next offset of {partition} is {position}, and retention has moved its start to {bounds.start}."
         yield Check.NEAR_LOG_START, Effect.WARNING, reason, scene.restore()
     if store is None:
@@ -80,20 +80,35 @@ def _doubts(reading: Reading, bounds: Bounds, scene: Scene, facts: ClusterFacts)
         reason = f"Store {store.name} has an offset but no segment, so Streams will resume it without its rows."
         yield Check.STORE_MISSING, Effect.RISK, reason, scene.restore("--rebuild", "--store", store.name)
     if cause := trust.why_from_another_log(store.task, store.name, facts.cluster.cluster_id(), partition.topic, info):
-        reason = f"Store {store.name} is not of this log, and Streams will not notice: {cause}."
+        reason = f"Store {store.name} was not made from this changelog, and Streams will not notice: {cause}."
         yield Check.OTHER_LOG, Effect.RISK, reason, scene.restore("--allow-rebuild")
-    life = trust.outlived_tombstones(store.task, store.name, info)
-    if life is not None and store.copy.samples and _has_gaps(Span(partition, position, bounds.stable), facts):
-        reason = (
-            f"Store {store.name} is older than delete.retention.ms ({show_duration(life)}), and {partition} has been "
-            "compacted beyond its offset. Keys whose tombstones are gone will come back."
-        )
+    elif reading.position is not None and store.layout.verbatim.known is not False:
+        yield from _disagreement(store, partition, position, scene, facts)
+    unread = [Span(partition, position, bounds.stable)]
+    if cause := trust.why_tombstones_may_be_missed(store.task, store.name, info, facts.cluster, unread):
+        reason = f"Keys that were deleted may come back in store {store.name}, if their tombstones are gone: {cause}."
         yield Check.STALE_STATE, Effect.RISK, reason, scene.restore()
 
 
-def _has_gaps(span: Span, facts: ClusterFacts) -> bool:
-    """A long stretch is taken to have some."""
-    return span.length > _LONGEST_PROBE or (span.length > 0 and facts.cluster.count_present(span) < span.length)
+def _disagreement(
+    store: SavedStore, partition: TopicPartition, position: int, scene: Scene, facts: ClusterFacts
+) -> Iterator[_Problem]:
+    logs, info = {partition: (position, facts.bounds[partition])}, facts.described[partition.topic]
+    found = compare_with_log(
+        store.task, store.name, store.form, info, logs, facts.cluster, scene.state.evidence.scratch
+    )
+    # A global store whose rows differ from its topic may just be filled by a processor.
+    if found.is_unknown or (found.differing and store.layout.verbatim.value is False):
+        reason = (
+            f"Could not confirm that store {store.name} was made from today's {partition}: no record before the "
+            "saved offset can be compared with the rows. That matters only if the topic was deleted and created again."
+        )
+        yield Check.OTHER_LOG, Effect.WARNING, reason, scene.restore("--rebuild", "--store", store.name)
+    elif found.differing:
+        # After a crash, at-least-once allows a few writes that never reached the changelog.
+        effect = Effect.WARNING if found.was_left_unclean and not found.mostly_differs else Effect.RISK
+        reason = f"Streams will resume store {store.name}, though {found}."
+        yield Check.OTHER_LOG, effect, reason, scene.restore("--allow-rebuild")
 
 
 def _open_transaction(reading: Reading, bounds: Bounds, scene: Scene, facts: ClusterFacts) -> Iterator[_Problem]:

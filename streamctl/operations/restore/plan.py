@@ -1,19 +1,20 @@
 """Works out a restore. Nothing is changed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from streamctl.application.copies import TaskCopy
 from streamctl.application.discovery import discover_layout
 from streamctl.application.evidence import Clues, read_clues, survey_application
-from streamctl.application.questions import ASSUMED, is_in_memory
+from streamctl.application.questions import is_in_memory, rests_on_assumption
 from streamctl.application.reach import Logs
 from streamctl.application.resumption import Wanted
 from streamctl.application.survey import offsets_in_stores
 from streamctl.errors import StreamctlError, UndecidedError, UnsupportedError, UsageError
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.layout import Layout
+from streamctl.model.names import listed
 from streamctl.model.offsets import UNKNOWN_OFFSET, OffsetHome, offset_to_save
 from streamctl.model.task import TaskId
 from streamctl.model.topics import LogSource, Span, TopicInfo, TopicPartition
@@ -39,6 +40,7 @@ def plan_restore(source: LogSource, request: RestoreRequest) -> RestorePlan:
     fingerprints = task_fingerprints(application_dir)
     existing = survey_application(application_dir, request.scratch_dir)
     evidence.tasks, evidence.version = evidence.tasks or existing, request.kafka_version
+    evidence.may_replace_rows = request.allow_rebuild
     layout = discover_layout(evidence, source)
     share = plan_share(layout, existing, request)
     scope = find_scope(layout, Logs(source, layout.application_id, request.until), request, share)
@@ -61,6 +63,7 @@ def plan_restore(source: LogSource, request: RestoreRequest) -> RestorePlan:
             *(share.warnings if share else ()),
             *scope.warnings,
             *wipe_warnings(tasks, scope.layouts, planner.existing, planner.home),
+            *_unconfirmed_warnings(tasks),
         ),
         share,
     )
@@ -98,7 +101,7 @@ class _Planner:
     def _plan_store(self, task: TaskId, store: Buildable) -> StorePlan:
         wanted, existing = self._wanted(task, store), self.existing.get(task)
         whole = tuple(map(store.reach.whole, store.partitions[task]))
-        action, reason, spans = choose_action(existing, wanted, whole, self.request)
+        action, spans, reason, unconfirmed = choose_action(existing, wanted, whole, self.request)
         note = existing.current_note(wanted.store) if existing and action in (Action.CATCH_UP, Action.NONE) else None
         return StorePlan(
             task,
@@ -113,7 +116,8 @@ class _Planner:
             note.stream_time if note else None,
             wanted.info.id,
             0 if self.request.until else min(self.source.current_at(span.partition) for span in spans),
-            ASSUMED in (store.layout.kind.source, store.layout.retention.source),
+            rests_on_assumption(store.layout),
+            unconfirmed,
         )
 
     def _wanted(self, task: TaskId, store: Buildable) -> Wanted:
@@ -131,12 +135,23 @@ class _Planner:
             self.home,
             self.request.kafka_version,
             self.request.at_least_once,
+            self.source,
+            self.request.scratch_dir,
         )
 
     def _size_of(self, spans: tuple[Span, ...], wanted: Wanted) -> int | None:
         if any(span.partition not in self.sizes for span in spans):
             return None
         return sum(wanted.bounds[span.partition].share(span, self.sizes[span.partition]) for span in spans)
+
+
+def _unconfirmed_warnings(tasks: Sequence[TaskPlan]) -> Iterator[str]:
+    if stores := [f"{store.store} of task {task.task}" for task in tasks for store in task.stores if store.unconfirmed]:
+        yield (
+            f"Could not confirm that these stores were made from today's changelog topics: {listed(stores, 4)}. "
+            "The topics have no records before the saved offsets that could be compared with the rows. "
+            "If a topic was deleted and created again since, run streamctl restore with --rebuild."
+        )
 
 
 def _present_clues(request: RestoreRequest) -> Clues:

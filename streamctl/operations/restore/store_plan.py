@@ -1,34 +1,43 @@
 """What is to happen to one store in one task."""
 
+from typing import NamedTuple
+
 from streamctl.application.copies import StoreCopy, TaskCopy
-from streamctl.application.resumption import Obstacle, Wanted, find_obstacle, resume_positions
+from streamctl.application.resumption import Obstacle, Wanted, check_resumption, resume_positions
 from streamctl.errors import UndecidedError
 from streamctl.model.offsets import OffsetHome
 from streamctl.model.topics import Span
 from streamctl.operations.restore.values import Action, RestoreRequest
 
 
+class Choice(NamedTuple):
+    action: Action
+    spans: tuple[Span, ...]
+    """What is to be read."""
+    reason: str = ""
+    unconfirmed: bool = False
+
+
 def choose_action(
     existing: TaskCopy | None, wanted: Wanted, whole: tuple[Span, ...], request: RestoreRequest
-) -> tuple[Action, str, tuple[Span, ...]]:
-    """The action, its reason, and what is then to be read of the `whole` log."""
+) -> Choice:
     if existing is None or wanted.store not in existing.stores:
-        return Action.BUILD, "", whole
-    obstacle = Obstacle("--rebuild was given") if request.rebuild else find_obstacle(existing, wanted)
-    if obstacle and obstacle.last_good_copy and not request.allow_rebuild:
-        raise UndecidedError(
-            f"Store {wanted.store} of task {wanted.task} may be the last good copy: {obstacle.reason}.",
-            "Check that this is the right cluster. To replace the state all the same, pass --allow-rebuild.",
-        )
-    if obstacle and not request.rebuild and _is_empty(existing.stores[wanted.store]):
-        return Action.BUILD, "", whole  # Nothing is lost, so the task's backup need not be replaced.
-    if obstacle:
-        return Action.REBUILD, obstacle.reason, whole
+        return Choice(Action.BUILD, whole)
+    found = Obstacle("--rebuild was given") if request.rebuild else check_resumption(existing, wanted)
+    if isinstance(found, Obstacle):
+        if found.last_good_copy and not request.allow_rebuild:
+            raise UndecidedError(
+                f"Store {wanted.store} of task {wanted.task} may be the last good copy: {found.reason}.",
+                "Check that this is the right cluster. To replace the state all the same, pass --allow-rebuild.",
+            )
+        if not request.rebuild and _is_empty(existing.stores[wanted.store]):
+            return Choice(Action.BUILD, whole)  # Nothing is lost, so the task's backup need not be replaced.
+        return Choice(Action.REBUILD, whole, found.reason)
     positions = resume_positions(existing, wanted)
     # A store can be ahead of the stop: at-least-once applies records that are not committed yet.
     spans = tuple(Span(each, positions[each], max(stop, positions[each])) for each, _, stop in whole)
     is_current = not any(span.length for span in spans) and _is_in_order(existing, wanted)
-    return Action.NONE if is_current else Action.CATCH_UP, "", spans
+    return Choice(Action.NONE if is_current else Action.CATCH_UP, spans, unconfirmed=found.unconfirmed)
 
 
 def _is_empty(store: StoreCopy) -> bool:

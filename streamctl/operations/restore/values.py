@@ -74,6 +74,8 @@ class StorePlan:
     topic_id: str | None
     current_at: int
     assumed: bool
+    unconfirmed: bool = False
+    """The store is kept, though nothing could show that it was made from this very topic."""
 
     @property
     def topic(self) -> str:

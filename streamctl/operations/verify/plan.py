@@ -122,7 +122,7 @@ class Planner:
         """The next offset to read in each partition."""
         saved, positions = offsets_of(store), {}
         if not saved and store.copy.samples:
-            raise unchecked(f"{subject} has rows but no saved offset, as after a crash under exactly-once.")
+            raise unchecked(f"{subject} has rows but no saved offset, so no point in the changelog to compare with.")
         for partition in store.partitions():
             offset, limits = saved.get(partition, UNKNOWN_OFFSET), bounds.get(partition)
             positions[partition] = limits.start if limits and offset == UNKNOWN_OFFSET else next_to_read(task, offset)
