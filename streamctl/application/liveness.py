@@ -43,7 +43,7 @@ class Liveness:
 
     def evict(self, heartbeat: float) -> None:
         """Eviction stops no process. A live member hears of it at its next heartbeat, and joins again."""
-        members = self._cluster.admin.members(self._application_id) if self._cluster else []
+        members = self._cluster.wire.members(self._application_id) if self._cluster else []
         if not (self._cluster and members):
             return
         self._cluster.wire.evict(self._application_id, members)
@@ -66,18 +66,15 @@ class Liveness:
     def _group_activity(self) -> str | None:
         if self._cluster is None:
             return None
-        admin = self._cluster.admin
+        wire = self._cluster.wire
         try:
-            # By name first: a login that may not describe the group is refused, where a listing would omit it.
-            if members := admin.members(self._application_id):
+            if members := wire.members(self._application_id):
                 return f"its group has the members {listed(members, 4)}"
-            group = next((each for each in self._cluster.wire.groups() if each.id == self._application_id), None)
+            group = wire.groups_named([self._application_id]).get(self._application_id)
         except DeniedError:
             raise
         except UnreachableError as error:
             raise self._unknown(error.message) from error
-        if group and not group.state:
-            raise self._unknown("The broker is too old to give the state of its group.")
         return (
             f"its group is {group.state} under the {group.protocol} protocol"
             if group and group.state not in _IDLE

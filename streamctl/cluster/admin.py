@@ -1,64 +1,53 @@
-"""Admin calls, through librdkafka. Each one ends within the connection's timeout."""
+"""Admin requests about the cluster, its topics and their partitions."""
 
-import time
+import base64
+import uuid
 from collections import Counter
-from collections.abc import Collection
-from concurrent.futures import Future
+from collections.abc import Collection, Mapping
 from typing import Any
 
-import confluent_kafka as kafka_api
-from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, KafkaError, KafkaException
-from confluent_kafka.admin import AclOperation, ConfigResource, ConfigSource, OffsetSpec
+from kafka.protocol.admin import DeleteTopicsRequest, DescribeConfigsRequest
 
-from streamctl.cluster.calls import PAUSE, Calls
-from streamctl.model import names
-from streamctl.model.topics import Bounds, Member, TopicInfo, TopicPartition
+from streamctl.cluster import partitions as leaders
+from streamctl.cluster.answers import TOPIC_DENIED, UNKNOWN_TOPIC, BrokerError, allows, is_ok, name_of, whole
+from streamctl.cluster.calls import Calls
+from streamctl.cluster.channel import Address
+from streamctl.cluster.wire import Wire
+from streamctl.errors import NotFoundError
+from streamctl.model.names import listed
+from streamctl.model.topics import Bounds, Member, TopicInfo, TopicPartition, Transaction
+from streamctl.retry import Retry, passes
 from streamctl.settings.connection import Connection
 
+_TOPIC_RESOURCE, _SET_FOR_THE_TOPIC = 2, 1
+_NOT_CONTROLLER, _DELETION_DISABLED = 41, 73
 
-class Admin(Calls):
-    def __init__(self, connection: Connection) -> None:
-        super().__init__(connection)
-        self.last_leaders: dict[TopicPartition, tuple[str, int] | None] = {}
-        with self._failures.connecting():
-            self.cluster_id: str | None = self._call(
-                "connecting", lambda timeout: self._wait(self._client.describe_cluster(request_timeout=timeout))
-            ).cluster_id
+
+class Admin:
+    def __init__(self, connection: Connection, brokers: Collection[Address] = ()) -> None:
+        self._calls = calls = Calls(connection, brokers)
+        self.wire = Wire(calls)
+        self.last_leaders: dict[TopicPartition, Address | None] = {}
+        self.cluster_id: str | None = calls.run("connecting", lambda: calls.metadata([])).answer.cluster_id
+
+    @property
+    def brokers(self) -> tuple[Address, ...]:
+        """Every address that is known so far."""
+        return tuple(self._calls.addresses)
 
     def lists_every_group(self) -> bool:
         """Without Describe on the cluster, a broker silently leaves out the groups that the login may not describe."""
-
-        def describe(timeout: float) -> Any:
-            return self._wait(
-                self._client.describe_cluster(request_timeout=timeout, include_authorized_operations=True)
-            )
-
-        return AclOperation.DESCRIBE in (self._call("describing the cluster", describe).authorized_operations or ())
+        cluster = self._calls.run("describing the cluster", lambda: self._calls.metadata([], rights=True))
+        return bool(allows(cluster.answer, "Describe"))
 
     def lacking_on_topics(self, needed: Collection[tuple[str, str]]) -> list[tuple[str, str]]:
         """Of pairs of an ACL operation and a topic, those that the broker says the login does not have."""
+        found = self._described({topic for _, topic in needed}, rights=True)
+        return [(right, name) for right, name in needed if name in found and allows(found[name], right) is False]
 
-        def describe(timeout: float) -> dict[str, Any]:
-            topics = kafka_api.TopicCollection(list({topic for _, topic in needed}))
-            futures = self._client.describe_topics(topics, request_timeout=timeout, include_authorized_operations=True)
-            return {name: self._wait(future, {KafkaError.UNKNOWN_TOPIC_OR_PART}) for name, future in futures.items()}
-
-        found = self._call("describing topics", describe) if needed else {}
-        return [(right, name) for right, name in needed if not _allows(found[name], right)]
-
-    def lacking_on_group(self, group: str, needed: Collection[str]) -> list[str]:
-        described = self._describe_groups([group], include_authorized_operations=True)
-        return [right for right in needed for each in described if not _allows(each, right)]
-
-    def leaders(self) -> dict[TopicPartition, tuple[str, int] | None]:
+    def leaders(self) -> dict[TopicPartition, Address | None]:
         """The address of the broker that leads each partition of every topic."""
-        listed = self._call("listing topics", lambda timeout: self._client.list_topics(timeout=timeout))
-        addresses = {broker.id: (str(broker.host), broker.port) for broker in listed.brokers.values()}
-        self.last_leaders = {
-            TopicPartition(name, number): addresses.get(partition.leader)
-            for name, topic in listed.topics.items()
-            for number, partition in topic.partitions.items()
-        }
+        self.last_leaders = self._calls.run("listing topics", lambda: self._calls.metadata(None, expected=())).leaders()
         return self.last_leaders
 
     def topics(self) -> dict[str, int]:
@@ -66,130 +55,102 @@ class Admin(Calls):
 
     def topic_ids(self, topics: Collection[str]) -> dict[str, str | None]:
         """In the URL-safe base64 that brokers print and store. None for a topic that does not exist."""
-
-        def describe(timeout: float) -> dict[str, str | None]:
-            futures = self._client.describe_topics(kafka_api.TopicCollection(list(topics)), request_timeout=timeout)
-            absent = {KafkaError.UNKNOWN_TOPIC_OR_PART}
-            described = {name: self._wait(future, absent) for name, future in futures.items()}
-            url_safe = str.maketrans("+/", "-_")
-            return {name: each and str(each.topic_id).translate(url_safe) for name, each in described.items()}
-
-        return self._call(f"describing {names.listed(sorted(topics))}", describe) if topics else {}
+        found = self._described(topics)
+        return {name: _id_of(found[name]) if name in found else None for name in topics}
 
     def describe(self, topics: Collection[str]) -> dict[str, TopicInfo]:
-        def configs(timeout: float) -> dict[str, Any]:
-            resources = [ConfigResource(ConfigResource.Type.TOPIC, topic) for topic in topics]
-            futures = self._client.describe_configs(resources, request_timeout=timeout)
-            denied = {KafkaError.TOPIC_AUTHORIZATION_FAILED}
-            return {resource.name: self._wait(future, denied) or {} for resource, future in futures.items()}
+        def attempt() -> dict[str, TopicInfo]:
+            found = self._calls.metadata(set(topics)).topics
+            if absent := sorted(set(topics) - found.keys()):
+                raise NotFoundError(f"The cluster has no topic {listed(absent)}.")
+            resource = DescribeConfigsRequest.DescribeConfigsResource
+            wanted = [resource(resource_type=_TOPIC_RESOURCE, resource_name=n, configuration_keys=None) for n in found]
+            answer = self._calls.ask(None, DescribeConfigsRequest(resources=wanted), 1, 4)
+            results = whole(topics, {each.resource_name: each for each in answer.results})
+            return {name: _info(found[name], results[name]) for name in topics}
 
-        ids, own = self.topic_ids(topics), ConfigSource.DYNAMIC_TOPIC_CONFIG.value
-        return {
-            topic: TopicInfo(
-                ids[topic],
-                {name: entry.value for name, entry in entries.items() if entry.value is not None},
-                {name for name, entry in entries.items() if entry.source == own},
-            )
-            for topic, entries in (self._call("reading topic settings", configs) if topics else {}).items()
-        }
+        return self._calls.run("reading topic settings", attempt) if topics else {}
 
     def bounds(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, Bounds]:
-        # In this order, each figure is at least the one before it however the log moves meanwhile.
-        starts = self._offsets(partitions, OffsetSpec.earliest(), IsolationLevel.READ_UNCOMMITTED)
-        stable = self._offsets(partitions, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
-        ends = self._offsets(partitions, OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED)
-        return {each: Bounds(starts[each], max(starts[each], stable[each]), ends[each]) for each in partitions}
+        return self._calls.run("reading offsets", lambda: leaders.bounds(self._calls, partitions)) if partitions else {}
 
     def first_offsets_from(self, partitions: Collection[TopicPartition], time: int) -> dict[TopicPartition, int]:
         """The first record at or after `time`, for the partitions that have one."""
-        found = self._offsets(partitions, OffsetSpec.for_timestamp(time), IsolationLevel.READ_UNCOMMITTED)
-        return {partition: offset for partition, offset in found.items() if offset >= 0}
+        return self._calls.run("searching by time", lambda: leaders.first_offsets_from(self._calls, partitions, time))
 
-    def commits(self, groups: Collection[str], *, skip_denied: bool = False) -> dict[str, dict[TopicPartition, int]]:
-        def fetch(timeout: float) -> dict[str, Any]:
-            # A call takes one group, so all are sent before any is waited for.
-            futures: dict[str, Future[Any]] = {}
-            for group in groups:
-                request = [ConsumerGroupTopicPartitions(group)]
-                futures |= self._client.list_consumer_group_offsets(request, request_timeout=timeout)
-            denied = {KafkaError.GROUP_AUTHORIZATION_FAILED} if skip_denied else set()
-            found = {
-                group: self._wait(each, {KafkaError.GROUP_ID_NOT_FOUND, *denied}) for group, each in futures.items()
-            }
-            return {group: each for group, each in found.items() if _error_code(futures[group]) not in denied}
+    def sizes(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
+        """As their leaders have them. Empty without the right to describe the cluster."""
+        return self._calls.run("reading sizes", lambda: leaders.sizes(self._calls, partitions)) if partitions else {}
 
-        return {
-            group: {
-                TopicPartition(each.topic, each.partition): each.offset
-                for each in (listed.topic_partitions if listed else [])
-                if each.offset >= 0
-            }
-            for group, listed in self._call(f"reading the commits of {names.listed(sorted(groups))}", fetch).items()
-        }
+    def open_transaction(self, partition: TopicPartition) -> Transaction | None:
+        """The oldest one, as far as the broker's version and the login's rights let it be known."""
+        return self._calls.run("describing transactions", lambda: leaders.open_transaction(self._calls, partition))
 
-    def members(self, group: str) -> list[Member]:
-        """Empty for a group of the streams protocol, which librdkafka cannot see into."""
-        members = [member for each in self._describe_groups([group]) for member in each.members]
-        return [
-            Member(each.member_id, each.group_instance_id, each.client_id, each.host.lstrip("/")) for each in members
-        ]
-
-    def assigned_by_streams(self, groups: Collection[str]) -> set[str]:
-        """Those of the classic groups whose running members are Streams instances."""
-        return {each.group_id for each in self._describe_groups(groups) if each.partition_assignor == "stream"}
-
-    def delete_group(self, group: str) -> None:
-        def delete(timeout: float) -> None:
-            futures = self._client.delete_consumer_groups([group], request_timeout=timeout)
-            self._wait(futures[group], {KafkaError.GROUP_ID_NOT_FOUND})
-
-        self._call(f"deleting group {group}", delete)
+    def deletes_topics(self, prefix: str) -> bool:
+        """False under delete.topic.enable=false. The controller says so before it looks at a name or an ACL."""
+        name = f"{prefix} streamctl only asks"  # No topic can have spaces in its name.
+        codes = self._calls.run("asking whether topics can be deleted", lambda: self._delete([name]))
+        return codes.get(name) != _DELETION_DISABLED
 
     def delete_topics(self, topics: Collection[str]) -> dict[str, str]:
         """Waits until they are gone. Returns those that are not, with the reason."""
         if not topics:
             return {}
-        deadline = time.monotonic() + self._timeout
-        futures = self._client.delete_topics(
-            list(topics), operation_timeout=self._timeout, request_timeout=self._timeout
-        )
-        failed = {}
-        for topic, future in futures.items():
-            try:
-                self._wait(future, {KafkaError.UNKNOWN_TOPIC_OR_PART})
-            except KafkaException as error:
-                failed[topic] = error.args[0].str()
-        while (left := set(topics) & set(self.topics()) - set(failed)) and time.monotonic() < deadline:
-            time.sleep(PAUSE)
-        return failed | dict.fromkeys(left, "it is still listed")
+        refused = self._calls.run(f"deleting {listed(sorted(topics))}", lambda: self._delete(topics))
+        retry = Retry(self._calls.timeout)
+        while (left := set(topics) & self.topics().keys() - refused.keys()) and retry.again():
+            pass
+        return {name: name_of(code) for name, code in refused.items()} | dict.fromkeys(left, "it is still listed")
 
-    def _describe_groups(self, groups: Collection[str], **options: bool) -> list[Any]:
-        def describe(timeout: float) -> list[Any]:
-            futures = self._client.describe_consumer_groups(list(groups), request_timeout=timeout, **options)
-            return [self._wait(future, {KafkaError.GROUP_ID_NOT_FOUND}) for future in futures.values()]
+    def lacking_on_group(self, group: str, needed: Collection[str]) -> list[str]:
+        return self.wire.lacking(group, needed)
 
-        return list(filter(None, self._call("describing groups", describe))) if groups else []
+    def commits(self, groups: Collection[str], *, skip_denied: bool = False) -> dict[str, dict[TopicPartition, int]]:
+        found = self.wire.commits_of(groups, skip_denied=skip_denied)
+        return {group: {each: at.offset for each, at in commits.items()} for group, commits in found.items()}
 
-    def _offsets(
-        self, partitions: Collection[TopicPartition], spec: OffsetSpec, isolation: IsolationLevel
-    ) -> dict[TopicPartition, int]:
-        def fetch(timeout: float) -> dict[TopicPartition, int]:
-            request = {kafka_api.TopicPartition(*partition): spec for partition in partitions}
-            futures = self._client.list_offsets(request, isolation_level=isolation, request_timeout=timeout)
-            return {
-                TopicPartition(each.topic, each.partition): self._wait(future).offset
-                for each, future in futures.items()
-            }
+    def members(self, group: str) -> list[Member]:
+        return self.wire.members(group)
 
-        return self._call("reading offsets", fetch) if partitions else {}
+    def assigned_by_streams(self, groups: Collection[str]) -> set[str]:
+        return self.wire.assigned_by_streams(groups)
+
+    def delete_group(self, group: str) -> None:
+        self.wire.delete(group)
+
+    def close(self) -> None:
+        self._calls.close()
+
+    def _described(self, topics: Collection[str], *, rights: bool = False) -> Mapping[str, Any]:
+        """Those that exist."""
+        if not topics:
+            return {}
+        doing = f"describing {listed(sorted(topics))}"
+        return self._calls.run(doing, lambda: self._calls.metadata(set(topics), rights=rights)).topics
+
+    def _delete(self, topics: Collection[str]) -> dict[str, int]:
+        """The error codes of those that are refused. An absent topic is none: an attempt before may have deleted it."""
+        cluster = self._calls.metadata([])
+        if (controller := cluster.brokers.get(cluster.answer.controller_id)) is None:
+            raise BrokerError(_NOT_CONTROLLER, "the cluster")
+        request = DeleteTopicsRequest(topic_names=sorted(set(topics)), timeout_ms=int(self._calls.patience * 1000))
+        answers = whole(topics, {each.name: each for each in self._calls.ask(controller, request, 1, 5).responses})
+        codes = {name: each.error_code for name, each in answers.items() if each.error_code not in (0, UNKNOWN_TOPIC)}
+        for name, code in codes.items():
+            if passes(code):
+                raise BrokerError(code, f"topic {name}")
+        return codes
 
 
-def _allows(described: Any, right: str) -> bool:
-    """Where the broker does not tell, it is left to refuse the request itself."""
-    allowed = described and described.authorized_operations
-    return allowed is None or AclOperation[right.upper()] in allowed
+def _id_of(topic: Any) -> str:
+    """All zeros on a cluster that has no topic ids."""
+    return base64.urlsafe_b64encode((topic.topic_id or uuid.UUID(int=0)).bytes).decode().rstrip("=")
 
 
-def _error_code(future: Future[Any]) -> int | None:
-    error = future.exception()
-    return error.args[0].code() if error else None
+def _info(topic: Any, settings: Any) -> TopicInfo:
+    entries = settings.configs if is_ok(settings, f"topic {topic.name}", expected=[TOPIC_DENIED]) else []
+    return TopicInfo(
+        _id_of(topic),
+        {each.name: each.value for each in entries if each.value is not None},
+        {each.name for each in entries if each.config_source == _SET_FOR_THE_TOPIC},
+    )

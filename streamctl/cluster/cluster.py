@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from streamctl.cluster.brokers import Brokers, Leaders
+from streamctl.cluster.channel import Address
 from streamctl.cluster.fetcher import fetch_raw
 from streamctl.cluster.pace import Pace
 from streamctl.log.batch import Batch
@@ -21,34 +22,34 @@ if TYPE_CHECKING:
 
 
 class Cluster:
-    """A LogSource. Both clients are slow to import, and a worker that only fetches needs neither."""
+    """A LogSource. Both libraries are slow to import, and a worker that only fetches needs neither."""
 
     lists_everything = True
 
-    def __init__(self, connection: Connection, leaders: Leaders | None = None) -> None:
+    def __init__(
+        self, connection: Connection, leaders: Leaders | None = None, brokers: tuple[Address, ...] = ()
+    ) -> None:
+        self._addresses = brokers
         self._connection, self._leaders, self._pace = connection, leaders or {}, Pace(connection.max_rate)
         self.servers = connection.bootstrap_servers
         self.name = f"the cluster at {self.servers}"
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Connection, Leaders]]:
-        return type(self), (self._connection, self._known_leaders())
+    def __reduce__(self) -> tuple[type[Self], tuple[Connection, Leaders, tuple[Address, ...]]]:
+        return type(self), (self._connection, self._known_leaders(), self._known_brokers())
 
     def shared_by(self, readers: int) -> Self:
         rate = self._connection.max_rate and max(self._connection.max_rate // readers, 1)
-        return type(self)(replace(self._connection, max_rate=rate), self._known_leaders())
+        return type(self)(replace(self._connection, max_rate=rate), self._known_leaders(), self._known_brokers())
 
     @cached_property
     def admin(self) -> "Admin":
         from streamctl.cluster.admin import Admin
 
-        return Admin(self._connection)
+        return Admin(self._connection, self._addresses)
 
-    @cached_property
+    @property
     def wire(self) -> "Wire":
-        from streamctl.cluster.wire import Wire
-
-        _ = self.admin  # It goes first, since it explains a failure to connect better.
-        return Wire(self._connection)
+        return self.admin.wire
 
     @cached_property
     def _reader(self) -> "Reader":
@@ -62,6 +63,9 @@ class Cluster:
 
     def _known_leaders(self) -> Leaders:
         return self.admin.last_leaders if "admin" in vars(self) else self._leaders
+
+    def _known_brokers(self) -> tuple[Address, ...]:
+        return self.admin.brokers if "admin" in vars(self) else self._addresses
 
     def cluster_id(self) -> str | None:
         return self.admin.cluster_id
@@ -82,7 +86,7 @@ class Cluster:
         return self.admin.bounds(partitions)
 
     def sizes(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, int]:
-        return self._brokers.sizes(partitions)
+        return self.admin.sizes(partitions)
 
     def group_ids(self) -> Collection[str]:
         return [group.id for group in self.wire.groups()]
@@ -96,7 +100,7 @@ class Cluster:
         return {group: {each.topic for each in found} for group, found in commits.items()}
 
     def open_transaction(self, partition: TopicPartition) -> Transaction | None:
-        return self.wire.open_transaction(partition)
+        return self.admin.open_transaction(partition)
 
     def first_offset_after(self, partition: TopicPartition, time: int) -> int | None:
         # The broker's answer may be a transaction marker, which has the time of the wall clock.
@@ -132,7 +136,6 @@ class Cluster:
         return self._reader.read(span, headers=headers)
 
     def close(self) -> None:
-        for name in ("_reader", "_brokers", "wire"):
+        for name in ("_reader", "_brokers", "admin"):
             if client := vars(self).pop(name, None):
                 client.close()
-        vars(self).pop("admin", None)

@@ -9,15 +9,23 @@ from streamctl.settings.client import Client
 
 _PATIENCE = 3.0
 _MOST_SERVERS = 3
+_SASL_HANDSHAKE = (17, 1)
+_UNSUPPORTED_MECHANISM = (33).to_bytes(2)
+"""The error code of a listener with SASL. One without answers ILLEGAL_SASL_STATE."""
+
+
+def bootstrap_addresses(client: Client) -> list[Address]:
+    servers = (each.rpartition(":") for each in client.servers.split(","))
+    return list(dict.fromkeys((host.strip("[]"), int(port)) for host, _, port in servers))
 
 
 def diagnose(client: Client) -> None:
     """Raises DeniedError if a bootstrap server refuses the settings, and none takes them."""
-    servers = [each.rpartition(":") for each in client.servers.split(",")[:_MOST_SERVERS]]
+    servers = bootstrap_addresses(client)[:_MOST_SERVERS]
     timeout, refusal = min(client.timeout / 2 / len(servers), _PATIENCE), None
-    for host, _, port in servers:
+    for address in servers:
         try:
-            _try((host.strip("[]"), int(port)), client, timeout)
+            _try(address, client, timeout)
         except DeniedError as error:
             refusal = refusal or error
         except OSError:
@@ -39,14 +47,15 @@ def _try(address: Address, client: Client, timeout: float) -> None:
         raise refusals.of_protocol(name, "does not use TLS", "PLAINTEXT or SASL_PLAINTEXT") from error
     with closing(channel):
         channel.greet()
-        try:
-            channel.ask_about_no_topic()
-        except OSError as error:
-            if client.login or isinstance(error, TimeoutError):
-                raise
-            _greet(address, client, timeout)  # A broker that has just stopped hangs up too.
-            wanted = "SASL_SSL" if client.ssl_context else "SASL_PLAINTEXT"
-            raise refusals.of_protocol(name, "expects a SASL login", wanted) from error
+        if not client.login and _wants_login(channel):
+            raise refusals.of_protocol(
+                name, "expects a SASL login", "SASL_SSL" if client.ssl_context else "SASL_PLAINTEXT"
+            )
+
+
+def _wants_login(channel: Channel) -> bool:
+    """It offers a mechanism with no name. That the listener hangs up on other requests could be just a fault."""
+    return channel.exchange(_SASL_HANDSHAKE, bytes(2)).startswith(_UNSUPPORTED_MECHANISM)
 
 
 def _greet(address: Address, client: Client, timeout: float) -> None:

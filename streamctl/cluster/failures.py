@@ -2,14 +2,12 @@
 
 import logging
 import re
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from confluent_kafka import KafkaError
 
 from streamctl.cluster.diagnosis import diagnose
 from streamctl.errors import DeniedError, NotFoundError, StreamctlError, UnreachableError
+from streamctl.retry import passes
 from streamctl.settings.client import Client
 
 _DENIED = {
@@ -18,23 +16,8 @@ _DENIED = {
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError._AUTHENTICATION,
 }
-_UNANSWERED = {
-    KafkaError._TRANSPORT,
-    KafkaError._TIMED_OUT,
-    KafkaError._TIMED_OUT_QUEUE,
-    KafkaError._ALL_BROKERS_DOWN,
-    KafkaError._RESOLVE,
-    KafkaError._SSL,
-    KafkaError.REQUEST_TIMED_OUT,
-    KafkaError.LEADER_NOT_AVAILABLE,
-    KafkaError.NOT_LEADER_FOR_PARTITION,
-    KafkaError.COORDINATOR_NOT_AVAILABLE,
-    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
-    KafkaError.NOT_COORDINATOR,
-}
 _ABSENT = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION}
 _NOBODY_THERE = re.compile(r"Connection refused|Failed to resolve|timed out|unreachable|No route")
-_USUAL_START = 1.0
 
 _LOG = logging.getLogger("streamctl.librdkafka")
 _LOG.addHandler(logging.NullHandler())
@@ -47,7 +30,6 @@ class Failures:
         self._client = client
         self._last_cause = ""
         self._login_refused = self._is_suspect = self._was_diagnosed = False
-        self._connect_by: float | None = None
 
     def client_settings(self) -> dict[str, object]:
         return {**self._client.for_librdkafka(), "error_cb": self.note, "logger": _LOG}
@@ -58,17 +40,9 @@ class Failures:
             self._is_suspect |= not _NOBODY_THERE.search(error.str())
         self._login_refused |= error.code() == KafkaError._AUTHENTICATION
 
-    @contextmanager
-    def connecting(self) -> Iterator[None]:
-        """librdkafka reports nothing of a broker that hangs up on it, so a slow start is suspect too."""
-        self._connect_by = time.monotonic() + _USUAL_START
-        yield
-        self._connect_by = None
-
     def raise_if_hopeless(self) -> None:
         """librdkafka would try until the timeout, and its words for a wrong protocol are only a guess."""
-        is_overdue = self._connect_by is not None and time.monotonic() > self._connect_by
-        if (self._is_suspect or is_overdue) and not self._was_diagnosed:
+        if self._is_suspect and not self._was_diagnosed:
             self._was_diagnosed = True
             diagnose(self._client)
         if self._login_refused:
@@ -77,7 +51,7 @@ class Failures:
     def explain(self, error: KafkaError, doing: str) -> StreamctlError:
         if error.code() in _DENIED:
             return DeniedError(f"Access was denied while {doing}: {error.str()}.", "Check the login and its ACLs.")
-        if error.code() in _UNANSWERED:
+        if is_transient(error):
             return self.unanswered(doing, error.str())
         kind = NotFoundError if error.code() in _ABSENT else StreamctlError
         return kind(f"The cluster refused while {doing}: {error.str()}.")
@@ -93,4 +67,5 @@ class Failures:
 
 
 def is_transient(error: KafkaError) -> bool:
-    return error.code() in _UNANSWERED
+    """librdkafka reports an unknown topic only when it has given up on it."""
+    return passes(error.code()) and error.code() not in _ABSENT

@@ -83,7 +83,7 @@ def list_cluster_applications(cluster: "Cluster") -> ClusterApplications:
             owned[owners[-1]].append(topic)
         elif fitting:
             orphans.append(topic)
-    stateless = cluster.admin.assigned_by_streams([each.id for each in groups if each.protocol == "consumer"])
+    stateless = cluster.wire.assigned_by_streams([each.id for each in groups if each.protocol == "consumer"])
     applications = [
         ClusterApplication(
             group.id,
