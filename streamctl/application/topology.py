@@ -1,35 +1,18 @@
-"""Reads the text of Topology.describe(), also as it comes out of a log."""
+"""An application's topology, from the text of Topology.describe()."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
+from streamctl.application.topology_checks import check_nodes
+from streamctl.application.topology_text import CutShortError, DisorderError, Node, descriptions_in, nodes_in
 from streamctl.errors import UnsupportedError, UsageError
-from streamctl.model.names import checked_name
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY
 from streamctl.settings.files import read_text
 
-_NAME = r'[^\s,"]+'
-_TOKEN = re.compile(
-    r"Sub-topology: (?P<subtopology>[0-9]{1,9})(?P<global> for global store)?"
-    r"|\b(?P<role>Source|Processor|Sink): (?P<name>.{1,300}?) \((?:topics?|stores|extractor class): "
-    r'(?P<names>(?:(?! \((?:topics?|stores|extractor class): ).){0,100000}?)\)(?![^\s"])'
-    rf"|(?P<arrow>-->|<--) (?P<neighbours>{_NAME}(?:, {_NAME})*)"
-    r"|(?P<named>\bTopology: \S+:\s+Sub-topology)"
-)
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-# How JSON logs and syslog spell the characters that matter here.
-_ESCAPES = {"\\r": "", "\\n": "\n", "#012": "\n", "\\u003e": ">", "\\u003c": "<", "\xa0": " "}
-
-
-@dataclass
-class Node:
-    role: str
-    subtopology: int
-    names: list[str]
-    """A source's or sink's topics, or a processor's stores. None are listed for a pattern."""
-    neighbours: dict[str, list[str]] = field(default_factory=dict)
-    """Under the arrow that leads to them. A name with a space in it is cut there."""
+_NAMED = re.compile(r"\bTopology: \S+:\s+Sub-topology")
+_TUTORIAL = re.compile(r"\bSource: [^\s(]{1,300}\(topics: ")
+_SAVE = "Save the text of Topology.describe() in it."
 
 
 @dataclass(frozen=True)
@@ -97,52 +80,37 @@ class Topology:
 
 
 def read_topology(path: Path) -> Topology:
-    text = _COLOUR.sub("", read_text(path, "topology file"))
-    for escape, meaning in _ESCAPES.items():
-        text = text.replace(escape, meaning)
-    # A log that spans restarts prints the topology each time.
-    found = [nodes for part in text.split("Topologies:") if (nodes := _parse(part, path))]
-    if not found:
-        raise UsageError(f"{path} holds no topology.", "Save the text of Topology.describe() in it.")
-    topologies = [Topology(nodes) for nodes in found]
-    if any(each.stores() != topologies[0].stores() for each in topologies):
-        raise UsageError(f"{path} holds {len(found)} topologies that differ.", "Keep only the current one.")
-    _check_whole(found[-1], path)
+    text = read_text(path, "topology file")
+    topologies = [_topology_of(each, path) for each in descriptions_in(text)]
+    if not topologies and _TUTORIAL.search(text):
+        raise UsageError(f"{path} has each node on one line, a form that no supported version of Kafka prints.", _SAVE)
+    if not topologies:
+        raise UsageError(f"{path} holds no topology.", _SAVE)
+    if any(_outline(each) != _outline(topologies[0]) for each in topologies):
+        raise UsageError(f"{path} holds {len(topologies)} topologies that differ.", "Keep only the current one.")
     return topologies[-1]
 
 
-def _parse(text: str, path: Path) -> dict[str, Node]:
-    nodes: dict[str, Node] = {}
-    subtopology, node = None, None
-    for token in _TOKEN.finditer(text):
-        if token["named"]:
-            raise UnsupportedError(f"{path} describes a named topology, which is not supported.")
-        if token["subtopology"]:
-            subtopology, node = GLOBAL_SUBTOPOLOGY if token["global"] else int(token["subtopology"]), None
-        elif token["role"] and subtopology is not None:
-            node = nodes[token["name"]] = Node(token["role"], subtopology, _names(token["role"], token["names"]))
-        elif token["arrow"] and node:
-            node.neighbours[token["arrow"]] = [name for name in token["neighbours"].split(", ") if name != "none"]
-            # After a node's last arrow, any other is the log's own.
-            node = node if token["arrow"] == "-->" and node.role == "Processor" else None
-    return nodes
+def _topology_of(text: str, path: Path) -> Topology:
+    if _NAMED.search(text):
+        raise UnsupportedError(f"{path} describes a named topology, which is not supported.")
+    try:
+        check_nodes(nodes := nodes_in(text))
+    except CutShortError as error:
+        raise UsageError(
+            f"The topology in {path} is incomplete: {error}.",
+            "Copy the whole text, with its lines in the order in which they were printed. "
+            "Logs often cut long messages short.",
+        ) from None
+    except DisorderError as error:
+        raise UsageError(
+            f"The lines of the topology in {path} are out of order, missing or mixed with another's: {error}.",
+            "Save one description, from one instance, as it was printed. "
+            "If a log viewer exported the newest line first, `tac` turns the file around.",
+        ) from None
+    return Topology(nodes)
 
 
-def _names(role: str, text: str) -> list[str]:
-    if listing := re.fullmatch(r"\[([A-Za-z0-9._, -]*)\]", text):
-        names = [name.strip() for name in listing[1].split(",") if name.strip()]
-        return [checked_name(name, "name in a topology") for name in names]
-    if role == "Processor":
-        raise UsageError(f"The topology has a malformed list of stores: {text[:80]!r}.")
-    return [text] if role == "Sink" else []
-
-
-def _check_whole(nodes: dict[str, Node], path: Path) -> None:
-    """A store that is cut off would be taken for an orphan, and its task restored without it."""
-    described = {re.split(r'[\s,"]', name)[0] for name in nodes}
-    for name, node in nodes.items():
-        if lost := [each for names in node.neighbours.values() for each in names if each not in described]:
-            raise UsageError(
-                f"The topology in {path} is incomplete: {name} leads to {lost[0]!r}, which it does not describe.",
-                "Copy the whole text. Logs often cut long messages short.",
-            )
+def _outline(topology: Topology) -> set[tuple[int, str, str]]:
+    """Which stores and topics each sub-topology has. No state depends on the processors between them."""
+    return {(node.subtopology, node.role, name) for node in topology.nodes.values() for name in node.names}
