@@ -8,6 +8,7 @@ _INTERNAL = re.compile(
     r"|(.*KTABLE-FK-JOIN-SUBSCRIPTION-(?:REGISTRATION|RESPONSE)-[0-9]+)-topic"
 )
 _GENERATED = re.compile(r"(?:KSTREAM|KTABLE|COGROUPKSTREAM)-[A-Z-]+[0-9]{10}.*")
+_NUMBERED = re.compile(r"((?:KSTREAM|KTABLE|COGROUPKSTREAM)-[A-Z-]+|-STATE-STORE-)[0-9]{10}")
 
 
 def internal_name(topic: str, application_id: str) -> str | None:
@@ -36,3 +37,13 @@ def could_have_longer_owner(topic: str, application_id: str) -> bool:
 def is_generated(name: str) -> bool:
     """Whether the DSL made the name up, from the operator's place in the topology."""
     return _GENERATED.fullmatch(name) is not None
+
+
+def without_number(name: str) -> str:
+    """What stays of a generated name when operators are added before its own. Any other name stays whole."""
+    return _NUMBERED.sub(r"\1#", name)
+
+
+def is_numbered(name: str) -> bool:
+    """As is_generated, and also true of an unnamed table's store, which starts with the name of its topic."""
+    return without_number(name) != name

@@ -18,6 +18,14 @@ def doctor(
     context: typer.Context,
     state_dir: shared.StateDir = None,
     application_id: shared.ApplicationId = None,
+    cluster_only: Annotated[
+        bool,
+        flag(
+            "--cluster-only",
+            panel=SELECTION,
+            text="Check --topology against the cluster and read no state directory, even if the settings name one.",
+        ),
+    ] = False,
     kafka_version: shared.KafkaVersion = None,
     processing_guarantee: shared.ProcessingGuarantee = None,
     transactional_stores: Annotated[
@@ -48,24 +56,28 @@ def doctor(
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
-    """Say whether the next start will resume, replay, wipe or fail. Nothing is changed."""
+    """Say whether the next start will resume, replay, wipe, fail or lose state. Nothing is changed."""
     from streamctl.application.evidence import Clues
     from streamctl.operations.doctor import DoctorRequest, diagnose
     from streamctl.output.reports.doctor import doctor_report
+    from streamctl.settings.next_start import NextStart
 
     output = common.output_of(context, output_format, debug)
     properties = Properties.load(command_config, command_property or (), application_id)
-    runtime = Runtime(
-        common.required(common.version_of(kafka_version), "--kafka-version"),
-        common.required(
-            properties.exactly_once(processing_guarantee),
-            "--processing-guarantee, or the application's properties as --command-config",
-        ),
-        transactional_stores or properties.transactional_stores,
+    state_dir = None if cluster_only else properties.state_dir(state_dir)
+    version, guarantee = common.version_of(kafka_version), properties.guarantee(processing_guarantee)
+    if state_dir:
+        common.required(version, "--kafka-version")
+        common.required(guarantee, "--processing-guarantee, or the application's properties as --command-config")
+    exactly_once = guarantee is not None and guarantee.is_exactly_once
+    runtime = (
+        Runtime(version, exactly_once, transactional_stores or properties.transactional_stores) if version else None
     )
     request = DoctorRequest(
-        state_dir=common.required(properties.state_dir(state_dir), "--state-dir"),
+        state_dir=state_dir,
         runtime=runtime,
+        guarantee_assumed=runtime is not None and not (guarantee and guarantee.is_stated),
+        settings=NextStart.read(properties, has_guarantee_flag=processing_guarantee is not None),
         application_id=properties.application_id(application_id),
         clues=Clues(topology=topology, layout=layout),
         tasks=common.tasks_of(task),

@@ -1,26 +1,34 @@
-"""Predicts an instance's next start."""
+"""Predicts an instance's next start, or what a deployment does to the state on the cluster."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from streamctl.application.discovery import discover_layout
 from streamctl.application.evidence import Clues, Evidence, read_clues
 from streamctl.application.saved import locate_state, read_saved_state
+from streamctl.application.start.change import read_change
+from streamctl.application.start.cleanup import deadline_warnings
+from streamctl.application.start.configuration import check_optimization, check_values
 from streamctl.application.start.findings import Check, Effect, Finding
+from streamctl.application.start.guarantee import require_no_transactions
 from streamctl.application.start.host import check_place, check_space
-from streamctl.application.start.leftovers import check_leftovers, is_orphaned
+from streamctl.application.start.identity import check_identity, require_known
+from streamctl.application.start.leftovers import check_directories, check_names, is_orphaned, with_renumbered_tasks
+from streamctl.application.start.omissions import Omission, find_omissions
 from streamctl.application.start.partitions import check_partitions
 from streamctl.application.start.prediction import Prediction, predict
-from streamctl.application.start.replay import ReplayCounter
-from streamctl.application.start.scene import ClusterFacts, Scene
+from streamctl.application.start.renames import check_renames
+from streamctl.application.start.replay import ReplayCounter, check_replay
+from streamctl.application.start.scene import ClusterFacts, Deployment, Scene
 from streamctl.application.start.settings import check_settings
+from streamctl.application.start.unprocessed import check_unprocessed
 from streamctl.errors import AbsentError, UsageError
 from streamctl.model.names import listed
 from streamctl.model.task import TaskId
-from streamctl.model.topics import Span
-from streamctl.model.units import counted
 from streamctl.model.version import Runtime
+from streamctl.settings.next_start import NextStart
 from streamctl.state.lock import lock_holder
 
 if TYPE_CHECKING:
@@ -29,26 +37,16 @@ if TYPE_CHECKING:
 _COUNTED = 1_000_000
 """Records that are read to tell exactly how many a start replays. It takes a few seconds."""
 
-_NEED_A_BROKER = (
-    Check.BEHIND_LOG_START,
-    Check.NEAR_LOG_START,
-    Check.AHEAD_OF_LOG_END,
-    Check.OTHER_LOG,
-    Check.STALE_STATE,
-    Check.CHANGELOG_MISSING,
-    Check.CHANGELOG_POLICY,
-    Check.CHANGELOG_RETENTION,
-    Check.CHANGELOG_PARTITIONS,
-    Check.OPEN_TRANSACTION,
-)
-_NEED_A_TOPOLOGY = (Check.ORPHANED_STORE, Check.ORPHANED_TASK)
-_NEED_BOTH = (Check.ORPHANED_TOPIC, Check.REPARTITION_PARTITIONS, Check.CO_PARTITIONING, Check.INPUT_MISSING)
-
 
 @dataclass(frozen=True, kw_only=True)
 class DoctorRequest:
-    state_dir: Path
-    runtime: Runtime
+    state_dir: Path | None = None
+    """Without one, a topology is checked against the cluster."""
+    runtime: Runtime | None = None
+    """Needed with a state directory."""
+    guarantee_assumed: bool = False
+    """Nothing states the guarantee of `runtime`, which is only a default."""
+    settings: NextStart = field(default_factory=NextStart)
     application_id: str | None = None
     clues: Clues = field(default_factory=Clues)
     tasks: Collection[TaskId] = ()
@@ -66,93 +64,175 @@ class DoctorRequest:
 @dataclass(frozen=True)
 class Diagnosis:
     application_id: str
-    runtime: Runtime
+    runtime: Runtime | None
     is_running: bool
     tasks: tuple[Prediction, ...]
     findings: tuple[Finding, ...]
     """The gravest first."""
     ignored: frozenset[Check]
-    left_out: dict[Check, str]
-    """The checks that could not be made, each with the flags that it takes."""
+    omissions: tuple[Omission, ...]
     warnings: tuple[str, ...]
+    guarantee_assumed: bool
+    has_state_dir: bool
 
     @property
     def problems(self) -> list[Finding]:
         return [each for each in self.findings if each.effect is not Effect.WARNING and each.check not in self.ignored]
+
+    @property
+    def left_out(self) -> dict[Check, str]:
+        """The checks that could not be made, or only in part, each with what it takes."""
+        checks = dict.fromkeys(each.check for each in self.omissions)
+        return {check: "; ".join(each.needs for each in self.omissions if each.check is check) for check in checks}
 
 
 def diagnose(cluster: "Cluster | None", request: DoctorRequest) -> Diagnosis:
     ignored = frozenset(map(Check.named, request.ignore))
     if request.max_replay is not None and cluster is None:
         raise UsageError("--max-replay needs --bootstrap-server, since only the cluster knows what there is to replay.")
-    application_dir, evidence = _locate(request, has_cluster=cluster is not None)
-    is_running = lock_holder(application_dir) is not None
-    state = read_saved_state(application_dir, evidence, cluster).with_global_task()
-    facts = ClusterFacts.read(cluster, state) if cluster else None
-    scene = Scene(state, request.runtime, is_running, facts, request.clues, request.settings_file)
-    general = [*check_leftovers(scene), *check_place(scene)]
-    counter = None
-    if scene.facts:
-        general += [*check_partitions(scene, scene.facts), *check_settings(scene, scene.facts)]
-        counter = ReplayCounter(scene, scene.facts, max(_COUNTED, (request.max_replay or 0) + 1))
-    stateful = [task for task in state.chosen(request.tasks) if task.layouts or task.copy.checkpoint_lines]
-    tasks = [predict(task, scene, counter, general) for task in stateful if not is_orphaned(task, scene)]
-    findings = [each for each in general if not request.tasks or each.task in (None, *request.tasks)]
-    findings += [each for task in tasks for each in task.findings]
-    findings += check_space(scene, _size_of(counter.spans, scene.facts) if counter and scene.facts else 0)
-    findings += _too_much_replay(tasks, request.max_replay, scene)
-    findings.sort(key=lambda each: -list(Effect).index(each.effect))
+    deployment = _read_scene(cluster, request.state_dir, request) if request.state_dir else _read(cluster, request)
+    findings = [*_check_deployment(deployment, request)]
+    omissions = [*find_omissions(deployment, knows_version=request.runtime is not None)]
+    tasks: list[Prediction] = []
+    if isinstance(deployment, Scene):
+        general = [*findings, *check_directories(deployment), *check_place(deployment)]
+        if request.guarantee_assumed:
+            omissions += _weigh_guarantee(deployment, general, request)
+        tasks, findings = _follow_start(deployment, general, request)
     return Diagnosis(
-        evidence.application_id,
+        deployment.application_id,
         request.runtime,
-        is_running,
+        deployment.is_running,
         tuple(tasks),
-        tuple(findings),
+        tuple(sorted(findings, key=lambda each: -list(Effect).index(each.effect))),
         ignored,
-        _left_out(scene),
-        tuple(_warnings(scene)),
+        tuple(omissions),
+        tuple(_warnings(deployment)) if isinstance(deployment, Scene) else (),
+        request.guarantee_assumed,
+        request.state_dir is not None,
     )
 
 
-def _locate(request: DoctorRequest, *, has_cluster: bool) -> tuple[Path, Evidence]:
+def _read(cluster: "Cluster | None", request: DoctorRequest) -> Deployment:
+    if not (cluster and request.clues.topology):
+        raise UsageError("This needs --state-dir, or else both --bootstrap-server and --topology.")
+    if request.tasks or request.max_replay is not None:
+        raise UsageError("--task and --max-replay need --state-dir, since they are about the tasks of one instance.")
+    evidence = read_clues(request.application_id, request.clues, request.scratch_dir)
+    layout = discover_layout(evidence, cluster, must_exist=False)
+    return Deployment(
+        evidence=evidence,
+        layout=layout,
+        application_dir=None,
+        tasks=(),
+        is_running=False,
+        facts=ClusterFacts.read(cluster, layout, ()),
+        settings=request.settings,
+        clues=request.clues,
+        settings_file=request.settings_file,
+    )
+
+
+def _read_scene(cluster: "Cluster | None", state_dir: Path, request: DoctorRequest) -> Scene:
+    if request.runtime is None:
+        raise UsageError("This needs --kafka-version.")
+    application_dir, evidence = _locate(state_dir, request, has_cluster=cluster is not None)
+    is_running = lock_holder(application_dir) is not None
+    state = with_renumbered_tasks(read_saved_state(application_dir, evidence, cluster).with_global_task())
+    return Scene(
+        evidence=state.evidence,
+        layout=state.layout,
+        application_dir=application_dir,
+        tasks=state.tasks,
+        is_running=is_running,
+        facts=ClusterFacts.read(cluster, state.layout, state.tasks) if cluster else None,
+        settings=request.settings,
+        clues=request.clues,
+        settings_file=request.settings_file,
+        runtime=request.runtime,
+    )
+
+
+def _locate(state_dir: Path, request: DoctorRequest, *, has_cluster: bool) -> tuple[Path, Evidence]:
     try:
-        return locate_state(request.state_dir, request.application_id, request.clues, request.scratch_dir)
-    except AbsentError:
+        return locate_state(state_dir, request.application_id, request.clues, request.scratch_dir)
+    except AbsentError as error:
+        if has_cluster and request.clues.topology and not request.missing_ok:
+            hint = f"{error.hint} To check the topology against the cluster alone, as in CI, pass --cluster-only."
+            raise AbsentError(error.message, hint) from error
         if not (request.missing_ok and has_cluster and (request.application_id or request.clues.layout)):
             raise
     evidence = read_clues(request.application_id, request.clues, request.scratch_dir)
-    return request.state_dir / evidence.application_id, evidence
+    return state_dir / evidence.application_id, evidence
 
 
-def _size_of(spans: Sequence[Span], facts: ClusterFacts) -> int:
-    sizes = facts.cluster.sizes([span.partition for span in spans]) if spans else {}
-    return sum(facts.bounds[span.partition].share(span, sizes.get(span.partition, 0)) for span in spans)
+def _check_deployment(deployment: Deployment, request: DoctorRequest) -> Iterator[Finding]:
+    change = read_change(deployment)
+    yield from check_renames(deployment, change)
+    yield from check_names(deployment, change)
+    yield from check_optimization(deployment)
+    if runtime := request.runtime:
+        yield from check_values(deployment, runtime.version, exactly_once=runtime.exactly_once)
+    if facts := deployment.facts:
+        yield from (of_id := [*check_identity(deployment, facts)])
+        if not (of_id or request.state_dir or request.missing_ok):
+            require_known(deployment, facts)
+        yield from check_unprocessed(deployment, facts, change)
+        yield from check_partitions(deployment, facts)
+        yield from check_settings(deployment, facts)
 
 
-def _too_much_replay(tasks: Sequence[Prediction], limit: int | None, scene: Scene) -> Iterator[Finding]:
-    total = sum(task.records or 0 for task in tasks)
-    if limit is not None and total > limit:
-        about = "" if all(task.is_exact or task.records is None for task in tasks) else "up to "
-        reason = f"The start replays {about}{counted(total, 'record')}, and --max-replay is {limit:,}."
-        yield Finding(Check.MAX_REPLAY, Effect.SLOW, reason, scene.restore())
+def _follow_start(
+    scene: Scene, general: Sequence[Finding], request: DoctorRequest
+) -> tuple[list[Prediction], list[Finding]]:
+    budget = max(_COUNTED, (request.max_replay or 0) + 1)
+    counter = ReplayCounter(scene, scene.facts, budget) if scene.facts else None
+    tasks = _predict(scene, counter, general, request)
+    findings = [each for each in general if not request.tasks or each.task in (None, *request.tasks)]
+    findings += [each for task in tasks for each in task.findings]
+    findings += check_space(scene, counter.size() if counter else 0)
+    if request.max_replay is not None:
+        findings += check_replay([(task.records, task.is_exact) for task in tasks], request.max_replay, scene)
+    return tasks, findings
 
 
-def _left_out(scene: Scene) -> dict[Check, str]:
-    cluster = [] if scene.facts else ["--bootstrap-server"]
-    topology = [] if scene.state.evidence.topology else ["--topology"]
-    needs = {_NEED_A_BROKER: cluster, _NEED_A_TOPOLOGY: topology, _NEED_BOTH: cluster + topology}
-    return {check: " and ".join(flags) for checks, flags in needs.items() for check in checks if flags}
+def _predict(
+    scene: Scene, counter: ReplayCounter | None, general: Sequence[Finding], request: DoctorRequest
+) -> list[Prediction]:
+    tasks = scene.state.chosen(request.tasks)
+    stateful = [task for task in tasks if task.layouts or task.copy.checkpoint_lines or task.copy.checkpoint_damage]
+    return [predict(task, scene, counter, general) for task in stateful if not is_orphaned(task, scene)]
+
+
+def _weigh_guarantee(scene: Scene, general: Sequence[Finding], request: DoctorRequest) -> list[Omission]:
+    """The checks that would end otherwise under the other guarantee. Raises if the cluster speaks for that one."""
+    other = replace(scene, runtime=replace(scene.runtime, exactly_once=not scene.runtime.exactly_once))
+    assumed, otherwise = (
+        {
+            (task.task, each.check, each.effect)
+            for task in _predict(under, None, general, request)
+            for each in task.findings
+            if each.effect is not Effect.WARNING
+        }
+        for under in (scene, other)
+    )
+    checks = sorted({check for _, check, _ in assumed ^ otherwise})
+    if checks and scene.facts and not scene.runtime.exactly_once:
+        require_no_transactions(scene, scene.facts)
+    return [Omission(check, "--processing-guarantee, as the guarantee was assumed") for check in checks]
 
 
 def _warnings(scene: Scene) -> Iterator[str]:
-    stores = scene.state.layout.stores
-    if all(task.id.is_global for task in scene.state.tasks):
-        yield f"{scene.state.application_dir} holds no task, so the instance will restore all that it is given."
-    on_disk = {store.name for task in scene.state.tasks for store in task.stores}
-    if unplaced := [store.name for store in stores if store.subtopology.known is None and store.name not in on_disk]:
+    if all(task.id.is_global for task in scene.tasks):
+        yield f"{scene.application_dir} holds no task, so the instance will restore all that it is given."
+    on_disk = {store.name for task in scene.tasks for store in task.stores}
+    if unplaced := [
+        each.name for each in scene.layout.stores if each.subtopology.known is None and each.name not in on_disk
+    ]:
         yield (
             f"Not counted, as they have changelogs but no directory here: {listed(unplaced)}. "
             "They are in memory, on other instances, or orphans. --topology tells."
         )
     if scene.facts and (hidden := sorted(topic for topic, info in scene.facts.described.items() if not info.config)):
         yield f"The login may not read the settings of {listed(hidden, 3)}, so those are not checked."
+    yield from deadline_warnings(scene)

@@ -4,7 +4,7 @@ import json
 import shutil
 
 from streamctl.cli.main import run
-from tests.harness.application import AT_LEAST_ONCE, EXACTLY_ONCE, FailedError
+from tests.harness.application import AT_LEAST_ONCE, EXACTLY_ONCE, FailedError, unique
 from tests.harness.cli import arguments, capturing
 from tests.harness.stores import listed_tables
 from tests.harness.waiting import wait_for
@@ -37,6 +37,9 @@ class Advice:
         """The effect of each check that found something, but for the tests' own temporary directory."""
         chosen = [each for each in self.findings if task in (None, each["task"])]
         return {each["check"]: each["effect"] for each in chosen[::-1] if each["check"] != "temporary-directory"}
+
+    def left_out(self, check):
+        return "; ".join(each["needs"] for each in self.document["left_out"] if each["check"] == check)
 
     def finding(self, check):
         return next(each for each in self.findings if each["check"] == check)
@@ -115,6 +118,14 @@ def crash(app, nudge, flushed, *, topic="orders", then=()):
         instance.kill()
         app.client.fence(app.id)
     app.client.empty_group(app.id)
+
+
+def describe(app, parts=None):
+    """The file of a topology, which the application then has."""
+    app.settings |= {"sample.parts": parts} if parts else {}
+    path = app.home / unique("topology-")
+    path.write_text(app.describe())
+    return path
 
 
 def copy_state(app, target):

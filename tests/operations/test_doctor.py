@@ -9,6 +9,7 @@ import pytest
 
 from streamctl.application.start.findings import Check
 from streamctl.state import files
+from streamctl.state.lock import hold_lock
 from tests.harness.cli import report, streamctl
 
 
@@ -118,7 +119,115 @@ def test_little_disk_space_is_a_warning(space, monkeypatch):
     assert effects(report("doctor", **flags(space)))["disk-space"] == "warning"
 
 
+def with_settings(space, text, version="4.4", expect=0):
+    (path := space.home / "app.properties").write_text(text)
+    given = flags(space, kafka_version=version, processing_guarantee=None, command_config=path)
+    return report("doctor", **given, expect=expect)
+
+
+def left_out(document, check):
+    return "; ".join(each["needs"] for each in document["left_out"] if each["check"] == check)
+
+
+@pytest.mark.parametrize(("value", "outcome"), [("true", "wipe"), ("false", "resume")])
+def test_spring_s_cleanup_on_startup_wipes_every_task(space, value, outcome):
+    text = f"spring.kafka.streams.application-id=app\nspring.kafka.streams.cleanup.on-startup={value}"
+
+    (task,) = with_settings(space, text, expect=3 if outcome == "wipe" else 0)["tasks"]
+
+    assert task["outcome"] == outcome
+    assert ("cleanup.on-startup=true" in (task["reason"] or "")) is (outcome == "wipe")
+
+
+def test_spring_s_cleanup_on_shutdown_wipes_only_an_instance_that_has_yet_to_stop(space):
+    text = "spring.kafka.streams.application-id=app\nspring.kafka.streams.cleanup.on-shutdown=true"
+    with_settings(space, text)
+
+    with hold_lock(space.application_dir):
+        document = with_settings(space, text, expect=3)
+
+    assert effects(document)["state-cleanup"] == "wipe"
+    assert "a stopped instance" in left_out(document, "unclean-close")
+
+
+def test_a_directory_that_is_cleaned_up_cannot_fail_the_start(space):
+    (space.application_dir / "0_0" / ".checkpoint").write_text("half a line")
+    os.utime(space.application_dir / "0_0", (0, 0))
+    text = "application.id=app\nstate.cleanup.dir.max.age.ms=1000"
+
+    outcomes = [with_settings(space, text, version, 3)["tasks"][0]["outcome"] for version in ("4.2", "4.3")]
+
+    assert outcomes == ["fail", "wipe"]
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("default.dsl.store=in_memory", "default.dsl.store"),
+        ("dsl.store.suppliers.class=shop.Stores", "dsl.store.suppliers.class"),
+        ("topology.optimization=all", "topology.optimization"),
+        ("upgrade.from=${OLD_VERSION}", "upgrade.from"),
+        ("default.dsl.store=rocksDB", None),
+    ],
+)
+def test_a_setting_whose_effect_is_not_predicted_is_named(space, line, named):
+    text = f"spring.application.name=app\nspring.kafka.streams.properties.{line}"
+
+    needs = left_out(with_settings(space, text), "settings")
+
+    assert named in needs if named else needs == ""
+
+
+def test_without_the_application_s_own_file_its_settings_are_left_out(space):
+    assert "--command-config" in left_out(report("doctor", **flags(space)), "state-cleanup")
+
+
+def test_an_assumed_guarantee_is_said_to_be_and_so_is_what_turns_on_it(space):
+    stated = with_settings(space, "application.id=app\nprocessing.guarantee=at_least_once", "4.2")
+    clean = with_settings(space, "application.id=app", "4.2")
+    (space.application_dir / "0_0" / ".checkpoint").unlink()
+
+    crashed = with_settings(space, "application.id=app", "4.2")
+
+    assert [each["guarantee_assumed"] for each in (stated, clean, crashed)] == [False, True, True]
+    assert (left_out(clean, "offset-missing"), left_out(crashed, "offset-missing")[:22]) == (
+        "",
+        "--processing-guarantee",
+    )
+    given = flags(space, processing_guarantee=None, command_property="application.id=app")
+    assert "The guarantee is assumed" in streamctl("doctor", **given).out
+
+
+def test_damaged_notes_are_a_risk_that_a_restore_mends(space):
+    (space.application_dir / ".streamctl" / "notes" / "0_0.json").write_text("{")
+
+    assert effects(report("doctor", **flags(space), expect=3))["notes-damaged"] == "risk"
+    space.restore(kafka_version="4.2")
+    report("doctor", **flags(space))
+
+
+@pytest.mark.parametrize(
+    ("content", "check", "words"),
+    [
+        (None, "offset-missing", "has no .checkpoint"),
+        ("", "offset-malformed", "is empty"),
+        ("0\n1\napp-s-chan", "offset-malformed", "line 3"),
+        ("0\n2\napp-s-changelog 0 0\n", "offset-malformed", "line 2"),
+        ("0\n1\napp-s-changelog 0 -1\n", "offset-malformed", "offset -1 of store s (.checkpoint, line 3)"),
+        ("0\n1\napp-s-changelog 0 -4\n", "offset-unknown", "(.checkpoint, line 3)"),
+    ],
+)
+def test_each_fault_of_a_checkpoint_is_told_apart(space, content, check, words):
+    path = space.application_dir / "0_0" / ".checkpoint"
+    path.unlink() if content is None else path.write_text(content)
+
+    (task,) = report("doctor", **flags(space, ignore=check))["tasks"]
+
+    assert task["check"] == check
+    assert words in task["reason"]
+
+
 def test_the_manual_lists_every_check():
-    manual = (Path(__file__).parents[2] / "docs" / "doctor.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs" / "doctor.md").read_text().partition("## Checks")[2]
 
     assert set(re.findall(r"^\| `([a-z-]+)` \|", manual, re.MULTILINE)) == set(Check)

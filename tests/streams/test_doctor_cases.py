@@ -9,7 +9,7 @@ from tests.harness.application import Application
 from tests.harness.cli import streamctl
 from tests.harness.client import Sent
 from tests.harness.orders import START, orders
-from tests.harness.starts import FAILED, MODES, Advice, copy_state, crash, judged, observe
+from tests.harness.starts import FAILED, MODES, Advice, copy_state, crash, describe, judged, observe
 from tests.harness.waiting import wait_for
 
 PRODUCTS = [Sent(f"product-{n}", "about", START, 0) for n in range(10)]
@@ -28,13 +28,6 @@ def make(client, tmp_path):
         return app
 
     return make
-
-
-def describe(app, parts=None):
-    """The file of a topology, which the application then has."""
-    app.settings |= {"sample.parts": parts} if parts else {}
-    (app.home / "topology.txt").write_text(app.describe())
-    return app.home / "topology.txt"
 
 
 def mend(advice, check):
@@ -117,7 +110,7 @@ def test_an_added_operator_orphans_the_generated_store_and_its_topic(make):
 
     assert advice.finding("orphaned-store")["store"] == old
     assert app.changelog(old) in advice.finding("orphaned-topic")["reason"]
-    assert (advice.found()["store-missing"], advice.code) == ("unsafe", 3)
+    assert (advice.found()["store-missing"], advice.found()["state-lost"], advice.code) == ("unsafe", "risk", 3)
     assert observe(app)["0_0"][0] == "wipe"
 
 

@@ -34,9 +34,7 @@ def check_space(scene: Scene, to_replay: int) -> Iterator[Finding]:
     needed = to_replay + max((size_of(path) for _, path in databases), default=0)
     if needed > (free := files.free_space(scene.state.application_dir)):
         reason = f"The disk has {show_size(free)} free. Restoring and compacting can take {show_size(needed)}."
-        yield Finding(
-            Check.DISK_SPACE, Effect.WARNING, reason, "Make room. reset --purge also drops streamctl's backups."
-        )
+        yield Finding(Check.DISK_SPACE, Effect.WARNING, reason, "Make room on the disk, or enlarge it.")
 
 
 def _permissions(application_dir: Path, scene: Scene) -> Iterator[Finding]:

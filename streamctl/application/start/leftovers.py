@@ -1,35 +1,62 @@
-"""What earlier topologies have left behind, and the names that will leave more."""
+"""What earlier topologies have left behind, and the names that will leave more.
+
+A leftover may be the only copy of some state, and nothing shows whether it is still wanted. So no fix deletes one.
+"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from streamctl.application.internal_topics import internal_name, is_generated, longer_claimant
-from streamctl.application.saved import SavedTask
+from streamctl.application.internal_topics import is_numbered
+from streamctl.application.saved import SavedState, SavedStore, SavedTask
+from streamctl.application.start.change import Change
+from streamctl.application.start.cleanup import cleanup_of
 from streamctl.application.start.findings import Check, Effect, Finding
-from streamctl.application.start.scene import ClusterFacts, Scene
+from streamctl.application.start.scene import Deployment, Scene
+from streamctl.application.survey import survey_task
 from streamctl.model.names import changelog_topic, listed
-from streamctl.model.task import GLOBAL_SUBTOPOLOGY
+from streamctl.model.task import GLOBAL_SUBTOPOLOGY, TaskId
+from streamctl.model.units import show_duration
+from streamctl.state.locate import TaskDir
+
+_CLEANUP_DELAY = 600_000
 
 
-def check_leftovers(scene: Scene) -> Iterator[Finding]:
-    for task in scene.state.tasks:
-        if is_orphaned(task, scene):
-            yield from _orphaned_task(task, scene)
-            continue
-        for store in task.orphans:
-            reason = f"Store {store.name} is no longer in this task, and its directory only takes space."
-            fix = "Delete the directory while the application is stopped."
-            yield Finding(Check.ORPHANED_STORE, Effect.WARNING, reason, fix, task.id, store.name)
-    if scene.facts:
-        yield from _orphaned_topics(scene, scene.facts)
-    if generated := [store.name for store in scene.state.layout.stores if is_generated(store.name)]:
-        reason = f"An operator added before these stores renames them, which loses their state: {listed(generated, 4)}."
-        fix = "Name the stores, with Materialized.as, StreamJoined.as or Suppressed.withName."
+def check_names(deployment: Deployment, change: Change) -> Iterator[Finding]:
+    for topic in change.unused_topics:
+        if topic.endswith("-changelog"):
+            fix = "Keep the topic for as long as its state may be wanted: it may be the only copy."
+        else:
+            fix = "Have the present version process all of the topic before it stops. Keep the topic until then."
+        yield Finding(Check.ORPHANED_TOPIC, Effect.WARNING, f"The application no longer uses {topic}.", fix)
+    if generated := [store.name for store in deployment.layout.stores if is_numbered(store.name)]:
+        reason = (
+            "Unless the code sets these names, an operator added before the stores renames them, which loses their "
+            f"state: {listed(generated, 4)}."
+        )
+        fix = (
+            "Name stores before they first run. A store that already has state must keep the name that it ran with: "
+            "pass that name to Materialized.as."
+        )
         yield Finding(Check.GENERATED_NAMES, Effect.WARNING, reason, fix)
+
+
+def check_directories(scene: Scene) -> Iterator[Finding]:
+    for task in scene.tasks:
+        is_gone = is_orphaned(task, scene)
+        if is_gone:
+            yield from _orphaned_task(task, scene)
+        for store in task.orphans:
+            if target := _new_task(task, store, scene.state):
+                yield from _moved(task, store, target, scene)
+            elif not is_gone:
+                reason = f"Store {store.name} is no longer in this task, and Streams does not open its directory."
+                fix = "Keep the directory for as long as its state may be wanted: it may be the only copy."
+                yield Finding(Check.ORPHANED_STORE, Effect.WARNING, reason, fix, task.id, store.name)
 
 
 def is_orphaned(task: SavedTask, scene: Scene) -> bool:
     """Whether the application will never be given this task."""
-    if topology := scene.state.evidence.topology:
+    if topology := scene.evidence.topology:
         if task.id.subtopology not in topology.subtopologies():
             return True
     elif task.orphans and not task.stores:
@@ -38,30 +65,61 @@ def is_orphaned(task: SavedTask, scene: Scene) -> bool:
     return not task.id.is_global and task.id.partition >= max(filter(None, counts), default=task.id.partition + 1)
 
 
+def with_renumbered_tasks(state: SavedState) -> SavedState:
+    """A store whose sub-topology has a new number is restored into a task that has no directory yet."""
+    targets = {_new_task(task, store, state) for task in state.tasks for store in task.orphans}
+    tasks = list(state.tasks)
+    for task in set(filter(None, targets)) - {each.id for each in tasks}:
+        copy = survey_task(TaskDir(state.application_dir, task, state.application_dir / task.directory, []), None)
+        stores = tuple(store for store in state.layout.stores if store.subtopology.known == task.subtopology)
+        tasks.append(SavedTask(task, replace(copy, notes=None), (), (), stores))
+    return replace(state, tasks=tuple(sorted(tasks, key=lambda task: task.id)))
+
+
+def _new_task(task: SavedTask, store: SavedStore, state: SavedState) -> TaskId | None:
+    """The task that is to have the store from now on, unless that already has a copy of it."""
+    subtopology = next((each.subtopology.known for each in state.layout.stores if each.name == store.name), None)
+    if subtopology is None or GLOBAL_SUBTOPOLOGY in (subtopology, task.id.subtopology):
+        return None
+    has_run = any(each.id.subtopology == subtopology and store.name in each.copy.stores for each in state.tasks)
+    return None if has_run else TaskId(subtopology, task.id.partition)
+
+
+def _moved(task: SavedTask, store: SavedStore, target: TaskId, scene: Scene) -> Iterator[Finding]:
+    reason = (
+        f"Store {store.name} moves from sub-topology {task.id.subtopology} to {target.subtopology}, and Streams does "
+        "not take its directory along. "
+    )
+    keep = "Streams numbers sub-topologies in the order in which the code adds their sources: keep that order."
+    if _is_logged(store, scene):
+        reason += "Its whole changelog is replayed."
+        yield Finding(Check.STORE_MOVED, Effect.WARNING, reason, f"To avoid the replay: {keep}", task.id, store.name)
+    else:
+        reason += "No changelog of the store is known, so its state would be lost."
+        yield Finding(Check.STATE_LOST, Effect.RISK, reason, scene.keep_first(task, keep), task.id, store.name)
+
+
+def _is_logged(store: SavedStore, scene: Scene) -> bool:
+    if scene.facts is None:
+        return bool(store.topic)
+    return (store.topic or changelog_topic(scene.application_id, store.name)) in scene.facts.topics
+
+
 def _orphaned_task(task: SavedTask, scene: Scene) -> Iterator[Finding]:
     if not task.copy.stores:
         return  # Streams makes empty directories for stateless tasks, and clears them itself.
-    topology = scene.state.evidence.topology
+    topology = scene.evidence.topology
     effect, reason = Effect.WARNING, f"The application has no task {task.id} any more."
-    kept = topology.subtopologies() if topology else {each.subtopology.known for each in scene.state.layout.stores}
-    if GLOBAL_SUBTOPOLOGY in kept and task.id.subtopology not in kept and scene.runtime.version.keeps_offsets_in_stores:
+    kept = topology.subtopologies() if topology else {each.subtopology.known for each in scene.layout.stores}
+    crashes = GLOBAL_SUBTOPOLOGY in kept and task.id.subtopology not in kept
+    if crashes and scene.runtime.version.keeps_offsets_in_stores and not cleanup_of(task, scene):
         effect = Effect.FAIL if topology else Effect.UNSAFE
         reason += " From Kafka 4.3, its directory crashes the start of an application that has a global store."
-    yield Finding(Check.ORPHANED_TASK, effect, reason, scene.clear(task.id))
-
-
-def _orphaned_topics(scene: Scene, facts: ClusterFacts) -> Iterator[Finding]:
-    own_id, evidence = scene.application_id, scene.state.evidence
-    if not (evidence.topology or evidence.layout):
-        return
-    used = {changelog_topic(own_id, store.name) for store in scene.state.layout.stores}
-    used |= {store.changelog.value or "" for store in scene.state.layout.stores}
-    if evidence.topology:
-        used |= {prefix + name for name in evidence.topology.topics() for prefix in ("", f"{own_id}-")}
-    internal = [topic for topic in facts.topics if internal_name(topic, own_id) and topic not in used]
-    unused = [topic for topic in sorted(internal) if evidence.topology or topic.endswith("-changelog")]
-    groups = facts.cluster.group_ids() if unused else ()
-    for topic in (topic for topic in unused if not longer_claimant(topic, own_id, groups)):
-        reason = f"The application no longer uses {topic}. If a store was renamed, its state is still there."
-        fix = scene.delete_topic(topic)
-        yield Finding(Check.ORPHANED_TOPIC, Effect.WARNING, reason, fix)
+        fix = scene.keep_first(task, "Then move the directory out of state.dir.")
+        if scene.facts and all(_is_logged(store, scene) for store in task.every_store):
+            reason, fix = f"{reason} {scene.backup_notice(task)}", scene.clear(task.id)
+    else:
+        delay = show_duration(max(scene.settings.number("state.cleanup.delay.ms") or _CLEANUP_DELAY, 0))
+        reason += f" Streams removes such a directory by itself, once state.cleanup.delay.ms ({delay}) has passed."
+        fix = scene.keep_first(task, "Nothing else needs doing.")
+    yield Finding(Check.ORPHANED_TASK, effect, reason, fix, task.id)

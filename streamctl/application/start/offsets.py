@@ -131,7 +131,8 @@ def _stray_global_entries(task: SavedTask, scene: Scene) -> Iterator[Finding]:
     for topic, line in {each.topic: line for each, line in task.copy.checkpoint_lines.items()}.items():
         if topic not in claimed and None not in claimed:
             reason = f"global/{CHECKPOINT} names {topic} at line {line.number}, and no global store reads that topic."
-            yield Finding(Check.ORPHANED_TOPIC, effect, reason, scene.clear(task.id), task.id)
+            fix = scene.keep_first(task, f"Then have Streams read the global topics again: {scene.clear(task.id)}")
+            yield Finding(Check.ORPHANED_TOPIC, effect, reason, fix, task.id)
 
 
 def _may_hold_aborted_writes(task: SavedTask, store: SavedStore) -> bool:

@@ -6,6 +6,7 @@ from streamctl.application import trust
 from streamctl.application.saved import SavedStore, SavedTask
 from streamctl.application.start.findings import Check, Effect, Finding
 from streamctl.application.start.scene import Scene
+from streamctl.settings.next_start import STORE_FORMAT
 from streamctl.state.database_files import next_table_formats
 from streamctl.state.directory import CHECKPOINT
 
@@ -15,6 +16,12 @@ _Problem = tuple[Check, Effect, str, str]
 def check_opening(task: SavedTask, scene: Scene) -> Iterator[Finding]:
     if (damage := task.copy.checkpoint_damage) and not scene.is_running:
         yield Finding(Check.OFFSET_MALFORMED, Effect.FAIL, damage.message, scene.restore(), task.id)
+    if damage := task.copy.notes_damage:
+        reason = (
+            f"{damage.message} Without streamctl's notes on the task, it is not known whether its stores were "
+            "restored whole, from this cluster and without a guess."
+        )
+        yield Finding(Check.NOTES_DAMAGED, Effect.RISK, reason, scene.restore(), task.id)
     for store in task.stores:
         for check in (_damage, _format, _closing):
             yield from (Finding(*problem, task.id, store.name) for problem in check(store, scene))
@@ -50,6 +57,13 @@ def _format(store: SavedStore, scene: Scene) -> Iterator[_Problem]:
     elif trust.unreadable_databases(copy, version) or not all(map(version.reads, to_come)):
         reason = f"The RocksDB files of store {store.name} are too new for Kafka {version}."
         yield Check.STORE_FORMAT, Effect.FAIL, reason, scene.migrate()
+    elif store.form and store.form.needs_4_3 and scene.settings.stores_headers is False:
+        reason = (
+            f"Store {store.name} keeps headers. With {scene.settings.stated(STORE_FORMAT)} Streams fails to open it, "
+            "unless the code asks for a store with headers."
+        )
+        fix = f"Set {STORE_FORMAT}=HEADERS. If the code asks for headers, run doctor with -X {STORE_FORMAT}=HEADERS."
+        yield Check.STORE_FORMAT, Effect.UNSAFE, reason, fix
 
 
 def _closing(store: SavedStore, scene: Scene) -> Iterator[_Problem]:

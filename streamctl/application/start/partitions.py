@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 
 from streamctl.application.internal_topics import is_generated, looks_internal
 from streamctl.application.start.findings import Check, Effect, Finding
-from streamctl.application.start.scene import ClusterFacts, Scene
+from streamctl.application.start.scene import ClusterFacts, Deployment
 from streamctl.application.topology import Topology
+from streamctl.application.visibility import require_not_hidden
 from streamctl.model.layout import StoreLayout
 from streamctl.model.names import listed
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY
@@ -59,28 +60,33 @@ class Needs:
         return frozenset([name]).union(*(inputs for inputs in self.joins.values() if name in inputs))
 
 
-def check_partitions(scene: Scene, facts: ClusterFacts) -> Iterator[Finding]:
-    topology = scene.state.evidence.topology
-    needs = Needs(topology, scene.application_id, facts.topics) if topology else None
+def check_partitions(deployment: Deployment, facts: ClusterFacts) -> Iterator[Finding]:
+    topology = deployment.evidence.topology
+    needs = Needs(topology, deployment.application_id, facts.topics) if topology else None
     if topology and needs:
-        yield from _inputs(topology, needs)
+        yield from _inputs(topology, needs, facts)
         yield from _joins(topology, needs)
-        yield from _repartitions(needs, scene)
-    for store in scene.state.layout.stores:
+        yield from _repartitions(needs, deployment)
+    for store in deployment.layout.stores:
         topic, subtopology = store.changelog.value or "", store.subtopology.known
-        if subtopology is None or not scene.is_own_changelog(store) or topic not in facts.topics:
+        if subtopology is None or not deployment.is_own_changelog(store) or topic not in facts.topics:
             continue
-        tasks = needs.tasks(subtopology) if needs else _tasks_by_state(store, scene, facts)
+        tasks = needs.tasks(subtopology) if needs else _tasks_by_state(store, deployment, facts)
         if tasks and tasks != facts.topics[topic]:
             reason = f"{topic} has {counted(facts.topics[topic], 'partition')} where its store's inputs need {tasks}."
-            yield Finding(Check.CHANGELOG_PARTITIONS, Effect.FAIL, reason, scene.reset(), store=store.name)
+            yield Finding(Check.CHANGELOG_PARTITIONS, Effect.FAIL, reason, _fix(deployment), store=store.name)
 
 
-def _inputs(topology: Topology, needs: Needs) -> Iterator[Finding]:
+def _fix(deployment: Deployment) -> str:
+    return f"Streams cannot keep state when the number of partitions changes. {deployment.rebuild_from_input()}"
+
+
+def _inputs(topology: Topology, needs: Needs, facts: ClusterFacts) -> Iterator[Finding]:
     read = {name for each in topology.subtopologies() for name in topology.sources_of(each)}
     if missing := sorted(name for name in read - needs.internal if needs.actual(name) is None):
+        require_not_hidden(facts.cluster, missing, facts.topics)
         reason = f"The topology reads topics that do not exist: {listed(missing)}."
-        yield Finding(Check.INPUT_MISSING, Effect.FAIL, reason, "Create them, or check the cluster and its ACLs.")
+        yield Finding(Check.INPUT_MISSING, Effect.FAIL, reason, "Create the topics, or check the cluster.")
 
 
 def _joins(topology: Topology, needs: Needs) -> Iterator[Finding]:
@@ -103,21 +109,21 @@ def _of_unequal_inputs(store: str, topology: Topology, needs: Needs) -> tuple[Ef
     return Effect.UNSAFE, "Streams refuses that in a join, and elsewhere equal keys miss each other."
 
 
-def _repartitions(needs: Needs, scene: Scene) -> Iterator[Finding]:
+def _repartitions(needs: Needs, deployment: Deployment) -> Iterator[Finding]:
     for name in sorted(needs.internal):
         actual, derived = needs.actual(name), needs.derived(name)
         if actual and derived and actual != derived:
-            reason = f"{scene.application_id}-{name} has {counted(actual, 'partition')} where {derived} are needed"
+            reason = f"{deployment.application_id}-{name} has {counted(actual, 'partition')} where {derived} are needed"
             effect = Effect.FAIL if needs.is_derived(name) else Effect.UNSAFE
             reason += "." if effect is Effect.FAIL else ", unless the application sets that number itself."
-            yield Finding(Check.REPARTITION_PARTITIONS, effect, reason, scene.reset())
+            yield Finding(Check.REPARTITION_PARTITIONS, effect, reason, _fix(deployment))
 
 
-def _tasks_by_state(store: StoreLayout, scene: Scene, facts: ClusterFacts) -> int | None:
+def _tasks_by_state(store: StoreLayout, deployment: Deployment, facts: ClusterFacts) -> int | None:
     """Positions name some of a task's inputs, and its fellow changelogs count its tasks. There can be more."""
-    fellows = [each for each in scene.state.layout.stores if each.subtopology.known == store.subtopology.known]
-    topics = {each.changelog.value or "" for each in fellows if scene.is_own_changelog(each)}
-    for task in scene.state.tasks:
+    fellows = [each for each in deployment.layout.stores if each.subtopology.known == store.subtopology.known]
+    topics = {each.changelog.value or "" for each in fellows if deployment.is_own_changelog(each)}
+    for task in deployment.tasks:
         if task.id.subtopology == store.subtopology.known:
             topics.update(topic for each in task.stores for topic, _ in each.copy.position)
     return max((facts.topics[topic] for topic in topics if topic in facts.topics), default=None)

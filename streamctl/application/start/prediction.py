@@ -1,10 +1,11 @@
 """Follows Streams through the start of one task."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from streamctl.application.saved import SavedTask
 from streamctl.application.start.absent import check_absent
+from streamctl.application.start.cleanup import cleanup_of
 from streamctl.application.start.findings import Check, Effect, Finding, Outcome, outcome_of
 from streamctl.application.start.guessed import check_guesses
 from streamctl.application.start.offsets import find_readings
@@ -13,6 +14,8 @@ from streamctl.application.start.replay import ReplayCounter
 from streamctl.application.start.scene import Scene
 from streamctl.application.start.seeking import check_seeking
 from streamctl.model.task import TaskId
+
+_OF_THE_LOG = (Check.CHANGELOG_MISSING, Check.OPEN_TRANSACTION)
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ def predict(task: SavedTask, scene: Scene, counter: ReplayCounter | None, genera
     findings = [*check_opening(task, scene), *found.findings, *check_absent(task, scene), *check_guesses(task, scene)]
     if scene.facts:
         findings += [each for reading in found.readings for each in check_seeking(task, reading, scene, scene.facts)]
+    if cleanup := cleanup_of(task, scene):  # Streams never looks at what the directory held.
+        findings = [cleanup, *(each for each in findings if each.check in _OF_THE_LOG)]
     wipes = any(each.effect is Effect.WIPE for each in findings)
     if wipes:  # The rows go, and with them the risk that they are wrong.
         findings = [each for each in findings if each.effect is not Effect.RISK]
@@ -46,7 +51,8 @@ def predict(task: SavedTask, scene: Scene, counter: ReplayCounter | None, genera
         count = counter.count(found.readings, from_start=from_start)
     has_no_offset = any(each.position is None and not each.is_current for each in found.readings)
     lacks_offset = has_no_offset and any(each.check.startswith("offset-") for each in findings)
-    grave = [each for each in everything if each.task or each.effect in (Effect.UNSAFE, Effect.FAIL)]
+    stores = {*task.copy.stores, *(each.name for each in task.absent)}
+    grave = [each for each in everything if each.task or _bears_on(stores, each)]
     return Prediction(
         task.id,
         outcome_of(everything, replays=bool(count.records) if count else lacks_offset),
@@ -55,6 +61,10 @@ def predict(task: SavedTask, scene: Scene, counter: ReplayCounter | None, genera
         tuple(findings),
         max(grave, key=lambda each: list(Effect).index(each.effect), default=None),
     )
+
+
+def _bears_on(stores: Collection[str], finding: Finding) -> bool:
+    return finding.effect in (Effect.UNSAFE, Effect.FAIL) or (finding.effect is Effect.RISK and finding.store in stores)
 
 
 def _one_per_cause(findings: list[Finding]) -> list[Finding]:

@@ -1,12 +1,14 @@
 """How many records Streams will replay. Offsets overstate that, by markers and what compaction has removed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from streamctl.application.start.findings import Check, Effect, Finding
 from streamctl.application.start.offsets import Reading
 from streamctl.application.start.scene import ClusterFacts, Scene
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.topics import Span
+from streamctl.model.units import counted
 
 _ALWAYS_COUNTED = 1_000
 """Offsets. So short a stretch is what tells resuming from replaying."""
@@ -23,11 +25,16 @@ class ReplayCounter:
 
     def __init__(self, scene: Scene, facts: ClusterFacts, budget: int) -> None:
         self._scene, self._facts, self._budget = scene, facts, budget
-        self.spans: list[Span] = []
+        self._spans: list[Span] = []
 
     def count(self, readings: Iterable[Reading], *, from_start: bool) -> Count:
         counts = [self._count(each, from_start) for each in readings if each.partition in self._facts.bounds]
         return Count(sum(each.records for each in counts), all(each.is_exact for each in counts))
+
+    def size(self) -> int:
+        """About how many bytes of log all that was counted takes."""
+        sizes = self._facts.cluster.sizes([span.partition for span in self._spans]) if self._spans else {}
+        return sum(self._facts.bounds[each.partition].share(each, sizes.get(each.partition, 0)) for each in self._spans)
 
     def _count(self, reading: Reading, from_start: bool) -> Count:
         if reading.is_current and not from_start:
@@ -37,7 +44,7 @@ class ReplayCounter:
         position, stop = start if from_start else max(reading.position or 0, start), self._stop(reading, end)
         if position >= stop:
             return Count(0, True)
-        self.spans.append(Span(reading.partition, position, stop))
+        self._spans.append(Span(reading.partition, position, stop))
         records, reached = self._read(Span(reading.partition, position, max(min(stable, stop), position)))
         return Count(records + stop - reached, reached == stop and not (from_start and self._skips_expired(reading)))
 
@@ -63,3 +70,16 @@ class ReplayCounter:
         """From 4.4 a window or session store with no offset may start later than the log does."""
         form = FORMATS.get(reading.layout.kind.value or "") if reading.layout else None
         return bool(form and form.segmented and form.expires) and self._scene.runtime.version.is_from(4, 4)
+
+
+def check_replay(of_tasks: Sequence[tuple[int | None, bool]], limit: int, scene: Scene) -> Iterator[Finding]:
+    counts = [Count(records, is_exact) for records, is_exact in of_tasks if records is not None]
+    cause = ""
+    if scene.facts and not any(task.layouts for task in scene.tasks if not task.id.is_global):
+        logs = {store.changelog.value or "" for store in scene.layout.stores if not store.is_global}
+        counts += [Count(each.end - each.start, is_exact=False) for each in scene.facts.bounds_of(logs).values()]
+        cause = " The state directory holds no task, and the instance may be given all of them."
+    if (total := sum(each.records for each in counts)) > limit:
+        about = "" if all(each.is_exact for each in counts) else "up to "
+        reason = f"The start replays {about}{counted(total, 'record')}, and --max-replay is {limit:,}.{cause}"
+        yield Finding(Check.MAX_REPLAY, Effect.SLOW, reason, scene.restore())

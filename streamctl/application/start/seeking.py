@@ -13,6 +13,7 @@ from streamctl.model.units import now, show_age
 
 _Problem = tuple[Check, Effect, str, str]
 
+_LOG_LACKS_ROWS = (Check.BEHIND_LOG_START, Check.OTHER_LOG)
 _NEAR = 10
 """An offset in the first such part of a log that retention is trimming is close to being lost."""
 
@@ -25,7 +26,10 @@ def check_seeking(task: SavedTask, reading: Reading, scene: Scene, facts: Cluste
         problems = [*_open_transaction(reading, bounds, scene, facts)]
         if not reading.is_current:
             problems += list(_out_of_range(task, reading, bounds, scene)) or _doubts(reading, bounds, scene, facts)
-    return (Finding(*problem, task.id, reading.layout.name if reading.layout else None) for problem in problems)
+    for check, effect, reason, fix in problems:
+        replaces_rows = check in _LOG_LACKS_ROWS or (check is Check.AHEAD_OF_LOG_END and task.id.is_global)
+        notice = f" {scene.backup_notice(task)}" if replaces_rows else ""
+        yield Finding(check, effect, reason + notice, fix, task.id, reading.layout.name if reading.layout else None)
 
 
 def _no_log(task: SavedTask, reading: Reading, scene: Scene, facts: ClusterFacts) -> Iterator[_Problem]:
@@ -34,13 +38,15 @@ def _no_log(task: SavedTask, reading: Reading, scene: Scene, facts: ClusterFacts
         return  # It has too few partitions, which is a matter for the checks of topics.
     if not (reading.layout and scene.is_own_changelog(reading.layout)):
         reason = f"Task {task.id} is restored from topic {topic}, which does not exist."
-        yield Check.CHANGELOG_MISSING, Effect.FAIL, reason, f"Create the topic, and then: {scene.clear(task.id)}"
+        then = f"If this is the right cluster, create and fill the topic, and then: {scene.clear(task.id)}"
+        yield Check.CHANGELOG_MISSING, Effect.FAIL, reason, scene.keep_first(task, then)
     elif reading.position or (reading.saved and reading.saved.copy.samples):
         reason = (
-            f"Changelog {topic} does not exist, as after a reset. Streams will create it empty, "
-            "and then either wipe the task or go on with rows that no log backs."
+            f"Changelog {topic} does not exist, as after a reset or on the wrong cluster. Streams will create it "
+            "empty, and then either wipe the task or go on with rows that no log backs."
         )
-        yield Check.CHANGELOG_MISSING, Effect.UNSAFE, reason, scene.clear(task.id)
+        then = "Check the cluster. If the application was reset on purpose, move the directory out of state.dir."
+        yield Check.CHANGELOG_MISSING, Effect.UNSAFE, reason, scene.keep_first(task, then)
 
 
 def _out_of_range(task: SavedTask, reading: Reading, bounds: Bounds, scene: Scene) -> Iterator[_Problem]:
@@ -49,7 +55,8 @@ def _out_of_range(task: SavedTask, reading: Reading, bounds: Bounds, scene: Scen
         return
     subject = f"The next offset of {reading.partition} is {position}"
     if position > bounds.end:
-        check, fix = Check.AHEAD_OF_LOG_END, scene.restore("--allow-rebuild")
+        then = f"If this is the right cluster, and the topic holds the right rows: {scene.restore('--allow-rebuild')}"
+        check, fix = Check.AHEAD_OF_LOG_END, scene.keep_first(task, then)
         reason = f"{subject}, ahead of the log end {bounds.end}: the topic was recreated, or this is the wrong cluster."
         effect, consequence = Effect.UNSAFE, "Streams may go on with the rows that it has, or start the task over."
     else:

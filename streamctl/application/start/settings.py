@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from streamctl.application.start.findings import Check, Effect, Finding
-from streamctl.application.start.scene import ClusterFacts, Scene
+from streamctl.application.start.scene import ClusterFacts, Deployment
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.layout import StoreLayout
@@ -17,23 +17,27 @@ _Problem = tuple[Check, Effect, str, str]
 _DAY = MILLISECONDS["d"]
 
 
-def check_settings(scene: Scene, facts: ClusterFacts) -> Iterator[Finding]:
-    for store in scene.state.layout.stores:
+def check_settings(deployment: Deployment, facts: ClusterFacts) -> Iterator[Finding]:
+    for store in deployment.layout.stores:
         topic = store.changelog.known or ""
         info = facts.described.get(topic, TopicInfo())
-        forms = [FORMATS[kind] for kind in store.possible_kinds if kind in FORMATS]
-        # With no copy on disk, the kind is inferred from these very settings.
-        is_shape_known = len({form.segmented and form.expires for form in forms}) == 1
-        for check, effect, reason, settings in _problems(store, forms[0], info, scene) if is_shape_known else ():
+        form = judged_as(store)
+        for check, effect, reason, settings in _problems(store, form, info, deployment) if form else ():
             # What a user's own topic keeps is the user's choice.
-            weight = effect if scene.is_own_changelog(store) else Effect.WARNING
-            yield Finding(check, weight, f"{topic} {reason}", scene.configure(topic, settings), store=store.name)
+            weight = effect if deployment.is_own_changelog(store) else Effect.WARNING
+            yield Finding(check, weight, f"{topic} {reason}", deployment.configure(topic, settings), store=store.name)
 
 
-def _problems(store: StoreLayout, form: StoreFormat, info: TopicInfo, scene: Scene) -> Iterator[_Problem]:
+def judged_as(store: StoreLayout) -> StoreFormat | None:
+    """None if the store may or may not have windows. With no copy on disk, only these very settings hint at that."""
+    forms = [FORMATS[kind] for kind in store.possible_kinds if kind in FORMATS]
+    return forms[0] if len({form.segmented and form.expires for form in forms}) == 1 else None
+
+
+def _problems(store: StoreLayout, form: StoreFormat, info: TopicInfo, deployment: Deployment) -> Iterator[_Problem]:
     if not info.policies:
         return
-    period = store.retention.known.period if store.retention.known else _least_retention(store, form, scene)
+    period = store.retention.known.period if store.retention.known else _least_retention(store, form, deployment)
     retention = info.number("retention.ms") if "delete" in info.policies else None
     retention = None if retention == -1 else retention
     is_capped = "delete" in info.policies and (info.number("retention.bytes") or -1) >= 0
@@ -67,10 +71,10 @@ def _of_windows(store: StoreLayout, info: TopicInfo, period: int, retention: int
         yield Check.CHANGELOG_RETENTION, Effect.RISK, reason, f"retention.ms={period + _DAY}"
 
 
-def _least_retention(store: StoreLayout, form: StoreFormat, scene: Scene) -> int:
+def _least_retention(store: StoreLayout, form: StoreFormat, deployment: Deployment) -> int:
     """Streams drops every segment that ends a whole retention before the newest key."""
     spreads = [0]
-    for task in scene.state.tasks:
+    for task in deployment.tasks:
         databases = task.copy.stores[store.name].directory.databases if store.name in task.copy.stores else ()
         starts = [each.segment for each in databases if each.segment]
         if form.segmented and len(starts) > 1:

@@ -18,19 +18,28 @@ _FINDINGS = ("check", "effect", "ignored", "task", "store", "reason", "fix")
 def doctor_report(diagnosis: Diagnosis) -> Report:
     runtime = diagnosis.runtime
     findings = [_finding_row(each, diagnosis) for each in diagnosis.findings]
-    left_out: list[Row] = [{"check": check, "needs": flags} for check, flags in diagnosis.left_out.items()]
+    left_out: list[Row] = [each._asdict() for each in diagnosis.omissions]
     title = f"{diagnosis.application_id}{', once stopped,' if diagnosis.is_running else ''} on {runtime}:"
     hidden = set(_TASKS) - {"task", "next_start", "check"}
     tables = [
-        Table("tasks", _TASKS, map(_task_row, diagnosis.tasks), title, tuple(hidden), optional=("check",)),
+        Table(
+            "tasks",
+            _TASKS,
+            map(_task_row, diagnosis.tasks),
+            title if diagnosis.has_state_dir else "",
+            tuple(hidden),
+            optional=("check",),
+        ),
         Table("findings", _FINDINGS, findings, for_scripts=_FINDINGS),
         Table("left_out", ("check", "needs"), left_out, for_scripts=("check", "needs")),
     ]
     facts: Row = {
         "application_id": diagnosis.application_id,
-        "kafka_version": str(runtime.version),
-        "exactly_once": runtime.exactly_once,
-        "transactional_stores": runtime.transactional_stores,
+        "kafka_version": str(runtime.version) if runtime else None,
+        "exactly_once": runtime.exactly_once if runtime else None,
+        "guarantee_assumed": diagnosis.guarantee_assumed,
+        "transactional_stores": runtime.transactional_stores if runtime else None,
+        "cluster_only": not diagnosis.has_state_dir,
         "running": diagnosis.is_running,
         "ok": not diagnosis.problems,
     }
@@ -78,12 +87,17 @@ def _explanations(diagnosis: Diagnosis) -> Iterator[str]:
 
 
 def _omissions(diagnosis: Diagnosis) -> Iterator[str]:
-    for flags in dict.fromkeys(diagnosis.left_out.values()):
-        checks = [check for check, needed in diagnosis.left_out.items() if needed == flags]
-        yield f"Not checked without {flags}: {listed(checks, len(checks))}."
+    for needs in dict.fromkeys(each.needs for each in diagnosis.omissions):
+        checks = [each.check for each in diagnosis.omissions if each.needs == needs]
+        yield f"Not checked without {needs}: {listed(checks, len(checks))}."
+    if diagnosis.guarantee_assumed and diagnosis.has_state_dir:
+        yield "The guarantee is assumed: the settings do not state it. If the code does, pass --processing-guarantee."
 
 
 def _summary(diagnosis: Diagnosis) -> str:
+    if not diagnosis.has_state_dir:
+        problems = counted(len(diagnosis.problems), "problem")
+        return f"The topology of {diagnosis.application_id} was checked against the cluster alone: {problems}."
     outcomes = Counter(task.outcome for task in diagnosis.tasks)
     parts = [f"{outcomes[outcome]} {outcome}" for outcome in Outcome if outcomes[outcome]]
     return counted(len(diagnosis.tasks), "task") + (f": {', '.join(parts)}." if parts else ".")

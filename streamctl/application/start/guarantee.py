@@ -1,0 +1,28 @@
+"""What to do when nothing states the processing guarantee. The application's code may set it."""
+
+from collections.abc import Iterable
+
+from streamctl.application.start.scene import ClusterFacts, Deployment
+from streamctl.errors import UndecidedError
+from streamctl.model.topics import Span
+
+
+def require_no_transactions(deployment: Deployment, facts: ClusterFacts) -> None:
+    """For a verdict that holds only under at-least-once."""
+    stores = [store for store in deployment.layout.stores if deployment.is_own_changelog(store)]
+    if topic := _transactional((store.changelog.value or "" for store in stores), facts):
+        raise UndecidedError(
+            f"The next start of {deployment.application_id} depends on its processing guarantee, which the settings "
+            f"do not state. Streams' default is at-least-once, but {topic} was written in transactions.",
+            "Run doctor again with --processing-guarantee exactly_once_v2, or with at_least_once if the application "
+            "has changed to that.",
+        )
+
+
+def _transactional(topics: Iterable[str], facts: ClusterFacts) -> str | None:
+    """A topic in which a partition ends in a transaction, or in its marker."""
+    for partition, bounds in facts.bounds_of(topics).items():
+        last = Span(partition, bounds.end - 1, bounds.end)
+        if bounds.end > bounds.start and any(batch.is_transactional for batch in facts.cluster.batches(last)):
+            return partition.topic
+    return None
