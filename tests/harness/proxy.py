@@ -48,7 +48,7 @@ def edited(edit):
     def fault(request, forward):
         response = request.decoded(forward())
         edit(response)
-        return response.encode(struct.unpack_from(">h", request.frame, 2)[0], header=True)
+        return response.encode(header=True)
 
     return fault
 
