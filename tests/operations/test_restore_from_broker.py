@@ -147,14 +147,24 @@ def test_state_behind_the_log_start_is_rebuilt(client, workspace):
     assert store.pairs() == [("kept", "1")]
 
 
-def test_state_older_than_the_tombstones_live_is_rebuilt(client, workspace):
+def test_state_older_than_the_tombstones_live_is_rebuilt_only_once_the_log_has_a_gap(client, workspace):
     store = Store(client, workspace, {"cleanup.policy": "compact", "delete.retention.ms": "0"})
     store.send(("a", "1"))
     store.restore()
     assert store.restore()["stores"][0]["action"] == "up-to-date"
     store.send(("b", "1"))
+    assert store.restore()["stores"][0]["action"] == "catch-up"
+    store.send(("a", None))
+    client.configure(store.topic, {"segment.ms": "1", "min.cleanable.dirty.ratio": "0.0"})
+
+    def is_forgotten():
+        store.send(("b", "1"))
+        return b"a" not in [each.key() for each in client.read(store.topic)]
+
+    wait_for(is_forgotten, "the tombstone to go")
 
     assert "older than delete.retention.ms" in store.restore()["stores"][0]["reason"]
+    assert store.pairs() == [("b", "1")]
 
 
 def test_state_from_a_topic_that_was_made_anew_may_be_the_last_good_copy(store):

@@ -55,7 +55,7 @@ def test_a_store_that_was_closed_without_an_offset_is_kept_from_its_unused_chang
     rows = dump_state(app.state_dir / app.id)
 
     done = report("restore", **flags_of(app))
-    (verified,) = report("verify", command_config=app.properties())["stores"]
+    (verified,) = report("verify", expect=8, command_config=app.properties())["stores"]
 
     assert [(each["store"], each["reason"]) for each in done["left"]] == [("latest", "it has no changelog")]
     assert dump_state(app.state_dir / app.id) == rows
@@ -70,7 +70,7 @@ def test_where_no_checkpoint_tells_whether_a_changelog_is_still_used_the_user_is
 
     refused = streamctl("restore", expect=8, **flags_of(app)).err
     advice = Advice(app, topology=described(app))
-    verified = streamctl("verify", expect=3, command_config=app.properties())
+    verified = streamctl("verify", expect=8, command_config=app.properties())
 
     assert "5 rows that the topic never had" in refused
     assert snapshot(app.state_dir) == before
