@@ -1,6 +1,7 @@
 """Every way in which a command can fail, each with its exit code."""
 
 import errno
+import os
 from typing import ClassVar
 
 
@@ -18,6 +19,10 @@ class StreamctlError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+
+class NoSpaceError(StreamctlError):
+    """A file system is full."""
 
 
 class UsageError(StreamctlError):
@@ -106,11 +111,23 @@ class InterruptedByUserError(StreamctlError):
 
 
 FREE_SPACE = "Free some space and run it again."
-_HINTS: dict[int | None, str] = {
-    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), FREE_SPACE),
+_FULL = (errno.ENOSPC, errno.EDQUOT)
+_HINTS = {
+    **dict.fromkeys(_FULL, FREE_SPACE),
     errno.EROFS: "This command writes there, so it needs a mount that can be written.",
     errno.EACCES: "Run it as the user who owns the files.",
+    errno.EMFILE: "Allow more open files, with `ulimit -n`.",
 }
+
+
+def hint_for(cause: str) -> str:
+    """RocksDB and the native kernel give the system's words for an error, and not its number."""
+    return next((hint for number, hint in _HINTS.items() if os.strerror(number) in cause), "")
+
+
+def lack_of_space(error: Exception) -> str | None:
+    """The system's words, if a file system was full."""
+    return next((words for words in map(os.strerror, _FULL) if words in str(error)), None)
 
 
 def explain(error: BaseException) -> StreamctlError:
@@ -121,7 +138,7 @@ def explain(error: BaseException) -> StreamctlError:
         return InterruptedByUserError("Interrupted.")
     if isinstance(error, OSError):
         subject = f": {error.filename}" if error.filename else ""
-        return StreamctlError(f"{error.strerror or error}{subject}", _HINTS.get(error.errno, ""))
+        return StreamctlError(f"{error.strerror or error}{subject}", hint_for(str(error)))
     return StreamctlError(
         f"Unexpected {type(error).__name__}: {error}",
         "This is a bug. Run with --debug and report the output.",

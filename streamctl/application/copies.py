@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from streamctl.errors import DamagedError
+from streamctl.errors import DamagedError, UnsupportedError
 from streamctl.formats.base import Sample
 from streamctl.log.checkpoint import Line
 from streamctl.model.names import changelog_topic
@@ -16,6 +16,7 @@ from streamctl.state.locate import TaskDir
 from streamctl.state.notes import StoreNote, TaskNotes
 from streamctl.state.offsets_family import StoredOffsets
 from streamctl.state.position import merge_positions
+from streamctl.state.tuning import Tuning
 
 
 @dataclass
@@ -31,9 +32,32 @@ class StoreCopy:
     """The entries of .checkpoint_<store>, if there is such a file."""
     position_file: dict[TopicPartition, int] = field(default_factory=dict)
     unlisted_files: list[Path] = field(default_factory=list)
-    damage: DamagedError | None = None
+    damage: DamagedError | UnsupportedError | None = None
+    """Why the store cannot be read. An UnsupportedError says nothing against it: Streams may well open it."""
     damaged_path: Path | None = None
     """The database or file that `damage` is about."""
+    tunings: dict[Path, Tuning] = field(default_factory=dict)
+    """Of each database, even one that cannot be read."""
+    levels_in_use: dict[Path, int] = field(default_factory=dict)
+
+    @property
+    def custom_part(self) -> str | None:
+        """What the application has changed in RocksDB so that it would not open a store that streamctl wrote."""
+        return next(filter(None, (each.custom_part for each in self.tunings.values())), None)
+
+    @property
+    def is_before_kafka_3(self) -> bool:
+        """Whether an older Streams than 3.0 was the last to open it."""
+        return any(each.is_before_kafka_3 for each in self.tunings.values())
+
+    def has_more_levels_than(self, levels: int | None) -> bool:
+        """`levels` count for a database that the application has not opened. For the others its own word does."""
+        for path, used in self.levels_in_use.items():
+            tuning = self.tunings[path]
+            allowed = tuning.levels if tuning.is_applications else levels
+            if allowed and used > allowed and not tuning.is_fifo:  # Newer versions give FIFO as many as are set.
+                return True
+        return False
 
     @property
     def keeps_offsets(self) -> bool:

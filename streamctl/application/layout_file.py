@@ -16,6 +16,7 @@ from streamctl.model.task import GLOBAL_SUBTOPOLOGY
 from streamctl.serdes.choice import split_format
 from streamctl.settings.files import read_text, with_plain_spaces
 from streamctl.settings.quantities import parse_duration
+from streamctl.state.tuning import MOST_LEVELS
 
 T = TypeVar("T")
 
@@ -34,6 +35,7 @@ _STORE_KEYS: dict[str, type | tuple[type, ...]] = {
     "retention": str,
     "segment_interval": str,
     "verbatim": bool,
+    "levels": int,
     "key_format": str,
     "value_format": str,
 }
@@ -55,6 +57,7 @@ class DeclaredStore:
     verbatim: bool | None = None
     key_format: str | None = None
     value_format: str | None = None
+    levels: int | None = None
 
     def facts(self, application_id: str) -> StoreLayout:
         """All but the retention, whose segment interval depends on a kind that may not be known yet."""
@@ -68,6 +71,7 @@ class DeclaredStore:
             verbatim=_declared(self.verbatim),
             key_format=self.key_format,
             value_format=self.value_format,
+            levels=_declared(self.levels),
         )
 
     def retention_as(self, kind: str) -> Fact[Retention]:
@@ -144,6 +148,8 @@ def _check_consistent(store: DeclaredStore) -> None:
             split_format(written)
     if store.partitions is not None and not 0 < store.partitions <= 1_000_000:
         raise UsageError(f"Store {store.name} must have from 1 to 1,000,000 partitions.")
+    if store.levels is not None and not 0 < store.levels <= MOST_LEVELS:
+        raise UsageError(f"Store {store.name} must have from 1 to {MOST_LEVELS} levels, as RocksDB's num_levels.")
     if store.segment_interval is not None and (store.segment_interval == 0 or store.retention is None):
         raise UsageError(f"The segment_interval of store {store.name} must be above zero and have a retention.")
     if store.source_topic and store.logged is not None:

@@ -11,6 +11,7 @@ from streamctl.model.layout import UNLOGGED, Fact, Layout, StoreLayout
 from streamctl.model.names import changelog_topic
 from streamctl.model.retention import FOREVER
 from streamctl.model.units import show_duration
+from streamctl.state.tuning import DEFAULT_LEVELS
 
 _INTRODUCTION = """\
 # The stores of a Kafka Streams application, for streamctl --layout.
@@ -53,6 +54,8 @@ def _store_lines(store: StoreLayout, application_id: str) -> Iterator[str]:
             yield _line("segment_interval", _duration(retention.segment_interval), store.retention)
     if store.is_global:
         yield _line("verbatim", store.verbatim.value, store.verbatim)
+    if store.levels.known not in (None, DEFAULT_LEVELS):
+        yield _line("levels", store.levels.value, store.levels)
     yield from _format_lines(store)
 
 

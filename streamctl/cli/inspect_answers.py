@@ -8,7 +8,8 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, TypeVar
 
 from streamctl.cli.common import Resources
-from streamctl.errors import NotFoundError, UsageError
+from streamctl.errors import NotFoundError, RunningError, StreamctlError, UsageError
+from streamctl.model.names import listed_tasks
 from streamctl.model.query import Entry, Query
 from streamctl.model.topics import LogSource
 from streamctl.operations.inspect.local import LocalState, list_stores, named_store, open_store
@@ -110,11 +111,11 @@ def _show_view(view: StoreView, asking: Asking, output: Output) -> None:
         report = reports.statistics_report(view, measure(view, *queries), asking.decoding)
     elif asking.count:
         rows = raw_rows if asking.raw else entries
-        report = _counted(_chosen(rows, asking, view.name), view.name, view.warnings)
+        report = _counted(_chosen(rows, asking, view.name, view), view.name, view.warnings)
     elif asking.raw:
-        report = reports.raw_report(view, _chosen(raw_rows, asking, view.name))
+        report = reports.raw_report(view, _chosen(raw_rows, asking, view.name, view))
     else:
-        report = reports.entries_report(view, _chosen(entries, asking, view.name), asking.decoding)
+        report = reports.entries_report(view, _chosen(entries, asking, view.name, view), asking.decoding)
     output.show(report)
 
 
@@ -122,15 +123,26 @@ def _counted(rows: Iterable[object], store: str, warnings: Sequence[str]) -> Rep
     return reports.count_report(sum(1 for _ in rows), store, warnings)
 
 
-def _chosen(found: Iterable[T], asking: Asking, store: str) -> Iterator[T]:
+def _chosen(found: Iterable[T], asking: Asking, store: str, view: StoreView | None = None) -> Iterator[T]:
     rows = iter(found)
     if asking.query.key is not None and not asking.count:
         first = list(islice(rows, 1))
         if not first:
-            typed = asking.typed_key
-            key = for_people(asking.decoding.key.show(asking.query.key)) if typed is None else inert(typed)
-            narrowed = "" if asking.query == Query(asking.query.key) else " within the rest of the query"
-            hint = "A key that is not text needs --key-format." if asking.decoding.key.name == "auto" else ""
-            raise NotFoundError(f"Store {store} has nothing for key {key}{narrowed}.", hint)
+            raise _key_not_found(asking, store, view)
         rows = chain(first, rows)
     return islice(rows, asking.limit)
+
+
+def _key_not_found(asking: Asking, store: str, view: StoreView | None) -> StreamctlError:
+    query, typed = asking.query, asking.typed_key
+    key = for_people(asking.decoding.key.show(query.key or b"")) if typed is None else inert(typed)
+    sought = f"key {key}" if query == Query(query.key) else f"key {key} within the rest of the query"
+    hints = ["A key that is not text needs --key-format."] if asking.decoding.key.name == "auto" else []
+    if view and view.is_running:
+        return RunningError(
+            f"Store {store} has nothing on disk for {sought}, but the running application may have it in memory.",
+            " ".join(["Ask the changelog with --from-changelog, or stop the instance.", *hints]),
+        )
+    if view and view.is_local and (tasks := [part.task for part in view.parts if part.task]):
+        hints.append(f"Only {listed_tasks(tasks)} of this instance could be searched; --from-changelog searches all.")
+    return NotFoundError(f"Store {store} has nothing for {sought}.", " ".join(hints))

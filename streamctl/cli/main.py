@@ -92,6 +92,10 @@ def run(arguments: Sequence[str]) -> int:
         return 0
     except typer.TyperException as error:
         return output.fail(UsageError(error.format_message(), "--help lists the commands and their options."))
+    except FileNotFoundError as error:
+        from streamctl.state.failures import failure_to_find
+
+        return output.fail(failure_to_find(error))
     except Exception as error:
         return output.fail(error)
 

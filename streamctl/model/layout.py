@@ -44,6 +44,8 @@ class StoreLayout:
     key_format: str | None = None
     value_format: str | None = None
     """As the layout file has them."""
+    levels: Fact[int] = Fact()
+    """How many levels the application gives the store's RocksDB."""
 
     @classmethod
     def persistent(cls, application_id: str, name: str) -> Self:

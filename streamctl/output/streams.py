@@ -4,10 +4,10 @@ import io
 import os
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-from streamctl.errors import explain
+from streamctl.errors import StreamctlError, explain, hint_for
 from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.output import scripts, tables
 from streamctl.output.report import Format, Report
@@ -67,7 +67,7 @@ class Output:
         if explained.hint:
             _tell("hint", explained.hint)
         if self.format in (Format.JSON, Format.JSONL) and not self._document_begun:
-            with suppress(ReaderLeftError):
+            with suppress(ReaderLeftError, StreamctlError):
                 self._write([scripts.json_failure(explained)])
         return explained.exit_code
 
@@ -94,15 +94,23 @@ class Output:
             yield on_progress
 
     def _write(self, pieces: Iterable[str]) -> None:
+        """Making a piece can fail too, and that is no fault of stdout."""
         try:
-            try:
-                sys.stdout.writelines(pieces)
-            finally:
-                sys.stdout.flush()
-        except BrokenPipeError as error:
-            # Python flushes once more at exit, and would complain then.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            for piece in pieces:
+                _on_stdout(sys.stdout.write, piece)
+        finally:
+            _on_stdout(sys.stdout.flush)
+
+
+def _on_stdout(call: Callable[..., object], *text: str) -> None:
+    try:
+        call(*text)
+    except OSError as error:
+        # Python flushes once more at exit, and would complain then.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
             raise ReaderLeftError from error
+        raise StreamctlError(f"Cannot write the output: {error.strerror}.", hint_for(str(error))) from error
 
 
 def _tell(label: str, text: str) -> None:

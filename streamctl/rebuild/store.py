@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from streamctl.errors import UndecidedError
+from streamctl.errors import FREE_SPACE, NoSpaceError, UndecidedError, lack_of_space
 from streamctl.fold.bench import Workbench
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.binary import MalformedError
@@ -31,6 +31,8 @@ class StoreJob:
     """That of the rows already there, if it is known."""
     needs_a_segment: bool = False
     """4.3 and later keep a segmented store's offset in its segments, and wipe a task that has none."""
+    levels: int | None = None
+    """Those of the application's RocksDB, if they are known."""
 
     @property
     def length(self) -> int:
@@ -55,6 +57,10 @@ def build_store(job: StoreJob, bench: Workbench, report: Callable[[int], None]) 
             f"{job.spans[0].partition} does not fit store {job.path.name} as a {job.kind} store: {error}.",
             "Check the store's kind with streamctl discover, and correct it in a --layout file.",
         ) from error
+    except OSError as error:
+        if cause := lack_of_space(error):  # A sort's file has no name.
+            raise NoSpaceError(f"Cannot write in {bench.scratch}: {cause}.", FREE_SPACE) from error
+        raise
 
 
 def _build(job: StoreJob, form: StoreFormat, bench: Workbench, report: Callable[[int], None]) -> Built:
@@ -80,7 +86,8 @@ class _Writers:
     def of(self, segment: int | None) -> DatabaseWriter:
         if segment not in self._writers:
             families = [envelope.family for envelope in self._form.envelopes]
-            self._writers[segment] = DatabaseWriter(database_path(self._job.path, segment), families, self._scratch)
+            path = database_path(self._job.path, segment)
+            self._writers[segment] = DatabaseWriter(path, families, self._scratch, self._job.levels)
         return self._writers[segment]
 
     def finish(self, existing: Iterable[DatabaseDir], stream_time: int) -> None:

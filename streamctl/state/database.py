@@ -1,7 +1,6 @@
 """Reads a RocksDB database without touching its directory."""
 
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -11,22 +10,23 @@ from typing import cast
 
 from rocksdict import AccessType, BlockBasedOptions, Options, Rdict
 
-from streamctl.errors import DamagedError, StreamctlError
+from streamctl.errors import RunningError, StreamctlError
 from streamctl.model.query import StoredRow
+from streamctl.state.failures import DamagedDatabaseError as DamagedDatabaseError
+from streamctl.state.failures import damaged, failure_to_read, vanished
 from streamctl.state.options import reading_options
+from streamctl.state.scratch import scratch_directory
 
 _ATTEMPTS = 10
 _BLOCK_ROWS, _BLOCK_BYTES = 2_048, 1 << 20
 _VALUE = itemgetter(1)
+_TABLE_PROPERTIES = "rocksdb.aggregated-table-properties"
+_UNCOMPRESSED_PARTS = re.compile(r"(?:raw key|raw value|index block|filter block) size[^=]*=([0-9]+)")
 _MISMATCHES = re.compile(r"rocksdb\.block\.checksum\.mismatch\.count COUNT : [1-9]")
 
 
-class DamagedDatabaseError(DamagedError):
-    """Tells a store's damage from that of a log which is read beside it."""
-
-
 class Database:
-    """A Table. Every read is whole, or raises DamagedError."""
+    """A Table. Every read is whole, or raises."""
 
     def __init__(self, path: Path, view: Path, options: Options) -> None:
         self.path = path
@@ -39,7 +39,7 @@ class Database:
         try:
             return self._families[family].get(key)
         except Exception as error:  # rocksdict raises nothing more specific.
-            raise _damaged(self.path, self._view, error) from error
+            raise _failure(self.path, self._view, error) from error
 
     def scan(
         self, family: str, lower: bytes = b"", upper: bytes | None = None, *, reverse: bool = False
@@ -61,7 +61,7 @@ class Database:
         try:
             cursor.status()
         except Exception as error:
-            raise _damaged(self.path, self._view, error) from error
+            raise _failure(self.path, self._view, error) from error
 
     def blocks(self, family: str) -> Iterator[list[tuple[bytes, bytes]]]:
         """Every key and value in order, several times faster than `scan`."""
@@ -73,12 +73,23 @@ class Database:
             size = min(2 * size, max(_BLOCK_BYTES * len(block) // sum(map(len, map(_VALUE, block)), 1), 1), _BLOCK_ROWS)
         # items() takes a corrupt block for the end of the rows, so a cursor has to confirm that end.
         if any(row.key >= following for row in self.scan(family, following[:-1])):
-            raise _damaged(self.path, self._view, OSError("a read ended before the last row"))
+            raise damaged(self.path, "a read ended before the last row")
 
     def unlisted_files(self) -> list[str]:
         """SST files that the MANIFEST does not name. A crash leaves some, and so does a MANIFEST cut short."""
         listed = {Path(file["name"]).name for file in self._database.live_files()}
         return sorted({path.name for path in self._view.glob("*.sst")} - listed)
+
+    def levels_in_use(self, family: str) -> int:
+        """Down to the deepest that holds a file."""
+        deepest = max((file["level"] for file in self._database.live_files()), default=0)
+        count = self._families[family].property_value
+        return next((n + 1 for n in range(deepest, 0, -1) if count(f"rocksdb.num-files-at-level{n}") != "0"), 1)
+
+    def uncompressed_size(self) -> int:
+        """About what its table files would take without compression."""
+        tables = " ".join(each.property_value(_TABLE_PROPERTIES) or "" for each in self._families.values())
+        return sum(map(int, _UNCOMPRESSED_PARTS.findall(tables)))
 
     def close(self) -> None:
         for handle in (*self._families.values(), self._database):
@@ -88,8 +99,8 @@ class Database:
 @contextmanager
 def open_database(path: Path, scratch: Path | None, options: Options | None = None) -> Iterator[Database]:
     """Opens a directory of symbolic links, because rocksdict writes a file even on a read-only open."""
-    with tempfile.TemporaryDirectory(prefix="streamctl-", dir=scratch) as parent:
-        database = _open_view(path.absolute(), Path(parent), options or reading_options())
+    with scratch_directory(scratch) as parent:
+        database = _open_view(path.absolute(), parent, options or reading_options())
         try:
             yield database
         finally:
@@ -107,7 +118,7 @@ def read_every_block(path: Path, scratch: Path | None) -> int:
         rows = sum(len(block) for family in database.families for block in database.blocks(family))
     # RocksDB does without a filter that it cannot read, and says so nowhere else.
     if _MISMATCHES.search(options.get_statistics() or ""):
-        raise _damaged(path, path, OSError("block checksum mismatch in the filter of a table file"))
+        raise damaged(path, "block checksum mismatch in the filter of a table file")
     return rows
 
 
@@ -121,26 +132,25 @@ def _open_view(path: Path, parent: Path, options: Options) -> Database:
         options.set_max_file_opening_threads(min(1 + len(names) // 16, 16))
         try:
             return Database(path, view, options)
+        except OSError:
+            raise  # About the file that rocksdict writes into the view.
         except Exception as error:
             # A running application may have flushed or compacted since the files were listed.
             if _data_files(path) == names:
-                raise _damaged(path, view, error) from error
-    raise StreamctlError(f"{path} changes too fast to be opened.", "Try again, or stop the application.")
+                raise _failure(path, view, error) from error
+    raise RunningError(f"{path} changes too fast to be opened.", "Try again, or stop the application.")
 
 
 def _data_files(path: Path) -> set[str]:
-    return {
-        file.name
-        for file in path.iterdir()
-        if file.suffix in (".sst", ".blob", ".log") or file.name.startswith(("CURRENT", "MANIFEST-", "IDENTITY"))
-    }
+    try:
+        return {
+            file.name
+            for file in path.iterdir()
+            if file.suffix in (".sst", ".blob", ".log") or file.name.startswith(("CURRENT", "MANIFEST-", "IDENTITY"))
+        }
+    except FileNotFoundError:
+        raise vanished(path) from None
 
 
-def _damaged(path: Path, view: Path, error: Exception) -> StreamctlError:
-    cause = str(error).replace(str(view), str(path))
-    if "Permission denied" in cause or "Too many open files" in cause:
-        return StreamctlError(f"Cannot read the database {path}: {cause}")
-    return DamagedDatabaseError(
-        f"The database {path} is damaged: {cause}",
-        "Rebuild it from its changelog with streamctl restore --rebuild.",
-    )
+def _failure(path: Path, view: Path, error: Exception) -> StreamctlError:
+    return failure_to_read(path, str(error).replace(str(view), str(path)))

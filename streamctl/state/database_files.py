@@ -1,12 +1,11 @@
 """What the table and options files of a RocksDB database tell without its being opened."""
 
-import re
 from pathlib import Path
 
 from streamctl.model.version import TableFormat
+from streamctl.state.tuning import read_tuning
 
 _FOOTER = 53
-_CHECKSUMS = ("kNoChecksum", "kCRC32c", "kxxHash", "kxxHash64", "kXXH3")
 
 
 def table_formats(path: Path) -> set[TableFormat]:
@@ -27,11 +26,4 @@ def table_formats(path: Path) -> set[TableFormat]:
 
 def next_table_formats(path: Path) -> set[TableFormat]:
     """Those in which the application that has the database open will flush it."""
-    newest = max(path.glob("OPTIONS-*[0-9]"), default=None)
-    text = newest.read_text(errors="replace") if newest else ""
-    versions, checksums = re.findall(r"\bformat_version=([0-9]+)", text), re.findall(r"\bchecksum=(\w+)", text)
-    return {
-        TableFormat(int(version), _CHECKSUMS.index(checksum))
-        for version, checksum in zip(versions, checksums, strict=False)
-        if checksum in _CHECKSUMS
-    }
+    return set(read_tuning(path).table_formats)

@@ -1,11 +1,13 @@
 """Finds applications, tasks and stores by their directories. No file is opened."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Final, NamedTuple
 
-from streamctl.errors import AbsentError, UsageError
+from streamctl.errors import AbsentError, StreamctlError, UsageError
 from streamctl.model.names import listed, suggestion
 from streamctl.model.task import TaskId
 
@@ -28,6 +30,8 @@ class StoreDir:
     segmented: bool
     databases: tuple[DatabaseDir, ...]
     """Oldest first."""
+    twin: Path | None = None
+    """Segments under the same name, as a change of the store's kind leaves them beside its one database."""
 
     @property
     def is_foreign(self) -> bool:
@@ -61,7 +65,7 @@ def store_entries(task_dir: Path, store: str) -> list[Path]:
 
 def list_tasks(application_dir: Path) -> list[TaskId]:
     names = []
-    for path in _subdirectories(application_dir):
+    for path in _subdirectories(application_dir, TaskId.match):
         if named := re.fullmatch(r"__(.+)__", path.name):
             names += [f"{named[1]}__{task.name}" for task in _subdirectories(path)]
         else:
@@ -71,9 +75,10 @@ def list_tasks(application_dir: Path) -> list[TaskId]:
 
 
 def list_stores(task_dir: Path) -> list[StoreDir]:
-    found = [read_store_dir(path) for path in _subdirectories(task_dir) if path.name != _DATABASES]
-    found += [read_store_dir(path) for path in _subdirectories(task_dir / _DATABASES)]
-    stores = {store.name: store for store in found}
+    stores = {path.name: read_store_dir(path) for path in _subdirectories(task_dir) if path.name != _DATABASES}
+    for path in _subdirectories(task_dir / _DATABASES):
+        twin = stores.get(path.name)
+        stores[path.name] = replace(read_store_dir(path), twin=twin.path if twin and twin.databases else None)
     for file in task_dir.glob(f"{CHECKPOINT}_*"):
         name = file.name.removeprefix(f"{CHECKPOINT}_")
         if not name.endswith(".tmp"):
@@ -87,23 +92,35 @@ def read_store_dir(path: Path) -> StoreDir:
     pattern = re.compile(rf"{re.escape(path.name)}\.([0-9]{{1,19}})")
     matches = filter(None, (pattern.fullmatch(child.name) for child in _subdirectories(path)))
     segments = sorted(DatabaseDir(int(match[1]), path / match[0]) for match in matches)
-    return StoreDir(path.name, path, bool(segments) or not any(path.iterdir()), tuple(segments))
+    return StoreDir(path.name, path, bool(segments) or not _children(path), tuple(segments))
 
 
 def identities(store: StoreDir) -> dict[str, str]:
-    files = {path.name: path / "IDENTITY" for _, path in store.databases}
-    return {name: file.read_text(errors="replace").strip() if file.exists() else "" for name, file in files.items()}
+    found = {path.name: "" for _, path in store.databases}
+    for _, path in store.databases:
+        with suppress(FileNotFoundError):
+            found[path.name] = (path / "IDENTITY").read_text(errors="replace").strip()
+    return found
 
 
 def newest_table_time(store: StoreDir) -> int:
     """In nanoseconds; 0 if there is no table file."""
-    return max((table.stat().st_mtime_ns for _, path in store.databases for table in path.glob("*.sst")), default=0)
+    files = (file for _, path in store.databases for file in _children(path))
+    return max((written_at(file) or 0 for file in files if file.suffix == ".sst"), default=0)
+
+
+def written_at(file: Path) -> int | None:
+    """In nanoseconds; None if the file is gone, as after a compaction."""
+    try:
+        return file.stat().st_mtime_ns
+    except FileNotFoundError:
+        return None
 
 
 def list_applications(state_dir: Path) -> list[Path]:
     if any((state_dir / name).exists() for name in _APPLICATION_FILES[1:]):
         return []  # It is an application's own directory, and any named topologies in it are no applications.
-    return [path for path in _subdirectories(state_dir) if is_application_dir(path)]
+    return [path for path in _subdirectories(state_dir, lambda _: False) if is_application_dir(path)]
 
 
 def is_application_dir(path: Path) -> bool:
@@ -124,6 +141,8 @@ def find_application(path: Path, application_id: str | None, *, any_name: bool =
     names = [each.resolve().name if each == path else each.name for each in found]
     if application_id in names:
         return found[names.index(application_id)]
+    if application_id is not None:
+        _refuse_dangling_link(path / application_id)
     if not found:
         raise no_state(path)
     if len(found) == 1 and (application_id is None or any_name):
@@ -134,6 +153,8 @@ def find_application(path: Path, application_id: str | None, *, any_name: bool =
 
 
 def no_state(path: Path) -> AbsentError:
+    """Raises another error if a dangling link may hide the state."""
+    _subdirectories(path)
     return AbsentError(
         f"{path} holds no Kafka Streams state." if path.is_dir() else f"There is no directory {path}.",
         "Name the application's state.dir, which has a directory for each application id.",
@@ -156,11 +177,32 @@ def size_of(path: Path) -> int:
 
 
 def _is_database(path: Path) -> bool:
-    return (path / "CURRENT").exists() or any(path.glob("MANIFEST-*"))
+    return (path / "CURRENT").exists() or any(file.name.startswith("MANIFEST-") for file in _children(path))
 
 
-def _subdirectories(path: Path) -> list[Path]:
+def _subdirectories(path: Path, may_hold_state: Callable[[str], object] = bool) -> list[Path]:
+    found = []
+    for child in _children(path):
+        if child.is_dir():
+            found.append(child)
+        elif may_hold_state(child.name):
+            _refuse_dangling_link(child)
+    return sorted(found)
+
+
+def _children(path: Path) -> list[Path]:
+    """None, only if there is no such directory. Unlike glob(), this raises if it may not be read."""
     try:
-        return sorted(child for child in path.iterdir() if child.is_dir())
+        return list(path.iterdir())
     except (FileNotFoundError, NotADirectoryError):
+        for each in (path, *path.parents):
+            _refuse_dangling_link(each)
         return []
+
+
+def _refuse_dangling_link(path: Path) -> None:
+    if path.is_symlink() and not path.exists():
+        raise StreamctlError(
+            f"{path} is a symbolic link to {path.readlink()}, which does not exist. There may be state behind it.",
+            "Mount the volume that the link points to, or remove the link.",
+        )

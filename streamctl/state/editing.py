@@ -1,27 +1,33 @@
-"""Changes a RocksDB database in staging. Nothing else opens one for writing."""
+"""Changes a RocksDB database in staging. Nothing else opens one for writing.
 
-import errno
-import os
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+RocksDB puts an ingested or compacted file in the last level, and an application that has fewer levels cannot open
+the result. So a database is opened with the application's own number of levels.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from rocksdict import BottommostLevelCompaction, CompactOptions, IngestExternalFileOptions, Rdict
+from rocksdict import BottommostLevelCompaction, CompactOptions, IngestExternalFileOptions, Options, Rdict
 
-from streamctl.errors import FREE_SPACE, StreamctlError
+from streamctl.errors import NoSpaceError, StreamctlError, hint_for, lack_of_space
+from streamctl.state.database import Database
+from streamctl.state.directory import size_of
 from streamctl.state.offsets_family import OFFSETS_FAMILY, StoredOffsets, offset_rows
 from streamctl.state.options import reading_options, writing_options
+from streamctl.state.tuning import DEFAULT_LEVELS, read_tuning
 
 _MOST_OVERLAPPING_FILES = 3
 """In level 0. At one more, Streams' RocksDB starts to compact."""
+_FITS_ONE_LEVEL = 128 << 20
+"""The size up to which a database does as well in level 0, where any application can open it."""
 
 
 class Editor:
-    def __init__(self, path: Path, families: Collection[str]) -> None:
-        present = Rdict.list_cf(str(path), reading_options()) if (path / "CURRENT").exists() else ["default"]
-        names = dict.fromkeys([*present, *families])
-        self._database = Rdict(str(path), writing_options(), {name: writing_options() for name in names})
-        self._families = {name: self._database.get_column_family(name) for name in names}
+    def __init__(self, path: Path, families: Mapping[str, Options], *, may_merge: bool) -> None:
+        self._may_merge = may_merge
+        self._database = Rdict(str(path), families["default"], dict(families))
+        self._families = {name: self._database.get_column_family(name) for name in families}
 
     def ingest(self, family: str, paths: list[str]) -> None:
         """The files are moved in, and their keys must ascend from each one to the next."""
@@ -34,7 +40,7 @@ class Editor:
     def save_offsets(self, stored: StoredOffsets) -> None:
         """What `stored` leaves out stays as it is."""
         if OFFSETS_FAMILY not in self._families:
-            self._families[OFFSETS_FAMILY] = self._database.create_column_family(OFFSETS_FAMILY, writing_options())
+            self._families[OFFSETS_FAMILY] = self._database.create_column_family(OFFSETS_FAMILY, writing_options(1))
         family = self._families[OFFSETS_FAMILY]
         for key, value in offset_rows(stored).items():
             family[key] = value
@@ -60,20 +66,33 @@ class Editor:
     def _limit_overlap(self, name: str) -> None:
         """Repeated catch-ups would otherwise pile up files that every read has to consult."""
         family = self._families[name]
-        if int(family.property_value("rocksdb.num-files-at-level0") or 0) > _MOST_OVERLAPPING_FILES:
+        overlapping = int(family.property_value("rocksdb.num-files-at-level0") or 0)
+        if overlapping > _MOST_OVERLAPPING_FILES and (self._may_merge or name == OFFSETS_FAMILY):
             family.compact_range(None, None)
 
 
 @contextmanager
-def editing(path: Path, families: Collection[str] = ()) -> Iterator[Editor]:
-    """The database, and any of `families`, are made if they do not exist."""
+def editing(
+    path: Path, families: Collection[str] = (), *, levels: int | None = None, growth: int = 0
+) -> Iterator[Editor]:
+    """The database, and any of `families`, are made if they do not exist.
+
+    `levels` are the application's, where they are known from elsewhere. `growth` is how many bytes will be added.
+    """
     path.mkdir(parents=True, exist_ok=True)
-    with reporting_failure(path):
-        editor = Editor(path, families)
-        try:
+    tuning = read_tuning(path)
+    known = min(filter(None, (levels, tuning.levels)), default=None)
+    wanted = known or (1 if size_of(path) + growth <= _FITS_ONE_LEVEL else DEFAULT_LEVELS)
+    with reporting_failure(path), _keeping_options(path, tuning.file, keep_new=known is not None):
+        in_use = _levels_in_use(path)
+        options = {
+            # Streams does not give the application's tuning to the family of offsets.
+            name: writing_options(max(in_use.get(name, 1), 1 if name == OFFSETS_FAMILY else wanted), tuning.compression)
+            for name in ("default", *in_use, *families)
+        }
+        # FIFO compaction drops the oldest file when the store is full, so that file must not hold all the rows.
+        with closing(Editor(path, options, may_merge=not tuning.is_fifo)) as editor:
             yield editor
-        finally:
-            editor.close()
     for leftover in (path / "rocksdict-config.json", *path.glob("LOG*")):
         leftover.unlink(missing_ok=True)
 
@@ -83,5 +102,24 @@ def reporting_failure(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # rocksdict raises nothing more specific.
-        hint = FREE_SPACE if os.strerror(errno.ENOSPC) in str(error) else ""
-        raise StreamctlError(f"Cannot write the database {path}: {error}", hint) from error
+        failure = NoSpaceError if lack_of_space(error) else StreamctlError
+        raise failure(f"Cannot write the database {path}: {error}", hint_for(str(error))) from error
+
+
+def _levels_in_use(path: Path) -> dict[str, int]:
+    if not (path / "CURRENT").exists():
+        return {}
+    with closing(Database(path, path, reading_options())) as database:
+        return {family: database.levels_in_use(family) for family in database.families}
+
+
+@contextmanager
+def _keeping_options(path: Path, original: Path | None, *, keep_new: bool) -> Iterator[None]:
+    """The next run learns the application's tuning from its OPTIONS file, so RocksDB must not replace that."""
+    aside = original and original.rename(path / "options-aside")
+    yield
+    if original or not keep_new:
+        for file in path.glob("OPTIONS-*"):
+            file.unlink()
+    if original and aside:
+        aside.rename(original)

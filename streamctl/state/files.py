@@ -48,7 +48,7 @@ def clone(source: Path, target: Path, skip: Collection[Path] = ()) -> None:
         shutil.copymode(source, target)
         for child in source.iterdir():
             clone(child, target / child.name, skip)
-    elif source.suffix not in (".sst", ".blob") or not _linked(source, target):
+    elif source.suffix not in (".sst", ".blob") or not link(source, target):
         shutil.copy2(source, target)
 
 
@@ -119,7 +119,8 @@ def free_space(path: Path) -> int:
     return shutil.disk_usage(next(each for each in (absolute, *absolute.parents) if each.exists())).free
 
 
-def _linked(source: Path, target: Path) -> bool:
+def link(source: Path, target: Path) -> bool:
+    """Whether a hard link could be made."""
     try:
         target.hardlink_to(source)
     except OSError:

@@ -34,6 +34,8 @@ def task_dirs(application_dir: Path) -> list[TaskDir]:
 
 
 def locate(path: Path, application_id: str | None) -> list[TaskDir]:
+    if not path.exists():
+        raise no_state(path)
     path = path.resolve()
     if not (list_applications(path) or is_application_dir(path)) and (found := _task_or_store(path)):
         if found.application_dir and application_id not in (None, found.application_dir.name):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from streamctl.formats.binary import Cursor, MalformedError
+from streamctl.state.directory import written_at
 
 _BLOCK, _RECORD_HEADER = 32_768, 7
 _WHOLE, _LAST = 1, 4
@@ -28,8 +29,8 @@ def last_flush_time(database: Path) -> int:
     """
     times = [0]
     for number, created_at in filter(None, map(_flushed_table, _edits(_read(database)))):
-        table = database / f"{number:06}.sst"
-        times.append(table.stat().st_mtime_ns if table.exists() else created_at * 10**9)
+        time = written_at(database / f"{number:06}.sst")
+        times.append(created_at * 10**9 if time is None else time)
     return max(times)
 
 

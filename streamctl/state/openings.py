@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-_OWN_OPTION = "manifest_preallocation_size=0"
-"""Part of the options with which streamctl writes, and not of Streams'."""
+from streamctl.state.tuning import read_tuning
 
 
 def was_opened_by_streams(database: Path) -> bool:
     """Since streamctl made it. Only an opening that succeeds leaves an OPTIONS file."""
-    return any(_OWN_OPTION not in path.read_text(errors="replace") for path in database.glob("OPTIONS-*[0-9]"))
+    return read_tuning(database).is_applications
 
 
 def opened_before(database: Path, time: int) -> int:

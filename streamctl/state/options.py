@@ -1,14 +1,29 @@
 """The RocksDB options with which stores are read and written."""
 
+from typing import Final
+
 from rocksdict import BlockBasedOptions, ChecksumType, DBCompactionStyle, DBCompressionType, Options
+
+from streamctl.state.tuning import DEFAULT_LEVELS, MOST_LEVELS
+
+COMPRESSIONS: Final = {
+    "kSnappyCompression": DBCompressionType.snappy,
+    "kBZip2Compression": DBCompressionType.bz2,
+    "kLZ4Compression": DBCompressionType.lz4,
+    "kLZ4HCCompression": DBCompressionType.lz4hc,
+    "kZSTD": DBCompressionType.zstd,
+}
+"""Those that rocksdict can write."""
 
 
 def reading_options() -> Options:
     # Without raw mode, for every family too, rocksdict pickles values and brings its own comparator.
-    return Options(raw_mode=True)
+    options = Options(raw_mode=True)
+    options.set_num_levels(MOST_LEVELS)  # More than a database has do no harm.
+    return options
 
 
-def writing_options() -> Options:
+def writing_options(levels: int = DEFAULT_LEVELS, compression: str = "") -> Options:
     """Streams' own settings, with a file format that every 3.x and 4.x release reads."""
     table = BlockBasedOptions()
     table.set_format_version(5)  # 3.x cannot read 6, the default.
@@ -18,7 +33,8 @@ def writing_options() -> Options:
     table.set_bloom_filter(10, False)
     options = reading_options()
     options.set_block_based_table_factory(table)
-    options.set_compression_type(DBCompressionType.none())
+    options.set_num_levels(levels)
+    options.set_compression_type(COMPRESSIONS.get(compression, DBCompressionType.none)())
     options.set_compaction_style(DBCompactionStyle.universal())
     options.set_disable_auto_compactions(True)
     options.set_manifest_preallocation_size(0)

@@ -1,5 +1,6 @@
 """The one way in which a task directory changes: a new one is made aside and swapped in whole."""
 
+import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -55,9 +56,12 @@ class Staging:
             self.path(task).mkdir()
         return self.path(task)
 
-    def publish(self, task: TaskId, *, keep_backup: bool) -> Path | None:
-        """Returns where the previous state went, if it was kept."""
+    def publish(self, task: TaskId, *, keep_backup: bool, keep_time: bool = False) -> Path | None:
+        """Returns where the previous state went, if it was kept. `keep_time` is about the task's directory."""
         staged, live = self.path(task), self._live(task)
+        if keep_time:
+            before = live.stat()
+            os.utime(staged, ns=(before.st_atime_ns, before.st_mtime_ns))
         # An offset may only become visible after the rows that it covers are on disk.
         for path in files.walk(staged):
             files.give_to_owner(path, self._application_dir)
@@ -76,6 +80,11 @@ class Staging:
         files.sync(self._application_dir)
         files.remove(staged)
         return backup
+
+    def can_link(self) -> bool:
+        """If not, the copy of a task takes as much space as the task."""
+        (probe := self.scratch / "probe").touch()
+        return files.link(probe, self.scratch / "link")
 
     def clear(self, task: TaskId, *, keep_backup: bool) -> None:
         """Takes a task directory away in one step."""

@@ -52,10 +52,11 @@ class DatabaseWriter:
     """Makes the database at `path`, or adds to the one there. `scratch` is on the same file system.
 
     `families` are the one to write, and then the older ones in which a written key must no longer be.
+    `levels` are those of the application's RocksDB, if they are known.
     """
 
-    def __init__(self, path: Path, families: Sequence[str], scratch: Path) -> None:
-        self._path, self._scratch = path, scratch
+    def __init__(self, path: Path, families: Sequence[str], scratch: Path, levels: int | None = None) -> None:
+        self._path, self._scratch, self._levels = path, scratch, levels
         self._is_new = not path.exists()
         self._superseded: dict[str, _SortedFiles] = {}
         self._family, self._files = families[0], _SortedFiles(scratch, deletes=not self._is_new)
@@ -73,8 +74,12 @@ class DatabaseWriter:
 
     def finish(self, offsets: Mapping[TopicPartition, int] | None) -> None:
         """With `offsets`, the database gets the family in which 4.3 and later look for them."""
-        with editing(self._path, [self._family, *([] if offsets is None else [OFFSETS_FAMILY])]) as database:
-            for name, files in {self._family: self._files, **self._superseded}.items():
-                database.ingest(name, files.finish())
+        with reporting_failure(self._path):
+            tables = {name: files.finish() for name, files in {self._family: self._files, **self._superseded}.items()}
+        families = [self._family, *([] if offsets is None else [OFFSETS_FAMILY])]
+        growth = sum(Path(table).stat().st_size for table in tables[self._family])
+        with editing(self._path, families, levels=self._levels, growth=growth) as database:
+            for name, paths in tables.items():
+                database.ingest(name, paths)
             if offsets is not None:
                 database.save_offsets(StoredOffsets(dict(offsets), {}, is_open=False))

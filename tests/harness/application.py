@@ -63,8 +63,11 @@ class Application:
             "sample.parts": parts,
             "sample.topics": self.inputs,
             "sample.output": self.output,
-            **(settings or {}),
         }
+        if version in jars.OLD_STREAMS:
+            del self.settings["rocksdb.config.setter"]
+            self.settings["cache.max.bytes.buffering"] = 0
+        self.settings |= settings or {}
         client.create_topic(self.output)
 
     def create_inputs(self, partitions=2, names=("orders",)):

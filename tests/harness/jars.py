@@ -10,6 +10,8 @@ from pathlib import Path
 
 BROKER = "4.4.0"
 STREAMS = {"3.9": "3.9.2", "4.2": "4.2.2", "4.3": "4.3.2", "4.4": "4.4.0"}
+OLD_STREAMS = {"2.7": "2.7.0", "2.8": "2.8.2", "3.0": "3.0.2"}
+"""They run the small application of java/old."""
 REGISTRY = "2.6.13.Final"
 _MAVEN = ("mvn", "--quiet", "--batch-mode")
 SOURCES = Path(__file__).parent / "java"
@@ -47,7 +49,7 @@ def registry_jar():
 
 def application_command(version):
     """The JVM's command line, and the place for an archive of its classes, with which it starts much sooner."""
-    classpath = compiled_classpath(version, SOURCES)
+    classpath = compiled_classpath(version, SOURCES / "old" if version in OLD_STREAMS else SOURCES)
     packed, _, jars = classpath.partition(":")
     (rocksdb,) = Path(jars).parent.glob("rocksdbjni-*.jar")
     library = _cached(rocksdb.stem, sys.executable, "-m", "zipfile", "--extract", rocksdb, "{}")
@@ -59,10 +61,11 @@ def application_command(version):
 
 def compiled_classpath(version, directory):
     """That of the Java files in a directory, with Streams."""
-    jars = _jars("kafka-streams", STREAMS[version])
+    release = (STREAMS | OLD_STREAMS)[version]
+    jars = _jars("kafka-streams", release)
     sources = sorted(directory.glob("*.java"))
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
-    name = f"{STREAMS[version]}-{digest}"
+    name = f"{release}-{digest}"
     classes = _cached(f"classes-{name}", "javac", "-cp", jars, "-d", "{}", *sources)
     packed = _cached(f"packed-{name}", "jar", "--create", "--file", "{}/sample.jar", "-C", classes, ".")
     return f"{packed}/sample.jar:{jars}"

@@ -13,6 +13,7 @@ from streamctl.model.progress import OnProgress, Progress, ignore_progress
 from streamctl.model.task import TaskId
 from streamctl.model.topics import TopicPartition
 from streamctl.model.version import KafkaVersion
+from streamctl.operations.checkpoint.space import require_space
 from streamctl.operations.checkpoint.values import DatabaseChange, MigrationPlan, TaskMigration
 from streamctl.state.database_files import table_formats
 from streamctl.state.directory import CHECKPOINT
@@ -26,6 +27,8 @@ def apply_migration(plan: MigrationPlan, *, on_progress: OnProgress = ignore_pro
     finished: list[TaskId] = []
     with staging_area(plan.application_dir) as staging:
         require_unchanged(plan.application_dir, {task.task: task.fingerprint for task in plan.changing})
+        if not staging.can_link():  # A plan writes nothing, and so could not try.
+            require_space(plan.application_dir, plan.tasks, can_link=False)
         try:
             for task in plan.changing:
                 on_progress(Progress(len(finished), len(plan.changing)))
@@ -51,7 +54,7 @@ def _migrate(task: TaskMigration, plan: MigrationPlan, staging: Staging) -> None
             _write(staged / path.name, entries, store.saved_at)
     if task.checkpoint is not None:
         _write(staged / CHECKPOINT, task.checkpoint, max((store.saved_at for store in task.stores), default=0))
-    staging.publish(task.task, keep_backup=False)
+    staging.publish(task.task, keep_backup=False, keep_time=True)
     _note_version(plan.application_dir, task.task)
 
 

@@ -10,8 +10,9 @@ from streamctl.errors import UnsupportedError
 from streamctl.model.offsets import UNKNOWN_OFFSET, is_valid_offset
 from streamctl.model.topics import TopicPartition
 from streamctl.model.version import KafkaVersion
+from streamctl.operations.checkpoint.space import rewritten_size
 from streamctl.operations.checkpoint.values import DatabaseChange, StoreMigration, TaskMigration
-from streamctl.state.directory import newest_table_time, position_file, size_of, store_checkpoint
+from streamctl.state.directory import newest_table_time, position_file, store_checkpoint
 
 _LEFT_OPEN = (
     "A store of {tasks} was not closed cleanly, so no .checkpoint is written and Streams will restore it all. "
@@ -20,8 +21,10 @@ _LEFT_OPEN = (
 _NO_OFFSET = "Streams will replay or rebuild {tasks}: a store has no offset."
 
 
-def plan_downgrade(task: SavedTask, version: KafkaVersion, *, at_least_once: bool) -> TaskMigration:
-    stores = [_plan_store(task, store, version) for store in task.every_store]
+def plan_downgrade(
+    task: SavedTask, version: KafkaVersion, scratch: Path | None, *, at_least_once: bool
+) -> TaskMigration:
+    stores = [_plan_store(task, store, version, scratch) for store in task.every_store]
     entries = {each: line.offset for each, line in task.loose_entries().items() if is_valid_offset(line.offset)}
     entries |= {each: at for store in stores for each, at in store.offsets.items()}
     if not at_least_once and any(trust.was_left_unclean(task.copy, store.name) for store in task.stores):
@@ -32,9 +35,9 @@ def plan_downgrade(task: SavedTask, version: KafkaVersion, *, at_least_once: boo
     return TaskMigration(task.id, tuple(stores), None if is_settled else entries, (_NO_OFFSET,) * lacks_offset)
 
 
-def _plan_store(task: SavedTask, store: SavedStore, version: KafkaVersion) -> StoreMigration:
+def _plan_store(task: SavedTask, store: SavedStore, version: KafkaVersion, scratch: Path | None) -> StoreMigration:
     copy = store.copy
-    databases = tuple(_database_changes(store, version))
+    databases = tuple(_database_changes(store, version, scratch))
     if kind := trust.kind_unknown_to(copy, version):
         raise UnsupportedError(
             f"Store {store.name} of task {task.id} is of kind {kind}, which Kafka {version} does not have.",
@@ -65,9 +68,9 @@ def _safe_offset(task: SavedTask, store: SavedStore, partition: TopicPartition) 
     return min([believed.offset, *(offsets.get(partition, UNKNOWN_OFFSET) for offsets in behind)])
 
 
-def _database_changes(store: SavedStore, version: KafkaVersion) -> Iterator[DatabaseChange]:
+def _database_changes(store: SavedStore, version: KafkaVersion, scratch: Path | None) -> Iterator[DatabaseChange]:
     too_new = trust.unreadable_databases(store.copy, version)
     for _, path in store.copy.directory.databases:
         if path in too_new or path in store.copy.stored:
-            size = size_of(path) if path in too_new else 0
+            size = rewritten_size(path, scratch) if path in too_new else 0
             yield DatabaseChange(path, drop_offsets=path in store.copy.stored, rewrite_size=size)

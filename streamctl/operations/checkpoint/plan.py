@@ -4,20 +4,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from streamctl.application.old_streams import old_state_warnings
 from streamctl.application.saved import SavedTask, locate_state, read_saved_state
-from streamctl.errors import DamagedError, StreamctlError
+from streamctl.errors import DamagedError, UnsupportedError
 from streamctl.model.names import listed_tasks
 from streamctl.model.task import TaskId
-from streamctl.model.units import show_size
 from streamctl.operations.checkpoint.downgrade import plan_downgrade
+from streamctl.operations.checkpoint.space import require_space
 from streamctl.operations.checkpoint.upgrade import plan_upgrade
 from streamctl.operations.checkpoint.values import MigrationPlan, MigrationRequest, TaskMigration
 from streamctl.state import files
 from streamctl.state.lock import require_unlocked
 from streamctl.state.staging import check_own_directory, task_fingerprints
-
-_PER_DATABASE = 128 << 10
-"""Its MANIFEST and OPTIONS are copied and written anew, and a table is added. The others are hard links."""
 
 
 def plan_migration(request: MigrationRequest) -> MigrationPlan:
@@ -29,31 +27,24 @@ def plan_migration(request: MigrationRequest) -> MigrationPlan:
     fingerprints = task_fingerprints(application_dir)
     chosen = read_saved_state(application_dir, evidence, None).chosen(request.tasks)
     tasks = [replace(_plan_task(task, request), fingerprint=fingerprints.get(task.id, "")) for task in chosen]
-    # Tasks are swapped in one by one, and each frees the files that it replaces.
-    needed = max((_space_for(task) for task in tasks if task.changes), default=0)
-    if needed > (free := files.free_space(application_dir)):
-        raise StreamctlError(
-            f"The migration needs {show_size(needed)}, but {request.state_dir} has {show_size(free)} free.",
-            "Make room. Nothing was changed.",
-        )
-    version = request.kafka_version
-    return MigrationPlan(evidence.application_id, application_dir, version, tuple(tasks), needed, _warnings(tasks))
+    needed, version = require_space(application_dir, tasks), request.kafka_version
+    old = old_state_warnings((each.copy for each, task in zip(chosen, tasks, strict=True) if task.changes), version)
+    warnings = (*old, *_warnings(tasks))
+    return MigrationPlan(evidence.application_id, application_dir, version, tuple(tasks), needed, warnings)
 
 
 def _plan_task(task: SavedTask, request: MigrationRequest) -> TaskMigration:
     for path in files.walk(task.path):
         files.refuse_symlink(path)
     for damage in filter(None, [task.copy.checkpoint_damage, *(store.copy.damage for store in task.every_store)]):
+        if isinstance(damage, UnsupportedError):
+            raise UnsupportedError(damage.message, f"Leave task {task.id} out, by naming the others with --task.")
         raise DamagedError(
             damage.message, f"Rebuild task {task.id} with streamctl restore, or name others with --task."
         )
     if request.kafka_version.keeps_offsets_in_stores:
         return plan_upgrade(task, at_least_once=request.at_least_once)
-    return plan_downgrade(task, request.kafka_version, at_least_once=request.at_least_once)
-
-
-def _space_for(task: TaskMigration) -> int:
-    return sum(store.rewrite_size + _PER_DATABASE * (len(store.databases) + 1) for store in task.stores)
+    return plan_downgrade(task, request.kafka_version, request.scratch_dir, at_least_once=request.at_least_once)
 
 
 def _warnings(tasks: Sequence[TaskMigration]) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from streamctl.application.evidence import Clues
 from streamctl.application.saved import Place, SavedStore, SavedTask, locate_state, read_saved_state
 from streamctl.application.survey import offsets_in_stores
 from streamctl.application.visibility import require_not_hidden
-from streamctl.errors import DamagedError, NotFoundError
+from streamctl.errors import DamagedError, NotFoundError, UnsupportedError
 from streamctl.model.names import suggestion
 from streamctl.model.offsets import UNKNOWN_OFFSET, is_valid_offset, next_to_read
 from streamctl.model.task import TaskId
@@ -58,7 +58,7 @@ class SavedOffset:
 class SavedOffsets:
     application_id: str
     offsets: tuple[SavedOffset, ...]
-    damage: tuple[DamagedError, ...]
+    damage: tuple[DamagedError | UnsupportedError, ...]
     warnings: tuple[str, ...]
 
 
@@ -74,10 +74,8 @@ def show_offsets(source: LogSource | None, request: OffsetsRequest) -> SavedOffs
     if lacking := sorted(set(request.stores) - known):
         raise NotFoundError(f"There is no store {lacking[0]} in {application_dir}.", suggestion(lacking[0], known))
     rows = [row for row in rows if not request.stores or row.store in request.stores]
-    damage = [task.copy.checkpoint_damage for task in tasks]
-    damage += [
-        each.copy.damage for task in tasks for each in task.every_store if each.name in (request.stores or known)
-    ]
+    stores = [each for task in tasks for each in task.every_store if each.name in (request.stores or known)]
+    damage = [*(task.copy.checkpoint_damage for task in tasks), *(each.copy.damage for each in stores)]
     warnings = []
     if holder := lock_holder(application_dir):
         warnings.append(f"The application is running ({holder}), and is further on than what it has saved so far.")

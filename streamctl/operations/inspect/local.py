@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from streamctl.application import trust
 from streamctl.application.copies import TaskCopy
 from streamctl.application.layout_file import read_layout
 from streamctl.application.survey import possible_kinds, survey_task
 from streamctl.errors import NotFoundError, StreamctlError, UndecidedError, UnsupportedError, UsageError
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import CUSTOM, FORMATS
-from streamctl.model.names import listed, suggestion
+from streamctl.model.names import listed, listed_tasks, suggestion
 from streamctl.model.query import Query
 from streamctl.model.task import TaskId
 from streamctl.model.topics import TopicPartition
@@ -66,10 +67,11 @@ def list_stores(state: LocalState, only: Collection[str] = (), *, count_rows: bo
             for each in directories
             if each.application_dir == application_dir
         ]
+        holder = lock_holder(application_dir) if application_dir else None
         summaries: list[StoreSummary] = []
         for name in sorted({name for task in tasks for name in task.stores if not only or name in only}):
             holders = [task for task in tasks if name in task.stores]
-            view = _view(name, holders, state)
+            view = _view(name, holders, state, holder)
             listing.warnings += [each for each in view.warnings if each not in listing.warnings]
             summaries += _summaries(view, holders, count_rows)
         listing.stores += sorted(summaries, key=lambda each: each.task or TaskId(0, 0))
@@ -81,7 +83,11 @@ def open_store(state: LocalState, name: str) -> StoreView:
     applications = sorted({each.application_dir.name for each in holding if each.application_dir})
     if len(applications) > 1:
         raise UsageError(f"Applications {listed(applications)} each have a store {name}.", "Pass --application-id.")
-    view = _view(name, [survey_task(each, state.scratch_dir, {name}) for each in holding], state)
+    tasks, application_dir = (
+        [survey_task(each, state.scratch_dir, {name}) for each in holding],
+        holding[0].application_dir,
+    )
+    view = _view(name, tasks, state, lock_holder(application_dir) if application_dir else None)
     if horizon := max(part.horizon for part in view.parts):
         hidden = f"Rows that have expired by stream time (from before {show_time(horizon)} at most) are hidden."
         return replace(view, warnings=[*view.warnings, f"{hidden} --include-expired shows them."])
@@ -116,7 +122,8 @@ def _locate(state: LocalState) -> list[TaskDir]:
     ]
 
 
-def _view(name: str, tasks: Sequence[TaskCopy], state: LocalState) -> StoreView:
+def _view(name: str, tasks: Sequence[TaskCopy], state: LocalState, holder: str | None) -> StoreView:
+    """`holder` is whoever has the application's lock."""
     for task in tasks:
         if damage := task.stores[name].damage:
             raise damage
@@ -131,7 +138,16 @@ def _view(name: str, tasks: Sequence[TaskCopy], state: LocalState) -> StoreView:
         for task in tasks
     ]
     application_id = application_dir.name if application_dir else None
-    return StoreView(application_id, name, form, parts, _warnings(name, tasks), state.scratch_dir)
+    return StoreView(
+        application_id,
+        name,
+        form,
+        parts,
+        _warnings(name, tasks, holder),
+        state.scratch_dir,
+        is_running=bool(holder),
+        is_local=True,
+    )
 
 
 def _format_of(name: str, tasks: Sequence[TaskCopy], state: LocalState) -> StoreFormat | StreamctlError:
@@ -161,9 +177,9 @@ def _horizon(name: str, task: TaskCopy, form: StoreFormat) -> int:
     return form.oldest_visible(note.retention, note.stream_time)
 
 
-def _warnings(name: str, tasks: Sequence[TaskCopy]) -> list[str]:
+def _warnings(name: str, tasks: Sequence[TaskCopy], holder: str | None) -> list[str]:
     application_dir = tasks[0].directory.application_dir
-    if application_dir and (holder := lock_holder(application_dir)):
+    if application_dir and holder:
         return [
             f"Application {application_dir.name} is running ({holder}). "
             "What it has not flushed yet, which can be everything, is missing from this answer."
@@ -172,6 +188,11 @@ def _warnings(name: str, tasks: Sequence[TaskCopy]) -> list[str]:
     if len({task.task.subtopology for task in tasks if task.task}) > 1:
         warnings.append(
             f"Store {name} lies in several sub-topologies, as after a change of topology. --task picks one."
+        )
+    if unclean := [task.task for task in tasks if task.task and trust.was_left_unclean(task, name)]:
+        warnings.append(
+            f"Store {name} was not closed cleanly in {listed_tasks(unclean)}. "
+            "What the application had not flushed is missing from this answer."
         )
     if unlisted := [path for task in tasks for path in task.stores[name].unlisted_files]:
         warnings.append(f"{unlisted[0]} is not listed in its MANIFEST, after a crash or damage. Rows may be missing.")

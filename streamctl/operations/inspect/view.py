@@ -16,6 +16,7 @@ from streamctl.model.query import Entry, Query, StoredRow
 from streamctl.model.task import TaskId
 from streamctl.state.database import Database, open_database
 from streamctl.state.directory import DatabaseDir
+from streamctl.state.failures import VanishedError
 from streamctl.state.offsets_family import OFFSETS_FAMILY
 
 
@@ -45,6 +46,10 @@ class StoreView:
     parts: Sequence[Part]
     warnings: Sequence[str] = ()
     scratch_dir: Path | None = None
+    is_running: bool = False
+    """Then the application may have rows that are not on disk, and may drop a segment at any time."""
+    is_local: bool = False
+    """The parts are those that one instance has, which need not be all."""
 
     @property
     def form(self) -> StoreFormat:
@@ -69,20 +74,32 @@ class StoreView:
 
     def _entries(self, query: Query) -> Iterator[Found]:
         for part, directory, times in self._databases(query.reverse):
-            with self._opened(directory) as database:
+            with self._unless_expired(directory), self._opened(directory) as database:
                 visible = self.form.unexpired(query, part.horizon)
                 for entry in self.form.entries(Rows(database, self.form.envelopes), times, visible):
                     yield Found(part, directory.segment, entry)
 
     def _every_row(self, reverse: bool) -> Iterator[tuple[Part, int | None, StoredRow]]:
         for part, directory, _ in self._databases(reverse):
-            with self._opened(directory) as database:
+            with self._unless_expired(directory), self._opened(directory) as database:
                 for family in sorted(set(database.families) - {OFFSETS_FAMILY}, reverse=reverse):
                     yield from ((part, directory.segment, row) for row in database.scan(family, reverse=reverse))
 
     def _databases(self, reverse: bool) -> list[tuple[Part, DatabaseDir, Times]]:
         found = [(part, *database) for part in self.parts for database in with_times(part.databases)]
         return found[::-1] if reverse else found
+
+    @contextmanager
+    def _unless_expired(self, directory: DatabaseDir) -> Iterator[None]:
+        """The rows of a segment that the application has dropped are no longer in the store."""
+        try:
+            yield
+        except VanishedError:
+            has_expired = (
+                directory.segment is not None and directory.path.parent.exists() and not directory.path.exists()
+            )
+            if not (self.is_running and has_expired):
+                raise
 
     @contextmanager
     def _opened(self, directory: DatabaseDir) -> Iterator[Database]:

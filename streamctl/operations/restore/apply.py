@@ -112,6 +112,7 @@ class _Run:
             offsets=store.offsets if home is OffsetHome.STORE else None,
             stream_time=store.stream_time,
             needs_a_segment=home is not OffsetHome.CHECKPOINT,
+            levels=store.levels,
         )
 
     def _publish_whole(self) -> None:
@@ -128,12 +129,19 @@ class _Run:
                 raise StaleError(f"Topic {store.topic} was deleted while it was being read.", "Run the command again.")
         self._write_checkpoints(task, self._staging.path(task.task))
         replaces = any(store.action is Action.REBUILD for store in task.stores)
-        backup = self._staging.publish(task.task, keep_backup=replaces and not self._plan.purge)
+        backup = self._staging.publish(
+            task.task, keep_backup=replaces and not self._plan.purge, keep_time=self._leaves_a_store(task)
+        )
         self._result.finished.append(task.task)
         # After the swap: notes that were ahead of the state could vouch for the wrong topic.
         self._wrap_up(task)
         if backup:
             self._result.backups[backup] = size_of(backup)
+
+    def _leaves_a_store(self, task: TaskPlan) -> bool:
+        """Streams tells the age of a task by its directory's time, which must not vouch for a store that was left."""
+        stores = list_stores(self._plan.application_dir / task.task.directory)
+        return any(store.name in task.unbuilt for store in stores)
 
     def _write_checkpoints(self, task: TaskPlan, staged: Path) -> None:
         path = staged / CHECKPOINT
@@ -187,6 +195,6 @@ def _with_progress(error: StreamctlError, result: RestoreResult) -> StreamctlErr
     """Exit 9 promises that a rerun finishes, so a failure that will recur keeps its own code."""
     if not result.finished:
         return error
-    may_pass = isinstance(error, UnreachableError | StaleError) or type(error) is StreamctlError
+    may_pass = isinstance(error, UnreachableError | StaleError) or error.exit_code == StreamctlError.exit_code
     message = f"{error.message}\nThese tasks are finished and kept: {listed(sorted(result.finished))}."
     return (PartlyAppliedError if may_pass else type(error))(message, error.hint)

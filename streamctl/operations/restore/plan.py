@@ -7,6 +7,8 @@ from pathlib import Path
 from streamctl.application.copies import TaskCopy
 from streamctl.application.discovery import discover_layout
 from streamctl.application.evidence import Clues, read_clues, survey_application
+from streamctl.application.levels import find_levels
+from streamctl.application.old_streams import old_state_warnings
 from streamctl.application.questions import is_in_memory, rests_on_assumption
 from streamctl.application.reach import Logs
 from streamctl.application.resumption import Wanted
@@ -19,6 +21,7 @@ from streamctl.model.offsets import UNKNOWN_OFFSET, OffsetHome, offset_to_save
 from streamctl.model.task import TaskId
 from streamctl.model.topics import LogSource, Span, TopicInfo, TopicPartition
 from streamctl.model.units import show_size
+from streamctl.operations.restore.compatibility import require_openable
 from streamctl.operations.restore.scope import Buildable, Scope, find_scope
 from streamctl.operations.restore.share import plan_share
 from streamctl.operations.restore.store_plan import choose_action
@@ -39,12 +42,14 @@ def plan_restore(source: LogSource, request: RestoreRequest) -> RestorePlan:
     _check_target(application_dir, request)
     fingerprints = task_fingerprints(application_dir)
     existing = survey_application(application_dir, request.scratch_dir)
+    copies = [*existing, *evidence.tasks]
     evidence.tasks, evidence.version = evidence.tasks or existing, request.kafka_version
     evidence.may_replace_rows = request.allow_rebuild
     layout = discover_layout(evidence, source)
+    require_openable(copies, layout, request)
     share = plan_share(layout, existing, request)
     scope = find_scope(layout, Logs(source, layout.application_id, request.until), request, share)
-    planner = _Planner.make(source, request, _choose_home(layout, existing, scope, request), scope, existing)
+    planner = _Planner.make(source, request, _choose_home(layout, existing, scope, request), scope, existing, copies)
     tasks = tuple(
         TaskPlan(task, planner.plan_task(task, scope), fingerprints.get(task, ""), scope.unbuilt(task))
         for task in sorted({task for store in scope.stores for task in store.partitions} - scope.skipped)
@@ -62,6 +67,7 @@ def plan_restore(source: LogSource, request: RestoreRequest) -> RestorePlan:
             *layout.warnings,
             *(share.warnings if share else ()),
             *scope.warnings,
+            *old_state_warnings(copies, request.kafka_version),
             *wipe_warnings(tasks, scope.layouts, planner.existing, planner.home),
             *_unconfirmed_warnings(tasks),
         ),
@@ -80,6 +86,7 @@ class _Planner:
     existing: Mapping[TaskId | None, TaskCopy]
     described: Mapping[str, TopicInfo]
     sizes: Mapping[TopicPartition, int]
+    levels: Mapping[str, int | None]
 
     @classmethod
     def make(
@@ -89,11 +96,13 @@ class _Planner:
         home: OffsetHome,
         scope: Scope,
         existing: list[TaskCopy],
+        witnesses: list[TaskCopy],
     ) -> "_Planner":
         partitions = [partition for store in scope.stores for partition in store.reach.bounds]
         described = source.describe({partition.topic for partition in partitions})
         copies = {copy.task: copy for copy in existing}
-        return cls(source, request, home, source.cluster_id(), copies, described, source.sizes(partitions))
+        levels = {store.layout.name: find_levels(store.layout, witnesses).known for store in scope.stores}
+        return cls(source, request, home, source.cluster_id(), copies, described, source.sizes(partitions), levels)
 
     def plan_task(self, task: TaskId, scope: Scope) -> tuple[StorePlan, ...]:
         return tuple(self._plan_store(task, store) for store in scope.stores if task in store.partitions)
@@ -101,7 +110,8 @@ class _Planner:
     def _plan_store(self, task: TaskId, store: Buildable) -> StorePlan:
         wanted, existing = self._wanted(task, store), self.existing.get(task)
         whole = tuple(map(store.reach.whole, store.partitions[task]))
-        action, spans, reason, unconfirmed = choose_action(existing, wanted, whole, self.request)
+        levels = self.levels[wanted.store]
+        action, spans, reason, unconfirmed = choose_action(existing, wanted, whole, self.request, levels)
         note = existing.current_note(wanted.store) if existing and action in (Action.CATCH_UP, Action.NONE) else None
         return StorePlan(
             task,
@@ -118,6 +128,7 @@ class _Planner:
             0 if self.request.until else min(self.source.current_at(span.partition) for span in spans),
             rests_on_assumption(store.layout),
             unconfirmed,
+            levels,
         )
 
     def _wanted(self, task: TaskId, store: Buildable) -> Wanted:

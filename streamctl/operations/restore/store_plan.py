@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from streamctl.application.copies import StoreCopy, TaskCopy
 from streamctl.application.resumption import Obstacle, Wanted, check_resumption, resume_positions
-from streamctl.errors import UndecidedError
+from streamctl.errors import UndecidedError, UnsupportedError
 from streamctl.model.offsets import OffsetHome
 from streamctl.model.topics import Span
 from streamctl.operations.restore.values import Action, RestoreRequest
@@ -19,18 +19,23 @@ class Choice(NamedTuple):
 
 
 def choose_action(
-    existing: TaskCopy | None, wanted: Wanted, whole: tuple[Span, ...], request: RestoreRequest
+    existing: TaskCopy | None, wanted: Wanted, whole: tuple[Span, ...], request: RestoreRequest, levels: int | None
 ) -> Choice:
     if existing is None or wanted.store not in existing.stores:
         return Choice(Action.BUILD, whole)
+    copy = existing.stores[wanted.store]
+    if isinstance(copy.damage, UnsupportedError) and not request.rebuild:
+        raise UnsupportedError(copy.damage.message, "To build the store anew from its changelog, pass --rebuild.")
     found = Obstacle("--rebuild was given") if request.rebuild else check_resumption(existing, wanted)
+    if not isinstance(found, Obstacle) and copy.has_more_levels_than(levels):
+        found = Obstacle("it has more RocksDB levels than the application allows")
     if isinstance(found, Obstacle):
         if found.last_good_copy and not request.allow_rebuild:
             raise UndecidedError(
                 f"Store {wanted.store} of task {wanted.task} may be the last good copy: {found.reason}.",
                 "Check that this is the right cluster. To replace the state all the same, pass --allow-rebuild.",
             )
-        if not request.rebuild and _is_empty(existing.stores[wanted.store]):
+        if not request.rebuild and _is_empty(copy):
             return Choice(Action.BUILD, whole)  # Nothing is lost, so the task's backup need not be replaced.
         return Choice(Action.REBUILD, whole, found.reason)
     positions = resume_positions(existing, wanted)

@@ -76,6 +76,8 @@ class StorePlan:
     assumed: bool
     unconfirmed: bool = False
     """The store is kept, though nothing could show that it was made from this very topic."""
+    levels: int | None = None
+    """Those of the application's RocksDB, if they are known."""
 
     @property
     def topic(self) -> str:

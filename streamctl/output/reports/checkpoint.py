@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from streamctl.errors import DamagedError
+from streamctl.errors import DamagedError, UnsupportedError
 from streamctl.model.topics import TopicPartition
 from streamctl.model.units import counted, show_size
 from streamctl.operations.checkpoint.show import SavedOffset, SavedOffsets
@@ -31,8 +31,11 @@ def offsets_report(saved: SavedOffsets) -> Report:
     ]
     failure = None
     if saved.damage:
-        failure = DamagedError(
-            "\n".join(map(str, saved.damage)), "streamctl doctor says what Streams will do about it."
+        causes = "\n".join(map(str, saved.damage))
+        failure = (
+            DamagedError(causes, "streamctl doctor says what Streams will do about it.")
+            if any(isinstance(each, DamagedError) for each in saved.damage)
+            else UnsupportedError(causes, saved.damage[0].hint)
         )
     facts = {"application_id": saved.application_id}
     return Report("checkpoint show", tables, facts, list(_remarks(saved)), saved.warnings, failure)

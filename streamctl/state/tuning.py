@@ -1,0 +1,77 @@
+"""How a database was opened, as its OPTIONS files tell. RocksDB writes one at each opening, and reads none."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+
+from streamctl.model.version import TableFormat
+
+DEFAULT_LEVELS: Final = 7
+MOST_LEVELS: Final = 64
+_ROCKSDB_OF_KAFKA_3_0 = (6, 19)
+_BYTEWISE = "leveldb.BytewiseComparator"
+_OTHER_TABLES = ("PlainTable", "CuckooTable")
+_CHECKSUMS = ("kNoChecksum", "kCRC32c", "kxxHash", "kxxHash64", "kXXH3")
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Of the default column family. Streams gives the same options to every family that holds rows."""
+
+    file: Path | None = None
+    levels: int | None = None
+    """RocksDB does not open a database that has a file beneath them."""
+    is_fifo: bool = False
+    compression: str = ""
+    """Of the last level, by RocksDB's name."""
+    custom_part: str | None = None
+    """Words for a comparator or a kind of table with which streamctl can neither read nor write."""
+    table_formats: frozenset[TableFormat] = frozenset()
+    """Those in which its families are flushed."""
+    is_before_kafka_3: bool = False
+    is_applications: bool = False
+    """If not, the application has not opened the database since streamctl built it."""
+
+
+def read_tuning(database: Path) -> Tuning:
+    """That of the application's newest file, or else of streamctl's own."""
+    own = Tuning()
+    for file in sorted(database.glob("OPTIONS-*[0-9]"), key=lambda file: (len(file.name), file.name), reverse=True):
+        with suppress(FileNotFoundError):  # A running application keeps only its last two.
+            tuning = _parse(file, file.read_text(errors="replace"))
+            if tuning.is_applications:
+                return tuning
+            own = own if own.file else tuning
+    return own
+
+
+def _parse(file: Path, text: str) -> Tuning:
+    def first(name: str, pattern: str = r"\S*") -> str:
+        found = re.search(f"\n  {name}=({pattern})", text)
+        return found[1] if found else ""
+
+    # Up to the RocksDB of Kafka 3.5.1, FIFO compaction has one level whatever is set.
+    is_fifo = first("compaction_style") == "kCompactionStyleFIFO"
+    version = first("rocksdb_version", r"[0-9]{1,3}\.[0-9]{1,3}")
+    compressions = first("bottommost_compression"), first("compression_per_level"), first("compression")
+    formats = zip(
+        re.findall("\n  format_version=([0-9]{1,9})", text), re.findall(r"\n  checksum=(\w+)", text), strict=False
+    )
+    return Tuning(
+        file,
+        1 if is_fifo else int(first("num_levels", "[0-9]{1,2}") or 0) or None,
+        is_fifo,
+        next((each.rpartition(":")[2] for each in compressions if each not in ("", "kDisableCompressionOption")), ""),
+        _custom_part(first("comparator"), first("table_factory")),
+        frozenset(TableFormat(int(number), _CHECKSUMS.index(name)) for number, name in formats if name in _CHECKSUMS),
+        bool(version) and tuple(map(int, version.split("."))) < _ROCKSDB_OF_KAFKA_3_0,
+        first("manifest_preallocation_size") != "0",  # Only writing_options() has 0.
+    )
+
+
+def _custom_part(comparator: str, table: str) -> str | None:
+    if comparator and _BYTEWISE not in comparator:
+        return f"the comparator {comparator}"
+    return f"{table} files" if table in _OTHER_TABLES else None

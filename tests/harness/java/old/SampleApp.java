@@ -1,0 +1,83 @@
+import com.fasterxml.jackson.databind.ObjectMapper;
+import java.io.FileInputStream;
+import java.time.Duration;
+import java.util.Map;
+import java.util.Properties;
+import java.util.Scanner;
+import java.util.TreeMap;
+import java.util.concurrent.ConcurrentHashMap;
+import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.streams.*;
+import org.apache.kafka.streams.kstream.*;
+import org.apache.kafka.streams.processor.StateRestoreListener;
+import org.apache.kafka.streams.state.*;
+import org.rocksdb.CompactionStyle;
+import org.rocksdb.Options;
+
+/** Stands in for ../SampleApp.java on the versions that lack what it uses. It has a table and a window store. */
+public class SampleApp implements StateRestoreListener {
+    private final Map<String, Long> replayed = new ConcurrentHashMap<>();
+
+    public static void main(String[] args) throws Exception {
+        Properties properties = new Properties();
+        try (FileInputStream file = new FileInputStream(args[0])) {
+            properties.load(file);
+        }
+        StreamsBuilder builder = new StreamsBuilder();
+        KGroupedStream<String, String> orders =
+                builder.<String, String>stream(properties.getProperty("sample.topics") + "orders").groupByKey();
+        orders.count(Materialized.as("order-counts"));
+        orders.windowedBy(TimeWindows.of(Duration.ofMinutes(1))).count(Materialized.as("visits"));
+        Topology topology = builder.build();
+        SampleApp counter = new SampleApp();
+        ObjectMapper json = new ObjectMapper();
+        try (KafkaStreams streams = new KafkaStreams(topology, properties)) {
+            streams.setGlobalStateRestoreListener(counter);
+            streams.start();
+            for (Scanner requests = new Scanner(System.in); requests.hasNextLine(); ) {
+                String question = json.readTree(requests.nextLine()).get("ask").asText();
+                System.out.println(json.writeValueAsString(switch (question) {
+                    case "state" -> streams.state().name();
+                    case "tasks" -> streams.localThreadsMetadata().stream()
+                            .mapToInt(thread -> thread.activeTasks().size()).sum();
+                    case "replayed" -> counter.replayed;
+                    case "topology" -> topology.describe().toString();
+                    case "order-counts" -> orderCounts(streams);
+                    default -> throw new IllegalArgumentException(question);
+                }));
+            }
+        }
+    }
+
+    private static Map<String, Long> orderCounts(KafkaStreams streams) {
+        Map<String, Long> counts = new TreeMap<>();
+        ReadOnlyKeyValueStore<String, Long> store = streams.store(
+                StoreQueryParameters.fromNameAndType("order-counts", QueryableStoreTypes.keyValueStore()));
+        try (KeyValueIterator<String, Long> rows = store.all()) {
+            rows.forEachRemaining(row -> counts.put(row.key, row.value));
+        }
+        return counts;
+    }
+
+    @Override
+    public void onRestoreStart(TopicPartition partition, String store, long from, long to) {}
+
+    @Override
+    public void onBatchRestored(TopicPartition partition, String store, long offset, long records) {
+        replayed.merge(store, records, Long::sum);
+    }
+
+    @Override
+    public void onRestoreEnd(TopicPartition partition, String store, long total) {}
+
+    /** The RocksDB of these versions gives a store with FIFO compaction one level, whatever it is told. */
+    public static class Fifo implements RocksDBConfigSetter {
+        @Override
+        public void setConfig(String store, Options options, Map<String, Object> settings) {
+            options.setCompactionStyle(CompactionStyle.FIFO);
+        }
+
+        @Override
+        public void close(String store, Options options) {}
+    }
+}
