@@ -7,6 +7,8 @@ from streamctl.application.changelog_facts import find_changelog, find_partition
 from streamctl.application.evidence import Evidence
 from streamctl.application.internal_topics import longer_claimant
 from streamctl.application.kind_facts import NOT_ON_DISK, find_kind, find_retention
+from streamctl.application.levels import find_levels
+from streamctl.application.old_streams import old_state_warnings
 from streamctl.application.survey import offsets_in_stores
 from streamctl.application.visibility import require_not_hidden, require_prefix_not_hidden
 from streamctl.errors import AbsentError, NotFoundError
@@ -91,7 +93,7 @@ def _find_subtopology(store: str, evidence: Evidence) -> Fact[int]:
 
 def _identify(store: StoreLayout, evidence: Evidence) -> StoreLayout:
     kind, possible = find_kind(store, evidence)
-    store = replace(store, kind=kind, possible_kinds=possible)
+    store = replace(store, kind=kind, possible_kinds=possible, levels=find_levels(store, evidence.tasks))
     if store.is_global and not store.verbatim.settled:
         store = replace(store, verbatim=find_verbatim(store, evidence))
     return replace(store, retention=find_retention(store, evidence))
@@ -115,7 +117,7 @@ def _require_application(stores: list[StoreLayout], evidence: Evidence, source: 
 
 
 def _warnings(stores: list[StoreLayout], ignored: set[str], evidence: Evidence) -> list[str]:
-    warnings = []
+    warnings = [] if evidence.version else old_state_warnings(evidence.tasks)
     if unexpected := ignored - set(evidence.layout.ignored if evidence.layout else ()):
         warnings.append(f"Not stores of this application, or no longer, and left alone: {listed(sorted(unexpected))}.")
     # A suppress buffer's records show what it is.
