@@ -13,6 +13,7 @@ from streamctl.errors import UsageError
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 from streamctl.settings.sources.entries import Entry
+from streamctl.settings.uses import SHAPING_STATE
 
 EXAMPLE = "streamctl config --command-config application.yml --check"
 
@@ -58,6 +59,8 @@ def config(
         properties.application_id(application_id)
         properties.state_dir(state_dir)
         properties.guarantee(processing_guarantee)
+        for name in ("security.protocol", "enable.transactional.statestores", *SHAPING_STATE):
+            properties.values.get(name)  # It raises for what cannot be read.
         connection = common.connection_of(properties, bootstrap_server, timeout)
         registry = properties.registry(schema_registry, connection.timeout if connection else 1)
         if registry:

@@ -13,7 +13,7 @@ class Guarantee:
     written: str
     """As the flag or the settings spell it. Streams itself accepts only the spelling of `name`."""
     is_stated: bool
-    """False for a default, Streams' own or a placeholder's, which the application's code or variables may replace."""
+    """False for a default, which the application's code, variables or profile may replace."""
 
     def __post_init__(self) -> None:
         if self.name not in _NAMES:

@@ -1,7 +1,7 @@
 """What may be shown of a setting."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from streamctl.errors import StreamctlError
@@ -15,12 +15,18 @@ _KAFKAS_WORDS = re.compile(
     r"|at_least_once|exactly_once(_beta|_v2)?|read_(un)?committed|earliest|latest|true|false|USER_INFO|",
     re.IGNORECASE,
 )
+_PLAINLY = {
+    "bootstrap.servers": re.compile(r"(?>(\w+://)?([\w.-]+|\[[\w:.%]+\]):[0-9]{1,5}([,\s]+|$))+"),
+    "schema.registry.url": re.compile(r"https?://[^@?\s]+"),
+    "state.dir": re.compile(r"(/[\w.-]+)+/?"),
+}
+"""A value of this shape is what its name says, wherever it came from, and other commands print it too."""
 _SWALLOWED = re.compile(r"\.(password|passphrase|secret|token|key|jaas\.config|user\.info)\s*=")
 """A stray backslash at the end of a line makes the next line part of the value."""
 
 
 def shown_value(name: str, entry: Entry) -> str:
-    if is_secret(name) or is_unfamiliar(name) or _is_hidden(entry) or "PRIVATE KEY" in entry.value:
+    if is_secret(name) or is_unfamiliar(name) or _is_hidden(name, entry) or "PRIVATE KEY" in entry.value:
         return MASK
     if "-----BEGIN" in entry.value:
         return "(PEM text)"
@@ -42,12 +48,12 @@ def shown_name(entry: Entry) -> str:
 
 
 @contextmanager
-def hiding(entries: Iterable[Entry]) -> Iterator[None]:
+def hiding(entries: Mapping[str, Entry]) -> Iterator[None]:
     """Keeps what came through a provider or a placeholder out of an error that quotes a value."""
     try:
         yield
     except StreamctlError as error:
-        values = [entry.value for entry in entries if _is_hidden(entry)]
+        values = [entry.value for name, entry in entries.items() if _is_hidden(name, entry)]
         pieces = {piece for value in values for piece in (value, *re.split(r"[,\s]+", value)) if len(piece) > 3}
         message, hint = error.message, error.hint
         for piece in sorted(pieces | {repr(piece)[1:-1] for piece in pieces}, key=len, reverse=True):
@@ -58,7 +64,8 @@ def hiding(entries: Iterable[Entry]) -> Iterator[None]:
         raise type(error)(message, hint) from None
 
 
-def _is_hidden(entry: Entry) -> bool:
+def _is_hidden(name: str, entry: Entry) -> bool:
     if _SWALLOWED.search(entry.value) and not is_secret(entry.name):
         return True
-    return bool(entry.through) and not _KAFKAS_WORDS.fullmatch(entry.value)
+    is_plain = _KAFKAS_WORDS.fullmatch(entry.value) or (name in _PLAINLY and _PLAINLY[name].fullmatch(entry.value))
+    return bool(entry.through) and not is_plain

@@ -13,7 +13,7 @@ from streamctl.settings.masking import hiding, shown_value
 from streamctl.settings.registry import RegistryAddress
 from streamctl.settings.sources.entries import Entry
 from streamctl.settings.sources.resolution import Resolution, id_of, resolve
-from streamctl.settings.uses import is_for_cluster, is_for_registry, is_used, layer_of
+from streamctl.settings.uses import TOPIC_PREFIX, is_for_cluster, is_for_registry, is_used, layer_of
 
 
 class _Values(Mapping[str, str]):
@@ -68,9 +68,20 @@ class Properties:
             return RegistryAddress.from_properties(flag, dict(self.values), timeout)
 
     def hiding(self) -> AbstractContextManager[None]:
-        return hiding(entry for name, entry in self.resolution.settings.items() if is_used(name))
+        return hiding({name: entry for name, entry in self.resolution.settings.items() if is_used(name)})
 
-    def application_id(self, flag: str | None) -> str | None:
+    def application_id(self, flag: str | None, *, names_topics: bool = True) -> str | None:
+        """`names_topics` is False where the command takes no topic's name from the id."""
+        chosen = self._chosen_id(flag)
+        if names_topics and (prefix := self.values.get(TOPIC_PREFIX)) and prefix != chosen:
+            raise UsageError(
+                f"{TOPIC_PREFIX} ({self.resolution.settings[TOPIC_PREFIX].source}) gives the internal topics another "
+                "prefix than the application id. streamctl finds them only by the id, and so would miss them.",
+                "Such an application's local state can still be read, with `streamctl inspect-store`.",
+            )
+        return chosen
+
+    def _chosen_id(self, flag: str | None) -> str | None:
         applications = self.resolution.applications
         if flag is None and applications:
             ids = [each["application.id"] for each in applications if id_of(each)]
@@ -91,11 +102,15 @@ class Properties:
         written = self.values.get("state.dir")
         return Path(written) if written else None
 
+    def consumer(self, name: str) -> str | None:
+        """A setting as Streams' main consumer has it."""
+        names = [prefix + name for prefix in ("main.consumer.", "consumer.", "")]
+        return next((self.values[each] for each in names if each in self.values), None)
+
     @property
     def heartbeat(self) -> float:
         """In seconds."""
-        names = [f"{prefix}heartbeat.interval.ms" for prefix in ("main.consumer.", "consumer.", "")]
-        text = next((self.values[name] for name in names if name in self.values), None)
+        text = self.consumer("heartbeat.interval.ms")
         if text is None:
             return DEFAULT_HEARTBEAT
         if not (text.isascii() and text.isdecimal() and len(text) <= 10):
@@ -108,8 +123,9 @@ class Properties:
         if flag is not None:
             return Guarantee(flag, is_stated=True)
         if entry := self.resolution.settings.get("processing.guarantee"):
+            varies = entry.unset or (entry.source != "-X" and "processing.guarantee" in self.resolution.by_profile)
             with self.hiding():
-                return Guarantee(self.values["processing.guarantee"], is_stated=not entry.unset)
+                return Guarantee(self.values["processing.guarantee"], is_stated=not varies)
         is_own_file = "application.id" in self.resolution.settings or self.resolution.applications
         return Guarantee(AT_LEAST_ONCE, is_stated=False) if is_own_file else None
 
@@ -125,10 +141,6 @@ class Properties:
             return self.states_at_least_once()
         except UsageError:
             return False
-
-    def exactly_once(self, flag: str | None) -> bool | None:
-        guarantee = self.guarantee(flag)
-        return guarantee.is_exactly_once if guarantee else None
 
     @property
     def transactional_stores(self) -> bool:

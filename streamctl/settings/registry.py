@@ -31,6 +31,12 @@ class RegistryAddress:
             return None
         own = {name: value for name, value in values.items() if name.startswith(("basic.auth.", "bearer.auth."))}
         own |= {name.removeprefix(_PREFIX): value for name, value in values.items() if name.startswith(_PREFIX)}
+        strategy = own.get("context.name.strategy") or values.get("context.name.strategy")
+        if strategy and not strategy.endswith(".NullContextNameStrategy") and "/contexts/" not in url:
+            raise UsageError(
+                "context.name.strategy names a Java class, so streamctl cannot tell which context has the schemas.",
+                "Put the context into the URL, as in --schema-registry https://registry:8081/contexts/.shop",
+            )
         login = own.get("basic.auth.user.info") or values.get("basic.auth.user.info")
         if own.get("basic.auth.credentials.source", "").upper() == "SASL_INHERIT":
             login = _sasl_login(values) or login

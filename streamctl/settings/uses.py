@@ -19,6 +19,18 @@ SHAPING_STATE: Final = (
     *SPRING_CLEANUP,
 )
 """They decide which state the next start looks for, or whether it keeps any."""
+TOPIC_PREFIX: Final = "__internal.override.topic.prefix__"
+DECISIVE: Final = (
+    "application.id",
+    "bootstrap.servers",
+    "security.protocol",
+    "state.dir",
+    "processing.guarantee",
+    "enable.transactional.statestores",
+    TOPIC_PREFIX,
+    *SHAPING_STATE,
+)
+"""A command that missed one of these would act on another application, or misjudge its state."""
 NEXT_START: Final = (
     *SHAPING_STATE,
     "state.cleanup.delay.ms",
@@ -36,24 +48,26 @@ NEXT_START: Final = (
 """All that bear on the next start."""
 
 _OWN = re.compile(
-    r"application\.id|state\.dir|processing\.guarantee|enable\.transactional\.statestores|bootstrap\.servers"
-    r"|isolation\.level|auto\.offset\.reset|((main\.)?consumer\.)?heartbeat\.interval\.ms|config\.providers(\..*)?"
+    r"((main\.)?consumer\.)?(isolation\.level|auto\.offset\.reset|heartbeat\.interval\.ms)|config\.providers(\..*)?"
 )
-_REGISTRY = re.compile(r"schema\.registry\.(url$|ssl\.)|(schema\.registry\.)?(basic|bearer)\.auth\.")
+_LISTED = frozenset((*DECISIVE, *NEXT_START))
+_REGISTRY = re.compile(
+    r"schema\.registry\.(url$|ssl\.)|(schema\.registry\.)?((basic|bearer)\.auth\.|context\.name\.strategy$)"
+)
 _UNDERSTOOD = re.compile(
-    r"schema\.registry\.url|config\.providers(\.[^.]+\.(class|param\.(allowed\.paths|allowlist\.pattern)))?"
+    r"schema\.registry\.url|context\.name\.strategy|config\.providers(\.[^.]+\.(class|param\.(allowed\.paths|allowlist\.pattern)))?"
     r"|(schema\.registry\.)?((basic|bearer)\.auth\.credentials\.source|ssl\.(key|trust)store\.type"
     r"|bearer\.auth\.(logical\.cluster|identity\.pool\.id|issuer\.endpoint\.url|client\.id|scope))"
 )
 
 
 def is_used(name: str) -> bool:
-    return bool(_OWN.fullmatch(name)) or name in NEXT_START or is_for_registry(name) or is_for_cluster(name)
+    return bool(_OWN.fullmatch(name)) or name in _LISTED or is_for_registry(name) or is_for_cluster(name)
 
 
 def is_unfamiliar(name: str) -> bool:
     """It counts by how it starts, so it may be a password's name, misspelt, or some provider's own login."""
-    is_own = name in NEXT_START or (_OWN.fullmatch(name) and not name.startswith("config.providers"))
+    is_own = name in _LISTED or (_OWN.fullmatch(name) and not name.startswith("config.providers"))
     is_known = is_own or _UNDERSTOOD.fullmatch(name) or is_honoured(name.removeprefix("schema.registry."))
     return is_used(name) and not is_known
 

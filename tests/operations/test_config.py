@@ -126,3 +126,62 @@ def test_a_check_tries_the_cluster_and_the_registry(broker):
     assert [(row["service"], row["ok"]) for row in both["checks"]] == [("cluster", True), ("registry", False)]
     assert "hunter2" not in str(both)
     assert [row["ok"] for row in report("config", command_config=file, check=True)["checks"]] == [True]
+
+
+def test_an_address_from_a_variable_is_shown_in_the_list_and_in_the_error(monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("BROKERS", address := f"127.0.0.1:{deaf.getsockname()[1]}")
+        file = saved("spring.kafka.bootstrap-servers=${BROKERS}")
+        shown = report("config", command_config=file, check=True, timeout="1s", expect=6)
+
+    assert value_of(shown, "bootstrap.servers") == (address, ["variable BROKERS"])
+    assert address in shown["error"]["message"]
+
+
+@pytest.mark.parametrize("value", ["hunter2", "me:hunter2@a:1", "a:1,hunter2"])
+def test_what_is_no_address_stays_masked(monkeypatch, value):
+    monkeypatch.setenv("BROKERS", value)
+    with capturing() as (out, err):
+        run(arguments("config", command_config=saved("spring.kafka.bootstrap-servers=${BROKERS}")))
+
+    assert "********" in out.getvalue()
+    assert "hunter2" not in out.getvalue() + err.getvalue()
+
+
+def value_of(shown, name):
+    return next((row["value"], row["through"]) for row in shown["settings"] if row["name"] == name)
+
+
+def test_a_property_that_the_jvm_knows_is_filled_as_the_jvm_would(monkeypatch):
+    file = saved("java.io.tmpdir=/file\nspring.kafka.streams.state-dir=${java.io.tmpdir:/default}/streams")
+
+    def state_dir(**flags):
+        return value_of(report("config", command_config=file, **flags), "state.dir")
+
+    assert state_dir() == ("/tmp/streams", ["${java.io.tmpdir} from the JVM's default on Linux"])
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Xmx1g -Djava.io.tmpdir=/scratch")
+    assert state_dir() == ("/scratch/streams", ["${java.io.tmpdir} from variable JAVA_TOOL_OPTIONS"])
+    assert state_dir(command_property="java.io.tmpdir=/mine") == ("/mine/streams", ["${java.io.tmpdir} from -X"])
+
+
+def test_a_property_that_only_the_application_s_jvm_knows_does_not_take_its_default():
+    file = saved("kafka-streams.state.dir=${user.home:/data}/streams")
+
+    assert "-X user.home=VALUE" in streamctl("config", command_config=file, expect=2).err
+    assert value_of(report("config", "-X", "user.home=/home/app", command_config=file), "state.dir")[0] == (
+        "/home/app/streams"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("spring.kafka.streams.application-id=${APP_ID:shop}", "application.id rests on the default of ${APP_ID}"),
+        ("state.dir=state", "state.dir is relative"),
+        ("spring.kafka.security.protocol=SSL\nspring.config.import=vault://", "is not followed"),
+        ("spring.profiles=prod\nspring.kafka.streams.state-dir=/a", "app.properties:2 sets state.dir for a profile"),
+    ],
+)
+def test_what_the_application_may_see_otherwise_is_warned_of(text, warning):
+    assert warning in streamctl("config", command_config=saved(text)).err

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from streamctl.settings.guarantee import Guarantee
@@ -38,3 +40,16 @@ def test_spring_s_cleanup_is_read_in_any_spelling():
     text = "spring.kafka.streams.cleanup: {onStartup: true, on_shutdown: false}"
 
     assert used(load(text, name="a.yml")) == dict(zip(SPRING_CLEANUP, ("true", "false"), strict=True))
+
+
+@pytest.mark.parametrize("place", ["application.properties", "application-prod.properties"])
+def test_a_guarantee_that_another_profile_changes_is_only_assumed_until_a_profile_is_named(place):
+    setting = "spring.kafka.streams.properties.processing.guarantee"
+    texts = {"application.properties": f"{setting}=at_least_once\n", "application-prod.properties": ""}
+    texts[place] += f"#---\nspring.config.activate.on-profile=prod\n{setting}=exactly_once_v2"
+    Path("application-prod.properties").write_text(texts["application-prod.properties"])
+    text = texts["application.properties"]
+
+    assert load(text).guarantee() == Guarantee("at_least_once", is_stated=False)
+    assert load(text, "spring.profiles.active=default").guarantee() == Guarantee("at_least_once", is_stated=True)
+    assert load(text, "spring.profiles.active=prod").guarantee() == Guarantee("exactly_once_v2", is_stated=True)

@@ -8,22 +8,31 @@ from pathlib import Path
 from streamctl.errors import UsageError
 from streamctl.settings.files import read_text, with_plain_spaces
 from streamctl.settings.sources.entries import Entry
+from streamctl.settings.sources.foreign import refuse_if_read_in_part
 
 Document = list[Entry]
 
 _LONGEST, _MOST_LINES = 1 << 20, 20_000
 _UNSEEN = "\ufeff\xa0\u200b"
 """Files that were joined have a byte order mark at the start of each part, and web pages leave the others."""
+_NESTING = re.compile(
+    r"""^(?:(?:spring|quarkus|kafka-streams):[ \t]*+(?:#.*)?$"""
+    r"""|[\w."%-]++:[ \t]*+(?:#.*)?\n(?:[ \t]*+(?:#.*)?\n)*+[ \t]++(?:- )?[\w."'\[\]-]++:\s)""",
+    re.MULTILINE,
+)
 
 
 def read_documents(path: Path) -> list[Document]:
     text = read_text(path, "settings file")
+    _check_size(text, path)
     if _is_yaml(path, text):
         from streamctl.settings.sources.yaml_file import parse_yaml  # The import is slow.
 
-        _check_size(text, path)
-        return [list(map(_as_text, document)) for document in parse_yaml(with_plain_spaces(text), path)]
-    return parse_properties(text, path)
+        documents = [list(map(_as_text, document)) for document in parse_yaml(with_plain_spaces(text), path)]
+    else:
+        documents = parse_properties(text, path)
+    refuse_if_read_in_part(path, [entry for document in documents for entry in document])
+    return documents
 
 
 def parse_properties(text: str, path: Path) -> list[Document]:
@@ -64,6 +73,11 @@ def _as_text(entry: Entry) -> Entry:
 def _is_yaml(path: Path, text: str) -> bool:
     """A pipe or a mounted secret has no telling name."""
     suffix = path.suffix.lower()
-    if suffix in (".yml", ".yaml", ".properties"):
-        return suffix != ".properties"
-    return bool(re.search(r"^(spring|quarkus|kafka-streams):[ \t]*(#.*)?$", text, re.MULTILINE))
+    if suffix in (".yml", ".yaml"):
+        return True
+    if (is_nested := bool(_NESTING.search(text))) and suffix == ".properties":
+        raise UsageError(
+            f"The settings file {path} is named as properties, but its lines are nested as in YAML.",
+            "Give the file a name that ends in .yml.",
+        )
+    return is_nested

@@ -1,5 +1,6 @@
 """A setting, together with where it came from."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -41,3 +42,8 @@ class UnresolvedError(Exception):
 def trimmed(value: str) -> str:
     """As Kafka trims every value: of spaces and control characters, but not of Unicode's other spaces."""
     return value.strip(_BLANKS)
+
+
+def squashed(name: str) -> str:
+    """What the spellings of one name have in common."""
+    return re.sub(r"[-_.\[\]]", "", name).lower()

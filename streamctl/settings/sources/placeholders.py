@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from streamctl.settings.sources.entries import Entry, UnresolvedError, trimmed
+from streamctl.settings.sources.jvm import is_set_by_jvm, jvm_property
 
 _OPENING = re.compile(r"(\\?)\$\{")
 _MOST_STEPS, _DEEPEST, _LONGEST = 1000, 32, 1 << 20
@@ -51,10 +52,15 @@ class _Expansion:
 
     def _value(self, written: str, default: str | None, depth: int) -> str:
         name = self.text(written, depth)
+        entry = self._lookup(name)
+        if is_set_by_jvm(name):
+            value, source = (entry.value, entry.source) if entry and entry.source == "-X" else jvm_property(name)
+            self.through.append(f"${{{name}}} from {source}")
+            return value
         if variable := next((each for each in _variables(name) if each in os.environ), None):
             self.through.append(f"variable {variable if name == written else written}")
             return os.environ[variable]
-        if entry := self._lookup(name):
+        if entry:
             if entry.problem:
                 raise UnresolvedError(f"in {entry.name}, {entry.problem}")
             self.through += [] if name in _PUBLIC else [f"${{{written}}} from {entry.source}"]

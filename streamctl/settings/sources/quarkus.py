@@ -34,8 +34,7 @@ def quarkus_settings(scope: Scope) -> Settings:
     # Quarkus spells Kafka's names with dashes, as in sasl.jaas-config.
     own = {name.replace("-", "."): entry for name, entry in scope.under(_STREAMS).items()}
     layers = [
-        scope.unfollowed("quarkus.config.locations"),
-        scope.renamed("quarkus.application", {"name": "application.id"}),
+        scope.fallbacks("quarkus.application.name", "quarkus.config.locations"),
         scope.plain(),
         scope.under("kafka"),
         scope.under("kafka-streams"),

@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from streamctl.settings.sources.documents import Document, read_documents
 from streamctl.settings.sources.entries import Entry, trimmed
+from streamctl.settings.sources.foreign import refuse_if_not_read
 from streamctl.settings.sources.providers import Providers
+from streamctl.settings.sources.scope import with_lists_joined
+from streamctl.settings.sources.spring_profiles import ACTIVE, set_by_other_profiles, spring_scope
+from streamctl.settings.sources.strays import strays_among, without_templates
 
 _SPRING = re.compile(r"spring[._]", re.IGNORECASE)
 _QUARKUS = re.compile(r"(%[\w,-]+\.)?(quarkus\.|kafka-streams\.|kafka\.(bootstrap\.servers|security\.protocol)$)")
@@ -22,6 +26,10 @@ class Resolution:
     profiles: Sequence[str] = ()
     applications: Sequence[Mapping[str, Entry]] = ()
     """What each application has of its own, if the file has several and none was chosen."""
+    imports: Entry | None = None
+    """The entry that names other files of settings, which are not read."""
+    by_profile: Mapping[str, Entry] = field(default_factory=dict)
+    """What Spring's other profiles would set, if none was named. A deployment names its profile outside the file."""
 
 
 def resolve(
@@ -30,20 +38,25 @@ def resolve(
     """A provider is asked only for what is `used`, so that no other secret is read."""
     documents = read_documents(file) if file else []
     given = [Entry(name, value, "-X") for name, value in assigned.items()]
+    entries = [entry for document in documents for entry in document]
+    if file and not any(_SPRING.match(entry.name) or _QUARKUS.match(entry.name) for entry in entries):
+        refuse_if_not_read(file, [entry for document in documents for entry in with_lists_joined(document)])
     found = _translated(file, documents, given)
     overrides = {entry.name: entry for entry in given}
     providers = Providers({**found.settings, **overrides})
 
     def filled(settings: Mapping[str, Entry]) -> dict[str, Entry]:
-        return {name: providers.fill(entry) if used(name) else entry for name, entry in settings.items()}
+        return without_templates(
+            {name: providers.fill(each) if used(name) else each for name, each in settings.items()}
+        )
 
     common, applications = filled(found.settings), [filled(each) for each in found.applications]
     wanted = application_id if application_id is not None else assigned.get("application.id")
     own, undecided = _chosen(common, applications, wanted)
     if undecided:
         common.pop("application.id", None)
-    written = [entry for document in (*documents, given) for entry in document]
-    return Resolution({**common, **own, **filled(overrides)}, written, found.form, found.profiles, undecided)
+    settings = {**common, **own, **filled(overrides)}
+    return replace(found, settings=settings, written=[*entries, *given], applications=undecided)
 
 
 def _translated(file: Path | None, documents: Sequence[Document], given: Document) -> Resolution:
@@ -52,17 +65,21 @@ def _translated(file: Path | None, documents: Sequence[Document], given: Documen
     spring, quarkus = [name for name in names if _SPRING.match(name)], list(filter(_QUARKUS.match, names))
     # Spring applications have their own kafka.* names, and Quarkus reads some of Spring's.
     if spring and (any("kafka" in name.lower() for name in spring) or not any("quarkus." in name for name in quarkus)):
-        from streamctl.settings.sources.spring import spring_functions, spring_settings
-        from streamctl.settings.sources.spring_profiles import spring_scope
+        from streamctl.settings.sources.spring import spring_settings
+        from streamctl.settings.sources.spring_binder import spring_functions
 
         scope, profiles = spring_scope(file, documents, given)
-        return Resolution(spring_settings(scope), (), "spring", profiles, spring_functions(scope))
+        others = set_by_other_profiles(file, documents, profiles) if file and not scope.get(ACTIVE) else {}
+        imports = scope.get("spring.config.import")
+        return Resolution(spring_settings(scope), (), "spring", profiles, spring_functions(scope), imports, others)
     if quarkus:
         from streamctl.settings.sources.quarkus import quarkus_scope, quarkus_settings
 
         scope, profiles = quarkus_scope(file, documents, given)
-        return Resolution(quarkus_settings(scope), (), "quarkus", profiles)
-    return Resolution({entry.name: replace(entry, value=trimmed(entry.value)) for entry in entries})
+        return Resolution(quarkus_settings(scope), (), "quarkus", profiles, (), scope.get("quarkus.config.locations"))
+    joined = [entry for document in documents for entry in with_lists_joined(document)]
+    plain = {entry.name: replace(entry, value=trimmed(entry.value)) for entry in joined}
+    return Resolution(strays_among([*joined, *given]) | plain)
 
 
 def _chosen(
@@ -72,7 +89,7 @@ def _chosen(
     shared = {"application.id": common["application.id"]} if "application.id" in common else {}
     applications = [{**shared, **each} for each in applications]
     if wanted is not None:
-        return next((each for each in applications if id_of(each) in (wanted, None)), {}), ()
+        return next((each for name in (wanted, None) for each in applications if id_of(each) == name), {}), ()
     if len(applications) > 1:
         return {}, applications
     return (applications[0] if applications else {}), ()

@@ -1,26 +1,32 @@
 """A framework's settings, looked up by relaxed names."""
 
+import glob
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
+from streamctl.errors import UsageError
 from streamctl.settings.sources.documents import Document, read_documents
-from streamctl.settings.sources.entries import Entry
+from streamctl.settings.sources.entries import Entry, squashed
 from streamctl.settings.sources.placeholders import expand
 from streamctl.settings.sources.providers import PROVIDERS, provider_names
+from streamctl.settings.sources.strays import strays_among
 
 Settings = dict[str, Entry]
 """By Kafka's names."""
+
+_SUFFIXES = (".yaml", ".yml", ".properties")
 
 
 class Scope:
     """Case, dashes and underscores make no difference. Of two entries with one name, the later wins."""
 
     def __init__(self, documents: Iterable[Document]) -> None:
-        self._entries = [entry for document in documents for entry in _with_lists_joined(document)]
+        self._entries = [entry for document in documents for entry in with_lists_joined(document)]
         self._by_name = {squashed(entry.name): entry for entry in self._entries}
         declared = [entry.value for entry in self._entries if _dotted(entry.name).endswith(PROVIDERS)]
         self._providers = provider_names(",".join(declared))
@@ -57,10 +63,23 @@ class Scope:
         """`names` leads from the framework's to Kafka's."""
         return {kafka: entry for own, kafka in names.items() if (entry := self.get(f"{prefix}.{own}"))}
 
-    def unfollowed(self, name: str) -> Settings:
-        """Without the protocol, which the files that it imports may hold, the connection would be a plain one."""
-        entry = self.get(name)
-        return {"security.protocol": entry.failing("imports are not read, and may set the protocol")} if entry else {}
+    def assigned(self, name: str) -> bool:
+        return (entry := self._written(name)) is not None and entry.source == "-X"
+
+    def fallbacks(self, application_name: str, imports: str) -> Settings:
+        """What holds where the framework's own names set nothing. Both arguments are names of settings."""
+        settings = strays_among(self._entries)
+        if named := self.get(application_name):
+            # A bare application.id is the application's own affair, and one that equals the name changes nothing.
+            stray = settings.get("application.id")
+            meant = stray and stray.name != "application.id" and self.get(stray.name)
+            settings |= {} if meant and meant.value != named.value else {"application.id": named}
+        if imported := self.get(imports):
+            settings["security.protocol"] = imported.failing("imports are not read, and may set the protocol")
+            settings |= (
+                {"application.id": imported.failing("imports are not read, and may set the id")} if named else {}
+            )
+        return settings
 
     def _written(self, name: str) -> Entry | None:
         return self._by_name.get(squashed(name))
@@ -69,21 +88,31 @@ class Scope:
         return expand(entry, self._written, self._providers)
 
 
-def squashed(name: str) -> str:
-    return re.sub(r"[-_.\[\]]", "", name).lower()
-
-
 def variables(*prefixes: str) -> Document:
     """Both frameworks let variables override the file."""
     names = sorted(name for name in os.environ if name.startswith(prefixes))
-    return [Entry(name.lower().replace("_", "."), os.environ[name], f"variable {name}") for name in names]
+    return [as_variable(Entry(name, os.environ[name], f"variable {name}")) for name in names]
+
+
+def as_variable(entry: Entry) -> Entry:
+    return replace(entry, name=entry.name.lower().replace("_", "."), parts=(entry,))
 
 
 def profile_files(file: Path, profiles: Sequence[str]) -> list[Document]:
     """The documents of application-prod.yml and its like, beside application.yml."""
-    names = [f"{file.stem}-{each}{suffix}" for each in profiles for suffix in (".yaml", ".yml", ".properties")]
+    names = [f"{file.stem}-{each}{suffix}" for each in profiles for suffix in _SUFFIXES]
     paths = [file.parent / name for name in names if "/" not in name and len(name) < 200]
     return [document for path in paths if path.is_file() for document in read_documents(path)]
+
+
+def other_profile_files(file: Path, profiles: Sequence[str]) -> list[Document]:
+    """They are not in force, so one that cannot be read is no error."""
+    documents: list[Document] = []
+    for path in sorted(file.parent.glob(f"{glob.escape(file.stem)}-*")):
+        if path.suffix in _SUFFIXES and path.stem.removeprefix(f"{file.stem}-") not in profiles and path.is_file():
+            with suppress(UsageError):
+                documents += read_documents(path)
+    return documents
 
 
 def as_path(entry: Entry) -> Entry:
@@ -99,7 +128,7 @@ def _dotted(name: str) -> str:
     return re.sub(r"\.?\[([^\[\]]*)\]", r".\1", name)
 
 
-def _with_lists_joined(document: Document) -> Document:
+def with_lists_joined(document: Document) -> Document:
     """A list replaces that of an earlier document as a whole, so each document is joined by itself."""
     joined: Document = []
     lists: dict[str, list[Entry]] = {}

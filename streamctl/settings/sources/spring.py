@@ -1,72 +1,82 @@
 """What Spring Boot and Spring Cloud Stream's binder would hand to Kafka Streams."""
 
-import re
-from dataclasses import replace
-
-from streamctl.settings.sources.scope import Scope, Settings, squashed
+from streamctl.settings.sources.entries import Entry
+from streamctl.settings.sources.scope import Scope, Settings
+from streamctl.settings.sources.spring_binder import BINDER, STREAMS, binder_brokers, binding_defaults, named_binders
 from streamctl.settings.sources.spring_security import jaas_settings, ssl_settings, with_paths
-from streamctl.settings.uses import SPRING_CLEANUP
+from streamctl.settings.uses import SPRING_CLEANUP, is_for_registry, is_used
 
-_BINDER = "spring.cloud.stream.kafka.streams.binder"
-_BINDINGS = "spring.cloud.stream.kafka.streams.bindings"
-_CLIENT = {"bootstrap-servers": "bootstrap.servers", "client-id": "client.id", "security.protocol": "security.protocol"}
+_SERVERS = "bootstrap.servers"
+_CLIENT = {"bootstrap-servers": _SERVERS, "client-id": "client.id", "security.protocol": "security.protocol"}
+_CONSUMER = {"auto-offset-reset": "auto.offset.reset", "isolation-level": "isolation.level"}
 _ID = {"application-id": "application.id"}
 
 
 def spring_settings(scope: Scope) -> Settings:
     """Each layer overrides those before it."""
+    for_consumers = scope.under(f"{BINDER}.consumer-properties")
     layers = [
-        scope.unfollowed("spring.config.import"),
-        scope.renamed("spring.application", {"name": "application.id"}),
+        scope.fallbacks("spring.application.name", "spring.config.import"),
         scope.plain(),
-        _brokers(scope, "spring.cloud.stream.kafka.binder"),
-        _brokers(scope, _BINDER),
+        {name: entry for name, entry in for_consumers.items() if is_for_registry(name)},
         jaas_settings(scope, "spring.kafka.jaas", scope.get("spring.kafka.jaas.enabled")),
-        jaas_settings(scope, f"{_BINDER}.jaas", scope.get(f"{_BINDER}.jaas.login-module")),
-        _client(scope, "spring.kafka"),
-        scope.renamed("spring.kafka.streams", _ID | {"state-dir": "state.dir"}),
-        _client(scope, "spring.kafka.streams"),
-        scope.renamed(_BINDER, _ID),
-        scope.under(f"{_BINDER}.consumer-properties"),
-        scope.under(f"{_BINDER}.configuration"),
+        jaas_settings(scope, f"{BINDER}.jaas", scope.get(f"{BINDER}.jaas.login-module")),
+        _boot(scope),
+        scope.renamed(BINDER, _ID),
+        scope.under(f"{BINDER}.configuration"),
+        binding_defaults(scope),
         {name: entry for name in SPRING_CLEANUP if (entry := scope.get(name))},
-        _named_binders(scope),
+        named_binders(scope),
     ]
-    return with_paths({name: entry for layer in layers for name, entry in layer.items()})
+    settings = {name: entry for layer in layers for name, entry in layer.items()}
+    return with_paths(settings | _binder_s_consumers(scope, settings))
 
 
-def spring_functions(scope: Scope) -> list[Settings]:
-    """The binder runs each function as an application of its own. These are the settings that only it has."""
-    functions: dict[str, Settings] = {}
-    for rest, entry in scope.under(f"{_BINDER}.functions").items():
-        function, _, name = rest.partition(".")
-        if squashed(name) == "applicationid":
-            functions.setdefault(squashed(function), {})["application.id"] = entry
-        elif name.startswith("configuration."):
-            functions.setdefault(squashed(function), {})[name.removeprefix("configuration.")] = entry
-    for rest, entry in scope.under(_BINDINGS).items():
-        binding, _, name = rest.partition(".")
-        if squashed(name) == "consumerapplicationid":
-            functions.setdefault(squashed(re.sub(r"-in-[0-9]+$", "", binding)), {})["application.id"] = entry
-    return [with_paths(settings) for settings in functions.values()]
+def _boot(scope: Scope) -> Settings:
+    own = scope.renamed("spring.kafka.streams", _ID | {"state-dir": "state.dir"})
+    settings = _client(scope, "spring.kafka") | own | _client(scope, "spring.kafka.streams")
+    if "application.id" in settings and "application.id" not in own:
+        settings |= scope.renamed("spring.application", {"name": "application.id"})
+    return settings | _servers(scope, settings.get(_SERVERS))
+
+
+def _servers(scope: Scope, found: Entry | None) -> Settings:
+    brokers = binder_brokers(scope)
+    if found is None or (brokers and found.value == "localhost:9092"):
+        return brokers  # The binder takes Boot's default for no choice at all.
+    named = scope.get("spring.kafka.streams.bootstrap-servers") or scope.get("spring.kafka.bootstrap-servers")
+    if named and _addresses(named) != _addresses(found) and not scope.under(STREAMS):
+        problem = f"Spring Boot 2 uses it, but Spring Boot 3.2 and later use {named.name} ({named.source})"
+        return {_SERVERS: found.failing(f"{problem}, so only -b can tell which cluster is meant")}
+    return {}
+
+
+def _addresses(entry: Entry) -> set[str]:
+    return {each.strip() for each in entry.value.split(",")}
+
+
+def _binder_s_consumers(scope: Scope, common: Settings) -> Settings:
+    """The binder gives them Boot's consumer settings too. What -X sets still holds for every client."""
+    if not scope.under(STREAMS):
+        return {}
+    default = Entry("spring.kafka.consumer.isolation-level", "read_uncommitted", "Spring Boot's default")
+    layers = [
+        {"isolation.level": default} if "isolation.level" in common else {},
+        _client(scope, "spring.kafka"),
+        scope.renamed("spring.kafka.consumer", _CONSUMER),
+        _client(scope, "spring.kafka.consumer"),
+        scope.under(f"{BINDER}.configuration"),
+        scope.under(f"{BINDER}.consumer-properties"),
+    ]
+    settings = {name: entry for layer in layers for name, entry in layer.items()}
+    return {
+        prefixed: entry
+        for name, entry in settings.items()
+        if is_used(prefixed := f"consumer.{name.removeprefix('consumer.')}")
+        and entry != common.get(name)
+        and not scope.assigned(name)
+    }
 
 
 def _client(scope: Scope, prefix: str) -> Settings:
     return scope.renamed(prefix, _CLIENT) | ssl_settings(scope, prefix) | scope.under(f"{prefix}.properties")
-
-
-def _brokers(scope: Scope, prefix: str) -> Settings:
-    brokers, port = scope.get(f"{prefix}.brokers"), scope.get(f"{prefix}.default-broker-port")
-    if brokers and port and not brokers.problem:
-        hosts = [host.strip() for host in brokers.value.split(",")]
-        value = ",".join(host if re.search(r":[0-9]+$", host) else f"{host}:{port.value}" for host in hosts)
-        brokers = port if port.problem else replace(brokers, value=value, parts=(*brokers.parts, port))
-    return {"bootstrap.servers": brokers} if brokers else {}
-
-
-def _named_binders(scope: Scope) -> Settings:
-    for rest, entry in scope.under("spring.cloud.stream.binders").items():
-        if re.search(r"\.environment\.spring\.(kafka|cloud\.stream\.kafka\.streams)\.", rest):
-            failing = entry.failing("a named binder's own environment is not read")
-            return {"bootstrap.servers": failing, "security.protocol": failing}
-    return {}

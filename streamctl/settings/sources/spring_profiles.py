@@ -4,16 +4,23 @@ import os
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Final
 
 from streamctl.errors import UsageError
 from streamctl.settings.sources.documents import Document
-from streamctl.settings.sources.scope import Scope, profile_files, variables
+from streamctl.settings.sources.scope import Scope, Settings, as_variable, other_profile_files, profile_files, variables
+from streamctl.settings.sources.strays import setting_meant_by
+
+ACTIVE: Final = "spring.profiles.active"
 
 _CONDITIONS = ("spring.config.activate.on-profile", "spring.profiles")
 _PLATFORM = "spring.config.activate.on-cloud-platform"
+_VARIABLE = re.compile(r"SPRING_[A-Z0-9_]+")
+"""As in a file that a container takes its environment from."""
 
 
 def spring_scope(file: Path | None, documents: Sequence[Document], given: Document) -> tuple[Scope, list[str]]:
+    documents = [[as_variable(each) if _VARIABLE.fullmatch(each.name) else each for each in one] for one in documents]
     above = [variables("SPRING_"), given]
     unconditional = [each for each in documents if not any(map(Scope([each]).get, (*_CONDITIONS, _PLATFORM)))]
     profiles = _profiles(Scope([*unconditional, *above]))
@@ -21,8 +28,14 @@ def spring_scope(file: Path | None, documents: Sequence[Document], given: Docume
     return Scope([*(each for each in every if _is_active(Scope([each]), profiles)), *above]), profiles
 
 
+def set_by_other_profiles(file: Path, documents: Sequence[Document], profiles: Sequence[str]) -> Settings:
+    others = [each for each in documents if not _is_active(Scope([each]), profiles)]
+    entries = [entry for document in (*others, *other_profile_files(file, profiles)) for entry in document]
+    return {name: entry for entry in entries if (name := setting_meant_by(entry.name))}
+
+
 def _profiles(scope: Scope) -> list[str]:
-    waiting = [*scope.words("spring.profiles.include"), *scope.words("spring.profiles.active")]
+    waiting = [*scope.words("spring.profiles.include"), *scope.words(ACTIVE)]
     waiting = waiting or scope.words("spring.profiles.default") or ["default"]
     profiles: list[str] = []
     while waiting:
