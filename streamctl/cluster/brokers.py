@@ -1,61 +1,60 @@
-"""Fetches from a partition's leader, through leader changes, broker restarts and throttling."""
+"""Asks a partition's leader, through leader changes, broker restarts, silence and throttling."""
 
 import time
-from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
-from contextlib import closing, suppress
-from typing import TypeAlias
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from typing import TypeAlias, TypeVar
 
 from streamctl.cluster.channel import Address, Channel, Fetched
+from streamctl.cluster.lookups import RefusalError, log_start, raise_for
 from streamctl.cluster.pace import Pace
 from streamctl.errors import DeniedError, StaleError, StreamctlError, UnreachableError
+from streamctl.formats.binary import MalformedError
+from streamctl.log.scan import StartMovedError
 from streamctl.model.topics import TopicPartition
+from streamctl.retry import Retry, passes
 from streamctl.settings.connection import Connection
 
 Leaders: TypeAlias = Mapping[TopicPartition, Address | None]
+T = TypeVar("T")
 
-_PAUSE = 0.1
-_PATIENCE = 0.5
-"""Seconds for which a broker may hold back its answer, once it has given an empty one."""
+_FIRST_HOLD = 0.5
 _OUT_OF_RANGE, _DENIED = 1, 29
-_PASSING = {3, 5, 6, 7, 9, 56, 74, 75, 78, 100}
-"""Kafka's error codes for a partition that is moving, or whose broker has only just started."""
+
+
+class LogCutError(StaleError):
+    """A log no longer has records that it had, at its end."""
+
+
+class _UnlistedError(ConnectionError):
+    """The cluster does not list the partition. A broker that has only just started lists none."""
 
 
 class Brokers:
     """Where the leaders are, and a spare connection to each."""
 
     def __init__(self, connection: Connection, pace: Pace, leaders: Leaders, refresh: Callable[[], Leaders]) -> None:
-        self.timeout, self.pace = connection.timeout, pace
-        self._connection, self._leaders, self._refresh = connection, leaders, refresh
+        self.timeout, self.pace, self.leaders = connection.timeout, pace, leaders
+        self._connection, self._refresh = connection, refresh
         self._idle: dict[Address, Channel] = {}
 
-    def connect(self, partition: TopicPartition, *, anew: bool) -> Channel:
-        if anew or partition not in self._leaders:
-            self._leaders = self._refresh()
-        if (address := self._leaders.get(partition)) is None:
-            if partition not in self._leaders:
-                raise LookupError("the topic is gone")
+    def ask(self, partition: TopicPartition, question: Callable[[Channel], T]) -> T:
+        with closing(PartitionRead(self, partition, committed=False)) as read:
+            return read.ask(question)
+
+    def connect(self, partition: TopicPartition, patience: float, *, anew: bool) -> Channel:
+        if anew or partition not in self.leaders:
+            self.leaders = self._refresh()
+        if partition not in self.leaders:
+            raise _UnlistedError
+        if (address := self.leaders[partition]) is None:
             raise ConnectionError("it has no leader")
-        return self._idle.pop(address, None) or Channel(address, self._connection.consumer, self.timeout)
+        return self._idle.pop(address, None) or Channel(address, self._connection.consumer, patience)
 
     def release(self, channel: Channel) -> None:
         if other := self._idle.pop(channel.address, None):
             other.close()
         self._idle[channel.address] = channel
-
-    def sizes(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
-        """As their leaders have them. They only add detail, so a failure leaves them out."""
-        if any(partition not in self._leaders for partition in partitions):
-            self._leaders = self._refresh()
-        by_leader = defaultdict(list)
-        for partition in partitions:
-            by_leader[self._leaders.get(partition)].append(partition)
-        sizes: dict[TopicPartition, int] = {}
-        for led in by_leader.values():
-            with suppress(OSError, LookupError), closing(self.connect(led[0], anew=False)) as channel:
-                sizes |= channel.sizes(led)
-        return sizes
 
     def close(self) -> None:
         while self._idle:
@@ -68,40 +67,44 @@ class PartitionRead:
     def __init__(self, brokers: Brokers, partition: TopicPartition, committed: bool) -> None:
         self._brokers, self._partition, self._committed = brokers, partition, committed
         self.size = brokers.pace.fetch_size
+        self._retry = Retry(brokers.timeout)
         self._channel: Channel | None = None
         self._is_asked = self._has_failed = False
-        self._stuck_since: float | None = None
+        self._hold = 0.0
+        """Seconds for which the broker may hold back its answer while it has no records at hand."""
+
+    def ask(self, question: Callable[[Channel], T]) -> T:
+        while True:
+            try:
+                return question(self._connected())
+            except (OSError, MalformedError, RefusalError) as error:
+                self._drop()
+                self._require_passing(error)
+                if not self._retry.again(error):
+                    raise self._given_up(error) from error
 
     def fetch(self, offset: int) -> Fetched:
         while True:
-            try:
-                fetched = self._answer(offset)
-            except (OSError, LookupError) as error:
-                self._drop()
-                self.wait(str(error) or type(error).__name__, is_gone=isinstance(error, LookupError))
-                continue
+            fetched = self.ask(lambda channel: self._answer(channel, offset))
             if fetched.error:
-                self._handle(fetched.error)
-            elif fetched.data or not fetched.throttle:
-                self._stuck_since = None if fetched.data else self._stuck_since
+                start = self.ask(lambda channel: log_start(channel, self._partition))
+                raise StartMovedError.of(self._partition, start) if start > offset else log_was_cut(self._partition)
+            if fetched.data:
+                self._retry.succeeded()
+            if fetched.data or not fetched.throttle:
                 return fetched
 
     def prefetch(self, offset: int) -> None:
         try:
-            self._ask(offset)
+            self._request(self._connected(), offset)
         except OSError:
             self._drop()
 
-    def wait(self, cause: str, *, is_gone: bool = False) -> None:
-        self._stuck_since = self._stuck_since or time.monotonic()
-        if time.monotonic() - self._stuck_since < self._brokers.timeout:
-            time.sleep(_PAUSE)
-        elif is_gone:
-            raise StaleError(f"Topic {self._partition.topic} was deleted while it was being read.")
-        else:
-            raise UnreachableError(
-                f"Cannot read {self._partition}: {cause}.", "Check its brokers, or allow more time with --timeout."
-            )
+    def wait(self, cause: str) -> None:
+        """After an empty answer. Kafka 3.6 and 3.7 give up a read from remote storage when the hold ends."""
+        self._hold = min(max(2 * self._hold, _FIRST_HOLD), self._brokers.timeout / 2)
+        if not self._retry.again():
+            raise self._given_up(ConnectionError(cause))
 
     def close(self) -> None:
         if self._channel and not self._is_asked:
@@ -109,33 +112,45 @@ class PartitionRead:
         else:
             self._drop()
 
-    def _ask(self, offset: int) -> Channel:
-        self._channel = self._channel or self._brokers.connect(self._partition, anew=self._has_failed)
-        if not self._is_asked:
-            self._is_asked = True
-            patience = min(self._brokers.timeout / 2, _PATIENCE) if self._stuck_since else 0
-            self._channel.ask_fetch(self._partition, offset, self.size, patience, committed=self._committed)
+    def _connected(self) -> Channel:
+        patience = self._retry.patience
+        self._channel = self._channel or self._brokers.connect(self._partition, patience, anew=self._has_failed)
+        self._channel.set_patience(patience + self._hold)
         return self._channel
 
-    def _answer(self, offset: int) -> Fetched:
-        fetched = self._ask(offset).read_fetch()
+    def _request(self, channel: Channel, offset: int) -> None:
+        if not self._is_asked:
+            self._is_asked = True
+            channel.ask_fetch(self._partition, offset, self.size, self._hold, committed=self._committed)
+
+    def _answer(self, channel: Channel, offset: int) -> Fetched:
+        """Its error is none, or that the offset is out of range."""
+        self._request(channel, offset)
+        fetched = channel.read_fetch()
         self._is_asked = False
         self._brokers.pace.spend(len(fetched.data))
         if fetched.throttle:
             time.sleep(fetched.throttle)
+        if fetched.error != _OUT_OF_RANGE:
+            raise_for(fetched.error)
         return fetched
 
-    def _handle(self, code: int) -> None:
-        if code == _OUT_OF_RANGE:
-            raise records_deleted(self._partition)
-        if code == _DENIED:
+    def _require_passing(self, error: Exception) -> None:
+        if not isinstance(error, RefusalError) or passes(error.code):
+            return
+        if error.code == _DENIED:
             raise DeniedError(
                 f"Access was denied while reading {self._partition}.", "The login needs Read on the topic."
             )
-        if code not in _PASSING:
-            raise StreamctlError(f"The broker refused to read {self._partition}, with Kafka's error code {code}.")
-        self._drop()
-        self.wait(f"its broker answers with Kafka's error code {code}")
+        raise StreamctlError(f"The broker refused to read {self._partition}, with Kafka's error code {error.code}.")
+
+    def _given_up(self, error: Exception) -> StreamctlError:
+        if isinstance(error, _UnlistedError):
+            return StaleError(f"Topic {self._partition.topic} was deleted while it was being read.")
+        return UnreachableError(
+            f"Cannot read {self._partition}: {str(error) or type(error).__name__}.",
+            "Check its brokers, or allow more time with --timeout.",
+        )
 
     def _drop(self) -> None:
         if self._channel:
@@ -143,8 +158,8 @@ class PartitionRead:
         self._channel, self._is_asked, self._has_failed = None, False, True
 
 
-def records_deleted(partition: TopicPartition) -> StaleError:
-    return StaleError(
-        f"Records of {partition} were deleted while it was being read.",
-        "Retention or a reset moved the log. Run the command again.",
+def log_was_cut(partition: TopicPartition) -> LogCutError:
+    return LogCutError(
+        f"The log of {partition} lost its latest records while it was being read, as in an unclean leader election.",
+        "Run the command again, to read what the new leader has.",
     )

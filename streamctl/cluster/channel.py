@@ -1,11 +1,11 @@
-"""One blocking connection to a broker, for fetching.
+"""One blocking connection to a broker.
 
 Both clients copy a response several times, in small pieces. Here its batches go from the socket into one bytes object.
 """
 
 import socket
 import struct
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Final, NamedTuple, TypeAlias
 
@@ -19,8 +19,7 @@ Address: TypeAlias = tuple[str, int]
 OLDEST_BROKER: Final = "2.3"
 """The first with version 11 of Fetch."""
 
-_FETCH, _SASL_HANDSHAKE, _DESCRIBE_LOG_DIRS, _SASL_AUTHENTICATE = (1, 11), (17, 1), (35, 1), (36, 0)
-_API_VERSIONS, _METADATA = (18, 0), (3, 4)
+_FETCH, _SASL_HANDSHAKE, _API_VERSIONS, _SASL_AUTHENTICATE = (1, 11), (17, 1), (18, 0), (36, 0)
 """API keys with the versions that brokers from 2.3 to 4.4 all take."""
 _TLS_ALERT = 0x1503
 
@@ -40,7 +39,7 @@ class Channel:
 
     def __init__(self, address: Address, client: Client, timeout: float) -> None:
         self.address, self._name = address, f"{address[0]}:{address[1]}"
-        self._client_id = _text(client.id)
+        self._client_id = sized(client.id)
         self._requests = self._unread = 0
         self._socket = socket.create_connection(address, timeout)
         self._stream = None
@@ -87,7 +86,7 @@ class Channel:
         """As a consumer that keeps no fetch session."""
         limits = struct.pack(">iiiibii", -1, int(patience * 1000), 1, size, committed, 0, -1)
         wanted = struct.pack(">iiiqqi", 1, partition.partition, -1, offset, -1, size)
-        self._send(_FETCH, limits + struct.pack(">i", 1) + _text(partition.topic) + wanted + bytes(4) + _text(""))
+        self._send(_FETCH, limits + struct.pack(">i", 1) + sized(partition.topic) + wanted + bytes(4) + sized(""))
 
     def read_fetch(self) -> Fetched:
         self._begin_answer()
@@ -101,29 +100,9 @@ class Channel:
         _, size = self._unpack(">ii")
         return Fetched(throttle / 1000, error, high_watermark, stable, aborted, self._read(max(size, 0)))
 
-    def sizes(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
-        """Of this broker's replicas. Empty without the right to describe the cluster."""
-        wanted = (_text(topic) + struct.pack(">ii", 1, number) for topic, number in partitions)
-        self._send(_DESCRIBE_LOG_DIRS, struct.pack(">i", len(partitions)) + b"".join(wanted))
-        self._begin_answer()
-        sizes: dict[TopicPartition, int] = {}
-        for _ in range(self._unpack(">ii")[1]):
-            self._read(self._unpack(">hh")[1])
-            for _ in range(*self._unpack(">i")):
-                topic = self._read(*self._unpack(">h")).decode()
-                replicas = struct.iter_unpack(">iqq?", self._read(21 * self._unpack(">i")[0]))
-                sizes |= {
-                    TopicPartition(topic, number): size for number, size, _, is_future in replicas if not is_future
-                }
-        return sizes
-
     def greet(self) -> None:
         """What a broker answers even before a login."""
         self.exchange(_API_VERSIONS, b"")
-
-    def ask_about_no_topic(self) -> None:
-        """What a broker answers only after the login that it wants, and with no ACL."""
-        self.exchange(_METADATA, bytes(5))
 
     def close(self) -> None:
         if self._stream:
@@ -133,10 +112,10 @@ class Channel:
     def _log_in(self, client: Client) -> None:
         from kafka.net.sasl import get_sasl_mechanism  # kafka-python is slow to import.
 
-        from streamctl.cluster.wire import kafka_python_settings
+        from streamctl.cluster.sasl import kafka_python_settings
 
         settings = kafka_python_settings(client)
-        self._send(_SASL_HANDSHAKE, _text(settings["sasl_mechanism"]))
+        self._send(_SASL_HANDSHAKE, sized(settings["sasl_mechanism"]))
         self._begin_answer()
         error, count = self._unpack(">hi")
         offered = [self._read(*self._unpack(">h")).decode(errors="replace") for _ in range(count)]
@@ -183,5 +162,5 @@ class Channel:
         return data
 
 
-def _text(text: str) -> bytes:
+def sized(text: str) -> bytes:
     return struct.pack(">h", len(encoded := text.encode())) + encoded

@@ -5,10 +5,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
-from streamctl.cluster.brokers import Brokers, Leaders
+from streamctl.cluster.brokers import Leaders
 from streamctl.cluster.channel import Address
-from streamctl.cluster.fetcher import fetch_raw
-from streamctl.cluster.pace import Pace
+from streamctl.cluster.logs import Identities, Logs
 from streamctl.log.batch import Batch
 from streamctl.log.scan import scan
 from streamctl.model.topics import Bounds, Chunk, RawChunk, Span, TopicInfo, TopicPartition, Transaction
@@ -17,7 +16,6 @@ from streamctl.settings.connection import Connection
 
 if TYPE_CHECKING:
     from streamctl.cluster.admin import Admin
-    from streamctl.cluster.reader import Reader
     from streamctl.cluster.wire import Wire
 
 
@@ -27,19 +25,23 @@ class Cluster:
     lists_everything = True
 
     def __init__(
-        self, connection: Connection, leaders: Leaders | None = None, brokers: tuple[Address, ...] = ()
+        self,
+        connection: Connection,
+        leaders: Leaders | None = None,
+        brokers: tuple[Address, ...] = (),
+        identities: Identities | None = None,
     ) -> None:
-        self._addresses = brokers
-        self._connection, self._leaders, self._pace = connection, leaders or {}, Pace(connection.max_rate)
+        self._connection, self._leaders, self._addresses = connection, leaders or {}, brokers
+        self._identities = identities or {}
         self.servers = connection.bootstrap_servers
         self.name = f"the cluster at {self.servers}"
 
-    def __reduce__(self) -> tuple[type[Self], tuple[Connection, Leaders, tuple[Address, ...]]]:
-        return type(self), (self._connection, self._known_leaders(), self._known_brokers())
+    def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
+        return type(self), (self._connection, *self._learnt())
 
     def shared_by(self, readers: int) -> Self:
         rate = self._connection.max_rate and max(self._connection.max_rate // readers, 1)
-        return type(self)(replace(self._connection, max_rate=rate), self._known_leaders(), self._known_brokers())
+        return type(self)(replace(self._connection, max_rate=rate), *self._learnt())
 
     @cached_property
     def admin(self) -> "Admin":
@@ -52,20 +54,14 @@ class Cluster:
         return self.admin.wire
 
     @cached_property
-    def _reader(self) -> "Reader":
-        from streamctl.cluster.reader import Reader
+    def _logs(self) -> Logs:
+        return Logs(self._connection, self._learnt()[0], lambda: self.admin.leaders(), self._identities)
 
-        return Reader(self._connection, self._pace)
-
-    @cached_property
-    def _brokers(self) -> Brokers:
-        return Brokers(self._connection, self._pace, self._known_leaders(), lambda: self.admin.leaders())
-
-    def _known_leaders(self) -> Leaders:
-        return self.admin.last_leaders if "admin" in vars(self) else self._leaders
-
-    def _known_brokers(self) -> tuple[Address, ...]:
-        return self.admin.brokers if "admin" in vars(self) else self._addresses
+    def _learnt(self) -> tuple[Leaders, tuple[Address, ...], Identities]:
+        """What a worker takes over."""
+        if "admin" in vars(self):
+            return self.admin.last_leaders, self.admin.brokers, self._identities
+        return self._leaders, self._addresses, self._identities
 
     def cluster_id(self) -> str | None:
         return self.admin.cluster_id
@@ -83,13 +79,19 @@ class Cluster:
         return self.admin.topic_ids(topics)
 
     def bounds(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, Bounds]:
-        return self.admin.bounds(partitions)
+        """Later reads of these topics fail if a topic has been made anew since."""
+        ids = self.topic_ids({topic for topic, _ in partitions})
+        self._logs.remember(ids, bounds := self.admin.bounds(partitions))
+        return bounds
 
     def sizes(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, int]:
         return self.admin.sizes(partitions)
 
     def group_ids(self) -> Collection[str]:
         return [group.id for group in self.wire.groups()]
+
+    def lists_every_group(self) -> bool:
+        return self.admin.lists_every_group()
 
     def commits(self, group: str) -> Mapping[TopicPartition, int]:
         return self.admin.commits([group])[group]
@@ -127,15 +129,15 @@ class Cluster:
         return (batch for batch, _ in scan(self, span))
 
     def raw(self, span: Span, *, is_stable: bool = False) -> Iterator[RawChunk]:
-        return fetch_raw(self._brokers, span, is_stable=is_stable)
+        return self._logs.raw(span, is_stable=is_stable)
 
     def cleaned_to(self, partition: TopicPartition) -> int | None:
         return None
 
     def read(self, span: Span, *, headers: bool) -> Iterator[Chunk]:
-        return self._reader.read(span, headers=headers)
+        return self._logs.read(span, headers=headers)
 
     def close(self) -> None:
-        for name in ("_reader", "_brokers", "admin"):
+        for name in ("_logs", "admin"):
             if client := vars(self).pop(name, None):
                 client.close()

@@ -14,10 +14,10 @@ from streamctl.model.topics import RawChunk, Record
 PREFIX: Final = struct.Struct(">qi")
 """The base offset and the length of the rest. The checksum covers neither."""
 
-_OFFSETS = struct.Struct(">qi11xi")
-"""The prefix, and the offset of the last record less the base offset."""
+_OFFSETS = struct.Struct(">qiib6xi")
+"""The prefix, the leader epoch, the format, and the offset of the last record less the base offset."""
 _HEADER = struct.Struct(">q9xIhiqqq6xi")
-_MAGIC_AT = 16
+_MAGIC_AT, _OLD_FORMATS = 16, (0, 1)
 _CHECKSUMMED_FROM = 21
 _CODEC, _LOG_APPEND_TIME, _TRANSACTIONAL, _MARKER, _HAS_DELETE_HORIZON = 0x07, 0x08, 0x10, 0x20, 0x40
 
@@ -26,7 +26,7 @@ class Batch:
     """A batch whose checksum has been verified. `where` names it in errors."""
 
     def __init__(self, data: bytes, where: str) -> None:
-        if len(data) > _MAGIC_AT and data[_MAGIC_AT] in (0, 1):
+        if is_old_format(data):
             raise too_old(where)
         if len(data) < _HEADER.size or data[_MAGIC_AT] != 2:
             raise damaged(where, "it is not a record batch")
@@ -77,15 +77,23 @@ class Batch:
         return records
 
 
-def whole_batches(data: bytes) -> tuple[int, int]:
-    """The size of the batches that are whole, and the offset after them. No checksum is verified."""
-    position = next_offset = 0
+def is_old_format(data: bytes) -> bool:
+    return len(data) > _MAGIC_AT and data[_MAGIC_AT] in _OLD_FORMATS
+
+
+def whole_batches(data: bytes) -> tuple[int, int, tuple[int, int]]:
+    """The size of the batches that are whole, the offset after them, and the first and last of their leader epochs.
+
+    No checksum is verified.
+    """
+    position, next_offset, epochs = 0, 0, (-1, -1)
     while position + _OFFSETS.size <= len(data):
-        base_offset, length, last_delta = _OFFSETS.unpack_from(data, position)
-        if length <= 0 or position + PREFIX.size + length > len(data):
+        base_offset, length, epoch, magic, last_delta = _OFFSETS.unpack_from(data, position)
+        if length <= 0 or position + PREFIX.size + length > len(data) or magic in _OLD_FORMATS:
             break
+        epochs = (epochs[0] if position else epoch, epoch)
         position, next_offset = position + PREFIX.size + length, base_offset + last_delta + 1
-    return position, next_offset
+    return position, next_offset, epochs
 
 
 def split_batches(chunk: RawChunk) -> Iterator[Batch]:
@@ -107,4 +115,8 @@ def damaged(where: str, cause: str) -> DamagedError:
 
 
 def too_old(where: str) -> UnsupportedError:
-    return UnsupportedError(f"{where} has a message format from before Kafka 0.11, or is damaged.")
+    return UnsupportedError(
+        f"{where} has a message format from before Kafka 0.11, or is damaged.",
+        "streamctl reads only message format 2. Check the topic's message.format.version, and the broker's "
+        "log.message.format.version. Records that were written in an older format stay in it.",
+    )

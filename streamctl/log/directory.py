@@ -8,14 +8,13 @@ from typing import Self
 import javaproperties
 
 from streamctl.errors import NotFoundError, UndecidedError
-from streamctl.log.batch import damaged
-from streamctl.log.checkpoint import CLEANED, HIGH_WATERMARKS, LOG_STARTS, read_checkpoint
+from streamctl.log.checkpoint import CLEANED, HIGH_WATERMARKS, LOG_STARTS
+from streamctl.log.losses import Expected, checkpointed, require_whole
 from streamctl.log.partition import PartitionLog
-from streamctl.log.scan import Fate, scan
-from streamctl.model.topics import Bounds, Chunk, RawChunk, Record, Span, TopicInfo, TopicPartition, Transaction
+from streamctl.log.scan import Fate, committed_chunks, scan
+from streamctl.model.topics import Bounds, Chunk, RawChunk, Span, TopicInfo, TopicPartition, Transaction
 
 _PARTITION_DIRECTORY = re.compile(r"([A-Za-z0-9._-]+)-([0-9]{1,9})")
-_CHUNK_RECORDS = 1_000
 
 
 class LogDirectories:
@@ -61,6 +60,9 @@ class LogDirectories:
     def group_ids(self) -> Collection[str]:
         return ()
 
+    def lists_every_group(self) -> bool:
+        return False
+
     def commits(self, group: str) -> Mapping[TopicPartition, int]:
         return {}
 
@@ -84,14 +86,7 @@ class LogDirectories:
         return sum(batch.count(span.start, span.stop) for batch, _ in scan(self, span))
 
     def read(self, span: Span, *, headers: bool) -> Iterator[Chunk]:
-        records: list[Record] = []
-        for batch, fate in scan(self, span):
-            if fate is Fate.COMMITTED:
-                records += batch.records(span.start, span.stop)
-            if len(records) >= _CHUNK_RECORDS:
-                yield Chunk(records, min(batch.next_offset, span.stop))
-                records = []
-        yield Chunk(records, span.stop)
+        return committed_chunks(self.raw(span), span)
 
     def raw(self, span: Span, *, is_stable: bool = False) -> Iterator[RawChunk]:
         return self._log(span.partition).raw(span.start, span.stop)
@@ -100,14 +95,14 @@ class LogDirectories:
         return self
 
     def cleaned_to(self, partition: TopicPartition) -> int | None:
-        return _checkpointed(self._log(partition).directory, CLEANED, partition) or 0
+        return checkpointed(self._log(partition).directory, CLEANED, partition) or 0
 
     def close(self) -> None:
         """No file stays open between reads."""
 
     def high_watermark(self, partition: TopicPartition) -> int | None:
         """As last written down, which a broker does every few seconds."""
-        return _checkpointed(self._log(partition).directory, HIGH_WATERMARKS, partition)
+        return checkpointed(self._log(partition).directory, HIGH_WATERMARKS, partition)
 
     def _log(self, partition: TopicPartition) -> PartitionLog:
         if partition not in self._replicas:
@@ -127,7 +122,7 @@ def _list_partitions(directory: Path) -> list[tuple[TopicPartition, Path]]:
     found = [
         (TopicPartition(match[1], int(match[2])), path)
         for path in directory.iterdir()
-        if (match := _PARTITION_DIRECTORY.fullmatch(path.name)) and path.is_dir()
+        if (match := _PARTITION_DIRECTORY.fullmatch(path.name)) and (path.is_dir() or path.is_symlink())
     ]
     if not found:
         raise NotFoundError(
@@ -138,18 +133,10 @@ def _list_partitions(directory: Path) -> list[tuple[TopicPartition, Path]]:
 
 
 def _open_replica(path: Path, partition: TopicPartition) -> PartitionLog:
-    # Read before the log, so that a broker that is still writing cannot get ahead of it.
-    watermark = _checkpointed(path, HIGH_WATERMARKS, partition) or 0
-    log = PartitionLog(path, _checkpointed(path, LOG_STARTS, partition) or 0)
-    if log.bounds.end < watermark:
-        raise damaged(str(path), f"it ends at offset {log.bounds.end}, but the broker had reached {watermark}")
+    expected = Expected.of(path, partition)
+    log = PartitionLog(path, checkpointed(path, LOG_STARTS, partition) or 0)
+    require_whole(log, partition, expected)
     return log
-
-
-def _checkpointed(replica: Path, file_name: str, partition: TopicPartition) -> int | None:
-    path = replica.parent / file_name
-    # A broker creates these files empty, and fills them some time later.
-    return read_checkpoint(path).get(partition) if path.exists() and path.stat().st_size else None
 
 
 def _read_setting(path: Path, name: str) -> str | None:

@@ -23,15 +23,21 @@ class PartitionLog:
         self.directory = directory
         self._segments = list_segments(directory)
         self._transactions = Transactions()
-        end = 0
+        self.first_segment = end = min(self._segments)
+        self.gaps_between_segments: list[range] = []
+        self.last_inner_gap = 0
+        """The end of the last batch that lacks records, or that follows a gap in its segment."""
         for base_offset, path in self._segments.items():
             if base_offset < end:
                 raise damaged(str(path), f"the segment before it already reaches offset {end - 1}")
+            self.gaps_between_segments += [range(end, base_offset)] if end < base_offset else []
             end = base_offset
             for batch in read_segment(path, base_offset):
                 self._transactions.follow(batch)
+                if batch.count(end, batch.next_offset) < batch.next_offset - end:
+                    self.last_inner_gap = batch.next_offset
                 end = batch.next_offset
-        start = min(max(checkpointed_start, min(self._segments)), end)
+        start = min(max(checkpointed_start, self.first_segment), end)
         self.bounds = Bounds(start, max(start, min(self._transactions.open.values(), default=end)), end)
         stats = [path.stat() for path in self._segments.values()]
         self.size = sum(stat.st_size for stat in stats)

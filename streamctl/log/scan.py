@@ -1,10 +1,33 @@
 """Goes through a log as it lies on the broker, with what consumers hide."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum, auto
+from typing import Self, TypeVar
 
+from streamctl.errors import StaleError
 from streamctl.log.batch import Batch, split_batches
-from streamctl.model.topics import LogSource, RawChunk, Span
+from streamctl.model.names import listed
+from streamctl.model.topics import Chunk, LogSource, RawChunk, Record, Span, TopicPartition
+from streamctl.model.units import counted
+
+T = TypeVar("T")
+
+_CHUNK_RECORDS = 1_000
+
+
+class StartMovedError(StaleError):
+    """The log's start has passed the reader."""
+
+    start: int
+
+    @classmethod
+    def of(cls, partition: TopicPartition, start: int) -> Self:
+        error = cls(
+            f"Records of {partition} were deleted while it was being read.",
+            f"Retention, a purge or a reset moved the log's start to offset {start}. Run the command again.",
+        )
+        error.start = start
+        return error
 
 
 class Fate(Enum):
@@ -18,6 +41,45 @@ class Fate(Enum):
 def scan(source: LogSource, span: Span) -> Iterator[tuple[Batch, Fate]]:
     """The first and the last batch may reach beyond the span."""
     return (judged for chunk in source.raw(span) for judged in judge(chunk, span))
+
+
+def what_remains(span: Span, read: Callable[[Span], T]) -> tuple[Span, T]:
+    """For a question about the log as it is: reads from the new start if the start passes the reader.
+
+    No work is lost by beginning again, since all that had been read has then been deleted.
+    """
+    while True:
+        try:
+            return span, read(span)
+        except StartMovedError as error:
+            span = span._replace(start=min(error.start, span.stop))
+
+
+def skip_warnings(skipped: Mapping[TopicPartition, int]) -> Iterator[str]:
+    """For the numbers of offsets that `what_remains` went past."""
+    if moved := [partition for partition, count in skipped.items() if count]:
+        yield (
+            f"Retention or a purge moved the start of {listed(moved, 3)} during the read. "
+            f"That leaves out {counted(sum(skipped.values()), 'offset')}, whose records no longer exist."
+        )
+
+
+def committed_chunks(chunks: Iterable[RawChunk], span: Span) -> Iterator[Chunk]:
+    """What a consumer would get of the span."""
+    records: list[Record] = []
+    for batch, fate in (judged for chunk in chunks for judged in judge(chunk, span)):
+        if fate is Fate.COMMITTED:
+            records += batch.records(span.start, span.stop)
+        if len(records) >= _CHUNK_RECORDS:
+            yield Chunk(records, min(batch.next_offset, span.stop))
+            records = []
+    yield Chunk(records, span.stop)
+
+
+def committed_records(source: LogSource, span: Span) -> Iterator[Record]:
+    """For a short look: raw batches need no consumer, which takes a while to start on each partition."""
+    chunks = committed_chunks(source.raw(span), span) if span.length > 0 else ()
+    return (record for records, _ in chunks for record in records)
 
 
 def judge(chunk: RawChunk, span: Span) -> Iterator[tuple[Batch, Fate]]:

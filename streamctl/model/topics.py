@@ -189,6 +189,9 @@ class LogSource(Protocol):
 
     def group_ids(self) -> Collection[str]: ...
 
+    def lists_every_group(self) -> bool:
+        """False if `group_ids` may leave some out."""
+
     def commits(self, group: str) -> Mapping[TopicPartition, int]: ...
 
     def open_transaction(self, partition: TopicPartition) -> Transaction | None:

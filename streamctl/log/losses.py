@@ -1,0 +1,68 @@
+"""Tells that a copy of a partition lacks segments, from what a broker writes down beside them.
+
+Offsets alone do not show it: retention removes a log's first segments, and compaction leaves gaps between the others.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from streamctl.errors import DamagedError
+from streamctl.log.checkpoint import CLEANED, HIGH_WATERMARKS, LOG_STARTS, read_checkpoint
+from streamctl.log.partition import PartitionLog
+from streamctl.model.topics import TopicPartition
+
+_EPOCH_START = re.compile(r"^[0-9]+ ([0-9]{1,19})\n", re.MULTILINE)
+_SNAPSHOT = re.compile(r"([0-9]{20})\.snapshot")
+
+
+@dataclass(frozen=True)
+class Expected:
+    """Read before the log, so that a broker that is still writing cannot get ahead of it."""
+
+    start: int | None
+    end: int
+
+    @classmethod
+    def of(cls, replica: Path, partition: TopicPartition) -> Self:
+        epochs = replica / "leader-epoch-checkpoint"
+        text = epochs.read_text(errors="replace") if epochs.exists() else ""
+        epoch_starts = list(map(int, _EPOCH_START.findall(text)))
+        snapshots = [int(match[1]) for path in replica.iterdir() if (match := _SNAPSHOT.fullmatch(path.name))]
+        # Both files lag behind a start that moves, so the higher is right.
+        starts = [
+            each for each in (checkpointed(replica, LOG_STARTS, partition), *epoch_starts[:1]) if each is not None
+        ]
+        watermark = checkpointed(replica, HIGH_WATERMARKS, partition) or 0
+        return cls(max(starts, default=None), max([watermark, *epoch_starts, *snapshots]))
+
+
+def require_whole(log: PartitionLog, partition: TopicPartition, expected: Expected) -> None:
+    for cause in _losses(log, partition, expected):
+        raise DamagedError(
+            f"{log.directory} lacks records: {cause}.",
+            "Copy the whole directory again, use the leader's log, or read the topic with --bootstrap-server.",
+        )
+
+
+def checkpointed(replica: Path, file_name: str, partition: TopicPartition) -> int | None:
+    path = replica.parent / file_name
+    # A broker creates these files empty, and fills them some time later.
+    return read_checkpoint(path).get(partition) if path.exists() and path.stat().st_size else None
+
+
+def _losses(log: PartitionLog, partition: TopicPartition, expected: Expected) -> Iterator[str]:
+    if log.bounds.end < expected.end:
+        yield f"it ends at offset {log.bounds.end}, but the broker had reached {expected.end}"
+    if expected.start is not None and expected.start < log.first_segment:
+        yield (
+            f"the log starts at offset {expected.start}, but its first segment at {log.first_segment}. "
+            "The segments before that are lost, or lie in tiered storage"
+        )
+    # A follower copies the gaps that its leader's cleaner made. Those also show inside segments.
+    cleaned_to = checkpointed(log.directory, CLEANED, partition) or 0
+    if (log.directory.parent / CLEANED).exists() and log.last_inner_gap <= cleaned_to:
+        for gap in (each for each in log.gaps_between_segments if each.stop > max(cleaned_to, log.bounds.start)):
+            yield f"no segment has the offsets from {gap.start} to {gap.stop - 1}, which the cleaner has not reached"
