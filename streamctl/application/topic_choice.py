@@ -1,6 +1,6 @@
 """The topics that a command is to read: those that were named, and all of an application's."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,9 +8,9 @@ from streamctl.application.discovery import discover_layout
 from streamctl.application.evidence import Clues, read_clues, survey_application
 from streamctl.application.internal_topics import internal_name, longer_claimant
 from streamctl.application.visibility import require_not_hidden, require_prefix_not_hidden
-from streamctl.errors import AbsentError, NotFoundError, UsageError
+from streamctl.errors import AbsentError, DeniedError, NotFoundError, UsageError
 from streamctl.model.layout import Layout, StoreLayout
-from streamctl.model.names import checked_name, suggestion
+from streamctl.model.names import checked_name, listed, suggestion
 from streamctl.model.topics import LogSource, TopicPartition
 
 
@@ -40,25 +40,56 @@ class ChosenTopics:
     topics: tuple[ChosenTopic, ...]
     layout: Layout | None
     warnings: tuple[str, ...]
+    disputed: Mapping[str, str] = field(default_factory=dict)
+    """Topics that are left out only because their names also fit a group with a longer id, each with that group."""
+    may_be_hidden: bool = False
+    """Whether the application can have topics that the login may not see."""
 
 
 def choose_topics(source: LogSource, choice: TopicChoice) -> ChosenTopics:
     counts, layout = source.topics(), _layout(source, choice)
     stores = {store.changelog.known: store for store in layout.stores} if layout else {}
-    names = [checked_name(name, "topic") for name in choice.topics] or _owned(source, layout, counts)
+    names, disputed = [checked_name(name, "topic") for name in choice.topics], dict[str, str]()
+    if not names:
+        names, disputed = _owned(source, layout, counts)
     require_not_hidden(source, names, counts)
     if lacking := [name for name in names if name not in counts]:
         raise AbsentError(f"There is no topic {lacking[0]} in {source.name}.", suggestion(lacking[0], counts))
     if beyond := [number for number in choice.partitions if all(number >= counts[name] for name in names)]:
         raise NotFoundError(f"None of the topics has a partition {beyond[0]}.")
-    topics, warnings = [], []
+    if unheld := [n for n in choice.partitions if not any(source.holds(TopicPartition(name, n)) for name in names)]:
+        raise NotFoundError(
+            f"Partition {unheld[0]} of {listed(sorted(set(names)), 3)} is not in {source.name}.",
+            "Add the log directory of a broker that holds it.",
+        )
+    topics = []
     for name in sorted(set(names)):
         numbers = [number for number in range(counts[name]) if not choice.partitions or number in choice.partitions]
         held = [TopicPartition(name, number) for number in numbers if source.holds(TopicPartition(name, number))]
         topics.append(ChosenTopic(name, tuple(held), stores.get(name)))
+    may_be_hidden = not choice.topics and layout is not None and _may_be_hidden(source, layout.application_id)
+    warnings = _left_out(source, disputed, may_be_hidden)
+    return ChosenTopics(tuple(topics), layout, tuple(warnings), disputed, may_be_hidden)
+
+
+def _may_be_hidden(source: LogSource, application_id: str) -> bool:
+    try:
+        require_prefix_not_hidden(source, application_id)
+    except DeniedError:
+        return True
+    return False
+
+
+def _left_out(source: LogSource, disputed: Mapping[str, str], may_be_hidden: bool) -> Iterator[str]:
     if not source.lists_everything:
-        warnings.append("A log directory has only one broker's partitions. Any others are not counted.")
-    return ChosenTopics(tuple(topics), layout, tuple(warnings))
+        yield "A log directory has only one broker's partitions. Any others are not counted."
+    if disputed:
+        yield (
+            f"Left out, as they may belong to {listed(sorted(set(disputed.values())), 3)}: "
+            f"{listed(sorted(disputed), 3)}. To read such a topic, name it with --topic."
+        )
+    if may_be_hidden:
+        yield "The login may not describe every topic that is named after the application. Hidden ones are not counted."
 
 
 def _layout(source: LogSource, choice: TopicChoice) -> Layout | None:
@@ -72,14 +103,19 @@ def _layout(source: LogSource, choice: TopicChoice) -> Layout | None:
     return discover_layout(evidence, source, must_exist=False)
 
 
-def _owned(source: LogSource, layout: Layout | None, counts: Collection[str]) -> list[str]:
-    """Its internal topics, orphans too, and the other topics that its stores are restored from."""
+def _owned(source: LogSource, layout: Layout | None, counts: Collection[str]) -> tuple[list[str], dict[str, str]]:
+    """Its internal topics, orphans too, and the other topics that its stores are restored from.
+
+    Then the disputed ones. Only Streams itself reads an internal topic, so a commit shows whose the topic is.
+    """
     own_id, stores = (layout.application_id, layout.stores) if layout else ("", ())
     internal = [topic for topic in counts if internal_name(topic, own_id)]
     groups = source.group_ids() if internal else ()
-    names = [topic for topic in internal if not longer_claimant(topic, own_id, groups)]
+    claimed = {topic: other for topic in internal if (other := longer_claimant(topic, own_id, groups))}
+    read = {group: {topic for topic, _ in source.commits(group)} for group in {own_id, *claimed.values()} if claimed}
+    names = [topic for topic in internal if topic not in claimed or topic in read[own_id]]
     names += [topic for store in stores if (topic := store.changelog.known) and topic in counts]
     if not names:
         require_prefix_not_hidden(source, own_id)
         raise AbsentError(f"There is no topic of application {own_id} in {source.name}.", suggestion(own_id, groups))
-    return names
+    return names, {topic: other for topic, other in claimed.items() if topic not in {*names, *read[other]}}

@@ -24,10 +24,13 @@ _FORMS = {"cleanup.policy": r"(compact|delete|[, ])+", "min.cleanable.dirty.rati
 
 
 def with_settings(info: TopicInfo, given: Mapping[str, str]) -> TopicInfo:
-    """The topic's own, then those that the user gives, and then the defaults of a compacted topic."""
+    """The topic's own, and then those that the user gives.
+
+    To give any is to say that the rest are the defaults of a compacted topic. With none, the rest stay unknown.
+    """
     for name, value in given.items():
         if name not in _DEFAULTS:
             raise UsageError(f"{name} is no setting of the cleaner.", suggestion(name, _DEFAULTS))
         if not re.fullmatch(_FORMS.get(name, r"-1|[0-9]{1,19}"), value):
             raise UsageError(f"{value!r} is no value of {name}.", f"Write it as Kafka does, as in {_DEFAULTS[name]}.")
-    return replace(info, config={**_DEFAULTS, **given, **info.config})
+    return replace(info, config={**_DEFAULTS, **given, **info.config}) if given else info

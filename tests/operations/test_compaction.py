@@ -219,11 +219,13 @@ def test_a_log_that_has_long_been_due_seems_stalled(workspace):
     active.rename(workspace.logs / f"{APP}-s-changelog-0" / active.name)
     flags = {"from_log_dir": workspace.logs, "topic": f"{APP}-s-changelog"}
 
-    stalled = report("compaction", **flags)["holds"][0]
+    unknown = report("compaction", **flags)["holds"][0]
+    stalled = report("compaction", **flags, topic_setting="cleanup.policy=compact")["holds"][0]
     patient = report("compaction", **flags, topic_setting="min.cleanable.dirty.ratio=1")["holds"][0]
 
     assert (stalled["cause"], stalled["records"], stalled["estimate"]) == ("cleaner-stalled", 3, True)
     assert patient["cause"] == "dirty-ratio"
+    assert (unknown["cause"], unknown["records"]) == ("unknown-settings", 3)
 
 
 def test_a_window_store_s_key_is_shown_with_its_window_and_old_tombstones_fail_the_check(workspace):

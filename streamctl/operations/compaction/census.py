@@ -1,16 +1,15 @@
 """Counts every partition of the chosen topics."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Final
 
 from streamctl.application.internal_topics import looks_internal
 from streamctl.application.topic_choice import TopicChoice, choose_topics
 from streamctl.fold.bench import DEFAULT_MEMORY, Workbench
 from streamctl.fold.summary import summarize
+from streamctl.log.scan import skip_warnings, what_remains
 from streamctl.model.layout import StoreLayout
 from streamctl.model.names import listed
 from streamctl.model.progress import OnProgress, ignore_progress
@@ -19,6 +18,7 @@ from streamctl.model.topics import Bounds, LogSource, Span, TopicPartition
 from streamctl.model.units import MILLISECONDS, now, show_age
 from streamctl.operations.compaction.cleaner import Cleaner, Hold, Settings
 from streamctl.rebuild.workers import run_jobs
+from streamctl.state.scratch import scratch_directory
 
 AGES: Final = tuple(MILLISECONDS["m"] * each for each in (10, 60, 6 * 60, 1440, 7 * 1440, 30 * 1440, 365 * 1440))
 """Where one bucket of the histogram ends and the next begins."""
@@ -48,6 +48,8 @@ class PartitionCensus:
     cleaned_to: int | None
     """The cleaner's checkpoint, where it can be read."""
     holds: tuple[Hold, ...]
+    skipped: int = 0
+    """Offsets that were deleted from the log's start during the count. `bounds` starts after them."""
 
     @property
     def gaps(self) -> int:
@@ -86,8 +88,8 @@ class _Job:
     def length(self) -> int:
         return self.span.length
 
-    def run(self, bench: Workbench, report: Callable[[int], None]) -> Summary:
-        return summarize(self.span, self.rule, bench, report)
+    def run(self, bench: Workbench, report: Callable[[int], None]) -> tuple[Span, Summary]:
+        return what_remains(self.span, lambda span: summarize(span, self.rule, bench, report))
 
 
 def measure_compaction(
@@ -100,7 +102,7 @@ def measure_compaction(
 ) -> Census:
     chosen, at = choose_topics(source, request.choice), now()
     described = source.describe([topic.name for topic in chosen.topics])
-    settings = {name: Settings.of(info, request.topic_settings) for name, info in described.items()}
+    settings = {name: Settings.of(name, info, request.topic_settings) for name, info in described.items()}
     stores = {partition: topic.store for topic in chosen.topics for partition in topic.partitions}
     bounds, limits = source.bounds(stores), sorted(at - age for age in AGES)
     work = [
@@ -111,25 +113,27 @@ def measure_compaction(
         for each in stores
     ]
     with (
-        tempfile.TemporaryDirectory(prefix="streamctl-", dir=request.choice.scratch_dir) as scratch,
-        closing(run_jobs(work, Workbench(source, Path(scratch), memory), jobs, on_progress)) as ended,
+        scratch_directory(request.choice.scratch_dir) as scratch,
+        closing(run_jobs(work, Workbench(source, scratch, memory), jobs, on_progress)) as ended,
     ):
         summaries = dict(ended)
     partitions = []
     for index, (partition, store) in enumerate(stores.items()):
-        found, cleaned_to = bounds[partition], source.cleaned_to(partition)
+        (span, summary), cleaned_to = summaries[index], source.cleaned_to(partition)
+        start, stable, end = bounds[partition]
+        found, own = Bounds(span.start, max(span.start, stable), end), settings[partition.topic]
         transaction = source.open_transaction(partition) if found.stable < found.end else None
-        cleaner = Cleaner(summaries[index], found, settings[partition.topic], cleaned_to, at)
+        cleaner = Cleaner(summary, found, own, cleaned_to, at)
         holds = cleaner.holds(transaction, is_internal=store is not None or looks_internal(partition.topic))
-        partitions.append(
-            PartitionCensus(partition, store, found, summaries[index], settings[partition.topic], cleaned_to, holds)
-        )
-    warnings = list(chosen.warnings)
+        partitions.append(PartitionCensus(partition, store, found, summary, own, cleaned_to, holds, span.start - start))
+    warnings = [*chosen.warnings, *skip_warnings({each.partition: each.skipped for each in partitions})]
     if assumed := [name for name, each in settings.items() if each.is_assumed]:
-        warnings.append(
-            f"The settings of {listed(assumed, 3)} cannot be read, so the explanations take those of --topic-setting, "
-            "and else the defaults of a compacted topic."
+        outcome = (
+            "the explanations take those of --topic-setting, and else the defaults of a compacted topic."
+            if request.topic_settings
+            else "the explanations are incomplete, and take the topics to be compacted. --topic-setting supplies them."
         )
+        warnings.append(f"The settings of {listed(assumed, 3)} cannot be read, so {outcome}")
     problems = [text for each in partitions for text in _problems(each, request, at)]
     return Census(at, tuple(partitions), tuple(problems), tuple(warnings))
 
@@ -141,5 +145,9 @@ def _problems(census: PartitionCensus, request: CompactionRequest, at: int) -> I
     if request.max_garbage_ratio is not None and census.garbage_ratio > request.max_garbage_ratio:
         yield f"{census.garbage_ratio:.1%} of the records of {census.partition} are garbage."
     oldest = census.summary.oldest_tombstone
-    if request.max_tombstone_age is not None and oldest is not None and at - oldest > request.max_tombstone_age:
+    if request.max_tombstone_age is None or not census.summary.tombstones:
+        return
+    if oldest is None:
+        yield f"The tombstones of {census.partition} have no timestamps, so their age cannot be checked."
+    elif at - oldest > request.max_tombstone_age:
         yield f"{census.partition} has a tombstone that is {show_age(at - oldest)} old."

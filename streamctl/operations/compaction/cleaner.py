@@ -4,7 +4,7 @@ It cleans whole segments, up to the first that is active, holds an open transact
 the dirty share of those is large enough, or the oldest of them is overdue. A tombstone takes two visits.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import takewhile
@@ -31,6 +31,7 @@ class Cause(StrEnum):
     DIRTY_RATIO = "dirty-ratio"
     DUE = "cleaner-due"
     STALLED = "cleaner-stalled"
+    UNKNOWN_SETTINGS = "unknown-settings"
     DELETE_RETENTION = "delete-retention"
     LIVE_KEYS = "live-keys"
 
@@ -45,32 +46,35 @@ class Hold(NamedTuple):
 
 @dataclass(frozen=True)
 class Settings:
-    policy: str
-    segment_ms: int
-    segment_bytes: int
-    dirty_ratio: float
-    min_lag: int
-    max_lag: int
-    delete_retention: int
+    """None where a setting is not known."""
+
+    policy: str | None
+    segment_ms: int | None
+    segment_bytes: int | None
+    dirty_ratio: float | None
+    min_lag: int | None
+    max_lag: int | None
+    delete_retention: int | None
     is_assumed: bool
+    """Whether the topic's own settings cannot be read."""
+    compacts: bool
+    """Taken to be so if the policy is not known, unless Streams made the topic for repartitioning."""
 
     @classmethod
-    def of(cls, info: TopicInfo, given: Mapping[str, str]) -> Self:
-        config = with_settings(info, given).config
+    def of(cls, topic: str, own: TopicInfo, given: Mapping[str, str]) -> Self:
+        info = with_settings(own, given)
+        ratio = info.config.get("min.cleanable.dirty.ratio")
         return cls(
-            config["cleanup.policy"],
-            int(config["segment.ms"]),
-            int(config["segment.bytes"]),
-            float(config["min.cleanable.dirty.ratio"]),
-            int(config["min.compaction.lag.ms"]),
-            int(config["max.compaction.lag.ms"]),
-            int(config["delete.retention.ms"]),
-            is_assumed=not info.config,
+            info.config.get("cleanup.policy"),
+            info.number("segment.ms"),
+            info.number("segment.bytes"),
+            None if ratio is None else float(ratio),
+            info.min_compaction_lag,
+            info.number("max.compaction.lag.ms"),
+            info.tombstone_retention,
+            is_assumed=not own.config,
+            compacts=not topic.endswith("-repartition") if info.compacts is None else info.compacts,
         )
-
-    @property
-    def compacts(self) -> bool:
-        return "compact" in self.policy
 
 
 class Cleaner:
@@ -92,7 +96,7 @@ class Cleaner:
         """
         summary, settings = self._summary, self._settings
         if not settings.compacts:
-            reason = f"cleanup.policy is {settings.policy}, so only retention removes anything."
+            reason = f"cleanup.policy is {settings.policy or 'not compact'}, so only retention removes anything."
             fix = "If only the latest value of each key matters, set cleanup.policy=compact."
             fix = "None, for a repartition topic or a join. streamctl doctor checks the others." if is_internal else fix
             found = [Hold(Cause.POLICY, summary.garbage, reason, fix)] if summary.garbage else []
@@ -123,18 +127,20 @@ class Cleaner:
     def _active(self) -> Iterator[Hold]:
         settings, active = self._settings, self._summary.segments[-1:]
         if records := _garbage(active):
-            name = "max.compaction.lag.ms" if 0 < settings.max_lag < settings.segment_ms else "segment.ms"
-            span = show_duration(settings.segment_ms if name == "segment.ms" else settings.max_lag)
+            is_sooner = 0 < (settings.max_lag or 0) < (settings.segment_ms or 0)
+            name = "max.compaction.lag.ms" if is_sooner else "segment.ms"
+            span = _shown(settings.max_lag if is_sooner else settings.segment_ms)
+            size = _shown(settings.segment_bytes, show_size)
             reason = (
                 f"The active segment is never cleaned. It has {show_size(active[0].size)}, and closes at segment.bytes "
-                f"({show_size(settings.segment_bytes)}), or at the first write that is {name} ({span}) after its first."
+                f"({size}), or at the first write that is {name} ({span}) after its first."
             )
             fix = f"Lower {name} or segment.bytes. With no further write, the segment stays open whatever they are."
             yield Hold(Cause.ACTIVE_SEGMENT, records, reason, fix, self._is_estimate)
 
     def _too_young(self) -> Iterator[Hold]:
         if records := _garbage(self._young):
-            lag = self._settings.min_lag
+            lag = self._settings.min_lag or 0
             reason = (
                 f"min.compaction.lag.ms ({show_duration(lag)}) protects the log from offset "
                 f"{self._young[0].base_offset} until {show_time(self._young[0].max_timestamp + lag)}."
@@ -145,6 +151,14 @@ class Cleaner:
     def _not_cleaned(self) -> Iterator[Hold]:
         settings, dirty = self._settings, self._dirty
         if not (records := _garbage(dirty)):
+            return
+        if settings.dirty_ratio is None or settings.min_lag is None or settings.max_lag is None:
+            reason = (
+                "The cleaner has not been through these segments. Why not depends on min.cleanable.dirty.ratio, "
+                "min.compaction.lag.ms and max.compaction.lag.ms, which are not all known."
+            )
+            fix = "Give the topic's settings with --topic-setting, or use a login with DescribeConfigs on the topic."
+            yield Hold(Cause.UNKNOWN_SETTINGS, records, reason, fix, self._is_estimate)
             return
         ratio = _size(dirty) / (_size(self._clean) + _size(dirty))
         is_overdue = any(0 < each.first_timestamp < self._now - settings.max_lag for each in [*dirty, *self._young])
@@ -170,10 +184,10 @@ class Cleaner:
         if records := _garbage(self._clean):
             times = [each.time for each in self._summary.horizons]
             when = f" The first can go from {show_time(min(times))}." if times else ""
-            reason = (
-                f"The cleaner has kept {counted(records, 'tombstone')} for delete.retention.ms "
-                f"({show_duration(self._settings.delete_retention)}).{when} That takes more writes."
-            )
+            life = self._settings.delete_retention
+            end = " They are never removed." if life == FOREVER and not times else f"{when} That takes more writes."
+            kept = counted(records, "tombstone")
+            reason = f"The cleaner has kept {kept} for delete.retention.ms ({_shown(life)}).{end}"
             fix = "Lower delete.retention.ms, if every consumer and every copy of the state catches up within it."
             yield Hold(Cause.DELETE_RETENTION, records, reason, fix, self._is_estimate)
 
@@ -189,7 +203,12 @@ class Cleaner:
         )
 
     def _is_old_enough(self, segment: SegmentSummary) -> bool:
-        return self._settings.min_lag <= 0 or segment.max_timestamp <= self._now - self._settings.min_lag
+        lag = self._settings.min_lag or 0
+        return lag <= 0 or segment.max_timestamp <= self._now - lag
+
+
+def _shown(setting: int | None, show: Callable[[int], str] = show_duration) -> str:
+    return "not known" if setting is None else show(setting) if 0 <= setting < FOREVER else "unlimited"
 
 
 def _garbage(segments: Sequence[SegmentSummary]) -> int:

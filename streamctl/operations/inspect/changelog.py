@@ -1,6 +1,5 @@
 """Stores as their changelogs give them, with no local state."""
 
-import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
@@ -27,6 +26,7 @@ from streamctl.operations.inspect.view import Part, StoreView
 from streamctl.rebuild.store import StoreJob
 from streamctl.rebuild.workers import run_jobs
 from streamctl.state.directory import read_store_dir, store_path
+from streamctl.state.scratch import scratch_directory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +85,11 @@ def find_changelog(source: LogSource, request: ChangelogRequest) -> Changelog:
         warnings.append(
             f"These are the records of {store.changelog.value}. If a processor fills the store, it differs."
         )
+    if not (store.partitions.settled or request.partitions or request.tasks):
+        warnings.append(
+            f"Only the partitions up to {max(reach.bounds).partition} of {store.changelog.value} are read. "
+            "Other brokers may hold more: add their log directories, or give the number in a --layout file."
+        )
     spans = [reach.whole(partition) for partition in reach.bounds]
     return Changelog(evidence.application_id, store, form, spans, [*warnings, *reach.warnings])
 
@@ -105,10 +110,10 @@ def replay_store(
     if form.expires and not (store.retention.settled or request.include_expired):
         warnings.append(f"The retention of store {store.name} is not known, so rows that have expired are shown too.")
     groups = [tuple(log.spans)] if store.is_global else [(span,) for span in log.spans]
-    with tempfile.TemporaryDirectory(prefix="streamctl-", dir=request.scratch_dir) as scratch:
+    with scratch_directory(request.scratch_dir) as scratch:
         paths = [store_path(Path(scratch, str(n)), store.name, segmented=form.segmented) for n in range(len(groups))]
         work = [StoreJob(path, form.kind, retention, spans) for path, spans in zip(paths, groups, strict=True)]
-        with closing(run_jobs(work, Workbench(source, Path(scratch), memory), jobs, on_progress)) as ended:
+        with closing(run_jobs(work, Workbench(source, scratch, memory), jobs, on_progress)) as ended:
             built = dict(ended)
         parts = [
             Part(

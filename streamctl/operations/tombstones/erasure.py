@@ -1,28 +1,26 @@
 """Answers whether keys are gone. A key is called gone only if nothing stands against that."""
 
-import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from streamctl.errors import RunningError
+from streamctl.errors import RunningError, UndecidedError
 from streamctl.fold.bench import DEFAULT_MEMORY, Workbench
 from streamctl.model.progress import OnProgress, ignore_progress
-from streamctl.model.topics import LogSource, Span
+from streamctl.model.topics import LogSource
 from streamctl.operations.tombstones.fit import Fit, misfits
-from streamctl.operations.tombstones.frames import Frames
-from streamctl.operations.tombstones.in_logs import PartitionSearch
-from streamctl.operations.tombstones.in_state import FileSearch, StoreSearch
 from streamctl.operations.tombstones.matching import Findings
 from streamctl.operations.tombstones.schema_keys import SchemaKeys
-from streamctl.operations.tombstones.scope import Scope, find_scope
-from streamctl.operations.tombstones.sought import Sought
+from streamctl.operations.tombstones.scope import find_scope
+from streamctl.operations.tombstones.search import search_everywhere
+from streamctl.operations.tombstones.sought import Sought, quoted
 from streamctl.operations.tombstones.values import Area, Doubt, Erasure, ErasureRequest, Sort, Trace, Verdict
 from streamctl.rebuild.workers import Job, run_jobs
 from streamctl.serdes.choice import Serdes
 from streamctl.serdes.framed import SchemaSerde
 from streamctl.state.lock import lock_holder
+from streamctl.state.scratch import scratch_directory
 
 
 def check_erasure(
@@ -38,13 +36,17 @@ def check_erasure(
     scope = find_scope(source, request)
     running = _running(scope.application_dir)
 
-    def search(sought: Sought) -> list[Findings]:
-        work = list(_jobs(source, scope, sought, request))
+    def run(work: Sequence[Job[Findings]]) -> list[Findings]:
         with (
-            tempfile.TemporaryDirectory(prefix="streamctl-", dir=request.scratch_dir) as scratch,
-            closing(run_jobs(work, Workbench(source, Path(scratch), memory), jobs, on_progress)) as ended,
+            scratch_directory(request.scratch_dir) as scratch,
+            closing(run_jobs(work, Workbench(source, scratch, memory), jobs, on_progress)) as ended,
         ):
             return [findings for _, findings in sorted(ended, key=lambda each: each[0])]
+
+    def search(sought: Sought) -> list[Findings]:
+        disputed = {topic.name for topic in scope.disputed}
+        found = search_everywhere(source, scope, sought, run, in_values=request.in_values)
+        return [_as_doubts(each) if each.place.name in disputed else each for each in found]
 
     if isinstance(keys, Sought):
         found = search(sought := keys)
@@ -70,18 +72,18 @@ def check_erasure(
     )
 
 
-def _jobs(source: LogSource, scope: Scope, sought: Sought, request: ErasureRequest) -> Iterator[Job[Findings]]:
-    bounds = source.bounds([partition for topic in scope.topics for partition in topic.partitions])
-    for topic in scope.topics:
-        frames, store = Frames.of_topic(topic.name, topic.store), topic.store.name if topic.store else None
-        for partition in topic.partitions:
-            span = Span(partition, bounds[partition].start, bounds[partition].end)
-            yield PartitionSearch(span, store, frames, sought, request.in_values)
-    for place, content in scope.holdings:
-        if isinstance(content, Path):
-            yield FileSearch(content, place, sought)
-        else:
-            yield StoreSearch(content, place, sought, request.in_values)
+def _as_doubts(disputed: Findings) -> Findings:
+    """A topic that may be another application's neither shows that a key remains, nor lets it pass for gone."""
+    topic, findings = disputed.place.name, Findings(disputed.searched)
+    for key, _ in disputed.tallies:
+        findings.doubt(
+            UndecidedError(
+                f"Topic {topic} has the key {quoted(key)}. By its name, it may be this application's or another's.",
+                f"Pass the application's --topology. If the topic is this application's, --topic {topic} also does.",
+            ),
+            key,
+        )
+    return findings
 
 
 def _running(application_dir: Path | None) -> list[Doubt]:

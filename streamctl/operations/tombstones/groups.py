@@ -81,8 +81,7 @@ def _deadline(tombstone: Tombstone, schedule: Schedule) -> int | None:
     earliest, waits_for = schedule.removal(tombstone)
     if earliest is None or waits_for is Wait.PURGE:  # An application purges only what it has read.
         return None
-    setting = "delete.retention.ms" if "compact" in schedule.info.policies else "retention.ms"
-    allowed = schedule.info.number(setting)
-    is_overdue = allowed is not None and 0 <= allowed < schedule.now - tombstone.timestamp
+    allowed = schedule.info.tombstone_retention if schedule.info.compacts else schedule.info.retention
+    is_overdue = allowed is not None and allowed < schedule.now - tombstone.timestamp
     is_expired = waits_for is Wait.AGE and earliest <= schedule.now
     return earliest if is_overdue or is_expired or schedule.horizon(tombstone.offset) is not None else None

@@ -22,17 +22,28 @@ class Holding(NamedTuple):
     content: StoreDir | Path
     """Databases, or any other file."""
 
+    @property
+    def may_hide_stores(self) -> bool:
+        return self.place.store is None and isinstance(self.content, Path) and is_broken_link(self.content)
+
 
 def holdings(application_dir: Path, layout: Layout | None) -> Iterator[Holding]:
     for content in _walk(application_dir, set()):
         path = (content.path if isinstance(content, StoreDir) else content).relative_to(application_dir)
         if isinstance(content, StoreDir) or not _BOOKKEEPING.fullmatch(str(path)):
-            yield Holding(_place(path, layout), content)
+            place = _place(path, layout)
+            is_stray_store = place.store is None and isinstance(content, StoreDir)
+            yield Holding(place._replace(store=path.name) if is_stray_store else place, content)
+
+
+def is_broken_link(path: Path) -> bool:
+    """As to a volume that is not mounted."""
+    return path.is_symlink() and not path.exists()
 
 
 def _walk(path: Path, seen: set[Path]) -> Iterator[StoreDir | Path]:
     """Follows links, as Streams does."""
-    if path.is_file() and path.stat().st_size:
+    if (path.is_file() and path.stat().st_size) or is_broken_link(path):
         yield path
     if not path.is_dir() or path.resolve() in seen:
         return

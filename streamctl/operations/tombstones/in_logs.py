@@ -10,7 +10,7 @@ from streamctl.errors import UndecidedError
 from streamctl.fold.bench import Hit, Workbench
 from streamctl.fold.search import search
 from streamctl.fold.sorter import Sorter
-from streamctl.log.scan import Fate
+from streamctl.log.scan import Fate, what_remains
 from streamctl.model.topics import Span
 from streamctl.operations.tombstones.fit import fit_of
 from streamctl.operations.tombstones.frames import Frames, carries_primary_keys, primary_key_in, unwindowed
@@ -36,7 +36,12 @@ class PartitionSearch:
         return self.span.length
 
     def run(self, bench: Workbench, report: Callable[[int], None]) -> Findings:
-        span, place = self.span, Place(Area.TOPIC, *self.span.partition, self.store)
+        span, findings = what_remains(self.span, lambda span: self._search(span, bench, report))
+        findings.searched = findings.searched._replace(skipped=span.start - self.span.start)
+        return findings
+
+    def _search(self, span: Span, bench: Workbench, report: Callable[[int], None]) -> Findings:
+        place = Place(Area.TOPIC, *span.partition, self.store)
         findings = Findings(SearchedPlace(place, self.frames.shape, 0, span.start, span.stop))
         matcher = Matcher(self.sought, self.frames, findings)
         # One key can have millions of windows, and each is live or deleted on its own.

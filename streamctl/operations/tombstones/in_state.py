@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streamctl.application.survey import possible_kinds, survey_store
-from streamctl.errors import DamagedError, UndecidedError
+from streamctl.errors import DamagedError, UndecidedError, UnsupportedError
 from streamctl.fold.bench import Workbench
 from streamctl.fold.search import KeySample, prepared
 from streamctl.formats.base import StoreFormat
@@ -16,6 +16,7 @@ from streamctl.formats.time_ordered import TimeOrdered
 from streamctl.model.query import StoredRow
 from streamctl.operations.tombstones.fit import fit_of
 from streamctl.operations.tombstones.frames import Frames
+from streamctl.operations.tombstones.holdings import is_broken_link
 from streamctl.operations.tombstones.matching import Findings, Matcher
 from streamctl.operations.tombstones.sought import Sought
 from streamctl.operations.tombstones.values import Place, SearchedPlace, Sort
@@ -49,7 +50,7 @@ class StoreSearch:
         for _, path in self.directory.databases:
             try:
                 rows.search(path, bench.scratch)
-            except DamagedError as error:
+            except (DamagedError, UnsupportedError) as error:
                 findings.doubt(error)
         findings.searched = findings.searched._replace(records=rows.count)
         findings.fit = fit_of(rows.sample, frames, self.sought)
@@ -105,6 +106,10 @@ class FileSearch:
 
     def run(self, bench: Workbench, report: Callable[[int], None]) -> Findings:
         findings = Findings(SearchedPlace(self.place, None, None))
+        if is_broken_link(self.path):
+            message = f"{self.place} is a link to {self.path.readlink()}, which is not there to be searched."
+            findings.doubt(UndecidedError(message, "Mount the volume that it leads to, or remove the link."))
+            return findings
         needles, overlap, found = prepared(self.sought.needles), max(map(len, self.sought.wanted), default=1), set()
         with self.path.open("rb") as file:
             data = b""

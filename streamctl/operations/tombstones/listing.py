@@ -1,7 +1,6 @@
 """Lists the tombstones of topics. They wait in scratch files, so that memory does not grow with them."""
 
 import marshal
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -11,8 +10,10 @@ from typing import NamedTuple
 from streamctl.application.topic_choice import ChosenTopic, TopicChoice, choose_topics
 from streamctl.fold.bench import DEFAULT_MEMORY, Workbench
 from streamctl.fold.summary import summarize
+from streamctl.log.scan import skip_warnings, what_remains
 from streamctl.model.names import listed
 from streamctl.model.progress import OnProgress, ignore_progress
+from streamctl.model.retention import FOREVER
 from streamctl.model.summary import Summary, SummaryRule, Tombstone
 from streamctl.model.topics import LogSource, Span, TopicInfo
 from streamctl.model.units import now
@@ -20,6 +21,7 @@ from streamctl.operations.tombstones.groups import LaggingGroup, lagging_groups,
 from streamctl.operations.tombstones.removal import Schedule
 from streamctl.rebuild.workers import run_jobs
 from streamctl.settings.topic_settings import with_settings
+from streamctl.state.scratch import scratch_directory
 
 
 @dataclass
@@ -45,6 +47,8 @@ class ListedPartition:
     counts: Counts
     schedule: Schedule
     spool: Path
+    skipped: int = 0
+    """Offsets that were deleted from the log's start during the read. `span` starts after them."""
 
     def tombstones(self) -> Iterator[Tombstone]:
         """The committed ones, in key order."""
@@ -73,14 +77,17 @@ class _Job:
     stable: int
     spool: Path
     first_commit: int
-    old: int | None
+    old: int
     """Only a tombstone from before this time can have been compacted away."""
 
     @property
     def length(self) -> int:
         return self.span.length
 
-    def run(self, bench: Workbench, report: Callable[[int], None]) -> _Read:
+    def run(self, bench: Workbench, report: Callable[[int], None]) -> tuple[Span, _Read]:
+        return what_remains(self.span, lambda span: self._read(span, bench, report))
+
+    def _read(self, span: Span, bench: Workbench, report: Callable[[int], None]) -> _Read:
         counts = Counts()
         with self.spool.open("wb") as file:
 
@@ -89,11 +96,11 @@ class _Job:
                 data = marshal.dumps(list(map(tuple, block)))
                 file.write(len(data).to_bytes(8) + data)
 
-            summary = summarize(self.span, SummaryRule(self.stable), bench, report, keep)
-        has_gaps = summary.records + summary.markers < self.span.length
-        if self.old is None or not has_gaps or self.first_commit >= self.span.stop:
+            summary = summarize(span, SummaryRule(self.stable), bench, report, keep)
+        has_gaps = summary.records + summary.markers < span.length
+        if not has_gaps or self.first_commit >= span.stop:
             return _Read(summary, counts, -1)
-        return _Read(summary, counts, last_old_gap(bench.source, self.span, self.old))
+        return _Read(summary, counts, last_old_gap(bench.source, span, self.old))
 
 
 @contextmanager
@@ -111,33 +118,38 @@ def list_tombstones(
     topics = {partition: topic for topic in chosen.topics for partition in topic.partitions}
     described = source.describe([topic.name for topic in chosen.topics])
     warnings = [*chosen.warnings, *_unknowns(source, described, are_given=bool(topic_settings))]
-    if topic_settings:
-        described = {topic: with_settings(info, topic_settings) for topic, info in described.items()}
+    described = {topic: with_settings(info, topic_settings or {}) for topic, info in described.items()}
     commits, bounds = read_commits(source, topics, warnings), source.bounds(list(topics))
-    with tempfile.TemporaryDirectory(prefix="streamctl-", dir=choice.scratch_dir) as scratch:
+    with scratch_directory(choice.scratch_dir) as scratch:
         work = []
         for number, partition in enumerate(topics):
             start, stable, end = bounds[partition]
-            kept = described[partition.topic].number("delete.retention.ms")
-            old, first = None if kept is None else started - kept, min(commits[partition].values(), default=end)
+            # If the setting is not known, a tombstone of any age may have gone.
+            kept = described[partition.topic].tombstone_retention
+            old, first = FOREVER if kept is None else started - kept, min(commits[partition].values(), default=end)
             work.append(_Job(Span(partition, start, end), stable, Path(scratch, str(number)), first, old))
-        with closing(run_jobs(work, Workbench(source, Path(scratch), memory), jobs, on_progress)) as ended:
+        with closing(run_jobs(work, Workbench(source, scratch, memory), jobs, on_progress)) as ended:
             results = dict(ended)
         partitions, groups = [], list[LaggingGroup]()
         for index, job in enumerate(work):
-            (summary, counts, gap), partition = results[index], job.span.partition
+            (span, (summary, counts, gap)), partition = results[index], job.span.partition
             schedule = Schedule(partition.topic, described[partition.topic], summary, job.stable, started)
-            partitions.append(listed_one := ListedPartition(topics[partition], job.span, counts, schedule, job.spool))
-            groups += lagging_groups(job.span, commits[partition], gap, listed_one.tombstones(), schedule)
+            one = ListedPartition(topics[partition], span, counts, schedule, job.spool, span.start - job.span.start)
+            partitions.append(one)
+            groups += lagging_groups(span, commits[partition], gap, one.tombstones(), schedule)
+        warnings += skip_warnings({each.span.partition: each.skipped for each in partitions})
         yield TombstoneListing(started, tuple(partitions), tuple(groups), tuple(warnings))
 
 
 def _unknowns(source: LogSource, described: Mapping[str, TopicInfo], *, are_given: bool) -> Iterator[str]:
     if not source.lists_everything:
         yield "A log directory does not show consumer groups, so none is checked."
+    elif not source.lists_every_group():
+        yield "The login may not describe the cluster, so groups that it may not describe are neither seen nor checked."
     if hidden := sorted(topic for topic, info in described.items() if not info.config):
         yield f"The settings of {listed(hidden, 3)} cannot be read, so " + (
             "the times rest on --topic-setting, and on Kafka's defaults for a compacted topic."
             if are_given
-            else "only tombstones that the cleaner has dated have a time of removal. --topic-setting supplies them."
+            else "only tombstones that the cleaner has dated have a time of removal, and any gap in the log may have "
+            "held a tombstone. --topic-setting supplies the settings."
         )

@@ -39,6 +39,17 @@ class Findings:
                 tally.first_offset = min(offset, tally.first_offset or 0)
                 tally.last_offset = max(offset, tally.last_offset or 0)
 
+    def extend(self, later: "Findings") -> None:
+        """With those of the offsets that follow, in the same partition."""
+        for name, tally in later.tallies.items():
+            own = self.tallies.setdefault(name, Tally(0, tally.first_offset))
+            own.count, own.last_offset = own.count + tally.count, tally.last_offset
+        self.doubts, self.similar = later.doubts | self.doubts, later.similar | self.similar
+        self.fit.merge(later.fit)
+        before, after = self.searched, later.searched
+        records, skipped = (before.records or 0) + (after.records or 0), before.skipped + after.skipped
+        self.searched = before._replace(records=records, end=after.end, skipped=skipped)
+
     def doubt(self, error: StreamctlError, key: bytes | None = None) -> None:
         self.doubts.setdefault(key, Doubt(error, None if key is None else frozenset([key])))
 

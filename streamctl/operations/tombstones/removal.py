@@ -48,11 +48,11 @@ class Schedule:
     def removal(self, tombstone: Tombstone) -> Removal:
         if self.topic.endswith("-repartition"):
             return Removal(self.now, Wait.PURGE)
-        if not self.info.config:
+        if self.info.compacts is None:
             return self._without_settings(tombstone)
-        ways = [self._by_cleaner(tombstone)] if "compact" in self.info.policies else []
-        ways += self._by_retention(tombstone) if "delete" in self.info.policies else []
-        return min(ways, key=lambda way: way.earliest or 0, default=Removal(None, Wait.POLICY))
+        ways = [self._by_cleaner(tombstone)] if self.info.compacts else []
+        ways += self._by_retention(tombstone) if self.info.deletes else []
+        return min(ways, key=lambda way: (way.earliest is None, way.earliest), default=Removal(None, Wait.POLICY))
 
     def _without_settings(self, tombstone: Tombstone) -> Removal:
         if self.horizon(tombstone.offset) is not None:
@@ -64,18 +64,20 @@ class Schedule:
         if (horizon := self.horizon(tombstone.offset)) is not None:
             is_held = tombstone.is_last and horizon > self.now
             return Removal(horizon, Wait.HORIZON) if is_held else Removal(self.now, Wait.CLEANER)
-        lag = self.info.number("min.compaction.lag.ms") or 0
+        lag = self.info.min_compaction_lag or 0  # If it is not known, the time is still a lower bound.
         # Without a lag, the cleaner does not mind timestamps in the future.
         first_round = max(self.now, tombstone.timestamp + lag) if lag else self.now
-        kept = (self.info.number("delete.retention.ms") or 0) if tombstone.is_last else 0
+        kept = self.info.tombstone_retention if tombstone.is_last else 0
+        if kept == FOREVER:
+            return Removal(None, Wait.HORIZON)
         waits_for = self._obstacle(tombstone) or (Wait.LAG if first_round > self.now else Wait.CLEANER)
-        return Removal(min(first_round + kept, FOREVER), waits_for)
+        return Removal(None if kept is None else min(first_round + kept, FOREVER), waits_for)
 
     def _by_retention(self, tombstone: Tombstone) -> list[Removal]:
         ways = []
-        if (age := self.info.number("retention.ms")) is not None and age >= 0:
+        if (age := self.info.retention) is not None and age < FOREVER:
             ways.append(Removal(min(max(self.now, tombstone.timestamp + age), FOREVER), Wait.AGE))
-        if (size := self.info.number("retention.bytes")) is not None and size >= 0:
+        if self.info.retention_bytes not in (None, FOREVER):
             ways.append(Removal(self.now, Wait.SIZE))
         return ways
 

@@ -1,17 +1,17 @@
 """Where an erasure check looks, and what that leaves out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from streamctl.application.evidence import read_clues
 from streamctl.application.internal_topics import internal_name
-from streamctl.application.topic_choice import ChosenTopic, TopicChoice, choose_topics
+from streamctl.application.topic_choice import ChosenTopic, ChosenTopics, TopicChoice, choose_topics
 from streamctl.application.visibility import require_not_hidden
-from streamctl.errors import AbsentError, NotFoundError, UndecidedError
+from streamctl.errors import AbsentError, DeniedError, NotFoundError, UndecidedError
 from streamctl.model.layout import Layout
 from streamctl.model.names import listed, suggestion
-from streamctl.model.topics import LogSource
+from streamctl.model.topics import LogSource, TopicPartition
 from streamctl.operations.tombstones.holdings import Holding, holdings
 from streamctl.operations.tombstones.values import Doubt, ErasureRequest
 from streamctl.state.directory import find_application
@@ -25,6 +25,8 @@ class Scope:
     application_dir: Path | None = None
     layout: Layout | None = None
     topics: list[ChosenTopic] = field(default_factory=list)
+    disputed: list[ChosenTopic] = field(default_factory=list)
+    """Topics that may belong to an application with a longer id."""
     holdings: list[Holding] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
     unseen: list[str] = field(default_factory=list)
@@ -96,8 +98,26 @@ def _find_topics(scope: Scope, source: LogSource, request: ErasureRequest) -> No
         else:
             scope.layout = chosen.layout
             scope.topics += [topic for topic in chosen.topics if topic not in scope.topics]
+            _consider_the_rest(scope, chosen, existing, request)
     if not (scope.topics or home):
         raise AbsentError(f"There is no topic {absent[0]} in {source.name}.")
+
+
+def _consider_the_rest(scope: Scope, chosen: ChosenTopics, counts: Mapping[str, int], request: ErasureRequest) -> None:
+    """Topics that may be the application's too. With --store, the rest are not asked about."""
+    if request.stores:
+        return
+    # The stores of a topology or a layout file are all that there are, and their changelogs have been chosen.
+    is_settled = request.clues.topology or request.clues.layout
+    scope.disputed += [
+        ChosenTopic(name, tuple(TopicPartition(name, number) for number in range(counts[name])), None)
+        for name in sorted(chosen.disputed.keys() & counts.keys())
+        if name not in request.topics and not is_settled
+    ]
+    if chosen.may_be_hidden:
+        message = "The login may not describe every topic that is named after the application, so some may be hidden."
+        hint = "Grant Describe on the application id as a prefix, or name what to search with --store or only --topic."
+        scope.doubts.append(Doubt(DeniedError(message, hint)))
 
 
 def _narrow(scope: Scope, request: ErasureRequest) -> None:
@@ -110,8 +130,9 @@ def _narrow(scope: Scope, request: ErasureRequest) -> None:
         for each in scope.topics
         if each.name in request.topics or (each.store and each.store.name in request.stores)
     ]
-    left_out = {each.place.store or each.place.name for each in scope.holdings} - set(request.stores)
-    scope.holdings = [each for each in scope.holdings if each.place.store in request.stores]
+    left_out = {each.place.store or each.place.name for each in scope.holdings if not each.may_hide_stores}
+    left_out -= set(request.stores)
+    scope.holdings = [each for each in scope.holdings if each.place.store in request.stores or each.may_hide_stores]
     if left_out:
         scope.unseen.append(f"Local state that --store leaves out: {listed(sorted(left_out))}.")
 
@@ -142,7 +163,7 @@ def _lacking_partitions(scope: Scope, source: LogSource, request: ErasureRequest
 
 
 def _other_topics(scope: Scope, source: LogSource) -> Iterator[str]:
-    searched, inputs = {topic.name for topic in scope.topics}, ""
+    searched, inputs = {topic.name for topic in (*scope.topics, *scope.disputed)}, ""
     if scope.layout:
         own_id = scope.layout.application_id
         internal = {topic for topic in source.topics() if internal_name(topic, own_id)}
@@ -150,6 +171,8 @@ def _other_topics(scope: Scope, source: LogSource) -> Iterator[str]:
             yield f"Other topics named after the application: {listed(others)}."
         if read := sorted({topic for topic, _ in source.commits(own_id)} - internal - searched):
             inputs = f", such as {listed(read)}"
+        if unknown := [each.name for each in scope.layout.stores if not each.changelog.settled]:
+            yield f"Any input topic from which {listed(unknown)} is restored. --topology tells which."
     yield f"Input and output topics that --topic does not name{inputs}."
 
 

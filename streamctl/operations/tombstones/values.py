@@ -102,6 +102,8 @@ class SearchedPlace(NamedTuple):
     """Or rows. None for a file that is no database."""
     start: int | None = None
     end: int | None = None
+    skipped: int = 0
+    """Offsets that were deleted from the log's start before they could be searched."""
 
 
 class Similar(NamedTuple):

@@ -17,7 +17,7 @@ from streamctl.serdes.builtin import KeyFormats
 _COUNTS = ("records", "live_keys", "superseded", "tombstones", "null_keys", "aborted", "open", "markers")
 _TOTALS = (*_COUNTS, "gaps", "garbage_ratio", "size", "freeable_size", "live_bytes", "garbage_bytes")
 _AGES = ("oldest_superseded", "oldest_tombstone")
-_LOG = ("log_start", "stable_offset", "log_end", "cleaned_to")
+_LOG = ("log_start", "stable_offset", "log_end", "cleaned_to", "skipped_offsets")
 _HIDDEN = ("size", "oldest_tombstone", "markers", "garbage_ratio", "live_bytes", "garbage_bytes", *_LOG)
 _OPTIONAL = ("tombstones", "null_keys", "aborted", "open", "gaps", *_AGES)
 _HOLDS = ("topic", "partition", "cause", "records", "estimate", "reason", "fix")
@@ -68,7 +68,8 @@ def _place(census: PartitionCensus) -> dict[str, Cell]:
 
 
 def _partition_row(census: PartitionCensus, at: int) -> Row:
-    return _place(census) | _totals([census], at) | dict(zip(_LOG, (*census.bounds, census.cleaned_to), strict=True))
+    log = (*census.bounds, census.cleaned_to, census.skipped)
+    return _place(census) | _totals([census], at) | dict(zip(_LOG, log, strict=True))
 
 
 def _totals(partitions: Sequence[PartitionCensus], at: int) -> dict[str, Cell]:

@@ -20,7 +20,7 @@ _MEANINGS = {
 }
 _PLACE = ("area", "place", "partition", "store")
 _TRACES = ("key", *_PLACE, "found", "count", "first_offset", "last_offset")
-_SEARCHED = (*_PLACE, "shape", "count", "start_offset", "end_offset")
+_SEARCHED = (*_PLACE, "shape", "count", "start_offset", "end_offset", "skipped_offsets")
 _DOUBTS = ("code", "keys", "reason", "fix")
 _SIMILAR = ("key", *_PLACE, "other_key")
 _TOLD = 5
@@ -37,8 +37,7 @@ def erasure_report(erasure: Erasure) -> Report:
         for key, place, sort, tally in erasure.traces
     )
     searched = (
-        _place(place) | {"shape": shape, "count": count, "start_offset": start, "end_offset": end}
-        for place, shape, count, start, end in erasure.searched
+        _place(place) | dict(zip(_SEARCHED[len(_PLACE) :], facts, strict=True)) for place, *facts in erasure.searched
     )
     similar = (
         {"key": serde.show(key), **_place(place), "other_key": serde.show(other)}

@@ -20,7 +20,7 @@ _TOMBSTONES = (
     *("older_values", "rewritten", "delete_horizon", "earliest_removal", "waits_for"),
 )
 _HIDDEN = ("record_key", "timestamp", "age_ms", "delete_horizon")
-_PARTITIONS = ("topic", "partition", "tombstones", "with_older_values", "rewritten", "oldest")
+_PARTITIONS = ("topic", "partition", "tombstones", "with_older_values", "rewritten", "oldest", "skipped_offsets")
 _GROUPS = ("group", "topic", "partition", "commit", "lag", "at_risk", "read_by", "may_have_missed")
 _SETTINGS = {
     "compact": (
@@ -34,7 +34,9 @@ _SETTINGS = {
 def tombstones_report(listing: TombstoneListing, keys: KeyFormats, limit: int | None) -> Report:
     rows = islice(chain.from_iterable(_rows(each, keys) for each in listing.partitions), limit and min(limit, FOREVER))
     partitions: list[Row] = [
-        each.span.partition._asdict() | vars(each.counts) | {"oldest": as_time(each.counts.oldest)}
+        each.span.partition._asdict()
+        | vars(each.counts)
+        | {"oldest": as_time(each.counts.oldest), "skipped_offsets": each.skipped}
         for each in listing.partitions
     ]
     groups: list[Row] = [
@@ -50,7 +52,7 @@ def tombstones_report(listing: TombstoneListing, keys: KeyFormats, limit: int | 
     hidden = (*_HIDDEN, *(["topic"] if len({each.topic.name for each in listing.partitions}) == 1 else []))
     tables = [
         Table("tombstones", _TOMBSTONES, rows, "", hidden, _DETAILS, decoded=("key", "primary_key", "record_key")),
-        Table("partitions", _PARTITIONS, partitions),
+        Table("partitions", _PARTITIONS, partitions, for_scripts=("skipped_offsets",)),
         Table("groups", _GROUPS, groups, "Groups that may miss a delete:"),
         Table("settings", ("topic", "setting", "value"), setting_rows, for_scripts=("topic", "setting", "value")),
     ]
