@@ -1,10 +1,12 @@
 """The formats of a command: a flag beats the layout file, which beats the default."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from streamctl.cli.common import seconds_of
-from streamctl.errors import UsageError
+from streamctl.errors import StreamctlError, UsageError
+from streamctl.model.names import changelog_topic
 from streamctl.serdes.builtin import AUTO, Serde
 from streamctl.serdes.choice import Serdes
 from streamctl.settings.properties import Properties
@@ -33,7 +35,7 @@ class _Unusable:
     def __init__(self, error: UsageError) -> None:
         self._error = error
 
-    def schema(self, schema_id: object) -> NoReturn:
+    def schema(self, schema_id: object, subject: object = None) -> NoReturn:
         raise self._error
 
     def ids_of(self, subject: str) -> NoReturn:
@@ -41,28 +43,62 @@ class _Unusable:
 
 
 class Formats:
-    def __init__(self, serdes: Serdes, layout: Path | None, key: str | None, value: str | None = None) -> None:
+    def __init__(
+        self,
+        serdes: Serdes,
+        layout: Path | None,
+        key: str | None,
+        value: str | None = None,
+        *,
+        application_id: str | None = None,
+        state: Path | None = None,
+    ) -> None:
+        """The id, or else the state that shows it, gives each store's subjects in the registry."""
         from streamctl.application.layout_file import read_layout
 
-        self._serdes = serdes
-        self._key, self._value = (None if each is None else serdes.named(each) for each in (key, value))
-        self._stores = read_layout(layout).stores if layout else {}
+        self._serdes, self._key, self._value = serdes, key, value
+        for written in (key, value):
+            if written is not None:
+                serdes.named(written)  # A wrong flag is refused before any work.
+        declared = read_layout(layout) if layout else None
+        self._stores = declared.stores if declared else {}
         self._directory = layout.parent if layout else Path()
+        self._application_id = application_id or (declared.application_id if declared else None)
+        if self._application_id is None and state and serdes.has_registry:
+            self._application_id = _only_application_in(state)
 
     def keys(self, store: str | None) -> Serde:
         declared = self._stores.get(store or "")
-        return self._key or self._declared(declared.key_format if declared else None)
+        return self._chosen(self._key, declared.key_format if declared else None, self._subject(store, "key"))
 
     def decoding(self, store: str | None) -> "Decoding":
         from streamctl.output.reports.inspect import Decoding
 
         declared = self._stores.get(store or "")
-        return Decoding(self.keys(store), self._value or self._declared(declared.value_format if declared else None))
+        values = self._chosen(self._value, declared.value_format if declared else None, self._subject(store, "value"))
+        return Decoding(self.keys(store), values)
 
     def common_keys(self, stores: list[str]) -> Serde:
         """The format on which these stores agree, or all the layout's if none is named."""
         written = {each.key_format for name, each in self._stores.items() if not stores or name in stores}
-        return self._key or self._declared(written.pop() if len(written) == 1 else None)
+        return self._chosen(self._key, written.pop() if len(written) == 1 else None, None)
 
-    def _declared(self, written: str | None) -> Serde:
-        return self._serdes.named(written or AUTO.name, self._directory)
+    def _chosen(self, flag: str | None, declared: str | None, subject: str | None) -> Serde:
+        if flag is not None:
+            return self._serdes.named(flag, subject=subject)
+        return self._serdes.named(declared or AUTO.name, self._directory, subject)
+
+    def _subject(self, store: str | None, part: str) -> str | None:
+        """As Confluent's serializers name it by default, after the topic that Streams passes to them."""
+        if (declared := self._stores.get(store or "")) and declared.source_topic:
+            return f"{declared.source_topic}-{part}"
+        return f"{changelog_topic(self._application_id, store)}-{part}" if store and self._application_id else None
+
+
+def _only_application_in(state: Path) -> str | None:
+    from streamctl.state.locate import locate
+
+    with suppress(StreamctlError, OSError):  # The command reports it, when it comes to read the state.
+        names = {each.application_dir.name for each in locate(state, None) if each.application_dir}
+        return names.pop() if len(names) == 1 else None
+    return None

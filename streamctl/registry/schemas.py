@@ -16,33 +16,50 @@ _MOST_REFERENCES = 200
 class RegistrySchemas:
     def __init__(self, address: RegistryAddress) -> None:
         self._registry = Registry(address)
-        self._known: dict[SchemaId, Schema] = {}
-        self._failed: dict[SchemaId, str] = {}
+        self._known: dict[tuple[SchemaId, str | None], Schema] = {}
+        self._failed: dict[tuple[SchemaId, str | None], str] = {}
         self._versions: dict[tuple[str, str], dict[str, Any] | None] = {}
+        self._listed_by: dict[SchemaId, str] = {}
 
-    def schema(self, schema_id: SchemaId) -> Schema:
-        if schema_id in self._failed:
-            raise ValueError(self._failed[schema_id])
-        if schema_id not in self._known:
+    def schema(self, schema_id: SchemaId, subject: str | None = None) -> Schema:
+        key = schema_id, subject or self._listed_by.get(schema_id)
+        if key in self._failed:
+            raise ValueError(self._failed[key])
+        if key not in self._known:
             if len(self._failed) >= _MOST_UNKNOWN:
                 raise ValueError(f"the registry was not asked for id {schema_id}, after {_MOST_UNKNOWN} unknown ids")
             try:
-                self._known[schema_id] = self._fetch(schema_id)
+                self._known[key] = self._fetch(*key)
             except ValueError as error:
-                self._failed[schema_id] = str(error)
+                self._failed[key] = str(error)
                 raise
-        return self._known[schema_id]
+        return self._known[key]
 
     def ids_of(self, subject: str) -> list[int]:
         versions = self._registry.get(f"subjects/{quote(subject, safe='')}/versions?deleted=true", list) or ()
-        found = [self._version(subject, str(each)) for each in versions]
-        return [each["id"] for each in found if each and isinstance(each.get("id"), int)]
+        ids = []
+        for version in versions:
+            answer = self._version(subject, str(version)) or {}
+            if not isinstance(schema_id := answer.get("id"), int):
+                raise ValueError(f"the registry lists version {version}, but does not give its id")
+            if _transforms(answer.get("ruleSet")):
+                raise ValueError(f"version {version} has a rule that changes what is written, such as encryption")
+            self._listed_by.setdefault(schema_id, subject)
+            ids.append(schema_id)
+        return ids
 
-    def _fetch(self, schema_id: SchemaId) -> Schema:
-        if isinstance(schema_id, int):
-            answer = self._document(f"schemas/ids/{schema_id}") if schema_id < 1 << 31 else None
-        else:
-            answer = self._document(f"schemas/guids/{schema_id}")
+    def _by_id(self, schema_id: SchemaId, subject: str | None) -> dict[str, Any] | None:
+        if not isinstance(schema_id, int):
+            return self._document(f"schemas/guids/{schema_id}")
+        if schema_id >= 1 << 31:
+            return None
+        path = f"schemas/ids/{schema_id}"
+        # The application may name its subjects in another way, and a registry may then deny knowing the id.
+        found = self._document(f"{path}?subject={quote(subject, safe='')}") if subject else None
+        return found or self._document(path)
+
+    def _fetch(self, schema_id: SchemaId, subject: str | None) -> Schema:
+        answer = self._by_id(schema_id, subject)
         if answer is None:
             if not self._known and not self._failed:
                 self._registry.check()  # A wrong URL has no schemas either.
@@ -82,3 +99,10 @@ class RegistrySchemas:
         if not (is_listed and isinstance(answer.get("schema"), str)):
             raise self._registry.not_a_registry()
         return answer
+
+
+def _transforms(rule_set: object) -> bool:
+    """Migration rules apply only on reading."""
+    lists = [rule_set.get(each) for each in ("domainRules", "encodingRules")] if isinstance(rule_set, dict) else []
+    rules = [rule for each in lists if isinstance(each, list) for rule in each if isinstance(rule, dict)]
+    return any(rule.get("kind") == "TRANSFORM" for rule in rules)

@@ -14,7 +14,7 @@ from streamctl.serdes import avro_logical
 from streamctl.serdes.avro_reader import AvroReader
 from streamctl.serdes.builtin import Decoded
 from streamctl.serdes.schemas import AVRO, Schema, as_decoded, require
-from streamctl.serdes.wire import zigzag
+from streamctl.serdes.wire import Cursor, zigzag
 
 _MOST_ENCODINGS = 1000
 _LARGEST_FIXED = 16 << 20
@@ -26,7 +26,8 @@ _FLOATS = {"float": "<f", "double": "<d"}
 class AvroCodec:
     kind = AVRO
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, *, is_framed: bool = True) -> None:
+        """`is_framed` is whether records carry a schema id, and so come from a serializer like Confluent's."""
         require(AVRO, "fastavro")
         from fastavro import parse_schema
         from fastavro.schema import UnknownType
@@ -34,7 +35,7 @@ class AvroCodec:
         self._named: dict[str, Any] = {}
         try:
             for text in dict.fromkeys([*(text for _, text in schema.references), schema.text]):
-                self._root: Any = parse_schema(_parsed(text), self._named, _ignore_default_error=True)
+                self._root: Any = parse_schema(parsed_schema(text), self._named, _ignore_default_error=True)
         except UnknownType as error:
             name = error.name.get("type") if isinstance(error.name, dict) else error.name
             raise ValueError(f"the schema uses the type {name!r}, which it does not define") from error
@@ -44,12 +45,16 @@ class AvroCodec:
             raise ValueError(f"the schema is not valid Avro ({type(error).__name__}: {error})") from error
         for each in self._named.values():
             _check_named(each)
+        root = self._resolved(self._root)
+        self.omits_length = is_framed and isinstance(root, dict) and root["type"] == "bytes"
+        """Those serializers write a schema that is just bytes with no length in front."""
 
     def decode(self, body: bytes) -> Decoded:
-        return as_decoded(AvroReader(self._named, body).whole(self._root))
+        return as_decoded(AvroReader(self._named, _sized(body) if self.omits_length else body).whole(self._root))
 
     def encodings(self, value: Any) -> list[bytes]:
-        return self._written(self._root, value)
+        written = self._written(self._root, value)
+        return list(map(_without_length, written)) if self.omits_length else written
 
     def without_defaults(self, value: Any) -> Any:
         return self._reduced(self._root, value)
@@ -108,7 +113,7 @@ class AvroCodec:
         return self._written(schema, default)
 
 
-def _parsed(text: str) -> Any:
+def parsed_schema(text: str) -> Any:
     """Java's parser allows comments, and files often start with a licence. The lines keep their numbers."""
     return json.loads(_STRING_OR_COMMENT.sub(lambda found: found[1] or " " + "\n" * found[0].count("\n"), text))
 
@@ -143,6 +148,11 @@ def _primitive(schema: dict[str, Any], value: Any) -> bytes:
 
 def _sized(data: bytes) -> bytes:
     return zigzag(len(data)) + data
+
+
+def _without_length(data: bytes) -> bytes:
+    cursor = Cursor(data)
+    return cursor.take(cursor.zigzag())
 
 
 def _block(count: int, contents: list[bytes]) -> list[bytes]:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 from streamctl.errors import UsageError
 from streamctl.serdes import wire
 from streamctl.serdes.avro import AvroCodec
+from streamctl.serdes.avro_files import read_schema
 from streamctl.serdes.builtin import SERDES, Decoded
 from streamctl.serdes.schemas import AVRO, JSON_SCHEMA, PROTOBUF, Codec, Schema, SchemaId, SchemaSource, require
-from streamctl.settings.files import read_bytes, read_text
+from streamctl.settings.files import read_bytes
 
 if TYPE_CHECKING:
     from streamctl.serdes.protobuf import Messages
@@ -53,48 +54,48 @@ class JsonCodec:
 
 
 class RegistryCatalog:
-    def __init__(self, source: SchemaSource) -> None:
-        self._source = source
-        self._compiled: Callable[[Schema], Codec | Messages | str] = cache(_compile)
-        self._codec: Callable[[SchemaId, tuple[int, ...]], Codec] = cache(self._find_codec)
+    def __init__(self, source: SchemaSource, subject: str | None = None) -> None:
+        """`subject` is that of the records to be read, if it is known."""
+        self._source, self._subject = source, subject
+        self._codec: Callable[[SchemaId, str | None, tuple[int, ...]], Codec] = cache(self._find_codec)
 
     def frame_of(self, data: bytes, header: bytes | None) -> Frame:
         if (tagged := wire.split_id(data if header is None else header)) is None:
             raise ValueError("it has no schema id" if header is None else "the schema id in its header is malformed")
         schema_id, rest = tagged
         path: tuple[int, ...] = ()
-        if self._source.schema(schema_id).kind == PROTOBUF:
+        if self._source.schema(schema_id, self._subject).kind == PROTOBUF:
             path, rest = wire.split_indexes(rest if header is None else rest or b"\x00")
-        return Frame(data[: len(data) - len(rest)] if header is None else b"", self._codec(schema_id, path))
+        prefix = data[: len(data) - len(rest)] if header is None else b""
+        return Frame(prefix, self._codec(schema_id, self._subject, path))
 
     def frames_of(self, subject: str) -> Iterator[Frame]:
         for schema_id in self._source.ids_of(subject):
-            compiled = self._compiled(self._source.schema(schema_id))
-            for path in getattr(compiled, "names", [()]):
+            for path in getattr(_compile(self._source.schema(schema_id, subject)), "names", [()]):
                 prefix = wire.id_prefix(schema_id) + (wire.index_prefix(path) if path else b"")
-                yield Frame(prefix, self._codec(schema_id, path))
+                yield Frame(prefix, self._codec(schema_id, subject, path))
 
-    def _find_codec(self, schema_id: SchemaId, path: tuple[int, ...]) -> Codec:
-        compiled: Any = self._compiled(self._source.schema(schema_id))
-        if isinstance(compiled, str):
+    def _find_codec(self, schema_id: SchemaId, subject: str | None, path: tuple[int, ...]) -> Codec:
+        schema = self._source.schema(schema_id, subject)
+        if isinstance(compiled := _compile(schema), str):
             raise ValueError(f"id {schema_id}: {compiled}")
-        codec: Codec = compiled.at(path) if path else compiled
-        return codec
+        return _codec_at(schema, path)
 
 
 class LocalCatalog:
     """One schema for everything, whatever id a record carries."""
 
-    def __init__(self, codec: Codec) -> None:
-        self._codec = codec
+    def __init__(self, codec: Codec, framed: Codec | None = None) -> None:
+        """`framed` is for records that carry an id, where those are written in another way."""
+        self._codec, self._framed = codec, framed or codec
 
     def frame_of(self, data: bytes, header: bytes | None) -> Frame:
         if header is None and (tagged := wire.split_id(data)) and not self._is_likelier_bare(data):
             with suppress(ValueError):  # Bare Avro can start as a frame does.
                 body = wire.split_indexes(tagged.rest)[1] if self._codec.kind == PROTOBUF else tagged.rest
-                self._codec.decode(body)
-                return Frame(data[: len(data) - len(body)], self._codec)
-        return Frame(b"", self._codec)
+                self._framed.decode(body)
+                return Frame(data[: len(data) - len(body)], self._framed)
+        return Frame(b"", self._codec if header is None else self._framed)
 
     def frames_of(self, subject: str) -> Iterator[Frame]:
         yield Frame(b"", self._codec)
@@ -109,16 +110,18 @@ class LocalCatalog:
         return False
 
 
-def read_codec(kind: str, path: Path, message: str) -> Codec:
+def read_catalog(kind: str, path: Path, message: str) -> LocalCatalog:
     try:
         if kind == AVRO:
-            return AvroCodec(Schema(AVRO, read_text(path, "Avro schema")))
+            framed = AvroCodec(schema := Schema(AVRO, read_schema(path)))
+            return LocalCatalog(AvroCodec(schema, is_framed=False) if framed.omits_length else framed, framed)
         require(PROTOBUF, "google.protobuf")
         from streamctl.serdes.protobuf import Messages
         from streamctl.serdes.protoc import compile_file
 
         is_text = path.suffix.lower() == ".proto"
-        return Messages(compile_file(path) if is_text else read_bytes(path, "descriptor set")).named(message)
+        messages = Messages(compile_file(path) if is_text else read_bytes(path, "descriptor set"))
+        return LocalCatalog(messages.named(message))
     except (ValueError, OSError) as error:
         raise UsageError(f"Cannot use the schema {path}: {getattr(error, 'strerror', error)}.") from error
 
@@ -127,6 +130,15 @@ def _refuse_fraction(number: object) -> NoReturn:
     raise ValueError(f"JSON can spell {number} in many ways")
 
 
+@cache
+def _codec_at(schema: Schema, path: tuple[int, ...]) -> Codec:
+    """The same object under every subject, since frames are compared by it."""
+    compiled: Any = _compile(schema)
+    codec: Codec = compiled.at(path) if path else compiled
+    return codec
+
+
+@cache
 def _compile(schema: Schema) -> "Codec | Messages | str":
     """A failure is returned as its reason, so that it is cached too."""
     try:

@@ -1,6 +1,5 @@
 """From a format as it is written, in a flag or a layout file, to its Serde."""
 
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,32 +28,37 @@ class Serdes:
 
     def __init__(self, registry: SchemaSource | None = None) -> None:
         self._registry = registry
-        self._made: dict[tuple[str, Path], Serde] = {}
+        self._made: dict[tuple[str, Path, str | None], Serde] = {}
 
-    def named(self, written: str, directory: Path = Path()) -> Serde:
-        if (written, directory) not in self._made:
-            self._made[written, directory] = self._make(*split_format(written), directory)
-        return self._made[written, directory]
+    @property
+    def has_registry(self) -> bool:
+        return self._registry is not None
 
-    def _make(self, name: str, file: str, directory: Path) -> Serde:
+    def named(self, written: str, directory: Path = Path(), subject: str | None = None) -> Serde:
+        if ":" in written:
+            subject = None  # A file's schema is the same for every subject, and slow to compile.
+        if (key := (written, directory, subject)) not in self._made:
+            self._made[key] = self._make(*split_format(written), directory, subject)
+        return self._made[key]
+
+    def _make(self, name: str, file: str, directory: Path, subject: str | None) -> Serde:
         if name in SERDES and not (name == AUTO.name and self._registry):
             return SERDES[name]
-        from streamctl.serdes.catalog import JsonCodec, LocalCatalog, read_codec
+        from streamctl.serdes.catalog import JsonCodec, LocalCatalog, read_catalog
         from streamctl.serdes.framed import RecognisingSerde, SchemaSerde
 
         if name == AUTO.name:
-            return RecognisingSerde.of(self._catalog)
+            return RecognisingSerde.of(self._catalog(subject))
         if file:
             path, _, message = file.partition("#")
-            return SchemaSerde.of(name, LocalCatalog(read_codec(name, directory / path, message)))
+            return SchemaSerde.of(name, read_catalog(name, directory / path, message))
         if name == JSON_SCHEMA:
-            return SchemaSerde.of(name, self._catalog if self._registry else LocalCatalog(JsonCodec()))
-        catalog = self._catalog
+            return SchemaSerde.of(name, self._catalog(subject) if self._registry else LocalCatalog(JsonCodec()))
+        catalog = self._catalog(subject)
         require(name, *(["fastavro"] if name == AVRO else ["google.protobuf", "grpc_tools"]))
         return SchemaSerde.of(name, catalog)
 
-    @cached_property
-    def _catalog(self) -> "Catalog":
+    def _catalog(self, subject: str | None) -> "Catalog":
         from streamctl.serdes.catalog import RegistryCatalog
 
         if self._registry is None:
@@ -62,4 +66,4 @@ class Serdes:
                 "The formats avro and protobuf need a schema.",
                 "Pass --schema-registry, or name a file, as in avro:order.avsc or protobuf:shop.proto#Order.",
             )
-        return RegistryCatalog(self._registry)
+        return RegistryCatalog(self._registry, subject)

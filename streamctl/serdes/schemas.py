@@ -24,8 +24,8 @@ class Schema(NamedTuple):
 
 
 class SchemaSource(Protocol):
-    def schema(self, schema_id: SchemaId) -> Schema:
-        """Raises ValueError if there is none."""
+    def schema(self, schema_id: SchemaId, subject: str | None = None) -> Schema:
+        """Raises ValueError if there is none. An id is unique only within a context, which the subject tells."""
 
     def ids_of(self, subject: str) -> Iterable[int]:
         """Of every version, the deleted ones too."""

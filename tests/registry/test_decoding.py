@@ -207,3 +207,12 @@ def test_the_other_commands_take_formats_from_the_layout(workspace, registry, av
 def test_a_wrong_path_is_not_taken_for_unknown_ids(workspace, registry):
     stored(workspace, [("k", frame(1) + b"x")])
     streamctl("inspect-store", workspace.state, store="s", schema_registry=f"{registry.url}/wrong", expect=6)
+
+
+def test_a_schema_that_is_just_bytes_has_no_length(workspace, registry, avro):
+    key, value = avro("blob-key", "bytes", b"id"), avro("blob-value", "bytes", b"\xffdata")
+    stored(workspace, [(key, value), (avro("blob-key", "bytes", b"other"), value)])
+
+    (row,) = workspace.rows("s", schema_registry=registry.url, key_format="avro", key="aWQ=")
+
+    assert (row["key"], row["value"]) == ("aWQ=", "/2RhdGE=")

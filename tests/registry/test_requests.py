@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from streamctl.cli.formats import Formats
 from streamctl.errors import UnreachableError
 from streamctl.registry.schemas import RegistrySchemas
 from streamctl.serdes.choice import Serdes
@@ -73,7 +74,7 @@ def test_a_denied_login_ends_the_command_at_once_and_does_not_show(server, works
     workspace.restore()
     settings = [f"schema.registry.url={server.url}", setting]
     result = streamctl("inspect-store", workspace.state, store="s", command_property=settings, debug=True, expect=6)
-    assert server.asked == [("/schemas/ids/1", sent)]
+    assert [(path.partition("?")[0], login) for path, login in server.asked] == [("/schemas/ids/1", sent)]
     assert "hunter2" not in result.out + result.err
 
 
@@ -100,3 +101,45 @@ def test_malformed_references_are_not_a_registrys(server):
     server.answers["/schemas/ids/1"] = {"schema": '"int"', "references": ["a"]}
     with pytest.raises(UnreachableError, match="does not answer like"):
         serde(server, "avro").show(b"\0\0\0\0\1\0")
+
+
+def test_an_id_is_looked_up_in_the_context_of_its_subject(server):
+    server.answers["/schemas/ids/1"] = {"schema": '"int"'}
+    server.answers["/schemas/ids/1?subject=shop-s-changelog-value"] = {"schema": '"boolean"'}
+    formats = Formats(Serdes(RegistrySchemas(RegistryAddress(server.url))), None, None, application_id="shop")
+
+    assert formats.decoding("s").value.show(b"\0\0\0\0\1\1").value is True
+    assert formats.decoding("s").key.show(b"\0\0\0\0\1\1").value == -1
+
+
+def test_a_sampled_key_has_the_frame_that_its_subject_listed(server):
+    server.answers["/subjects/t-key/versions?deleted=true"] = [1]
+    server.answers["/subjects/t-key/versions/1?deleted=true"] = {"id": 1, "schema": '"string"'}
+    server.answers["/schemas/ids/1"] = {"schema": '"int"'}
+    server.answers["/schemas/ids/1?subject=t-key"] = {"schema": '"string"'}
+    avro = serde(server, "avro")
+
+    assert list(avro.catalog.frames_of("t-key")) == [avro.frame_of(b"\0\0\0\0\1\2a")]
+    assert avro.show(b"\0\0\0\0\1\2a").value == "a"
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (None, "lists version 1"),
+        ({"id": 1, "schema": '"string"', "ruleSet": {"domainRules": [{"kind": "TRANSFORM"}]}}, "encryption"),
+    ],
+)
+def test_a_version_under_which_no_key_can_be_written_is_not_passed_over(server, answer, cause):
+    server.answers["/subjects/t-key/versions?deleted=true"] = [1]
+    server.answers["/subjects/t-key/versions/1?deleted=true"] = answer
+
+    with pytest.raises(ValueError, match=cause):
+        list(serde(server, "avro").catalog.frames_of("t-key"))
+
+
+def test_a_context_strategy_needs_the_context_in_the_url():
+    flags = {"command_property": "context.name.strategy=com.example.ByTenant"}
+
+    assert "/contexts/" in streamctl("config", schema_registry="http://r", expect=2, **flags).err
+    streamctl("config", schema_registry="http://r/contexts/.shop", **flags)

@@ -54,7 +54,8 @@ def avro(directory, schema):
 def test_avro_reads_and_writes_what_fastavro_writes(tmp_path, schema, value, shown):
     fastavro.schemaless_writer(written := io.BytesIO(), schema, value)
     serde, body = avro(tmp_path, schema), written.getvalue()
-    for data in (body, b"\0\0\0\0\x09" + body):
+    is_bytes = isinstance(schema, dict) and schema["type"] == "bytes"  # After an id, those have no length in front.
+    for data in (body, b"\0\0\0\0\x09" + body[is_bytes:]):
         assert json.loads(as_json(serde.show(data).value)) == shown
     codec = serde.frame_of(body).codec
     assert body in bodies_of(shown if isinstance(shown, str) else json.dumps(shown), [codec])[codec]
@@ -164,3 +165,36 @@ def test_a_proto_file_is_refused_with_its_fault_and_not_with_a_warning(tmp_path)
     (tmp_path / "a.proto").write_text("message A {\n optional Nope a = 1; }")
     with pytest.raises(UsageError, match=r'\(line 2:11: "Nope" is not defined'):
         Serdes().named("protobuf:a.proto", tmp_path)
+
+
+def beside(directory, **schemas):
+    for name, schema in schemas.items():
+        (directory / f"{name}.avsc").write_text(json.dumps(schema))
+
+
+def shop(name, **fields):
+    described = [{"name": field, "type": kind} for field, kind in fields.items()]
+    return {"type": "record", "name": name, "namespace": "shop", "fields": described}
+
+
+def test_named_avro_types_are_found_in_the_files_beside(tmp_path):
+    unit = {"type": "enum", "name": "Unit", "symbols": ["EUR", "USD"]}
+    money, tax = shop("Money", cents="long", unit=unit), shop("Tax", unit=unit, of=["null", "Order"])
+    beside(tmp_path, money=money, copy=money, rates=shop("Rates", tax=tax))
+    (tmp_path / "broken.avsc").write_text("{")
+
+    serde = avro(tmp_path, shop("Order", total="shop.Money", parts={"type": "array", "items": "Money"}, tax="Tax"))
+
+    assert json.loads(serde.show(b"\x0e\2" + b"\2\4\0\0" + b"\2\0").value) == {
+        "total": {"cents": 7, "unit": "USD"},
+        "parts": [{"cents": 2, "unit": "EUR"}],
+        "tax": {"unit": "USD", "of": None},
+    }
+
+
+def test_an_avro_type_that_two_files_define_differently_is_not_guessed(tmp_path):
+    beside(tmp_path, new=shop("Money", cents="long"), old=shop("Money", cents="string"))
+
+    with pytest.raises(UsageError, match=r"new\.avsc and old\.avsc define the type 'shop\.Money'"):
+        avro(tmp_path, shop("Order", total="Money"))
+    assert avro(tmp_path, shop("Order", a=shop("Money", cents="int"), b="Money")).show(b"\2\4").format == "avro"
