@@ -21,6 +21,7 @@ from streamctl.application.start.partitions import check_partitions
 from streamctl.application.start.prediction import Prediction, predict
 from streamctl.application.start.renames import check_renames
 from streamctl.application.start.replay import ReplayCounter, check_replay
+from streamctl.application.start.rollback import check_rollback
 from streamctl.application.start.scene import ClusterFacts, Deployment, Scene
 from streamctl.application.start.settings import check_settings
 from streamctl.application.start.unprocessed import check_unprocessed
@@ -177,6 +178,7 @@ def _check_deployment(deployment: Deployment, request: DoctorRequest) -> Iterato
         yield from (of_id := [*check_identity(deployment, facts)])
         if not (of_id or request.state_dir or request.missing_ok):
             require_known(deployment, facts)
+        yield from check_rollback(facts, change)
         yield from check_unprocessed(deployment, facts, change)
         yield from check_partitions(deployment, facts)
         yield from check_settings(deployment, facts)

@@ -103,6 +103,7 @@ def test_each_task_does_what_was_predicted(scene, tmp_path):
     assert outcomes["log start moved"] == ("replay" if scene.mode == "at-least-once" else "wipe")
     assert outcomes["window store empty"] == ("wipe" if wipes and from_4_3 else "resume")
     assert advice.found(TASK["log start moved"])["behind-log-start"] in ("wipe", "risk")
+    assert "behind the log start 15. Streams will" in advice.finding("behind-log-start")["reason"]
     expected = ("wipe" if wipes else None) if from_4_3 else "risk"
     assert advice.found(TASK["store deleted"]).get("store-missing") == expected
     assert (advice.found(TASK["killed after a flush"]).keys() & {"unclean-close", "offset-missing"} != set()) is wipes
@@ -167,3 +168,6 @@ def test_a_recreated_changelog_is_unsafe(scene, tmp_path):
     assert (missing.outcomes["0_0"], missing.found("0_0")) == ("unsafe", {"changelog-missing": "unsafe"})
     assert (recreated.outcomes["0_0"], recreated.found("0_0")) == ("unsafe", {"ahead-of-log-end": "unsafe"})
     assert (missing.code, recreated.code) == (3, 3)
+    assert "recreated, or this is the wrong cluster" in recreated.finding("ahead-of-log-end")["reason"]
+    for finding in (missing.finding("changelog-missing"), recreated.finding("ahead-of-log-end")):
+        assert "may be the only copy of its rows. Save it first" in finding["fix"]

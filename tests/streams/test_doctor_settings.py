@@ -17,8 +17,8 @@ MAX_AGE = {"state.cleanup.dir.max.age.ms": 3_600_000}
 
 def deployed(client, home, version="4.4", parts="upgraded", mode="exactly-once", settings=None):
     app = Application(client, home, version, parts, settings=MODES[mode] | (settings or {}))
-    app.create_inputs(2, ["orders", "stock"])
     for topic in ("orders", "stock"):
+        client.create_topic(app.topic(topic), 2, {"cleanup.policy": "compact"})
         client.send(app.topic(topic), ROWS)
     app.process()
     return app
@@ -29,15 +29,17 @@ def app(client, tmp_path_factory):
     return deployed(client, tmp_path_factory.mktemp("settings"))
 
 
-def test_a_task_directory_beyond_the_maximum_age_is_wiped_even_after_a_clean_shutdown(app, tmp_path):
+def test_a_task_directory_beyond_the_maximum_age_since_its_shutdown_is_wiped(app, tmp_path):
     state_dir = copy_state(app, tmp_path / "state")
     with app.running(state_dir):
         os.utime(state_dir / app.id / "0_0", (0, 0))
-        while_running = Advice(app, state_dir, MAX_AGE)
+        assert Advice(app, state_dir, MAX_AGE).code == 0
+    assert Advice(app, state_dir, MAX_AGE).code == 0
+    os.utime(state_dir / app.id / "0_0", (0, 0))
 
     advice = Advice(app, state_dir, MAX_AGE)
 
-    assert advice.outcomes == while_running.outcomes == {"0_0": "wipe", "0_1": "resume"}
+    assert advice.outcomes == {"0_0": "wipe", "0_1": "resume"}
     assert (advice.found(), advice.code) == ({"state-cleanup": "wipe"}, 3)
     assert "This holds for a start before" in advice.document["warnings"][0]
     assert Advice(app, state_dir, {"state.cleanup.dir.max.age.ms": -1}).code == 0

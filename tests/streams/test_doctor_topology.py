@@ -89,6 +89,9 @@ def test_a_filter_before_unnamed_aggregations_loses_their_state_unless_the_fix_i
     afterwards = everywhere(app, topology)
     assert (afterwards.code, afterwards.found()["orphaned-topic"]) == (0, "warning")
 
+    rolled_back = everywhere(app, changed(app, "total,count"))
+    assert problems(rolled_back) == {("state-lost", generated(2)), ("state-lost", generated(4))}
+
 
 def test_a_shift_by_the_distance_between_two_stores_hands_one_the_state_of_the_other(client, tmp_path):
     app = deployed(client, tmp_path, "total,count")

@@ -21,7 +21,7 @@ def cleanup_of(task: SavedTask, scene: Scene) -> Finding | None:
         fix = f"Set {name}=false to keep the state."
     elif (deadline := _deadline(task, scene)) is not None and deadline < now():
         reason = f"The task's directory is older than {settings.stated(MAX_AGE)}, so Streams deletes it."
-        fix = f"To keep the state, raise {MAX_AGE} or set it to -1, and run doctor again."
+        fix = f"To keep the state, raise {MAX_AGE} or touch the task directories, and run doctor again."
     else:
         return None
     if unlogged := [store.name for store in task.stores if store.topic == UNLOGGED]:
@@ -39,10 +39,8 @@ def deadline_warnings(scene: Scene) -> Iterator[str]:
 
 
 def _deadline(task: SavedTask, scene: Scene) -> int | None:
-    """Streams goes by the time of the directory itself, which changes only when an entry comes or goes."""
+    """Streams goes by the time of the directory itself, which a clean shutdown sets."""
     max_age = scene.settings.number(MAX_AGE)
     if max_age in (None, -1) or task.id.is_global or not scene.runtime.version.is_from(4, 3):
         return None
-    # Before 4.3, a shutdown writes .checkpoint into the directory.
-    will_change = scene.is_running and not scene.written_from_4_3
-    return (now() if will_change else task.path.stat().st_mtime_ns // 1_000_000) + (max_age or 0)
+    return (now() if scene.is_running else task.path.stat().st_mtime_ns // 1_000_000) + (max_age or 0)

@@ -83,7 +83,8 @@ def _of_topology(deployment: Deployment) -> Iterator[Omission]:
     if deployment.application_dir is None:
         needs = "--state-dir, for stores without a changelog and operators that only changed places"
         yield from _each("state-lost state-inherited", needs)
-    if not deployment.settings.reuses_source_topics:
+        yield from _for("changelog-switched", "--state-dir, to tell from which topic {} was restored", source_tables(topology))
+    elif not deployment.settings.reuses_source_topics:
         tables = source_tables(topology)
         unsure = [each.name for each in deployment.layout.stores if each.name in tables and not each.changelog.settled]
         yield from _for("changelog-switched", "state that shows from which topic {} was restored", unsure)

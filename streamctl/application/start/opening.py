@@ -6,9 +6,11 @@ from streamctl.application import trust
 from streamctl.application.saved import SavedStore, SavedTask
 from streamctl.application.start.findings import Check, Effect, Finding
 from streamctl.application.start.scene import Scene
+from streamctl.errors import UnsupportedError
 from streamctl.settings.next_start import STORE_FORMAT
 from streamctl.state.database_files import next_table_formats
 from streamctl.state.directory import CHECKPOINT
+from streamctl.state.manifest import has_torn_manifest
 
 _Problem = tuple[Check, Effect, str, str]
 
@@ -29,12 +31,14 @@ def check_opening(task: SavedTask, scene: Scene) -> Iterator[Finding]:
 
 def _damage(store: SavedStore, scene: Scene) -> Iterator[_Problem]:
     damage, path = store.copy.damage, store.copy.damaged_path
+    if isinstance(damage, UnsupportedError):
+        raise UnsupportedError(damage.message, "No start can be predicted for its task. Name the others with --task.")
     if damage and path and not path.is_dir():
         is_read = scene.runtime.version.is_from(*((4, 3) if path.name.startswith(CHECKPOINT) else (3, 2)))
         yield Check.OFFSET_MALFORMED, Effect.FAIL if is_read else Effect.WARNING, damage.message, scene.restore()
     elif damage:
         # Given a directory without its CURRENT, or a torn MANIFEST, RocksDB may well open an emptier database.
-        opens = path and (not (path / "CURRENT").exists() or "cut short" in damage.message)
+        opens = path and (not (path / "CURRENT").exists() or has_torn_manifest(path))
         yield Check.STORE_DAMAGED, Effect.UNSAFE if opens else Effect.FAIL, damage.message, scene.restore()
     elif not scene.is_running and (reason := trust.why_incomplete(store.task, store.name)):
         yield Check.STORE_DAMAGED, Effect.RISK, f"Store {store.name} lacks rows: {reason}.", scene.restore()
@@ -57,6 +61,9 @@ def _format(store: SavedStore, scene: Scene) -> Iterator[_Problem]:
     elif trust.unreadable_databases(copy, version) or not all(map(version.reads, to_come)):
         reason = f"The RocksDB files of store {store.name} are too new for Kafka {version}."
         yield Check.STORE_FORMAT, Effect.FAIL, reason, scene.migrate()
+    elif copy.has_more_levels_than(store.layout.levels.known):
+        reason = f"Store {store.name} has more RocksDB levels than the application's config setter allows."
+        yield Check.STORE_FORMAT, Effect.FAIL, reason, scene.restore()
     elif store.form and store.form.needs_4_3 and scene.settings.stores_headers is False:
         reason = (
             f"Store {store.name} keeps headers. With {scene.settings.stated(STORE_FORMAT)} Streams fails to open it, "
