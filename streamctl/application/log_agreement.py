@@ -16,7 +16,7 @@ from streamctl.formats.base import StoreFormat
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.segmented import Segmented
 from streamctl.formats.table import Rows
-from streamctl.log.scan import Fate, scan
+from streamctl.log.scan import Fate, committed_records, scan
 from streamctl.model.names import changelog_topic
 from streamctl.model.topics import Bounds, LogSource, Record, Span, TopicInfo, TopicPartition
 from streamctl.state.database import open_database
@@ -96,7 +96,7 @@ def _last_values(source: LogSource, applied: Span, form: StoreFormat, copy: Stor
     """By changelog key: values that a store must have if it has applied this span, and nothing after it."""
     for length in _LOOK_BACK:
         span = applied._replace(start=max(applied.start, applied.stop - length))
-        records = _committed(source, span)
+        records = committed_records(source, span)
         latest = {record[0]: record for record in (_in_time_order(records) if form.has_versions else records)}
         live = sorted((record for record in latest.values() if record[1] is not None), key=lambda record: record[4])
         if live or span == applied:
@@ -140,9 +140,3 @@ def _drop_written_later(differing: _Held, source: LogSource, unread: Span) -> No
                 del differing[key]
         if not differing:
             return
-
-
-def _committed(source: LogSource, span: Span) -> Iterator[Record]:
-    for batch, fate in scan(source, span) if span.length > 0 else ():
-        if fate is Fate.COMMITTED:
-            yield from batch.records(span.start, span.stop)
