@@ -62,13 +62,21 @@ class NextStart:
     entries: Mapping[str, Entry] = field(default_factory=dict, repr=False)
     are_own: bool = False
     """They name the application, so that a setting which they lack has its default, unless the code sets it."""
+    unread: tuple[str, ...] = ()
+    """Words for each other place in which the application may get such settings."""
 
     @classmethod
     def read(cls, properties: Properties, *, has_guarantee_flag: bool = False) -> Self:
         found = properties.resolution
         names = {*NEXT_START, *_ACCEPTED, *_NOT_FOLLOWED} - ({GUARANTEE} if has_guarantee_flag else set())
         entries = {name: entry for name, entry in found.settings.items() if name in names}
-        return cls(entries, "application.id" in found.settings or bool(found.applications))
+        unread = [f"the files that {found.imports.name} imports"] if found.imports else []
+        unread += [
+            f"the profile that sets {name} ({entry.source})"
+            for name, entry in found.by_profile.items()
+            if name in names
+        ]
+        return cls(entries, "application.id" in found.settings or bool(found.applications), tuple(unread))
 
     def value(self, name: str) -> str | None:
         entry = self.entries.get(name)

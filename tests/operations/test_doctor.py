@@ -178,6 +178,17 @@ def test_a_setting_whose_effect_is_not_predicted_is_named(space, line, named):
     assert named in needs if named else needs == ""
 
 
+def test_settings_in_an_import_or_an_inactive_profile_are_named(space):
+    text = (
+        "spring.application.name=app\nspring.config.import=optional:configserver:\n#---\n"
+        "spring.config.activate.on-profile=test\nspring.kafka.streams.cleanup.on-startup=true"
+    )
+
+    needs = left_out(with_settings(space, text), "settings")
+
+    assert all(name in needs for name in ("spring.config.import", "cleanup.on-startup"))
+
+
 def test_without_the_application_s_own_file_its_settings_are_left_out(space):
     assert "--command-config" in left_out(report("doctor", **flags(space)), "state-cleanup")
 

@@ -66,6 +66,7 @@ def _of_settings(deployment: Deployment, knows_version: bool) -> Iterator[Omissi
         yield from _each("settings state-cleanup changelog-switched", "the application's own file as --command-config")
     elif not knows_version:
         yield from _each("settings", "--kafka-version")
+    yield from (Omission(Check.SETTINGS, place) for place in settings.unread)
     for name, consequence in settings.not_followed():
         yield from _each("settings", f"a trial start, as {name} {consequence}")
     for name, problem in settings.unresolved():
@@ -83,7 +84,9 @@ def _of_topology(deployment: Deployment) -> Iterator[Omission]:
     if deployment.application_dir is None:
         needs = "--state-dir, for stores without a changelog and operators that only changed places"
         yield from _each("state-lost state-inherited", needs)
-        yield from _for("changelog-switched", "--state-dir, to tell from which topic {} was restored", source_tables(topology))
+        yield from _for(
+            "changelog-switched", "--state-dir, to tell from which topic {} was restored", source_tables(topology)
+        )
     elif not deployment.settings.reuses_source_topics:
         tables = source_tables(topology)
         unsure = [each.name for each in deployment.layout.stores if each.name in tables and not each.changelog.settled]
