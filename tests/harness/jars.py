@@ -27,7 +27,8 @@ def missing_tools():
 
 
 def broker_classpath(version=BROKER):
-    return _jars("kafka_2.13", version)
+    """Kafka before 2.4 has no build for Scala 2.13."""
+    return _jars("kafka_2.12" if version.startswith(("2.2.", "2.3.")) else "kafka_2.13", version)
 
 
 def tools_classpath():
