@@ -100,8 +100,10 @@ def inspect_store(
 
     output = common.output_of(context, output_format, debug)
     properties = Properties.load(command_config, command_property or (), application_id)
-    formats = Formats(serdes_of(properties, schema_registry, timeout), layout, key_format, value_format)
-    application_id, directory = properties.application_id(application_id), properties.state_dir(path or state_dir)
+    application_id = properties.application_id(application_id, names_topics=bool(from_changelog or from_log_dir))
+    directory = properties.state_dir(path or state_dir)
+    serdes = serdes_of(properties, schema_registry, timeout)
+    formats = Formats(serdes, layout, key_format, value_format, application_id=application_id, state=directory)
     stores = common.names_of(store)
     if layout and directory and directory.exists() and not (stores or from_changelog or from_log_dir):
         with suppress(NotFoundError):
