@@ -144,7 +144,7 @@ def find_application(path: Path, application_id: str | None, *, any_name: bool =
     if application_id is not None:
         _refuse_dangling_link(path / application_id)
     if not found:
-        raise no_state(path)
+        raise no_state(path, application_id)
     if len(found) == 1 and (application_id is None or any_name):
         return found[0]
     if application_id is None:
@@ -152,9 +152,9 @@ def find_application(path: Path, application_id: str | None, *, any_name: bool =
     raise AbsentError(f"{path} holds no state of application {application_id}.", suggestion(application_id, names))
 
 
-def no_state(path: Path) -> AbsentError:
+def no_state(path: Path, application_id: str | None = None) -> AbsentError:
     """Raises another error if a dangling link may hide the state."""
-    _subdirectories(path)
+    _subdirectories(path, lambda name: application_id in (None, name))
     return AbsentError(
         f"{path} holds no Kafka Streams state." if path.is_dir() else f"There is no directory {path}.",
         "Name the application's state.dir, which has a directory for each application id.",

@@ -83,6 +83,8 @@ def editing(
     tuning = read_tuning(path)
     known = min(filter(None, (levels, tuning.levels)), default=None)
     wanted = known or (1 if size_of(path) + growth <= _FITS_ONE_LEVEL else DEFAULT_LEVELS)
+    # FIFO compaction drops the oldest file when the store is full, so that file must not hold all the rows.
+    may_be_fifo = tuning.is_fifo if tuning.is_applications else known == 1
     with reporting_failure(path), _keeping_options(path, tuning.file, keep_new=known is not None):
         in_use = _levels_in_use(path)
         options = {
@@ -90,8 +92,7 @@ def editing(
             name: writing_options(max(in_use.get(name, 1), 1 if name == OFFSETS_FAMILY else wanted), tuning.compression)
             for name in ("default", *in_use, *families)
         }
-        # FIFO compaction drops the oldest file when the store is full, so that file must not hold all the rows.
-        with closing(Editor(path, options, may_merge=not tuning.is_fifo)) as editor:
+        with closing(Editor(path, options, may_merge=not may_be_fifo)) as editor:
             yield editor
     for leftover in (path / "rocksdict-config.json", *path.glob("LOG*")):
         leftover.unlink(missing_ok=True)

@@ -13,7 +13,7 @@ import streamctl as api
 from streamctl.state import files
 from tests.harness.cli import command_line, report, streamctl
 from tests.harness.killing import tasks
-from tests.harness.stores import dump_state, snapshot
+from tests.harness.stores import dump_state, put_rows, snapshot
 
 ROWS = [(f"key-{n:04}", "v" * 100) for n in range(2_000)]
 MIGRATE = ("checkpoint", "migrate", "--kafka-version", "3.9", "--execute")
@@ -123,6 +123,31 @@ def test_a_migration_that_would_not_fit_is_refused(space):
 
     assert (code, "The migration needs" in document["error"]["message"]) == (1, True), document
     assert tasks(space.application_dir) == old
+
+
+@pytest.mark.slow
+def test_a_migration_counts_the_size_of_compressed_tables_that_it_will_write_uncompressed(space):
+    database = space.application_dir / "0_0/rocksdb/s"
+    put_rows(database, "keyValueWithTimestamp", {b"large-%d" % n: bytes(100_000) for n in range(30)})
+    for options in database.glob("OPTIONS-*"):
+        options.write_text(options.read_text().replace("kSnappyCompression", "kNoCompression"))
+
+    code, document = on_own_mount(space, leaving(1_500), *MIGRATE, state_dir=space.state)
+
+    assert (code, "The migration needs 3." in document["error"]["message"]) == (1, True), document
+
+
+def test_a_migration_counts_the_copy_of_a_task_where_there_are_no_hard_links(space, monkeypatch):
+    old = tasks(space.application_dir)
+    needed = report(*MIGRATE[:-1], dry_run=True, state_dir=space.state)["space_needed"]
+    monkeypatch.setattr(files, "free_space", lambda _: needed)
+
+    with monkeypatch.context() as without_links:
+        without_links.setattr(files, "link", lambda *_: False)
+        assert "no hard links" in streamctl(*MIGRATE, state_dir=space.state, expect=1).err
+
+    assert tasks(space.application_dir) == old
+    streamctl(*MIGRATE, state_dir=space.state)
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ def _open_copy(path, scratch):
     copy = str(shutil.copytree(path, Path(scratch, "copy")))
     names, options = Rdict.list_cf(copy), Options(raw_mode=True)
     options.set_max_file_opening_threads(1)
+    options.set_num_levels(10)
     return Rdict(copy, options, dict.fromkeys(names, options), AccessType.read_only(False)), names
 
 
@@ -30,6 +31,12 @@ def listed_tables(path):
         except Exception:
             return set()
         return {each["name"] for each in database.live_files()}
+
+
+def deepest_level(path):
+    with tempfile.TemporaryDirectory() as scratch:
+        database, _ = _open_copy(path, scratch)
+        return max(each["level"] for each in database.live_files())
 
 
 def dump_state(application_dir):
