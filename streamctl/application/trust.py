@@ -12,7 +12,9 @@ from streamctl.model.units import now, show_duration
 from streamctl.model.version import KafkaVersion
 from streamctl.state.database_files import table_formats
 from streamctl.state.directory import CHECKPOINT, newest_table_time, store_checkpoint
-from streamctl.state.manifest import last_flush_time
+from streamctl.state.manifest import last_flush_time, last_table_creation
+
+_LONGEST_TABLE_WRITE = 3600 * 10**9
 
 
 def was_left_unclean(task: TaskCopy, store: str) -> bool:
@@ -106,11 +108,17 @@ def has_gap(source: LogSource, span: Span) -> bool:
 
 
 def saved_at(task: TaskCopy, store: str) -> int:
-    """When the store's offset was last written, in nanoseconds. Only the times of its files can tell."""
-    task_dir = task.directory.path
+    """When the store's offset was last written, in nanoseconds.
+
+    The times of its files tell, unless a copy has renewed them. Then it is taken to be as old as its newest table.
+    """
+    task_dir, copy = task.directory.path, task.stores[store]
+    modified_at = newest_table_time(copy.directory)
+    created_at = max((last_table_creation(path) for _, path in copy.directory.databases if not copy.damage), default=0)
+    if created_at and modified_at - created_at > _LONGEST_TABLE_WRITE:
+        return created_at
     files = [path for path in (task_dir / CHECKPOINT, store_checkpoint(task_dir, store)) if path.exists()]
-    written_at = max((path.stat().st_mtime_ns for path in files), default=0)
-    return written_at or newest_table_time(task.stores[store].directory)
+    return max((path.stat().st_mtime_ns for path in files), default=modified_at)
 
 
 def _differ(noted: str | None, current: str | None) -> bool:

@@ -1,6 +1,7 @@
 """RocksDB's MANIFEST, the log of every change to a database's list of table files."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from streamctl.formats.binary import Cursor, MalformedError
@@ -9,9 +10,9 @@ from streamctl.state.directory import written_at
 _BLOCK, _RECORD_HEADER = 32_768, 7
 _WHOLE, _LAST = 1, 4
 """Types of a record: it is all of an edit, or ends one."""
-_NEXT_FILE_NUMBER, _NEW_FILE = 3, 103
-_NUMBERS = {2, _NEXT_FILE_NUMBER, 4, 9, 10, 203}
-"""The tags that come first in an edit, each before one number. Deleted files come next, and then new ones."""
+_NEXT_FILE_NUMBER, _DELETED_FILE, _NEW_FILE = 3, 6, 103
+_NUMBERS = {2: 1, _NEXT_FILE_NUMBER: 1, 4: 1, _DELETED_FILE: 2, 9: 1, 10: 1, 203: 1}
+"""The tags that come before the new files of an edit, each with how many numbers follow it."""
 _END_OF_FILE, _CREATION_TIME = 1, 6
 
 
@@ -28,10 +29,18 @@ def last_flush_time(database: Path) -> int:
     The newest table does not tell, as a compaction can end after the application has written its checkpoint.
     """
     times = [0]
-    for number, created_at in filter(None, map(_flushed_table, _edits(_read(database)))):
+    for tags, number, created_at in _new_tables(database):
+        # A compaction deletes tables, and the list that an opening writes has no next number.
+        if _NEXT_FILE_NUMBER not in tags or _DELETED_FILE in tags:
+            continue
         time = written_at(database / f"{number:06}.sst")
         times.append(created_at * 10**9 if time is None else time)
     return max(times)
+
+
+def last_table_creation(database: Path) -> int:
+    """When the newest table was begun, in nanoseconds; 0 if that is not known. A copy keeps this time."""
+    return max((created_at for _, _, created_at in _new_tables(database)), default=0) * 10**9
 
 
 def _read(database: Path) -> bytes:
@@ -58,24 +67,27 @@ def _edits(data: bytes) -> Iterator[bytes]:
             parts = []
 
 
-def _flushed_table(edit: bytes) -> tuple[int, int] | None:
-    """Its number and creation time in seconds. A compaction deletes tables, and the opening list has no next number."""
-    cursor, seen = Cursor(edit), set()
-    try:
-        while (tag := _number(cursor)) in _NUMBERS:
-            seen.add(tag)
-            _number(cursor)
-        if tag != _NEW_FILE or _NEXT_FILE_NUMBER not in seen:
-            return None
-        _, number, _ = (_number(cursor) for _ in ("level", "number", "size"))
-        _, _ = (cursor.take(_number(cursor)) for _ in ("smallest key", "largest key"))
-        _, _ = (_number(cursor) for _ in ("smallest sequence number", "largest sequence number"))
-        fields = {}
-        while (tag := _number(cursor)) != _END_OF_FILE:
-            fields[tag] = cursor.take(_number(cursor))
-        return number, _number(Cursor(fields.get(_CREATION_TIME, b"\x00")))
-    except MalformedError:
-        return None
+def _new_tables(database: Path) -> Iterator[tuple[set[int], int, int]]:
+    """For each: the tags before it in its edit, its number, and its creation time in seconds."""
+    for edit in _edits(_read(database)):
+        cursor, seen = Cursor(edit), set[int]()
+        with suppress(MalformedError):  # Also at the edit's end.
+            while (tag := _number(cursor)) == _NEW_FILE or tag in _NUMBERS:
+                if tag == _NEW_FILE:
+                    yield seen, *_new_table(cursor)
+                seen.add(tag)
+                for _ in range(_NUMBERS.get(tag, 0)):
+                    _number(cursor)
+
+
+def _new_table(cursor: Cursor) -> tuple[int, int]:
+    _, number, _ = (_number(cursor) for _ in ("level", "number", "size"))
+    _, _ = (cursor.take(_number(cursor)) for _ in ("smallest key", "largest key"))
+    _, _ = (_number(cursor) for _ in ("smallest sequence number", "largest sequence number"))
+    fields = {}
+    while (tag := _number(cursor)) != _END_OF_FILE:
+        fields[tag] = cursor.take(_number(cursor))
+    return number, _number(Cursor(fields.get(_CREATION_TIME, b"\x00")))
 
 
 def _number(cursor: Cursor) -> int:

@@ -1,5 +1,6 @@
 """Conditions that take a topology or a history of their own. A real start judges each prediction."""
 
+import os
 import shlex
 import time
 
@@ -163,8 +164,12 @@ def test_a_key_whose_tombstone_was_compacted_away_comes_back_from_old_state(make
     wait_for(is_forgotten, "the tombstone to go")
 
     advice = Advice(app, old)
-    assert (advice.found(), advice.code) == ({"stale-state": "risk"}, 3)
+    found = {"stale-state": "risk", "other-log": "warning"}  # No record is left to compare with the rows.
+    assert (advice.found(), advice.code) == (found, 3)
     assert Advice(app, old, ignore="stale-state").code == 0
+    for path in old.rglob("*"):  # As a copy that was made later, and not with cp -a.
+        os.utime(path, (time.time() + 7_200,) * 2)
+    assert Advice(app, old).found() == found
     with app.running(old) as instance:
         assert ["gone", "x"] in instance.ask("key-value", store="latest")
 
