@@ -72,7 +72,7 @@ class Retry:
         left = self._timeout if self._deadline is None else max(self._deadline - time.monotonic(), _FIRST_PAUSE)
         return min(self._patience, self._timeout / 2, left)
 
-    def again(self, error: BaseException | None = None) -> bool:
+    def again(self, error: object = None) -> bool:
         """After an attempt that failed: pauses and returns True, or returns False if the time is up."""
         silence = self.patience if isinstance(error, TimeoutError) else 0
         if self._deadline is None:

@@ -4,13 +4,15 @@ import json
 from contextlib import suppress
 from functools import cached_property
 from http import HTTPStatus
-from http.client import HTTPException
+from http.client import HTTPException, IncompleteRead
+from ssl import SSLEOFError, SSLError
 from typing import Any, TypeVar
-from urllib.error import HTTPError
+from urllib.error import HTTPError, URLError
 from urllib.parse import quote
 from urllib.request import HTTPRedirectHandler, HTTPSHandler, OpenerDirector, Request, build_opener
 
 from streamctl.errors import DeniedError, UnreachableError
+from streamctl.retry import Retry, status_passes
 from streamctl.settings.registry import RegistryAddress
 from streamctl.settings.security.registry_login import RegistryLogin
 from streamctl.settings.security.tls import tls_context
@@ -70,17 +72,34 @@ class Registry:
         return build_opener(_Redirects, HTTPSHandler(context=context))
 
     def _call(self, method: str, path: str) -> bytes | None:
+        retry = Retry(self._address.timeout)
+        while True:
+            try:
+                return self._attempt(method, path, retry.patience)
+            except (OSError, HTTPException, ValueError) as error:
+                status = error.code if isinstance(error, HTTPError) else None
+                if status == HTTPStatus.NOT_FOUND:
+                    return None
+                cause = error.reason if isinstance(error, URLError) else error
+                message = f"The schema registry at {self._address.url} failed: {cause}."
+                if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+                    raise DeniedError(message, "Check basic.auth.user.info or the bearer.auth settings.") from error
+                if not ((status_passes(status) if status else _is_lost(cause)) and retry.again(cause)):
+                    raise UnreachableError(message, "Check the URL, and for https schema.registry.ssl.*.") from error
+
+    def _attempt(self, method: str, path: str, patience: float) -> bytes:
         request = Request(f"{self._address.url}/{path}", method=method)
         for name, value in self._login.headers().items():
             request.add_unredirected_header(name, value)  # So that the login goes to no other host.
-        try:
-            with self._opener.open(request, timeout=self._address.timeout) as response:
-                return bytes(response.read(_LONGEST_ANSWER))
-        except (OSError, HTTPException, ValueError) as error:
-            status = error.code if isinstance(error, HTTPError) else None
-            if status == HTTPStatus.NOT_FOUND:
-                return None
-            message = f"The schema registry at {self._address.url} failed: {getattr(error, 'reason', error)}."
-            if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-                raise DeniedError(message, "Check basic.auth.user.info or the bearer.auth settings.") from error
-            raise UnreachableError(message, "Check the URL, and for https schema.registry.ssl.*.") from error
+        with self._opener.open(request, timeout=patience) as response:
+            body = bytes(response.read(_LONGEST_ANSWER))
+            if response.length and len(body) < _LONGEST_ANSWER:
+                raise ConnectionError("the connection closed in the middle of the answer")
+            return body
+
+
+def _is_lost(cause: object) -> bool:
+    """Whether the connection failed. What TLS refuses, it will refuse again."""
+    return (
+        isinstance(cause, SSLEOFError) if isinstance(cause, SSLError) else isinstance(cause, OSError | IncompleteRead)
+    )
