@@ -11,6 +11,7 @@ from streamctl.state.lock import lock_holder
 
 if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
+    from streamctl.cluster.groups import Group
 
 _IDLE = ("Empty", "Dead")
 _POLL = 0.2
@@ -43,10 +44,10 @@ class Liveness:
 
     def evict(self, heartbeat: float) -> None:
         """Eviction stops no process. A live member hears of it at its next heartbeat, and joins again."""
-        members = self._cluster.wire.members(self._application_id) if self._cluster else []
-        if not (self._cluster and members):
+        group = self._group()
+        if not (self._cluster and group and group.members):
             return
-        self._cluster.wire.evict(self._application_id, members)
+        self._cluster.wire.evict(self._application_id, group.members)
         deadline = time.monotonic() + _QUIET_HEARTBEATS * heartbeat + 1
         while time.monotonic() < deadline:
             time.sleep(_POLL)
@@ -64,22 +65,23 @@ class Liveness:
         return next((f"{holder} holds its lock in {path}" for path, holder in holders.items() if holder), None)
 
     def _group_activity(self) -> str | None:
+        group = self._group()
+        if group and group.members:
+            return f"its group has the members {listed(group.members, 4)}"
+        if group and group.state not in _IDLE:
+            return f"its group is {group.state} under the {group.protocol} protocol"
+        return None
+
+    def _group(self) -> "Group | None":
         if self._cluster is None:
             return None
         wire = self._cluster.wire
         try:
-            if members := wire.members(self._application_id):
-                return f"its group has the members {listed(members, 4)}"
-            group = wire.groups_named([self._application_id]).get(self._application_id)
+            return wire.groups_named([self._application_id]).get(self._application_id)
         except DeniedError:
             raise
         except UnreachableError as error:
             raise self._unknown(error.message) from error
-        return (
-            f"its group is {group.state} under the {group.protocol} protocol"
-            if group and group.state not in _IDLE
-            else None
-        )
 
     def _unknown(self, cause: str) -> UndecidedError:
         return UndecidedError(f"Cannot tell whether application {self._application_id} is stopped. {cause}")

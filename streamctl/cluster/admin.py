@@ -15,7 +15,7 @@ from streamctl.cluster.channel import Address
 from streamctl.cluster.wire import Wire
 from streamctl.errors import NotFoundError
 from streamctl.model.names import listed
-from streamctl.model.topics import Bounds, Member, TopicInfo, TopicPartition, Transaction
+from streamctl.model.topics import Bounds, TopicInfo, TopicPartition, Transaction
 from streamctl.retry import Retry, passes
 from streamctl.settings.connection import Connection
 
@@ -108,9 +108,6 @@ class Admin:
     def commits(self, groups: Collection[str], *, skip_denied: bool = False) -> dict[str, dict[TopicPartition, int]]:
         found = self.wire.commits_of(groups, skip_denied=skip_denied)
         return {group: {each: at.offset for each, at in commits.items()} for group, commits in found.items()}
-
-    def members(self, group: str) -> list[Member]:
-        return self.wire.members(group)
 
     def assigned_by_streams(self, groups: Collection[str]) -> set[str]:
         return self.wire.assigned_by_streams(groups)

@@ -23,6 +23,7 @@ from streamctl.cluster.answers import (
 )
 from streamctl.cluster.calls import Calls
 from streamctl.cluster.channel import Address
+from streamctl.model.topics import Member
 
 _OFFSETS_TOPIC, _USUAL_PARTITIONS = "__consumer_offsets", 50
 _ABSENT = "Dead"
@@ -35,6 +36,8 @@ class Group(NamedTuple):
     """`streams` for KIP-1071, `consumer` for classic ones, and empty for a group that only has commits."""
     state: str
     """Empty in a listing by a broker before 2.6."""
+    members: tuple[Member, ...] = ()
+    """Known only of a classic group that was asked for by name."""
 
 
 def every(calls: Calls) -> list[Group]:
@@ -60,7 +63,7 @@ def named(calls: Calls, groups: Collection[str], *, skip_denied: bool) -> dict[s
         described = _describe(calls, broker, some, skip_denied=skip_denied)
         unseen = [name for name, each in described.items() if each.group_state == _ABSENT]
         found |= {
-            name: Group(name, each.protocol_type, each.group_state)
+            name: Group(name, each.protocol_type, each.group_state, tuple(map(_member, each.members)))
             for name, each in described.items()
             if name not in unseen
         }
@@ -94,6 +97,12 @@ def _listed(calls: Calls, broker: Address, witnesses: Collection[str]) -> dict[s
     is_ok(answer, "the list of groups")
     _describe(calls, broker, witnesses, skip_denied=True)
     return {each.group_id: Group(each.group_id, each.protocol_type, each.group_state) for each in answer.groups}
+
+
+def _member(described: Any) -> Member:
+    return Member(
+        described.member_id, described.group_instance_id, described.client_id, described.client_host.lstrip("/")
+    )
 
 
 def _one_id_in_each(partitions: int) -> list[str]:

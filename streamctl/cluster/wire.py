@@ -51,13 +51,6 @@ class Wire:
             lambda: coordinators.named(self._calls, set(groups), skip_denied=skip_denied),
         )
 
-    def members(self, group: str) -> list[Member]:
-        """Empty for a group of the streams protocol."""
-        return [
-            Member(each.member_id, each.group_instance_id, each.client_id, each.client_host.lstrip("/"))
-            for each in self._described([group])[group].members
-        ]
-
     def assigned_by_streams(self, groups: Collection[str]) -> set[str]:
         """Those of the classic groups whose running members are Streams instances, and that the login may describe."""
         return {
