@@ -6,7 +6,7 @@ INPUTS := pyproject.toml requirements.lock $(wildcard $(KERNEL)/Cargo.* $(KERNEL
 IN_MEMORY := $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 8e6 { print "TMPDIR=/dev/shm" }')
 PYTEST := $(IN_MEMORY) $(BIN)/pytest --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo test quick lint bench sandbox demo-data fuzz man picture lock
+.PHONY: demo test quick sweep lint bench sandbox demo-data fuzz man picture lock
 
 demo: .venv/.runtime  ## Try streamctl, with no broker and no Java.
 	@$(BIN)/streamctl demo
@@ -18,6 +18,9 @@ test: .venv/.dev  ## Every test. Those on real Kafka need a JDK and Maven, and t
 
 quick: .venv/.dev  ## Most of the tests that need no broker.
 	$(PYTEST) --numprocesses 2 -m 'not kafka and not slow'
+
+sweep: .venv/.dev  ## Lose each request of every command in turn. `make test` runs a sample of these.
+	SWEEP=all $(PYTEST) --capture no tests/cluster/test_lost_requests.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
