@@ -84,19 +84,28 @@ def list_cluster_applications(cluster: "Cluster") -> ClusterApplications:
         elif fitting:
             orphans.append(topic)
     stateless = cluster.wire.assigned_by_streams([each.id for each in groups if each.protocol == "consumer"])
+    groups = [group for group in groups if group.protocol == "streams" or owned[group.id] or group.id in stateless]
+    # Before Kafka 2.6 a listing has no states.
+    described = cluster.wire.groups_named([group.id for group in groups if not group.state], skip_denied=True)
     applications = [
         ClusterApplication(
             group.id,
             "streams" if group.protocol == "streams" else "classic",
-            group.state,
+            described.get(group.id, group).state,
             changelogs := sum(topic.endswith("-changelog") for topic in owned[group.id]),
             len(owned[group.id]) - changelogs,
         )
         for group in groups
-        if group.protocol == "streams" or owned[group.id] or group.id in stateless
     ]
-    warning = f"No group fits these topics, as when an idle application's has expired: {listed(orphans)}."
-    return ClusterApplications(tuple(applications), (warning,) if orphans else ())
+    warnings = []
+    if orphans:
+        warnings.append(f"No group fits these topics, as when an idle application's has expired: {listed(orphans)}.")
+    if not cluster.admin.lists_every_group():
+        warnings.append(
+            "ACLs may hide other applications. Without Describe on the cluster, "
+            "a login sees only the groups that it may describe."
+        )
+    return ClusterApplications(tuple(applications), tuple(warnings))
 
 
 def _is_empty(source: LogSource, topic: str, partitions: int) -> bool:
