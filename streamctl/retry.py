@@ -69,8 +69,8 @@ class Retry:
         It starts short, so that a silent broker is soon left for another. It doubles with each silence, so that a slow
         one gets its answer through.
         """
-        left = self._timeout if self._deadline is None else max(self._deadline - time.monotonic(), _FIRST_PAUSE)
-        return min(self._patience, self._timeout / 2, left)
+        left = self._timeout if self._deadline is None else self._deadline - time.monotonic()
+        return min(self._patience, self._timeout / 2, max(left, _LEAST_PATIENCE))
 
     def again(self, error: object = None) -> bool:
         """After an attempt that failed: pauses and returns True, or returns False if the time is up."""

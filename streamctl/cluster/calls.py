@@ -44,7 +44,8 @@ class Calls:
     def __init__(self, connection: Connection, brokers: Collection[Address] = ()) -> None:
         """The brokers are some that are known already, for when no bootstrap address answers."""
         self.timeout, self._client = connection.timeout, connection.admin
-        self._retry = Retry(self.timeout)
+        self.patience = self.timeout
+        """Seconds for which each request of the present attempt may go unanswered."""
         self._links: dict[Address, Link] = {}
         self.addresses = bootstrap_addresses(self._client)
         random.shuffle(self.addresses)
@@ -55,23 +56,20 @@ class Calls:
 
     def run(self, doing: str, attempt: Callable[[], T]) -> T:
         """Repeats the whole attempt, so each one looks up its leaders and coordinators afresh."""
-        self._retry = Retry(self.timeout)
+        retry = Retry(self.timeout)
         while True:
+            self.patience = retry.patience
             try:
                 return attempt()
             except (OSError, BrokerError) as error:
                 if isinstance(error, BrokerError) and not passes(error.code):
                     raise error.explain(doing) from error
                 self._start_over(error)
-                if not self._retry.again(error):
+                if not retry.again(error):
                     raise self._unreachable(doing, error) from error
             except KeyboardInterrupt:
                 self.close()  # The answer may still come, and must not pass for that of the next request.
                 raise
-
-    @property
-    def patience(self) -> float:
-        return self._retry.patience
 
     def link(self, address: Address | None = None) -> Link:
         """With no address, to any broker."""
