@@ -167,6 +167,10 @@ class StoreFormat(ABC):
         """What one row says. Raises MalformedError."""
         return [self.unwrap(row)]
 
+    def record_key(self, key: bytes) -> bytes:
+        """The part of a row's key that was the key of the input record, and chose its task. Raises MalformedError."""
+        return key
+
     def row_time(self, key: bytes) -> int | None:
         """The time by which a row expires with its segment. Raises MalformedError."""
         return None

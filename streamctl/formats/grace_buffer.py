@@ -62,6 +62,10 @@ class GraceBuffer(StoreFormat):
     def row_entries(self, row: StoredRow) -> list[Entry]:
         return [_decode_row(row)]
 
+    def record_key(self, key: bytes) -> bytes:
+        """Of a row as it was written."""
+        return _decode_key(key).key
+
     def as_written(self, key: bytes, value: bytes) -> tuple[bytes, bytes]:
         cursor = Cursor(value)
         try:

@@ -34,6 +34,9 @@ class OuterJoin(KeyValue):
             entries = self.decode(rows.unwrap(row))
             yield from (each for each in entries[:: -1 if query.reverse else 1] if query.wants_key(each.key))
 
+    def record_key(self, key: bytes) -> bytes:
+        return key[9:]
+
     def decode(self, entry: Entry) -> list[Entry]:
         cursor = Cursor(entry.key)
         timestamp, side = cursor.i64(), _SIDES.get(cursor.byte())

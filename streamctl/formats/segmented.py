@@ -130,6 +130,9 @@ class Segmented(StoreFormat):
         entry = Entry(key, row.value) if self.indexed_key(row.key) else self.unwrap(row)
         return [replace(entry, key=key, details=self.read_tail(tail))]
 
+    def record_key(self, key: bytes) -> bytes:
+        return self.split(self.logged_key(key))[0]
+
     def row_time(self, key: bytes) -> int | None:
         return self.time_of(self.logged_key(key))
 

@@ -38,6 +38,11 @@ class Subscription(KeyValue):
             for row in rows.scan(*bounds, reverse=query.reverse):
                 yield from (each for each in self.decode(rows.unwrap(row)) if query.wants_key(each.key))
 
+    def record_key(self, key: bytes) -> bytes:
+        """Subscriptions are sent to the task of their foreign key."""
+        cursor = Cursor(key)
+        return cursor.take(cursor.i32())
+
     def decode(self, entry: Entry) -> list[Entry]:
         key = Cursor(entry.key)
         foreign_key, primary_key = key.take(key.i32()), key.rest()

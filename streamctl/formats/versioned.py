@@ -111,6 +111,9 @@ class Versioned(StoreFormat):
         i64_at(row.key, 0)
         return [Entry(row.key[8:], value, time, None, {"valid_to": end}, row) for (time, value), end in _spans(row)]
 
+    def record_key(self, key: bytes) -> bytes:
+        return key[8:]
+
     def identity(self, key: bytes) -> bytes:
         """A version moves to another row when a newer one ends it."""
         return key[8:]
