@@ -65,7 +65,6 @@ def verify(
 
     output = common.output_of(context, output_format, debug)
     properties = Properties.load(command_config, command_property or (), application_id)
-    formats = Formats(serdes_of(properties, schema_registry, timeout), layout, key_format, value_format)
     resources = common.resources_of(jobs, memory)
     request = VerifyRequest(
         state_dir=common.required(properties.state_dir(state_dir), "--state-dir"),
@@ -77,6 +76,10 @@ def verify(
         checksums=checksums,
         examples=examples,
         scratch_dir=scratch_dir,
+    )
+    serdes = serdes_of(properties, schema_registry, timeout)
+    formats = Formats(
+        serdes, layout, key_format, value_format, application_id=request.application_id, state=request.state_dir
     )
     has_source = common.names_a_source(properties, bootstrap_server, from_log_dir)
     with (

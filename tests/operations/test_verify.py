@@ -63,7 +63,10 @@ def test_a_store_passes_behind_its_log_and_ahead_of_its_offset_and_after_compact
 
     save_offset(space, store, applied - 1)
     write_compacted(space, store, history)
-    assert only(space)["not_checkable"]
+    # Without a time in their keys, all the rows have been written again, which leaves none to compare.
+    is_all_rewritten = kind.endswith(("key-value", "subscription"))
+    compacted = only(space, 8 if is_all_rewritten else 0)
+    assert (faults(compacted), compacted["not_checkable"] > 0) == ({}, True)
 
 
 @pytest.mark.slow

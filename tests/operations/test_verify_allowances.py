@@ -135,7 +135,7 @@ def test_an_expired_segment_may_linger_but_a_live_one_may_not_be_lost(workspace)
     assert faults(only(workspace, 3)) == {"missing": 1}
 
     workspace.declare("s", "window")
-    guessed = only(workspace)
+    guessed = only(workspace, 8)
     assert allowances(guessed) == {"expired": 3}
     assert "retention is not known" in guessed["notes"][0]
 

@@ -4,11 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from streamctl.application.survey import survey_store
 from streamctl.fold.bench import Workbench
 from streamctl.model.task import TaskId
 from streamctl.operations.verify.values import DatabaseCheck, StoreCheck, Verdict
 from streamctl.state.database import DamagedDatabaseError, read_every_block
-from streamctl.state.directory import StoreDir, size_of
+from streamctl.state.directory import DatabaseDir, StoreDir, size_of
+from streamctl.state.manifest import has_torn_manifest
 
 
 @dataclass(frozen=True)
@@ -27,14 +29,18 @@ class ChecksumJob:
             rows, damage = read_every_block(self.path, bench.scratch), None
         except DamagedDatabaseError as error:
             rows, damage = None, error.message
+        if damage is None and has_torn_manifest(self.path):
+            # RocksDB opens such a database without the files that the lost entries named, and reports nothing.
+            alone = StoreDir(self.store, self.path, segmented=False, databases=(DatabaseDir(None, self.path),))
+            if found := survey_store(alone, self.path, bench.scratch).damage:
+                rows, damage = None, found.message
         report(self.length)
         return DatabaseCheck(self.task, self.store, self.path, rows, damage)
 
 
 def sum_up(task: TaskId, store: StoreDir, databases: Sequence[DatabaseCheck]) -> StoreCheck:
-    own = [each for each in databases if (each.task, each.store) == (task, store.name)]
     if store.is_foreign:
         return StoreCheck(task, store.name, Verdict.SKIPPED, notes=("It has no RocksDB database.",))
-    if damage := tuple(each.damage for each in own if each.damage):
+    if damage := tuple(each.damage for each in databases if each.damage):
         return StoreCheck(task, store.name, Verdict.DAMAGED, notes=damage)
-    return StoreCheck(task, store.name, Verdict.INTACT, rows=sum(each.rows or 0 for each in own))
+    return StoreCheck(task, store.name, Verdict.INTACT, rows=sum(each.rows or 0 for each in databases))

@@ -7,6 +7,7 @@ from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.retention import FOREVER, Retention
 from streamctl.model.topics import Span
+from streamctl.operations.verify.merge import Block
 from streamctl.state.directory import DatabaseDir
 
 
@@ -54,3 +55,12 @@ class Comparison:
         copies = [self.databases] if self.baseline is None else [self.databases, self.baseline]
         oldest = max((copy[0].segment or 0) if copy else FOREVER for copy in copies)
         return min(oldest, max(stream_time, 0) // interval * interval)
+
+    def count_maybe_lost(self, expected: Block, held: Block, stream_time: int) -> int:
+        """Of rows below the oldest segment, those that one side lacks although it may have had to keep them."""
+        if self.expiry.is_known:
+            return 0
+        lacking = dict(expected).keys() ^ dict(held) if self.is_between_copies else dict(expected).keys() - dict(held)
+        # Streams cuts a retention into two segments, so a guess that rests on their length is the longest possible.
+        oldest = self.form.oldest_visible(self.expiry.retention, stream_time)
+        return sum((self.form.row_time(key) or 0) >= oldest for key in lacking)

@@ -7,10 +7,11 @@ from dataclasses import replace
 from streamctl.application import trust
 from streamctl.application.copies import StoreCopy
 from streamctl.application.saved import SavedState, SavedStore, SavedTask
+from streamctl.errors import UnsupportedError
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import CUSTOM, FORMATS
 from streamctl.formats.recognition import kinds_of_most_rows
-from streamctl.model.layout import UNLOGGED
+from streamctl.model.layout import UNLOGGED, StoreLayout
 from streamctl.model.retention import FOREVER, KEEP_EVERYTHING, Retention
 from streamctl.model.topics import TopicPartition
 from streamctl.operations.verify.comparison import Expiry
@@ -28,29 +29,55 @@ def unchecked(reason: str) -> NotComparedError:
     return NotComparedError(Verdict.UNCHECKED, reason)
 
 
+def is_held(task: SavedTask) -> bool:
+    """Streams can leave an empty directory behind when a task moves away."""
+    return bool(task.copy.stores or task.copy.checkpoint_lines)
+
+
+def belongs_on_disk(store: StoreLayout) -> bool:
+    """A custom store may lie anywhere, and an unlogged one has nothing to be compared with."""
+    form = FORMATS.get(store.kind.value or "")
+    return form is not None and not form.in_memory and bool(store.changelog.value)
+
+
 def stores_of(task: SavedTask, state: SavedState) -> list[SavedStore]:
-    """With those that have an offset but have lost their directory, which Streams would resume as empty."""
+    """With those that have no directory, although the task has an offset for them or is known to have them."""
     topics = {partition.topic for partition in task.loose_entries()}
+    expected = {each.name for each in task.absent if belongs_on_disk(each) and is_held(task)}
     lost = [
-        each for each in state.layout.stores if each.changelog.value in topics and each.name not in task.copy.stores
+        each
+        for each in state.layout.stores
+        if each.name in expected or (each.changelog.value in topics and each.name not in task.copy.stores)
     ]
     empty = {each.name: StoreCopy(StoreDir(each.name, task.path / each.name, True, ())) for each in lost}
     copy = replace(task.copy, stores={**task.copy.stores, **empty})
     return sorted([*task.every_store, *(SavedStore(copy, each) for each in lost)], key=lambda store: store.name)
 
 
+def require_readable(store: SavedStore) -> None:
+    """A database that streamctl cannot open is not damaged, and gets no verdict."""
+    damage = store.copy.damage or store.task.checkpoint_damage
+    if isinstance(damage, UnsupportedError):
+        raise damage
+    if damage:
+        raise NotComparedError(Verdict.DAMAGED, damage.message)
+
+
 def require_comparable(store: SavedStore, task: SavedTask, state: SavedState) -> None:
     layout = store.layout
-    if damage := store.copy.damage or store.task.checkpoint_damage:
-        raise NotComparedError(Verdict.DAMAGED, damage.message)
+    if not isinstance(store.copy.damage, UnsupportedError):
+        require_readable(store)
+    if store.copy.directory.is_foreign and not store.copy.directory.path.exists() and belongs_on_disk(layout):
+        raise unchecked("Its directory is gone, though its offset is still saved.")
     reasons = {
         "The application no longer has it in this task.": store.name in {each.name for each in task.orphans},
-        "It has no changelog.": layout.changelog.known == UNLOGGED,
+        f"It has no changelog ({layout.changelog.source}).": layout.changelog.known == UNLOGGED,
         "A processor fills it.": layout.verbatim.known is False,
         "It is a custom store.": store.copy.directory.is_foreign or state.evidence.declared(store.name).kind == CUSTOM,
     }
     if reason := next((reason for reason, holds in reasons.items() if holds), None):
         raise NotComparedError(Verdict.SKIPPED, reason)
+    require_readable(store)
     if not store.topic:
         raise unchecked(f"Its changelog is not known ({layout.changelog.source}). Supply --topology or --layout.")
 

@@ -25,8 +25,10 @@ class Hindsight:
 
     @cached_property
     def has_gaps(self) -> bool:
-        """Whether compaction has removed anything."""
-        spans = [*self._comparison.applied, *self._comparison.pending]
+        """Whether compaction has removed anything. Between copies, only records that one has yet to apply matter."""
+        comparison = self._comparison
+        is_local = comparison.is_between_copies and not comparison.form.has_versions
+        spans = [*(comparison.changes if is_local else comparison.applied), *comparison.pending]
         return any(self._bench.source.count_present(span) < span.length for span in spans if span.length)
 
     @cached_property

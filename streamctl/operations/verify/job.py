@@ -12,6 +12,7 @@ from streamctl.operations.verify.comparison import Comparison
 from streamctl.operations.verify.hindsight import Hindsight
 from streamctl.operations.verify.judging import RowJudge
 from streamctl.operations.verify.judging_versions import VersionJudge
+from streamctl.operations.verify.key_sampler import KeySampler
 from streamctl.operations.verify.merge import Aligned, OpenStore, open_store
 from streamctl.operations.verify.suspects import Item, Suspects
 from streamctl.operations.verify.values import FAULTS, Difference, RowOutcome, Verdict
@@ -22,8 +23,15 @@ from streamctl.state.database import DamagedDatabaseError
 @dataclass
 class Tally:
     most_examples: int = 0
+    sampler: KeySampler = field(default_factory=lambda: KeySampler(1))
+    """Of the rows that have not expired."""
     rows: int = 0
     baseline_rows: int = 0
+    equal_rows: int = 0
+    oldest_segment: int = 0
+    """The start time below which segments were taken to have expired."""
+    maybe_lost: int = 0
+    """Rows that were taken to have expired only because their segment is gone."""
     counts: Counter[RowOutcome] = field(default_factory=Counter)
     examples: list[Difference] = field(default_factory=list)
     stopped: tuple[Verdict, str] | None = None
@@ -39,6 +47,7 @@ class Tally:
 class CompareJob:
     comparison: Comparison
     examples: int
+    sampled_keys: int
 
     @property
     def length(self) -> int:
@@ -53,7 +62,7 @@ class CompareJob:
                 open_store(form, comparison.baseline or (), bench) as baseline,
                 Sorter[Item](bench.scratch, bench.memory, latest_only=False) as sorter,
             ):
-                suspects, tally = Suspects(form, sorter), Tally(self.examples)
+                suspects, tally = Suspects(form, sorter), Tally(self.examples, KeySampler(self.sampled_keys))
                 return _Run(comparison, Hindsight(comparison, bench), store, baseline, suspects, tally).go(
                     bench, report
                 )
@@ -79,7 +88,7 @@ class _Run:
         recipe = Recipe(comparison.form, comparison.expiry.for_replay, comparison.changes, existing, start_time)
         with replay(recipe, bench, report) as (changes, _, stream_time):
             expected = self.baseline.after(changes) if existing else changes
-            self._merge(self.store.align(expected), self._judge_at(stream_time))
+            self._merge(self.store.align(expected), stream_time)
         if self.suspects:
             judge = self._judge_at(self._add_puts(stream_time))
             for case in self.suspects.cases():
@@ -87,7 +96,9 @@ class _Run:
                     self.tally.note(outcome, difference)
         return self.tally
 
-    def _merge(self, pairs: Iterable[Aligned], judge: RowJudge | VersionJudge) -> None:
+    def _merge(self, pairs: Iterable[Aligned], stream_time: int) -> None:
+        judge = self._judge_at(stream_time)
+        self.tally.oldest_segment = judge.horizon if self.comparison.form.segmented else 0
         for pair in pairs:
             segment, given, held = pair
             live = given if given == held else [row for row in given if row[1] is not None]
@@ -95,11 +106,17 @@ class _Run:
             self.tally.baseline_rows += len(live)
             if segment is not None and segment < judge.horizon:
                 self.tally.counts[RowOutcome.EXPIRED] += max(len(held), len(live))
-            elif live != held:
+                self.tally.maybe_lost += self.comparison.count_maybe_lost(live, held, stream_time)
+                continue
+            self.tally.sampler.add(held)
+            if live == held:
+                self.tally.equal_rows += len(held)
+            else:
                 self._sift(pair, judge)
 
     def _sift(self, pair: Aligned, judge: RowJudge | VersionJudge) -> None:
         expected, found = dict(pair.given), dict(pair.held)
+        self.tally.equal_rows += len(expected.items() & found.items())
         for key in sorted({key for key, _ in expected.items() ^ found.items()}):
             difference = Difference(pair.segment, key, expected.get(key), found.get(key))
             if difference.expected == difference.found:

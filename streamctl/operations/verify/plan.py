@@ -2,22 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
-from streamctl.application import trust
 from streamctl.application.saved import SavedState, SavedStore, SavedTask
+from streamctl.log.scan import committed_records
 from streamctl.model.names import changelog_topic
 from streamctl.model.offsets import UNKNOWN_OFFSET, next_to_read
 from streamctl.model.task import TaskId
-from streamctl.model.topics import Bounds, LogSource, Span, TopicPartition
+from streamctl.model.topics import Bounds, Span, TopicPartition
+from streamctl.operations.verify.changelogs import Changelogs
 from streamctl.operations.verify.comparison import Comparison
 from streamctl.operations.verify.copies import (
     NotComparedError,
     expiry_of,
     form_of,
+    is_held,
     offsets_of,
     possible_causes,
     require_comparable,
+    require_readable,
     stores_of,
     unchecked,
 )
@@ -37,37 +41,38 @@ class Planned(NamedTuple):
 class Planner:
     state: SavedState
     other: SavedState | None
-    source: LogSource | None
-    topics: Mapping[str, int]
+    logs: Changelogs | None
 
     def plan(self, task: SavedTask, store: SavedStore) -> Planned:
         check = StoreCheck(task.id, store.name, Verdict.UNCHECKED, store.layout.kind.known, offsets_of(store))
         try:
             require_comparable(store, task, self.state)
             if self.other:
-                return self._pair(check, store, _twin(store, task.id, self.other))
+                return self._pair(check, store, _twin(store, self._other_tasks.get(task.id), self.other))
             return self._alone(check, store)
         except NotComparedError as error:
             return Planned(replace(check, verdict=error.verdict, notes=(str(error),)))
 
+    @cached_property
+    def _other_tasks(self) -> dict[TaskId, SavedTask]:
+        return {task.id: task for task in self.other.tasks} if self.other else {}
+
     def _alone(self, check: StoreCheck, store: SavedStore) -> Planned:
-        bounds = self._bounds(store)
+        assert self.logs
+        bounds = self.logs.bounds_of(store)
         positions = self._positions(check.task, store, bounds, "It")
         comparison = self._comparison([store], positions, bounds)
-        check = replace(check, kind=comparison.kind)
-        if not check.offsets:
-            check = replace(check, notes=("It has neither rows nor an offset, so Streams will restore it.",))
-        return Planned(check, comparison, causes=tuple(possible_causes(store)))
+        return Planned(replace(check, kind=comparison.kind), comparison, causes=tuple(possible_causes(store)))
 
     def _pair(self, check: StoreCheck, store: SavedStore, twin: SavedStore) -> Planned:
-        bounds = self._bounds(store) if self.source else {}
+        bounds = self.logs.bounds_of(store) | self.logs.bounds_of(twin) if self.logs else {}
         ours, theirs = (
             self._positions(check.task, each, bounds, subject)
             for each, subject in ((store, "It"), (twin, "The other copy"))
         )
         if not ours:
             raise unchecked(f"Neither copy has an offset in {store.topic}.")
-        if ours != theirs and self.source is None:
+        if ours != theirs and self.logs is None:
             at = next(partition for partition in ours if ours[partition] != theirs[partition])
             raise unchecked(
                 f"It goes on from offset {ours[at]} of {at}, and the other copy from {theirs[at]}. "
@@ -104,18 +109,6 @@ class Planner:
             may_have_skipped=any(each.copy.keeps_offsets and not each.task.note(each.name) for each in copies),
         )
 
-    def _bounds(self, store: SavedStore) -> Mapping[TopicPartition, Bounds]:
-        source, topic, partitions = self.source, store.topic or "", store.partitions()
-        assert source
-        absent = [each for each in partitions if each.partition >= self.topics.get(topic, 0) or not source.holds(each)]
-        if absent or not partitions:
-            raise unchecked(f"Its changelog {absent[0] if absent else topic} is not in {source.name}.")
-        if store.task.note(store.name):
-            info = source.describe([topic])[topic]
-            if reason := trust.why_from_another_log(store.task, store.name, source.cluster_id(), topic, info):
-                raise unchecked(f"This is not its log: {reason}.")
-        return source.bounds(partitions)
-
     def _positions(
         self, task: TaskId, store: SavedStore, bounds: Mapping[TopicPartition, Bounds], subject: str
     ) -> dict[TopicPartition, int]:
@@ -123,12 +116,22 @@ class Planner:
         saved, positions = offsets_of(store), {}
         if not saved and store.copy.samples:
             raise unchecked(f"{subject} has rows but no saved offset, so no point in the changelog to compare with.")
+        if not saved and self._has_values(bounds):
+            raise unchecked(
+                f"{subject} has neither rows nor an offset, though its changelog has records. "
+                "Streams will restore it, or streamctl restore can."
+            )
         for partition in store.partitions():
             offset, limits = saved.get(partition, UNKNOWN_OFFSET), bounds.get(partition)
             positions[partition] = limits.start if limits and offset == UNKNOWN_OFFSET else next_to_read(task, offset)
             if limits and (problem := _why_out_of_reach(positions[partition], limits)):
                 raise unchecked(f"{subject} goes on from offset {positions[partition]} of {partition}, {problem}.")
         return positions
+
+    def _has_values(self, bounds: Mapping[TopicPartition, Bounds]) -> bool:
+        spans = [Span(each, start, stable) for each, (start, stable, _) in bounds.items()]
+        records = (record for span in spans if self.logs for record in committed_records(self.logs.source, span))
+        return any(value is not None for _, value, _, _, _ in records)
 
 
 def _why_out_of_reach(position: int, bounds: Bounds) -> str | None:
@@ -139,13 +142,11 @@ def _why_out_of_reach(position: int, bounds: Bounds) -> str | None:
     return f"but the log now starts at {bounds.start}" if position < bounds.start else None
 
 
-def _twin(store: SavedStore, task_id: TaskId, other: SavedState) -> SavedStore:
-    task = next((each for each in other.tasks if each.id == task_id), None)
-    if task is None:
-        raise NotComparedError(Verdict.SKIPPED, "The other copy does not have this task.")
+def _twin(store: SavedStore, task: SavedTask | None, other: SavedState) -> SavedStore:
+    if task is None or not is_held(task):
+        raise unchecked("The other copy does not have this task. To compare only those that both have, use --task.")
     twin = next((each for each in stores_of(task, other) if each.name == store.name), None)
-    if twin is None:
+    if twin is None or not (twin.copy.directory.path.exists() or offsets_of(twin)):
         raise unchecked("The other copy has this task, but not this store.")
-    if damage := twin.copy.damage or twin.task.checkpoint_damage:
-        raise NotComparedError(Verdict.DAMAGED, damage.message)
+    require_readable(twin)
     return replace(twin, layout=store.layout)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from streamctl.model.units import counted
 from streamctl.operations.verify.comparison import Comparison
 from streamctl.operations.verify.job import Tally
 from streamctl.operations.verify.plan import Planned
@@ -26,8 +27,23 @@ def conclude(planned: Planned, comparison: Comparison, tally: Tally) -> StoreChe
         notes += planned.causes
         if comparison.form.has_versions and not comparison.expiry.is_known:
             verdict = Verdict.UNCHECKED
+    elif doubt := _why_inconclusive(tally):
+        verdict, notes = Verdict.UNCHECKED, [doubt]
     examples = sorted(examples, key=lambda each: FAULTS.index(each.fault))
     return replace(check, verdict=verdict, rows=rows, counts=counts, examples=tuple(examples), notes=tuple(notes))
+
+
+def _why_inconclusive(tally: Tally) -> str | None:
+    """Of a comparison that found no fault."""
+    if tally.maybe_lost:
+        return (
+            f"The store's retention is not known, so it cannot be told whether {counted(tally.maybe_lost, 'row')} "
+            "older than its oldest segment expired or got lost. Give the retention in a --layout file."
+        )
+    confirmed = tally.equal_rows + tally.counts[RowOutcome.EQUIVALENT] + tally.counts[RowOutcome.AHEAD]
+    if tally.counts[RowOutcome.NOT_CHECKABLE] and not confirmed:
+        return "Not one row could be compared, as compaction or retention has removed the records of all of them."
+    return None
 
 
 def _remarks(comparison: Comparison, counts: Counter[RowOutcome]) -> Iterator[str]:

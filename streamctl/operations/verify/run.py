@@ -1,33 +1,23 @@
 """Verifies an instance's state. Nothing is changed."""
 
-import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import closing, nullcontext
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 from streamctl.application.saved import locate_state, read_saved_state
 from streamctl.errors import AbsentError, NotFoundError, UsageError
 from streamctl.fold.bench import DEFAULT_MEMORY, Workbench
 from streamctl.model.progress import OnProgress, ignore_progress
-from streamctl.model.task import TaskId
 from streamctl.model.topics import LogSource
 from streamctl.operations.sources import open_log_dirs
 from streamctl.operations.verify.checksums import ChecksumJob, sum_up
-from streamctl.operations.verify.copies import stores_of
-from streamctl.operations.verify.job import CompareJob
-from streamctl.operations.verify.plan import Planned, Planner
-from streamctl.operations.verify.results import conclude
+from streamctl.operations.verify.compare import Runner, compare_stores
 from streamctl.operations.verify.selection import select
-from streamctl.operations.verify.values import StoreCheck, Verdict, Verification, VerifyRequest
-from streamctl.rebuild.workers import Job, run_jobs
+from streamctl.operations.verify.values import Verdict, Verification, VerifyRequest
 from streamctl.state.directory import find_application
 from streamctl.state.locate import task_dirs
 from streamctl.state.lock import require_unlocked
-
-Result = TypeVar("Result")
+from streamctl.state.scratch import scratch_directory
 
 
 def verify_state(
@@ -48,11 +38,11 @@ def verify_state(
     _require_stopped(application_dir, other_dir)
     try:
         with (
-            tempfile.TemporaryDirectory(prefix="streamctl-", dir=request.scratch_dir) as scratch,
+            scratch_directory(request.scratch_dir) as scratch,
             nullcontext(source) if source else open_log_dirs([]) as logs,
         ):
-            runner = _Runner(Workbench(logs, Path(scratch), memory), jobs, on_progress)
-            result = Verification(evidence.application_id, (), (), other_dir)
+            runner = Runner(Workbench(logs, scratch, memory), jobs, on_progress)
+            result = Verification(evidence.application_id, (), (), other_dir, named=(*request.tasks, *request.stores))
             if request.checksums:
                 result = _read_checksums(result, application_dir, request, runner)
             if not (source or other_dir):
@@ -61,27 +51,14 @@ def verify_state(
                 return replace(result, warnings=("Nothing was compared, as the state is damaged.",))
             state = read_saved_state(application_dir, evidence, source)
             other = read_saved_state(other_dir, evidence, None) if other_dir else None
-            planner = Planner(state, other, source, source.topics() if source else {})
-            return replace(result, stores=_compare(planner, request, runner))
+            return compare_stores(result, state, other, source, request, runner)
     finally:
         # An instance that started meanwhile voids the answer, and explains any failure to read.
         _require_stopped(application_dir, other_dir)
 
 
-@dataclass(frozen=True)
-class _Runner:
-    bench: Workbench
-    workers: int
-    on_progress: OnProgress
-
-    def run(self, jobs: Sequence[Job[Result]]) -> list[Result]:
-        with closing(run_jobs(jobs, self.bench, self.workers, self.on_progress)) as ended:
-            results = dict(ended)
-        return [results[index] for index in range(len(jobs))]
-
-
 def _read_checksums(
-    result: Verification, application_dir: Path, request: VerifyRequest, runner: _Runner
+    result: Verification, application_dir: Path, request: VerifyRequest, runner: Runner
 ) -> Verification:
     found = {
         (each.task, store.name): store for each in task_dirs(application_dir) if each.task for store in each.stores
@@ -89,27 +66,11 @@ def _read_checksums(
     chosen = select(found, request, application_dir)
     jobs = [ChecksumJob(task, name, path) for (task, name), store in chosen.items() for _, path in store.databases]
     databases = runner.run(jobs)
-    stores = tuple(sum_up(task, store, databases) for (task, _), store in chosen.items())
+    in_order = iter(databases)
+    stores = tuple(
+        sum_up(task, store, [next(in_order) for _ in store.databases]) for (task, _), store in chosen.items()
+    )
     return replace(result, stores=stores, databases=tuple(databases))
-
-
-def _compare(planner: Planner, request: VerifyRequest, runner: _Runner) -> tuple[StoreCheck, ...]:
-    state = planner.state
-    found: dict[tuple[TaskId, str], Callable[[], Planned]] = {
-        (task.id, store.name): partial(Planned, _only_in_other(task.id, store.name))
-        for task in (planner.other.tasks if planner.other else ())
-        for store in task.stores
-        if any(each.id == task.id for each in state.tasks)
-    }
-    for task in state.tasks:
-        found |= {(task.id, store.name): partial(planner.plan, task, store) for store in stores_of(task, state)}
-    plans = [plan() for plan in select(found, request, state.application_dir).values()]
-    tallies = iter(runner.run([CompareJob(each.comparison, request.examples) for each in plans if each.comparison]))
-    return tuple(conclude(each, each.comparison, next(tallies)) if each.comparison else each.check for each in plans)
-
-
-def _only_in_other(task: TaskId, store: str) -> StoreCheck:
-    return StoreCheck(task, store, Verdict.UNCHECKED, notes=("Only the other copy has it.",))
 
 
 def _locate_other(path: Path, application_dir: Path) -> Path:

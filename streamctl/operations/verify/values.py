@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Final, NamedTuple
 
 from streamctl.application.evidence import Clues
+from streamctl.application.placement.values import Placement
 from streamctl.errors import UsageError
 from streamctl.model.task import TaskId
 from streamctl.model.topics import TopicPartition
@@ -52,6 +53,8 @@ FAULTS: Final = (RowOutcome.MISSING, RowOutcome.EXTRA, RowOutcome.DIFFERING)
 class Verdict(StrEnum):
     MATCHES = "matches"
     DIFFERS = "differs"
+    MISPLACED = "misplaced"
+    """It is as its changelog says, but the store's keys are not in the tasks that get their records."""
     DAMAGED = "damaged"
     INTACT = "intact"
     """Its checksums are right, and it was compared with nothing."""
@@ -94,6 +97,17 @@ class StoreCheck:
     examples: tuple[Difference, ...] = ()
     notes: tuple[str, ...] = ()
     """Why it was not compared, or what may lie behind a difference."""
+    placement: Placement | None = None
+    """Of the store in all its tasks. None for a global store, and for one that was not compared."""
+    misplaced: int | None = None
+    """Rows whose keys now go to another task. They are counted only if the placement is wrong."""
+
+
+class MisplacedKey(NamedTuple):
+    task: TaskId
+    store: str
+    key: bytes
+    belongs_in: TaskId
 
 
 class DatabaseCheck(NamedTuple):
@@ -112,11 +126,28 @@ class Verification:
     """Those whose checksums were read."""
     against: Path | None = None
     warnings: tuple[str, ...] = ()
+    misplaced_keys: tuple[MisplacedKey, ...] = ()
+    """Examples."""
+    absent_tasks: tuple[TaskId, ...] = ()
+    absent_stores: tuple[str, ...] = ()
+    """What the application has and this directory does not, so that the result says nothing of it."""
+    named: tuple[TaskId | str, ...] = ()
+    """The tasks and stores that the request names."""
 
     def having(self, verdict: Verdict) -> list[StoreCheck]:
         return [each for each in self.stores if each.verdict is verdict]
 
     @property
+    def named_but_skipped(self) -> list[StoreCheck]:
+        """Those of a task or store that was asked for by name, and of which nothing was checked."""
+        checked = {
+            name for each in self.stores if each.verdict is not Verdict.SKIPPED for name in (each.task, each.store)
+        }
+        unmet = set(self.named) - checked
+        return [each for each in self.stores if unmet & {each.task, each.store}]
+
+    @property
     def ok(self) -> bool:
-        """Something was checked, and all that could be passed."""
-        return {each.verdict for each in self.stores} - {Verdict.SKIPPED} in ({Verdict.MATCHES}, {Verdict.INTACT})
+        """Something was checked, as was all that was named, and all that could be checked passed."""
+        verdicts = {each.verdict for each in self.stores} - {Verdict.SKIPPED}
+        return verdicts in ({Verdict.MATCHES}, {Verdict.INTACT}) and not self.named_but_skipped

@@ -1,24 +1,20 @@
 """Each store's verdict, and examples of the rows that differ."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
-from streamctl.errors import CheckFailedError, DamagedError, StreamctlError, UndecidedError
 from streamctl.formats.base import Detail, StoreFormat
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.kinds import FORMATS
-from streamctl.model.names import listed, listed_tasks
 from streamctl.model.query import Entry, StoredRow
-from streamctl.model.task import TaskId
-from streamctl.model.units import counted
-from streamctl.operations.verify.values import Difference, RowOutcome, StoreCheck, Verdict, Verification
+from streamctl.operations.verify.values import Difference, MisplacedKey, RowOutcome, StoreCheck, Verdict, Verification
 from streamctl.output.report import Cell, Report, Row, Table, as_text
 from streamctl.output.reports.inspect import Decoding
 from streamctl.output.reports.offsets import offset_cells
+from streamctl.output.reports.verify_summary import closing_lines, failure_of, warnings_of
 from streamctl.serdes.builtin import HEX
 
 _COUNTS = tuple(outcome.value for outcome in RowOutcome)
-_STORES = ("task", "store", "kind", "verdict", "offset", "offsets", "rows", *_COUNTS, "notes")
+_STORES = ("task", "store", "kind", "verdict", "offset", "offsets", "rows", *_COUNTS, "notes", "placement", "misplaced")
 _DETAILS = {name: detail for form in FORMATS.values() if not form.in_memory for name, detail in form.details.items()}
 _SIDES = ("expected", "found")
 _BESIDE = tuple(f"{side}_{field}" for field in ("timestamp", "headers") for side in _SIDES)
@@ -34,7 +30,13 @@ def verify_report(result: Verification, decoding_of: Callable[[str], Decoding]) 
         each._asdict() | {"task": str(each.task), "path": str(each.path)} for each in result.databases
     ]
     tables = [
-        Table("stores", _STORES, map(_store_row, result.stores), "", ("kind", "offsets", "notes"), _COUNTS),
+        Table(
+            "stores",
+            _STORES,
+            map(_store_row, result.stores),
+            for_scripts=("kind", "offsets", "notes", "placement"),
+            optional=(*_COUNTS, "misplaced"),
+        ),
         Table(
             "differences",
             ("task", "store", "difference", "key", *_DETAILS, *_SIDES, *_BESIDE, "index_row", *_STORED),
@@ -45,16 +47,33 @@ def verify_report(result: Verification, decoding_of: Callable[[str], Decoding]) 
             decoded=("key", *_SIDES, *(name for name, detail in _DETAILS.items() if detail is Detail.KEY)),
         ),
         Table("databases", _DATABASES, databases, for_scripts=_DATABASES),
+        Table(
+            "misplaced_keys",
+            MisplacedKey._fields,
+            [_misplaced_row(each, decoding_of(each.store)) for each in result.misplaced_keys],
+            "Keys in a task that no longer gets their records, for example:",
+            decoded=("key",),
+        ),
     ]
-    facts: Row = {"application_id": result.application_id, "against": as_text(result.against), "ok": result.ok}
-    closing = [*_notes(result), _summary(result)]
-    return Report("verify", tables, facts, closing, [*result.warnings, *_omissions(result)], _failure(result))
+    facts: Row = {
+        "application_id": result.application_id,
+        "against": as_text(result.against),
+        "ok": result.ok,
+        "absent_tasks": [str(task) for task in result.absent_tasks],
+        "absent_stores": result.absent_stores,
+    }
+    return Report("verify", tables, facts, closing_lines(result), list(warnings_of(result)), failure_of(result))
 
 
 def _store_row(check: StoreCheck) -> Row:
     was_compared = check.rows is not None and check.verdict is not Verdict.INTACT
     counts = {outcome.value: check.counts[outcome] for outcome in RowOutcome if was_compared}
     return vars(check) | {"task": str(check.task), **offset_cells(check.offsets), **counts}
+
+
+def _misplaced_row(misplaced: MisplacedKey, decoding: Decoding) -> Row:
+    task, store, key, belongs_in = misplaced
+    return {"task": str(task), "store": store, "key": decoding.key.show(key), "belongs_in": str(belongs_in)}
 
 
 def _example_row(check: StoreCheck, difference: Difference, decoding: Decoding) -> Row:
@@ -107,46 +126,3 @@ def _alike(examples: list[Row]) -> Iterator[str]:
     for field in ("timestamp", "headers"):
         if all(row.get(f"expected_{field}") == row.get(f"found_{field}") for row in pairs):
             yield from (f"{side}_{field}" for side in _SIDES)
-
-
-def _notes(result: Verification) -> Iterator[str]:
-    """Tasks that share a note on a store are told once."""
-    groups: dict[tuple[str, str], list[TaskId]] = defaultdict(list)
-    for check in result.stores:
-        for note in check.notes:
-            groups[check.store, note].append(check.task)
-    return (f"{store} in {listed_tasks(tasks)}: {note}" for (store, note), tasks in groups.items())
-
-
-def _summary(result: Verification) -> str:
-    verdicts = Counter(each.verdict for each in result.stores)
-    words = {Verdict.MATCHES: "matching", Verdict.DIFFERS: "differing"}
-    parts = [f"{verdicts[each]:,} {words.get(each, each)}" for each in Verdict if verdicts[each]]
-    read = f" Read every block of {counted(len(result.databases), 'database')}." if result.databases else ""
-    return f"{counted(len(result.stores), 'store')}: {', '.join(parts)}.{read}"
-
-
-def _omissions(result: Verification) -> Iterator[str]:
-    if skipped := result.having(Verdict.SKIPPED):
-        yield f"Skipped, as there is nothing to check them against: {_names(skipped)}."
-    if partly := [each for each in result.stores if each.counts[RowOutcome.NOT_CHECKABLE]]:
-        rows = counted(sum(each.counts[RowOutcome.NOT_CHECKABLE] for each in partly), "row")
-        yield f"{rows} of {_names(partly)} cannot be checked: compaction or retention has removed the records."
-
-
-def _failure(result: Verification) -> StreamctlError | None:
-    rebuild = "streamctl restore --rebuild makes a store anew from its changelog."
-    if damaged := result.having(Verdict.DAMAGED):
-        return DamagedError(f"Damaged: {_names(damaged)}.", rebuild)
-    if differing := result.having(Verdict.DIFFERS):
-        if result.against:
-            hint = "Verify each copy against the changelog to learn which is right."
-            return CheckFailedError(f"The two copies differ in {_names(differing)}.", hint)
-        return CheckFailedError(f"The state differs from its changelog in {_names(differing)}.", rebuild)
-    if unchecked := result.having(Verdict.UNCHECKED):
-        return UndecidedError(f"Could not check {_names(unchecked)}.", f"{unchecked[0].store}: {unchecked[0].notes[0]}")
-    return None if result.ok else UndecidedError("No store was checked.", result.stores[0].notes[0])
-
-
-def _names(checks: list[StoreCheck]) -> str:
-    return listed(dict.fromkeys(each.store for each in checks))

@@ -1,0 +1,149 @@
+"""Finds keys that lie in a task that no longer gets their records. Every key is hashed only if a sample shows some."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from streamctl.application.placement.examiner import PlacementExaminer
+from streamctl.application.placement.samples import record_keys
+from streamctl.application.placement.values import KeySample, PlacedKey, Placement, PlacementResult, Routing
+from streamctl.application.placement.wording import explain_placement
+from streamctl.application.saved import SavedStore
+from streamctl.fold.bench import Workbench
+from streamctl.formats.kinds import FORMATS
+from streamctl.model.layout import StoreLayout
+from streamctl.model.task import TaskId
+from streamctl.operations.verify.job import Tally
+from streamctl.operations.verify.merge import open_store
+from streamctl.operations.verify.values import MisplacedKey, StoreCheck, Verdict
+from streamctl.state.directory import DatabaseDir
+
+_STRAYS_AS_EVIDENCE = 200
+"""From each task."""
+
+
+class Compared(NamedTuple):
+    """A store in one task, all of whose rows have been read."""
+
+    store: SavedStore
+    check: StoreCheck
+    tally: Tally
+
+
+@dataclass
+class Strays:
+    rows: int = 0
+    other_rows: int = 0
+    keys: set[bytes] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class StrayJob:
+    kind: str
+    databases: tuple[DatabaseDir, ...]
+    partition: int
+    routing: Routing
+    count: int
+    most_keys: int
+    length: int
+    """In rows."""
+
+    def run(self, bench: Workbench, report: Callable[[int], None]) -> Strays:
+        form, strays = FORMATS[self.kind], Strays()
+        with open_store(form, self.databases, bench) as store:
+            for _, _, rows in store.align(()):
+                keys = list(record_keys(form, (key for key, _ in rows)))
+                found = [key for key in keys if self.routing.partition(key, self.count) != self.partition]
+                strays.rows += len(found)
+                strays.other_rows += len(keys) - len(found)
+                strays.keys.update(list(dict.fromkeys(found))[: self.most_keys - len(strays.keys)])
+        report(self.length)
+        return strays
+
+
+class _Sampled(NamedTuple):
+    """One store. Its other tasks, here or elsewhere, add their evidence to that of the compared ones."""
+
+    layout: StoreLayout
+    compared: Mapping[int, Compared]
+    """By partition."""
+    result: PlacementResult
+    sample: KeySample
+
+
+def check_placement(
+    stores: Iterable[Sequence[Compared]],
+    examiner: PlacementExaminer,
+    run: Callable[[Sequence[StrayJob]], list[Strays]],
+    examples: int,
+) -> tuple[list[StoreCheck], list[MisplacedKey]]:
+    sampled = [_sample(compared, examiner) for compared in stores]
+    jobs = [_jobs(each, max(examples, _STRAYS_AS_EVIDENCE)) for each in sampled]
+    ended = iter(run([job for of_store in jobs for job in of_store]))
+    checks: list[StoreCheck] = []
+    keys: list[MisplacedKey] = []
+    for (layout, compared, result, sample), of_store in zip(sampled, jobs, strict=True):
+        strays = {job.partition: next(ended) for job in of_store}
+        final = result
+        if strays and result.placement is Placement.UNDECIDED:
+            final = examiner.judge(layout, _with_strays(sample, strays))
+        checks += [_with_placement(each, final, strays.get(partition)) for partition, each in compared.items()]
+        keys += _examples(checks[-1], final, strays, examples)
+    return checks, keys
+
+
+def _sample(tasks: Sequence[Compared], examiner: PlacementExaminer) -> _Sampled:
+    layout, compared = tasks[0].store.layout, {each.check.task.partition: each for each in tasks}
+    sample = examiner.sample_state(layout, {at: each.tally.oldest_segment for at, each in compared.items()})
+    for partition, (_, check, tally) in compared.items():
+        sample.add(partition, record_keys(FORMATS[check.kind or ""], tally.sampler.keys))
+    on_disk = examiner.partitions_on_disk(layout)
+    return _Sampled(layout, compared, *examiner.judge_with_changelog(layout, sample, without=on_disk))
+
+
+def _jobs(sampled: _Sampled, most_keys: int) -> list[StrayJob]:
+    routing, count = sampled.result.routing, sampled.result.count
+    return [
+        StrayJob(each.check.kind or "", _unexpired(each), partition, routing, count, most_keys, each.tally.rows)
+        for partition, each in sampled.compared.items()
+        if routing
+    ]
+
+
+def _with_strays(sample: KeySample, strays: Mapping[int, Strays]) -> KeySample:
+    wider = KeySample(set(sample.keys), Counter({partition: found.other_rows for partition, found in strays.items()}))
+    for partition, found in strays.items():
+        wider.add(partition, found.keys)
+    return wider
+
+
+def _examples(
+    check: StoreCheck, result: PlacementResult, strays: Mapping[int, Strays], most: int
+) -> list[MisplacedKey]:
+    """If the tasks that were compared hold none, some from the others: first those whose records now come here."""
+    if result.placement is not Placement.MISPLACED or result.routing is None:
+        return []
+    here = [PlacedKey(at, key) for at, found in strays.items() for key in sorted(found.keys)[:most]]
+    homes = {each: result.routing.partition(each.key, result.count) for each in here or result.strays}
+    subtopology = check.task.subtopology
+    return [
+        MisplacedKey(TaskId(subtopology, each.partition), check.store, each.key, TaskId(subtopology, homes[each]))
+        for each in here or sorted(homes, key=lambda each: homes[each] not in strays)[:most]
+    ]
+
+
+def _unexpired(compared: Compared) -> tuple[DatabaseDir, ...]:
+    databases, oldest = compared.store.copy.directory.databases, compared.tally.oldest_segment
+    return tuple(each for each in databases if each.segment is None or each.segment >= oldest)
+
+
+def _with_placement(compared: Compared, result: PlacementResult, strays: Strays | None) -> StoreCheck:
+    """A task that holds no stray is at fault too: it gets the records of keys whose rows are in another."""
+    check = replace(compared.check, placement=result.placement)
+    if result.is_suspect:
+        check = replace(check, notes=(*check.notes, explain_placement(compared.store.layout, result)))
+    if result.placement is Placement.MISPLACED and strays:
+        verdict = check.verdict if check.verdict is Verdict.DIFFERS else Verdict.MISPLACED
+        check = replace(check, verdict=verdict, misplaced=strays.rows)
+    return check

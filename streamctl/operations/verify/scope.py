@@ -1,0 +1,73 @@
+"""Every store that a verification must account for, also those that should be in the directory and are not."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+from streamctl.application.saved import SavedState, SavedStore, SavedTask
+from streamctl.model.names import store_of_changelog
+from streamctl.model.task import GLOBAL_TASK, TaskId
+from streamctl.operations.verify.copies import belongs_on_disk, is_held, stores_of
+from streamctl.operations.verify.values import StoreCheck, Verdict, VerifyRequest
+
+StoreInTask: TypeAlias = tuple[TaskId, str]
+
+
+class Subject(NamedTuple):
+    task: SavedTask
+    store: SavedStore
+
+
+def find_subjects(state: SavedState, other: SavedState | None) -> dict[StoreInTask, Subject | StoreCheck]:
+    """The result stands in for a store of which too little is left to compare."""
+    tasks = {task.id for task in state.tasks}
+    unchecked = [
+        StoreCheck(task.id, store.name, Verdict.UNCHECKED, notes=("Only the other copy has it.",))
+        for task in (other.tasks if other else ())
+        for store in task.stores
+        if task.id in tasks
+    ]
+    unchecked += [check for task in state.tasks for check in _only_offsets(task, state)]
+    found: dict[StoreInTask, Subject | StoreCheck] = {(each.task, each.store): each for each in unchecked}
+    for task in state.tasks:
+        found |= {(task.id, store.name): Subject(task, store) for store in stores_of(task, state)}
+    return found
+
+
+def absent_tasks(state: SavedState, other: SavedState | None, request: VerifyRequest) -> tuple[TaskId, ...]:
+    """Those that the application is known to have. They are on other instances, or on none."""
+    if request.tasks:
+        return ()
+    stores = [each for each in state.layout.stores if not request.stores or each.name in request.stores]
+    names, expected = {each.name for each in stores}, set[TaskId]()
+    for store in filter(belongs_on_disk, stores):
+        if store.is_global:
+            expected.add(GLOBAL_TASK)
+        elif (subtopology := store.subtopology.known) is not None:
+            expected.update(TaskId(subtopology, number) for number in range(store.partitions.value or 0))
+    for task in other.tasks if other else ():
+        if any(not request.stores or store.name in names for store in task.stores):
+            expected.add(task.id)
+    return tuple(sorted(expected - {task.id for task in state.tasks if is_held(task)}))
+
+
+def absent_stores(state: SavedState, request: VerifyRequest) -> tuple[str, ...]:
+    """Those that are in no task here: kept in memory, or on other instances."""
+    here = {store.name for task in state.tasks for store in stores_of(task, state)}
+    return () if request.stores else tuple(each.name for each in state.layout.stores if each.name not in here)
+
+
+def _only_offsets(task: SavedTask, state: SavedState) -> Iterator[StoreCheck]:
+    """Entries of .checkpoint whose store has no directory, and no changelog by which it would be known."""
+    layout = state.layout
+    # A topology lists every store, so any other entry is one that Streams will drop.
+    if state.evidence.topology or any(store.topic is None for store in task.stores):
+        return
+    known = {store.changelog.value for store in layout.stores}
+    for partition, line in task.loose_entries().items():
+        name = store_of_changelog(task.copy.application_id, partition.topic) or partition.topic
+        if line.offset >= 0 and partition.topic not in known and name not in layout.ignored:
+            note = (
+                f"The task has an offset in {partition.topic}, but no directory of a store that is restored from it. "
+                "If the application no longer has that store, --topology shows so."
+            )
+            yield StoreCheck(task.id, name, Verdict.UNCHECKED, offsets={partition: line.offset}, notes=(note,))
