@@ -13,6 +13,7 @@ from streamctl.registry.schemas import RegistrySchemas
 from streamctl.serdes.choice import Serdes
 from streamctl.settings.registry import RegistryAddress
 from tests.harness.cli import streamctl
+from tests.harness.logs import APP
 
 GUID = uuid.UUID(int=7)
 
@@ -74,7 +75,7 @@ def test_a_denied_login_ends_the_command_at_once_and_does_not_show(server, works
     workspace.restore()
     settings = [f"schema.registry.url={server.url}", setting]
     result = streamctl("inspect-store", workspace.state, store="s", command_property=settings, debug=True, expect=6)
-    assert [(path.partition("?")[0], login) for path, login in server.asked] == [("/schemas/ids/1", sent)]
+    assert server.asked == [(f"/schemas/ids/1?subject={APP}-s-changelog-value", sent)]
     assert "hunter2" not in result.out + result.err
 
 

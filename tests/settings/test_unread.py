@@ -6,7 +6,7 @@ import pytest
 
 from streamctl.errors import UsageError
 from streamctl.settings.uses import TOPIC_PREFIX
-from tests.harness.cli import streamctl
+from tests.harness.cli import report, streamctl
 from tests.operations.test_config import saved
 from tests.settings.test_frameworks import BINDER, load, used
 
@@ -130,3 +130,30 @@ def test_no_command_looks_for_topics_under_the_wrong_prefix(command):
     file = saved(f"application.id=shop\nstate.dir=state\n{TOPIC_PREFIX}=shared")
 
     assert TOPIC_PREFIX in streamctl(*command.split(), command_config=file, expect=2).err
+
+
+def test_local_state_can_be_read_under_any_prefix(workspace):
+    workspace.declare("s")
+    workspace.write("s", [("k", "v")])
+    workspace.restore()
+
+    assert workspace.pairs("s", command_property=f"{TOPIC_PREFIX}=shared") == [("k", "v")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "spring.cloud.stream.kafka.streams.bindings.totals-in-0.consumer.configuration.processing.guarantee=",
+        "SPRING_KAFKA_STREAMS_PROPERTIES_PROCESSING_GUARANTEE=",
+    ],
+)
+def test_doctor_judges_a_crash_by_a_binding_s_or_a_variable_s_guarantee(workspace, text):
+    workspace.declare("s")
+    workspace.write("s", [("k", "v")])
+    workspace.restore(kafka_version="4.2")
+    (workspace.application_dir / "0_0" / ".checkpoint").unlink()
+    file = saved(f"{text}exactly_once_v2")
+
+    judged = report("doctor", state_dir=workspace.state, kafka_version="4.2", command_config=file, expect=3)
+
+    assert [task["outcome"] for task in judged["tasks"]] == ["wipe"]
