@@ -125,7 +125,7 @@ def hint_for(cause: str) -> str:
     return next((hint for number, hint in _HINTS.items() if os.strerror(number) in cause), "")
 
 
-def lack_of_space(error: Exception) -> str | None:
+def lack_of_space(error: Exception | str) -> str | None:
     """The system's words, if a file system was full."""
     return next((words for words in map(os.strerror, _FULL) if words in str(error)), None)
 

@@ -132,8 +132,6 @@ def _open_view(path: Path, parent: Path, options: Options) -> Database:
         options.set_max_file_opening_threads(min(1 + len(names) // 16, 16))
         try:
             return Database(path, view, options)
-        except OSError:
-            raise  # About the file that rocksdict writes into the view.
         except Exception as error:
             # A running application may have flushed or compacted since the files were listed.
             if _data_files(path) == names:

@@ -7,7 +7,16 @@ import errno
 import os
 from pathlib import Path
 
-from streamctl.errors import DamagedError, RunningError, StreamctlError, UnsupportedError, hint_for
+from streamctl.errors import (
+    FREE_SPACE,
+    DamagedError,
+    NoSpaceError,
+    RunningError,
+    StreamctlError,
+    UnsupportedError,
+    hint_for,
+    lack_of_space,
+)
 from streamctl.state.lock import is_in_running_application
 from streamctl.state.tuning import read_tuning
 
@@ -56,6 +65,8 @@ def failure_to_find(error: FileNotFoundError) -> Exception:
 
 
 def failure_to_read(path: Path, cause: str) -> StreamctlError:
+    if words := lack_of_space(cause):  # For the file that rocksdict writes beside the links to the database.
+        return NoSpaceError(f"Cannot write a temporary file to read the database {path}: {words}.", FREE_SPACE)
     lacks_a_file = os.strerror(errno.ENOENT) in cause
     if lacks_a_file and (not path.exists() or is_in_running_application(path)):
         return vanished(path)
