@@ -1,7 +1,7 @@
 """Predicts an instance's next start, or what a deployment does to the state on the cluster."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,16 +9,15 @@ from streamctl.application.discovery import discover_layout
 from streamctl.application.evidence import Clues, Evidence, read_clues
 from streamctl.application.saved import locate_state, read_saved_state
 from streamctl.application.start.change import read_change
-from streamctl.application.start.cleanup import deadline_warnings
 from streamctl.application.start.configuration import check_optimization, check_values
 from streamctl.application.start.findings import Check, Effect, Finding
-from streamctl.application.start.guarantee import require_no_transactions
+from streamctl.application.start.guarantee import weigh_guarantee
 from streamctl.application.start.host import check_place, check_space
 from streamctl.application.start.identity import check_identity, require_known
-from streamctl.application.start.leftovers import check_directories, check_names, is_orphaned, with_renumbered_tasks
-from streamctl.application.start.omissions import Omission, find_omissions
+from streamctl.application.start.leftovers import check_directories, check_names, with_renumbered_tasks
+from streamctl.application.start.omissions import Omission, find_omissions, find_warnings
 from streamctl.application.start.partitions import check_partitions
-from streamctl.application.start.prediction import Prediction, predict
+from streamctl.application.start.prediction import Prediction, predict_tasks
 from streamctl.application.start.renames import check_renames
 from streamctl.application.start.replay import ReplayCounter, check_replay
 from streamctl.application.start.rollback import check_rollback
@@ -26,7 +25,6 @@ from streamctl.application.start.scene import ClusterFacts, Deployment, Scene
 from streamctl.application.start.settings import check_settings
 from streamctl.application.start.unprocessed import check_unprocessed
 from streamctl.errors import AbsentError, UsageError
-from streamctl.model.names import listed
 from streamctl.model.task import TaskId
 from streamctl.model.version import Runtime
 from streamctl.settings.next_start import NextStart
@@ -98,7 +96,7 @@ def diagnose(cluster: "Cluster | None", request: DoctorRequest) -> Diagnosis:
     if isinstance(deployment, Scene):
         general = [*findings, *check_directories(deployment), *check_place(deployment)]
         if request.guarantee_assumed:
-            omissions += _weigh_guarantee(deployment, general, request)
+            omissions += weigh_guarantee(deployment, general, request.tasks)
         tasks, findings = _follow_start(deployment, general, request)
     return Diagnosis(
         deployment.application_id,
@@ -108,7 +106,7 @@ def diagnose(cluster: "Cluster | None", request: DoctorRequest) -> Diagnosis:
         tuple(sorted(findings, key=lambda each: -list(Effect).index(each.effect))),
         ignored,
         tuple(omissions),
-        tuple(_warnings(deployment)) if isinstance(deployment, Scene) else (),
+        tuple(find_warnings(deployment)) if isinstance(deployment, Scene) else (),
         request.guarantee_assumed,
         request.state_dir is not None,
     )
@@ -189,52 +187,10 @@ def _follow_start(
 ) -> tuple[list[Prediction], list[Finding]]:
     budget = max(_COUNTED, (request.max_replay or 0) + 1)
     counter = ReplayCounter(scene, scene.facts, budget) if scene.facts else None
-    tasks = _predict(scene, counter, general, request)
+    tasks = predict_tasks(scene, counter, general, request.tasks)
     findings = [each for each in general if not request.tasks or each.task in (None, *request.tasks)]
     findings += [each for task in tasks for each in task.findings]
     findings += check_space(scene, counter.size() if counter else 0)
     if request.max_replay is not None:
         findings += check_replay([(task.records, task.is_exact) for task in tasks], request.max_replay, scene)
     return tasks, findings
-
-
-def _predict(
-    scene: Scene, counter: ReplayCounter | None, general: Sequence[Finding], request: DoctorRequest
-) -> list[Prediction]:
-    tasks = scene.state.chosen(request.tasks)
-    stateful = [task for task in tasks if task.layouts or task.copy.checkpoint_lines or task.copy.checkpoint_damage]
-    return [predict(task, scene, counter, general) for task in stateful if not is_orphaned(task, scene)]
-
-
-def _weigh_guarantee(scene: Scene, general: Sequence[Finding], request: DoctorRequest) -> list[Omission]:
-    """The checks that would end otherwise under the other guarantee. Raises if the cluster speaks for that one."""
-    other = replace(scene, runtime=replace(scene.runtime, exactly_once=not scene.runtime.exactly_once))
-    assumed, otherwise = (
-        {
-            (task.task, each.check, each.effect)
-            for task in _predict(under, None, general, request)
-            for each in task.findings
-            if each.effect is not Effect.WARNING
-        }
-        for under in (scene, other)
-    )
-    checks = sorted({check for _, check, _ in assumed ^ otherwise})
-    if checks and scene.facts and not scene.runtime.exactly_once:
-        require_no_transactions(scene, scene.facts)
-    return [Omission(check, "--processing-guarantee, as the guarantee was assumed") for check in checks]
-
-
-def _warnings(scene: Scene) -> Iterator[str]:
-    if all(task.id.is_global for task in scene.tasks):
-        yield f"{scene.application_dir} holds no task, so the instance will restore all that it is given."
-    on_disk = {store.name for task in scene.tasks for store in task.stores}
-    if unplaced := [
-        each.name for each in scene.layout.stores if each.subtopology.known is None and each.name not in on_disk
-    ]:
-        yield (
-            f"Not counted, as they have changelogs but no directory here: {listed(unplaced)}. "
-            "They are in memory, on other instances, or orphans. --topology tells."
-        )
-    if scene.facts and (hidden := sorted(topic for topic, info in scene.facts.described.items() if not info.config)):
-        yield f"The login may not read the settings of {listed(hidden, 3)}, so those are not checked."
-    yield from deadline_warnings(scene)

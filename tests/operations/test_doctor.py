@@ -180,7 +180,7 @@ def test_a_setting_whose_effect_is_not_predicted_is_named(space, line, named):
 
 def test_settings_in_an_import_or_an_inactive_profile_are_named(space):
     text = (
-        "spring.application.name=app\nspring.config.import=optional:configserver:\n#---\n"
+        "spring.kafka.streams.application-id=app\nspring.config.import=optional:configserver:\n#---\n"
         "spring.config.activate.on-profile=test\nspring.kafka.streams.cleanup.on-startup=true"
     )
 

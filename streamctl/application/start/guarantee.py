@@ -1,13 +1,36 @@
 """What to do when nothing states the processing guarantee. The application's code may set it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
-from streamctl.application.start.scene import ClusterFacts, Deployment
+from streamctl.application.start.findings import Effect, Finding
+from streamctl.application.start.omissions import Omission
+from streamctl.application.start.prediction import predict_tasks
+from streamctl.application.start.scene import ClusterFacts, Deployment, Scene
 from streamctl.errors import UndecidedError
+from streamctl.model.task import TaskId
 from streamctl.model.topics import Span
 
 
-def require_no_transactions(deployment: Deployment, facts: ClusterFacts) -> None:
+def weigh_guarantee(scene: Scene, general: Sequence[Finding], wanted: Collection[TaskId]) -> list[Omission]:
+    """The checks that would end otherwise under the other guarantee. Raises if the cluster speaks for that one."""
+    other = replace(scene, runtime=replace(scene.runtime, exactly_once=not scene.runtime.exactly_once))
+    assumed, otherwise = (
+        {
+            (task.task, each.check, each.effect)
+            for task in predict_tasks(under, None, general, wanted)
+            for each in task.findings
+            if each.effect is not Effect.WARNING
+        }
+        for under in (scene, other)
+    )
+    checks = sorted({check for _, check, _ in assumed ^ otherwise})
+    if checks and scene.facts and not scene.runtime.exactly_once:
+        _require_no_transactions(scene, scene.facts)
+    return [Omission(check, "--processing-guarantee, as the guarantee was assumed") for check in checks]
+
+
+def _require_no_transactions(deployment: Deployment, facts: ClusterFacts) -> None:
     """For a verdict that holds only under at-least-once."""
     stores = [store for store in deployment.layout.stores if deployment.is_own_changelog(store)]
     if topic := _transactional((store.changelog.value or "" for store in stores), facts):

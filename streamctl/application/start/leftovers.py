@@ -122,4 +122,4 @@ def _orphaned_task(task: SavedTask, scene: Scene) -> Iterator[Finding]:
         delay = show_duration(max(scene.settings.number("state.cleanup.delay.ms") or _CLEANUP_DELAY, 0))
         reason += f" Streams removes such a directory by itself, once state.cleanup.delay.ms ({delay}) has passed."
         fix = scene.keep_first(task, "Nothing else needs doing.")
-    yield Finding(Check.ORPHANED_TASK, effect, reason, fix, task.id)
+    yield Finding(Check.ORPHANED_TASK, effect, reason, fix)  # Of no task, as a crash stops them all.

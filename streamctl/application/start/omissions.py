@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from streamctl.application.kind_facts import NOT_ON_DISK
+from streamctl.application.start.cleanup import deadline_warnings
 from streamctl.application.start.configuration import source_tables
 from streamctl.application.start.findings import Check
 from streamctl.application.start.scene import ClusterFacts, Deployment, Scene
@@ -48,6 +49,22 @@ def find_omissions(deployment: Deployment, *, knows_version: bool) -> Iterator[O
     if isinstance(deployment, Scene):
         yield from _of_stores(deployment)
         yield from _of_instance(deployment)
+
+
+def find_warnings(scene: Scene) -> Iterator[str]:
+    if all(task.id.is_global for task in scene.tasks):
+        yield f"{scene.application_dir} holds no task, so the instance will restore all that it is given."
+    on_disk = {store.name for task in scene.tasks for store in task.stores}
+    if unplaced := [
+        each.name for each in scene.layout.stores if each.subtopology.known is None and each.name not in on_disk
+    ]:
+        yield (
+            f"Not counted, as they have changelogs but no directory here: {listed(unplaced)}. "
+            "They are in memory, on other instances, or orphans. --topology tells."
+        )
+    if scene.facts and (hidden := sorted(topic for topic, info in scene.facts.described.items() if not info.config)):
+        yield f"The login may not read the settings of {listed(hidden, 3)}, so those are not checked."
+    yield from deadline_warnings(scene)
 
 
 def _each(checks: str, needs: str) -> Iterator[Omission]:

@@ -8,6 +8,7 @@ from streamctl.application.start.absent import check_absent
 from streamctl.application.start.cleanup import cleanup_of
 from streamctl.application.start.findings import Check, Effect, Finding, Outcome, outcome_of
 from streamctl.application.start.guessed import check_guesses
+from streamctl.application.start.leftovers import is_orphaned
 from streamctl.application.start.offsets import find_readings
 from streamctl.application.start.opening import check_opening
 from streamctl.application.start.replay import ReplayCounter
@@ -31,7 +32,15 @@ class Prediction:
     """The finding that weighs most, be it of the task or of the instance."""
 
 
-def predict(task: SavedTask, scene: Scene, counter: ReplayCounter | None, general: Sequence[Finding]) -> Prediction:
+def predict_tasks(
+    scene: Scene, counter: ReplayCounter | None, general: Sequence[Finding], wanted: Collection[TaskId]
+) -> list[Prediction]:
+    tasks = scene.state.chosen(wanted)
+    stateful = [task for task in tasks if task.layouts or task.copy.checkpoint_lines or task.copy.checkpoint_damage]
+    return [_predict(task, scene, counter, general) for task in stateful if not is_orphaned(task, scene)]
+
+
+def _predict(task: SavedTask, scene: Scene, counter: ReplayCounter | None, general: Sequence[Finding]) -> Prediction:
     """`general` is what has been found of the instance as a whole."""
     found = find_readings(task, scene)
     findings = [*check_opening(task, scene), *found.findings, *check_absent(task, scene), *check_guesses(task, scene)]
