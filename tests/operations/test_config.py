@@ -121,7 +121,7 @@ def test_a_check_tries_the_cluster_and_the_registry(broker):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         registry = f"http://me:hunter2@127.0.0.1:{deaf.getsockname()[1]}"
-        both = report("config", command_config=file, check=True, schema_registry=registry, expect=6)
+        both = report("config", command_config=file, check=True, schema_registry=registry, timeout="3s", expect=6)
 
     assert [(row["service"], row["ok"]) for row in both["checks"]] == [("cluster", True), ("registry", False)]
     assert "hunter2" not in str(both)

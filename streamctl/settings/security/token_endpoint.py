@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
 from streamctl.errors import DeniedError, UnreachableError
+from streamctl.retry import Retry, status_passes
 from streamctl.settings.security.tls import tls_context
 from streamctl.settings.security.tokens import Token, expiry_of, json_object
 
@@ -33,6 +34,16 @@ def is_web_url(url: str) -> bool:
     return is_addressed and "@" not in parts.path + parts.fragment
 
 
+def is_lost(cause: object) -> bool:
+    """Whether the connection of a web request failed. What TLS refuses, it will refuse again."""
+    from http.client import IncompleteRead  # These are slow to import.
+    from ssl import SSLEOFError, SSLError
+
+    return (
+        isinstance(cause, SSLEOFError) if isinstance(cause, SSLError) else isinstance(cause, OSError | IncompleteRead)
+    )
+
+
 @dataclass(frozen=True, repr=False)
 class TokenEndpoint:
     url: str
@@ -43,7 +54,7 @@ class TokenEndpoint:
     """The one that holds the URL."""
 
     def __call__(self) -> Token:
-        status, answer = self._ask(self.grant())
+        status, answer = self._ask()
         if status == 200 and isinstance(value := answer.get("access_token") or answer.get("id_token"), str):
             return Token(value, expiry_of(value, answer.get("expires_in")))
         # Only the standard's error code is shown, since a description may repeat what was sent.
@@ -58,9 +69,27 @@ class TokenEndpoint:
     def _host(self) -> str:
         return urlsplit(self.url).netloc.rpartition("@")[2]
 
-    def _ask(self, grant: Grant) -> tuple[int, dict[str, Any]]:
-        """It follows no redirect, which would hand the secret to another host."""
+    def _ask(self) -> tuple[int, dict[str, Any]]:
         from http.client import HTTPException  # These are slow to import.
+        from urllib.error import URLError
+
+        retry = Retry(self.timeout)
+        while True:
+            grant = self.grant()  # An assertion may be good for one use only.
+            try:
+                status, answer = self._attempt(grant, retry.patience)
+            except (OSError, HTTPException, ValueError) as error:
+                cause = error.reason if isinstance(error, URLError) else error
+                if not (is_lost(cause) and retry.again(cause)):
+                    shown = cause if isinstance(error, OSError) else type(error).__name__
+                    message = f"Cannot reach the token endpoint at {self._host}: {shown}."
+                    raise UnreachableError(message, f"Check {self.setting}.") from None
+            else:
+                if not (status_passes(status) and retry.again()):
+                    return status, answer
+
+    def _attempt(self, grant: Grant, patience: float) -> tuple[int, dict[str, Any]]:
+        """It follows no redirect, which would hand the secret to another host."""
         from urllib import request
 
         opener = request.OpenerDirector()
@@ -69,13 +98,6 @@ class TokenEndpoint:
             opener.add_handler(handler)
         body = urlencode({name: value for name, value in grant.form.items() if value}).encode() if grant.form else None
         url = urlsplit(self.url)._replace(netloc=self._host).geturl()
-        try:
-            asked = request.Request(url, body, {"Accept": "application/json", **grant.headers})
-            with opener.open(asked, timeout=self.timeout) as response:
-                return response.status, json_object(response.read(1 << 20))
-        except (OSError, HTTPException, ValueError) as error:
-            cause = getattr(error, "reason", error) if isinstance(error, OSError) else type(error).__name__
-            raise UnreachableError(
-                f"Cannot reach the token endpoint at {self._host}: {cause}.",
-                f"Check {self.setting}.",
-            ) from None
+        asked = request.Request(url, body, {"Accept": "application/json", **grant.headers})
+        with opener.open(asked, timeout=patience) as response:
+            return response.status, json_object(response.read(1 << 20))
