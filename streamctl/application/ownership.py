@@ -22,6 +22,8 @@ class Verdict(NamedTuple):
     """The topic is no internal one, so nothing can have it deleted."""
     is_read: bool = False
     """It seems the application's own, and stays only since another group reads it."""
+    is_by_name: bool = False
+    """It goes although only its name speaks for it."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,14 @@ class Claims:
     """For every group on the cluster, the topics on which it has commits."""
     local_stores: Mapping[str, Collection[str]] = field(default_factory=dict)
     """For every application in the given state directories, the names of its stores."""
+    unread_groups: Collection[str] = ()
+    """Those of the groups whose commits ACLs hide."""
+    hidden_groups: Collection[str] = ()
+    """Longer ids of which ACLs keep the broker from saying whether they have a group."""
+    lacks_global_source: bool = False
+    """The local state has a global store and does not say from which topic. No commit shows that topic either."""
+    is_unconfirmed: bool = False
+    """Nothing shows that the application exists, but for topics that a longer id could own as well."""
     strict: bool = False
 
 
@@ -58,14 +68,28 @@ def judge_topic(topic: str, claims: Claims) -> Verdict:
     return Verdict(Fate.DELETE, proof) if proof else _judge_by_name(topic, claims)
 
 
+def possible_longer_owners(topic: str, application_id: str) -> set[str]:
+    """The ids that go on after this one's, and would name an internal topic the same."""
+    if not could_have_longer_owner(topic, application_id):
+        return set()
+    ids = {topic[:index] for index in range(len(application_id) + 1, len(topic)) if topic[index] == "-"}
+    return {each for each in ids if internal_name(topic, each)}
+
+
 def _judge_by_name(topic: str, claims: Claims) -> Verdict:
     was_described = claims.described is not None or claims.local_stores.get(claims.application_id)
     # The group of an idle application expires, while its topics stay.
     if was_described and could_have_longer_owner(topic, claims.application_id):
         return Verdict(Fate.DOUBTFUL, "the given state or topology does not know it, and a longer id could own it")
+    if claims.is_unconfirmed:
+        return Verdict(Fate.DOUBTFUL, "the application has no group, and a longer id could own the topic")
+    if hidden := longer_claimant(topic, claims.application_id, claims.hidden_groups):
+        return Verdict(Fate.DOUBTFUL, f"ACLs hide whether there is an application {hidden}, which would own it")
+    if claims.lacks_global_source and topic.endswith("-changelog"):
+        return Verdict(Fate.DOUBTFUL, "it may be the source of a global store, which the local state does not name")
     if claims.strict:
         return Verdict(Fate.DOUBTFUL, "only its name speaks for it, and --strict wants more")
-    return Verdict(Fate.DELETE, "by name alone")
+    return Verdict(Fate.DELETE, "by name alone", is_by_name=True)
 
 
 def _proof_of_ownership(topic: str, application_id: str, claims: Claims) -> str | None:

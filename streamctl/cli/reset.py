@@ -1,5 +1,7 @@
 """streamctl reset"""
 
+from dataclasses import replace
+
 import typer
 
 from streamctl.cli import common
@@ -61,6 +63,7 @@ def reset(
     """Start an application over: move its inputs, delete its internal topics, clear its local state."""
     from streamctl.cli.reset_steps import Steps, target_of
     from streamctl.operations.reset.values import ResetRequest
+    from streamctl.output.reports.reset_undo import Access
 
     output = common.output_of(context, output_format, debug)
     if execute and (dry_run or save_plan):
@@ -71,14 +74,14 @@ def reset(
         raise UsageError("--plan does not go with a target for offsets.")
     seconds = 0 if wait is None else parse_duration(wait) / 1000
     properties = Properties.load(command_config, command_property or (), application_id)
+    names_topics = all_input_topics or not (local_only or offsets_only)
     request = ResetRequest(
-        application_id=properties.application_id(application_id),
+        application_id=properties.application_id(application_id, names_topics=names_topics),
         input_topics=parse_topic_list(common.filled(input_topics)),
         all_input_topics=all_input_topics,
         intermediate_topics=tuple(common.names_of(intermediate_topics)),
-        target=target_of(to_earliest, to_latest, to_offset, shift_by, to_datetime, by_duration, from_file),
-        read_committed=properties.values.get("isolation.level") == "read_committed",
-        uncommitted_at_start=properties.values.get("auto.offset.reset") == "earliest",
+        read_committed=properties.consumer("isolation.level") == "read_committed",
+        uncommitted_at_start=properties.consumer("auto.offset.reset") == "earliest",
         internal_topics=tuple(common.names_of(internal_topics)),
         delete_topics=tuple(common.names_of(delete_topic)),
         keep_topics=tuple(common.names_of(keep_topic)),
@@ -96,9 +99,11 @@ def reset(
         force=force,
         missing_ok=missing_ok,
     )
-    steps = Steps(output, request, properties, plan, local_only=local_only)
+    target = target_of(request, to_earliest, to_latest, to_offset, shift_by, to_datetime, by_duration, from_file)
+    steps = Steps(output, replace(request, target=target), properties, plan, local_only=local_only)
     with steps.connected(bootstrap_server, schema_registry, timeout):
         if dry_run or save_plan:
             steps.preview(save_plan)
         else:
-            steps.act(wait=seconds, ask=not execute, offsets_dir=offsets_dir)
+            access = Access(bootstrap_server, command_config, has_properties=bool(command_property))
+            steps.act(wait=seconds, ask=not execute, offsets_dir=offsets_dir, access=access)

@@ -43,9 +43,9 @@ ByDuration = Annotated[
 ]
 FromFile = Annotated[
     Path | None,
-    flag("--from-file", panel=_OFFSETS, metavar="FILE", text="To the offsets in a topic,partition,offset file."),
+    flag("--from-file", panel=_OFFSETS, metavar="FILE", text="To the offsets that a Kafka tool exported or printed."),
 ]
-OffsetsOnly = Annotated[bool, flag("--offsets-only", panel=_OFFSETS, text="Delete and clear nothing.")]
+OffsetsOnly = Annotated[bool, flag("--offsets-only", panel=_OFFSETS, text="Keep the state: delete and clear nothing.")]
 OffsetsDir = Annotated[
     Path | None,
     flag(

@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 
 from streamctl.application.liveness import Liveness
 from streamctl.cli import common
-from streamctl.errors import StreamctlError, UndecidedError, UsageError
+from streamctl.errors import DeniedError, StreamctlError, UndecidedError, UsageError
 from streamctl.operations.reset import values
-from streamctl.operations.reset.apply import apply_reset, require_applicable, require_settled
-from streamctl.operations.reset.plan import plan_reset
+from streamctl.operations.reset.apply import apply_reset, require_applicable, require_feasible
+from streamctl.operations.reset.plan import plan_reset, read_evidence
 from streamctl.operations.reset.plan_file import load_plan, save_plan
-from streamctl.operations.reset.staleness import require_current
+from streamctl.operations.reset.staleness import require_current, require_unclaimed
 from streamctl.operations.reset.values import ResetPlan, ResetRequest
 from streamctl.operations.sources import open_cluster
 from streamctl.output.reports.reset import plan_report, result_report
+from streamctl.output.reports.reset_undo import Access
 from streamctl.output.streams import Output
 from streamctl.settings.offsets_file import read_offsets_file
 from streamctl.settings.properties import Properties
@@ -49,6 +50,7 @@ _UNFINISHED = (
 
 
 def target_of(
+    request: ResetRequest,
     earliest: bool,
     latest: bool,
     offset: int | None,
@@ -68,7 +70,7 @@ def target_of(
     if duration is not None:
         return values.ByDuration(parse_duration(duration.removeprefix("-")) * (-1 if duration.startswith("-") else 1))
     if file is not None:
-        return values.ToOffsets(read_offsets_file(file))
+        return values.ToOffsets(read_offsets_file(file, read_evidence(request).application_id))
     return values.ToLatest() if latest else values.ToEarliest()
 
 
@@ -97,18 +99,18 @@ class Steps:
     def preview(self, save_as: Path | None) -> None:
         plan = self._plan()
         try:
-            require_settled(plan)
-        except UndecidedError as error:
+            require_feasible(self._cluster, plan)
+        except (UndecidedError, DeniedError) as error:
             self._output.show(replace(plan_report(plan), failure=error))
             raise
         if save_as:
             save_plan(plan, save_as)
         self._output.show(plan_report(plan, save_as))
 
-    def act(self, *, wait: float, ask: bool, offsets_dir: Path | None) -> None:
+    def act(self, *, wait: float, ask: bool, offsets_dir: Path | None, access: Access) -> None:
         plan = self._plan()
         if wait:
-            require_settled(plan)
+            require_feasible(self._cluster, plan)
             Liveness(self._cluster, plan.application_id, plan.application_dirs).wait(wait)
             plan = self._plan()  # An application commits once more as it stops.
         if ask:
@@ -120,13 +122,13 @@ class Steps:
             result = apply_reset(
                 self._cluster, plan, registry=self._registry, offsets_dir=offsets_dir, heartbeat=heartbeat
             )
-        self._output.show(result_report(result))
+        self._output.show(result_report(result, access))
 
     def _plan(self) -> ResetPlan:
         if self._saved is None:
             return plan_reset(self._cluster, self._request, self._registry)
         if self._cluster:
-            require_current(self._cluster, self._saved)
+            require_unclaimed(self._cluster, self._saved, require_current(self._cluster, self._saved))
         return self._saved
 
 

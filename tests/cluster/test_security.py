@@ -12,12 +12,11 @@ from tests.harness.cli import streamctl
 from tests.harness.foo import Foo
 from tests.harness.identity_provider import token_endpoint
 from tests.harness.orders import orders
-from tests.harness.secured import ALLOWED_URLS, SECRETS, SecuredBroker
+from tests.harness.secured import ALLOWED_URLS, CLUSTER, EVERY_TOPIC, SECRETS, SecuredBroker
 from tests.harness.stores import dump_state
 from tests.harness.waiting import PATIENCE
 
 LOGINS = ["tls", "mutual-jks", "mutual-pkcs12", "mutual-pem", "plain", "scram", "scram-256", "oauth"]
-CLUSTER = "DESCRIBE BROKER kafka-cluster"
 FOR_EVER = "10m"
 """As the timeout, it shows that a failure was not waited out."""
 
@@ -220,7 +219,8 @@ def test_a_reset_needs_each_of_its_acls_before_it_changes_anything(secured, tmp_
             assert foo.everything() == before
     secured.grant(*needed)
     assert "Delete on group" in run("reset", settings, **foo.flags(b=None, delete_group=True), expect=6).err
-    secured.grant(*needed, f"DELETE GROUP {foo.id}", f"READ TOPIC {foo.id}-*", f"DESCRIBE_CONFIGS TOPIC {foo.id}-*")
+    saving = [f"READ TOPIC {foo.id}-*", f"DESCRIBE_CONFIGS TOPIC {foo.id}-*"]
+    secured.grant(*needed, f"DELETE GROUP {foo.id}", EVERY_TOPIC, *saving)
     run("reset", settings, **foo.flags(b=None, delete_group=True, backup_dir=tmp_path / "backup"))
     foo.create("s-changelog")
     secured.grant(*needed)
@@ -240,6 +240,17 @@ def test_a_reset_says_what_acls_may_hide(secured, tmp_path):
         return result.out + result.err
 
     assert "hiding other applications" in warnings(f"DELETE TOPIC {foo.id}-*")
-    assert "hiding internal topics" in warnings(CLUSTER)
+    assert "hiding internal topics" in warnings(CLUSTER, f"DELETE TOPIC {foo.changelog}")
     assert "ACLs hide what the groups" in warnings(CLUSTER, f"DELETE TOPIC {foo.id}-*")
-    assert "ACLs" not in warnings(CLUSTER, f"DELETE TOPIC {foo.id}-*", "DESCRIBE GROUP foo*", "DESCRIBE GROUP app*")
+    assert "ACLs" not in warnings(CLUSTER, EVERY_TOPIC, "DESCRIBE GROUP foo*", "DESCRIBE GROUP app*")
+
+
+def test_no_key_is_gone_while_some_of_the_application_s_topics_may_be_hidden(secured, shop):
+    settings = secured.settings_for("plain", "limited") | {"application.id": shop.id}
+    secured.grant(f"READ TOPIC {shop.changelog('last-order')}", f"DESCRIBE GROUP {shop.id}")
+
+    assert "may be hidden" in run("tombstones", settings, key="nobody", jobs=1, expect=6).err
+    run("tombstones", settings, key="nobody", store="last-order", jobs=1)
+    warnings = run("tombstones", settings, jobs=1).err
+    assert "Hidden ones are not counted" in warnings
+    assert "neither seen nor checked" in warnings

@@ -18,7 +18,7 @@ from tests.harness.waiting import PATIENCE
 
 # Python announces each of these to an audit hook. The lookup of renameat2 comes just before its call.
 CHANGES = {"os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link", "os.utime", "os.chown", "ctypes.dlsym"}
-CLUSTER_CHANGES = ((Admin, "delete_group"), (Admin, "delete_topics"), (Wire, "commit"))
+CLUSTER_CHANGES = ((Wire, "delete"), (Admin, "delete_topics"), (Wire, "commit"))
 IN_STAGING = 12
 """Of the many changes that nothing but streamctl can see, every so many count."""
 

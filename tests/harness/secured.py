@@ -22,6 +22,7 @@ SECURITY = "org.apache.kafka.common.security"
 PLAIN, SCRAM = f"{SECURITY}.plain.PlainLoginModule", f"{SECURITY}.scram.ScramLoginModule"
 OAUTH = f"{SECURITY}.oauthbearer.OAuthBearerLoginModule"
 ALLOWED_URLS = "org.apache.kafka.sasl.oauthbearer.allowed.urls"
+CLUSTER, EVERY_TOPIC = "DESCRIBE BROKER kafka-cluster", "DESCRIBE TOPIC *"
 _LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_SSL"}
 
 
@@ -30,6 +31,11 @@ _JWT_RETRIEVER = f"{SECURITY}.oauthbearer.JwtBearerJwtRetriever"
 
 def _oauthbearer(settings):
     return {f"sasl.oauthbearer.{name}": value for name, value in settings.items()}
+
+
+def _binding(right, kind, name, permission="ALLOW"):
+    pattern = "PREFIXED" if name.endswith("*") and name != "*" else "LITERAL"
+    return AclBinding(kind, name.rstrip("*") or "*", pattern, "User:limited", "*", right, permission)
 
 
 class SecuredBroker(Broker):
@@ -129,15 +135,13 @@ class SecuredBroker(Broker):
         return {"assertion.private.key.file": str(self.stores.home / "assertion.pem"), "scope": "kafka", **claims}
 
     def grant(self, *rights):
-        """Replaces those of `limited`. Each is as in `READ TOPIC name`, where a final * makes a prefix."""
+        """Replaces those of `limited`. Each is as in `READ TOPIC name`, where a final * makes a prefix.
+
+        A lone * is every name, and a fourth word `DENY` forbids.
+        """
         admin, every = self.client.admin, AclBindingFilter("ANY", None, "ANY", None, None, "ANY", "ANY")
         admin.delete_acls([every])[every].result()
-        wanted = {
-            AclBinding(
-                kind, name.rstrip("*"), "PREFIXED" if "*" in name else "LITERAL", "User:limited", "*", right, "ALLOW"
-            )
-            for right, kind, name in map(str.split, rights)
-        }
+        wanted = {_binding(*right.split()) for right in rights}
         for future in admin.create_acls(list(wanted)).values() if wanted else ():
             future.result()
         wait_for(lambda: set(admin.describe_acls(every).result()) == wanted, "the ACLs")

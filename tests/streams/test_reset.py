@@ -128,7 +128,8 @@ def test_force_evicts_only_when_executing_and_only_a_stopped_application_stays_o
 
         planned = streamctl("reset", **on(shop, force=True, execute=None, save_plan="plan.json"))
         assert "must be stopped first" in planned.err
-        assert "holds its lock" in streamctl("reset", expect=4, **on(shop, force=True)).err
+        locked = streamctl("reset", expect=4, **on(shop, force=True))
+        assert f"process {instance.pid} (java) holds its lock" in locked.err
         assert [each.member_id for each in shop.client.members(shop.id)] == [member.member_id]
 
         elsewhere = on(shop, force=True, command_config=None)

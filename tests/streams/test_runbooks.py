@@ -27,7 +27,7 @@ class Operator:
 
     def next_block(self):
         for line in self.blocks.pop(0).splitlines():
-            words = [self.app.topic(word) if word == "orders" else word for word in shlex.split(line, comments=True)]
+            words = [re.sub(r"^orders\b", self.app.topic("orders"), word) for word in shlex.split(line, comments=True)]
             streamctl(*words[1:], expect=3 if line.endswith("# exits 3") else 0)
 
 
@@ -65,6 +65,16 @@ def test_reprocessing(follow):
     app.process()
 
     assert sorted(app.results()) == sorted(first * 2)
+
+
+def test_skipping_a_record(follow):
+    app, operator = follow("Skip a record that stops the application", [Sent("a", "x", START, 0)], "counts")
+    app.client.send(app.topic("orders"), [Sent("bad", "x", START, 0), Sent("a", "x", START, 0)])
+
+    operator.next_block()
+    app.process()
+
+    assert [value for _, value in app.results()] == ["a=1", "a=2"]
 
 
 def test_a_lost_disk(follow):

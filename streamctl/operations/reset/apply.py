@@ -10,12 +10,12 @@ from streamctl.application.ownership import Fate
 from streamctl.errors import PartlyAppliedError, RunningError, StreamctlError, UndecidedError, UsageError, explain
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, TopicPartition
-from streamctl.operations.reset.backup import check_backup_dir, check_destination, save_changelogs, save_offsets
+from streamctl.operations.reset import backup
 from streamctl.operations.reset.holding import hold, release
 from streamctl.operations.reset.local import clear_local
 from streamctl.operations.reset.marks import Mark, read_mark
-from streamctl.operations.reset.rights import require_rights
-from streamctl.operations.reset.staleness import require_current
+from streamctl.operations.reset.rights import require_commits_seen, require_rights, require_topic_deletion
+from streamctl.operations.reset.staleness import require_current, require_unclaimed
 from streamctl.operations.reset.values import ResetPlan, ResetResult
 from streamctl.registry.client import Registry
 from streamctl.settings.connection import DEFAULT_HEARTBEAT
@@ -28,7 +28,15 @@ if TYPE_CHECKING:
 _MOVE = "move the offsets"
 
 
-def require_settled(plan: ResetPlan) -> None:
+def require_feasible(cluster: "Cluster | None", plan: ResetPlan) -> None:
+    """What would stop the reset even once the application has stopped, and so fails a dry run too."""
+    _require_settled(plan)
+    if cluster:
+        require_topic_deletion(cluster, plan)
+        require_commits_seen(cluster, plan)
+
+
+def _require_settled(plan: ResetPlan) -> None:
     if doubtful := [each for each in plan.topics if each.fate is Fate.DOUBTFUL]:
         lines = [f"  {each.topic}: {each.reason}" for each in doubtful]
         raise UndecidedError(
@@ -40,9 +48,9 @@ def require_settled(plan: ResetPlan) -> None:
 def require_applicable(cluster: "Cluster | None", plan: ResetPlan) -> None:
     """With `force`, members may linger."""
     Liveness(None if plan.force else cluster, plan.application_id, plan.application_dirs).require_stopped()
-    require_settled(plan)
     if cluster:
         require_rights(cluster, plan)
+    require_feasible(cluster, plan)
 
 
 def apply_reset(
@@ -61,9 +69,9 @@ def apply_reset(
         raise UsageError("The plan needs the same --bootstrap-server and --schema-registry as it was made with.")
     offsets_dir = offsets_dir or plan.backup_dir or Path()
     if cluster and require_current(cluster, plan):
-        check_destination(offsets_dir, plan, "--offsets-dir")
+        backup.check_destination(offsets_dir, plan, "--offsets-dir")
     require_applicable(cluster, plan)
-    check_backup_dir(plan)
+    backup.check_backup_dir(plan)
     result = ResetResult(plan)
     with ExitStack() as stack:
         areas = {path: stack.enter_context(staging_area(path)) for path in plan.application_dirs}
@@ -87,15 +95,21 @@ class _Run:
         if plan.force:
             group.evict(heartbeat)
         group.require_stopped()
-        for partition, commit in require_current(cluster, plan).items():
+        if plan.backup_dir:
+            backup.save_changelogs(cluster, plan, plan.backup_dir)
+            backup.require_whole_backup(cluster, plan, plan.backup_dir)
+            group.require_stopped()
+        _require_no_pending_commit(cluster, plan.application_id)
+        commits = require_current(cluster, plan)
+        require_unclaimed(cluster, plan, commits)
+        # A coordinator may still list a commit for a topic that is gone, and would refuse to take it again.
+        lasting = set(cluster.topics()) - set(plan.doomed)
+        for partition, commit in commits.items():
             offset = mark.previous if (mark := read_mark(commit)) else commit.offset
-            if offset is not None and partition.topic not in plan.doomed:
+            if offset is not None and partition.topic in lasting:
                 self._old[partition] = offset
         if self._old:
-            self._result.saved_offsets = save_offsets(self._old, plan.application_id, offsets_dir)
-        if plan.backup_dir:
-            save_changelogs(cluster, plan, plan.backup_dir)
-            group.require_stopped()
+            self._result.saved_offsets = backup.save_offsets(self._old, plan.application_id, offsets_dir)
 
     def change(self, cluster: "Cluster | None") -> None:
         plan = self._plan
@@ -132,7 +146,7 @@ class _Run:
         # The commits that the reset leaves where they are would go with the group.
         commits = {partition: Commit(offset) for partition, offset in self._old.items()} | targets
         self._may_lose_commits = not hold(cluster, application_id, commits)
-        cluster.admin.delete_group(application_id)
+        cluster.wire.delete(application_id)
         self._commit(cluster, commits)
         release(cluster, application_id)
 
@@ -166,6 +180,15 @@ class _Run:
         return PartlyAppliedError(
             f"The reset stopped part of the way. {error}\nLeft to do: {', '.join(left)}.{saved}",
             f"{first} the same command again to finish. No offset will move twice.",
+        )
+
+
+def _require_no_pending_commit(cluster: "Cluster", application_id: str) -> None:
+    """An empty group can still have a producer that is about to commit."""
+    if pending := cluster.wire.pending_commits(application_id):
+        raise RunningError(
+            f"Application {application_id} has an open transaction, which may yet commit on {listed(sorted(pending))}.",
+            "Stop every instance. The broker aborts the transaction after transaction.timeout.ms: run the reset then.",
         )
 
 

@@ -7,8 +7,9 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from streamctl.errors import StreamctlError, UsageError
+from streamctl.errors import StreamctlError, UsageError, explain
 from streamctl.log.checkpoint import HIGH_WATERMARKS, LOG_STARTS, read_checkpoint, write_checkpoint
+from streamctl.log.partition import PartitionLog
 from streamctl.model.topics import Span, TopicPartition
 from streamctl.model.units import show_size
 from streamctl.operations.reset.values import ResetPlan
@@ -75,6 +76,31 @@ def save_changelogs(cluster: "Cluster", plan: ResetPlan, directory: Path) -> Non
         files.sync(path)
 
 
+def require_whole_backup(cluster: "Cluster", plan: ResetPlan, directory: Path) -> None:
+    """Reads the backup as --from-log-dir will, checksums too, and asks the cluster afresh what it must hold."""
+    topics = cluster.topics()
+    existing = [topic for topic, topic_id in cluster.topic_ids(_changelogs(plan)).items() if topic_id]
+    partitions = [TopicPartition(topic, number) for topic in existing for number in range(topics.get(topic, 1))]
+    for partition, live in cluster.bounds(partitions).items():
+        try:
+            saved = PartitionLog(directory / str(partition), 0).bounds
+        except (StreamctlError, OSError) as error:
+            raise _not_whole(directory, str(explain(error)).rstrip(".")) from error
+        if not 0 <= saved.start <= live.start or saved.end != live.end:
+            raise _not_whole(
+                directory,
+                f"{partition} goes from offset {live.start} to {live.end}, "
+                f"and its copy from {saved.start} to {saved.end}",
+            )
+
+
+def _not_whole(directory: Path, cause: str) -> StreamctlError:
+    return StreamctlError(
+        f"Nothing was reset, as the backup in {directory} is not whole: {cause}.",
+        "Make sure that nothing writes to the changelogs, and run the same command again.",
+    )
+
+
 def _save_partition(cluster: "Cluster", span: Span, directory: Path, topic_id: str | None) -> None:
     final, partial = directory / str(span.partition), directory / f"{span.partition}.partial"
     files.remove(partial)
@@ -87,7 +113,7 @@ def _save_partition(cluster: "Cluster", span: Span, directory: Path, topic_id: s
             first, reached = min(first, batch.base_offset), batch.next_offset
     (partial / "batches").rename(partial / f"{first:020}.log")
     if reached < span.stop:
-        raise StreamctlError(f"Nothing was reset, as {span.partition} could be saved only up to offset {reached}.")
+        raise _not_whole(directory, f"{span.partition} could be saved only up to offset {reached}")
     files.remove(final)
     partial.rename(final)
 

@@ -1,18 +1,44 @@
 """Gathers what speaks for each owner of the topics with an application's prefix."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from streamctl.application.copies import TaskCopy
 from streamctl.application.layout_file import LayoutFile
-from streamctl.application.ownership import Claims
+from streamctl.application.ownership import Claims, possible_longer_owners
 from streamctl.application.survey import survey_task
 from streamctl.application.topology import Topology
 from streamctl.errors import StreamctlError
 from streamctl.model.names import changelog_topic
+from streamctl.model.task import GLOBAL_TASK
 from streamctl.state.directory import list_applications, list_stores, list_tasks
-from streamctl.state.locate import task_dirs
+from streamctl.state.locate import TaskDir, task_dirs
 from streamctl.state.reset_notes import read_reset_notes, write_reset_notes
+
+if TYPE_CHECKING:
+    from streamctl.cluster.cluster import Cluster
+
+
+def group_claims(cluster: "Cluster", claims: Claims, groups: Collection[str], topics: Iterable[str]) -> Claims:
+    """Reads the commits of all the groups, which is slow where there are thousands.
+
+    A listing lacks the groups that ACLs hide or whose coordinator is moving, so the ids that could own
+    one of the topics are also asked for by name.
+    """
+    unlisted = {each for topic in topics for each in possible_longer_owners(topic, claims.application_id)} - {*groups}
+    read = cluster.committed_topics({*groups, *unlisted} - set(claims.committed))
+    bare = {group for group in unlisted if group in read and not read[group]}
+    absent = bare - set(cluster.wire.groups_named(bare))
+    denied = unlisted - set(read)
+    found = {group: read.get(group, ()) for group in {*groups, *read} - absent}
+    return replace(
+        claims,
+        committed={**found, **claims.committed},
+        unread_groups=set(groups) - {*read, *claims.committed},
+        hidden_groups=denied if denied and not cluster.admin.lists_every_group() else (),
+    )
 
 
 def described_claims(claims: Claims, topology: Topology | None, layout: LayoutFile | None) -> Claims:
@@ -38,21 +64,35 @@ def described_claims(claims: Claims, topology: Topology | None, layout: LayoutFi
     return replace(claims, users_topics={**users, **claims.users_topics}, described=described)
 
 
-def local_claims(claims: Claims, state_dirs: Collection[Path], prefixed: Collection[str]) -> Claims:
+def local_claims(
+    claims: Claims, state_dirs: Collection[Path], prefixed: Collection[str], *, has_topology: bool
+) -> Claims:
     stores = _local_stores(state_dirs)
     own = {changelog_topic(claims.application_id, name) for name in stores.get(claims.application_id, ())}
     own |= set(claims.described or ())  # A custom store may have an offset in .checkpoint and no directory.
     # Opening every database is slow, and can matter only if there is a changelog that no store explains.
     is_open = any(topic.endswith("-changelog") and topic not in own for topic in prefixed)
     directories = [state_dir / claims.application_id for state_dir in state_dirs if is_open]
-    sources = {topic for path in directories for topic in _topics_read(path) if topic.endswith("-changelog")} - own
-    users = dict.fromkeys(sources, "the local state was read from it")
-    return replace(claims, local_stores=stores, users_topics={**users, **claims.users_topics})
+    readings = [_topics_read(path) for path in directories]
+    sources = {topic for topics, _ in readings for topic in topics if topic.endswith("-changelog")} - own
+    return replace(
+        claims,
+        local_stores=stores,
+        users_topics={**dict.fromkeys(sources, "the local state was read from it"), **claims.users_topics},
+        lacks_global_source=not (has_topology or all(has_sources for _, has_sources in readings)),
+    )
+
+
+def sample_tasks(state_dirs: Collection[Path], application_id: str) -> list[TaskCopy]:
+    """One task of each sub-topology, of those that can be read."""
+    directories = [each for state_dir in state_dirs for each in task_dirs(state_dir / application_id) if each.stores]
+    chosen = {each.task.subtopology: each for each in directories if each.task and not each.task.is_global}
+    return list(filter(None, map(_survey, chosen.values())))
 
 
 def remember_claims(application_dir: Path) -> None:
     """To be called before state is cleared."""
-    stores, topics = sorted(_stores(application_dir)), sorted(_topics_read(application_dir))
+    stores, topics = sorted(_stores(application_dir)), sorted(_topics_read(application_dir)[0])
     write_reset_notes(application_dir, replace(read_reset_notes(application_dir), stores=stores, topics_read=topics))
 
 
@@ -73,14 +113,25 @@ def _stores(application_dir: Path) -> set[str]:
     }
 
 
-def _topics_read(application_dir: Path) -> set[str]:
-    """Without the changelogs of its own stores."""
-    topics = set(read_reset_notes(application_dir).topics_read)
+def _topics_read(application_dir: Path) -> tuple[set[str], bool]:
+    """Without the changelogs of its own stores. Also whether the source of every global store is among them."""
+    topics, has_global_sources = set(read_reset_notes(application_dir).topics_read), True
     for directory in task_dirs(application_dir):
-        try:
-            task = survey_task(directory, None)
-        except (StreamctlError, OSError):
-            continue  # State that cannot be read is what a reset is for.
-        topics.update(topic for topic, _ in task.checkpoint)
-        topics.update(topic for store in task.stores.values() for topic, _ in (*store.offsets, *store.position))
-    return topics - {changelog_topic(application_dir.name, store) for store in _stores(application_dir)}
+        named = _topics_of(task) if (task := _survey(directory)) else set()
+        if directory.task == GLOBAL_TASK:
+            has_global_sources = len(named) >= len(directory.stores)
+        topics |= named
+    own = {changelog_topic(application_dir.name, store) for store in _stores(application_dir)}
+    return topics - own, has_global_sources
+
+
+def _topics_of(task: TaskCopy) -> set[str]:
+    in_stores = [each for store in task.stores.values() for each in (*store.offsets, *store.position)]
+    return {topic for topic, _ in (*task.checkpoint, *in_stores)}
+
+
+def _survey(directory: TaskDir) -> TaskCopy | None:
+    try:
+        return survey_task(directory, None)
+    except (StreamctlError, OSError):
+        return None  # State that cannot be read is what a reset is for.

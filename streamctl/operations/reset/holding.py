@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from streamctl.errors import DeniedError
+from streamctl.errors import DeniedError, UndecidedError
 from streamctl.model.topics import Commit, TopicPartition
 
 if TYPE_CHECKING:
@@ -20,10 +20,16 @@ def holding_group(application_id: str) -> str:
 
 def read_commits(cluster: "Cluster", application_id: str, *, deletes_group: bool) -> dict[TopicPartition, Commit]:
     """The group's own, or else those that an unfinished reset holds for it."""
-    commits = cluster.wire.commits(application_id)
-    if deletes_group and not commits:
-        with suppress(DeniedError):
-            return cluster.wire.commits(holding_group(application_id))
+    if commits := cluster.wire.commits(application_id):
+        return commits
+    with suppress(DeniedError):
+        commits = cluster.wire.commits(holding_group(application_id))
+    if commits and not deletes_group:
+        raise UndecidedError(
+            f"An unfinished reset has deleted the group {application_id}, and holds its commits in the group "
+            f"{holding_group(application_id)}.",
+            "Run that reset again, with --delete-group, to finish it.",
+        )
     return commits
 
 
@@ -38,4 +44,4 @@ def hold(cluster: "Cluster", application_id: str, commits: Mapping[TopicPartitio
 
 def release(cluster: "Cluster", application_id: str) -> None:
     with suppress(DeniedError):
-        cluster.admin.delete_group(holding_group(application_id))
+        cluster.wire.delete(holding_group(application_id))

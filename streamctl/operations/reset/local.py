@@ -17,6 +17,8 @@ from streamctl.state.staging import Staging, check_own_directory
 def plan_local(application_id: str, request: ResetRequest) -> tuple[LocalPlan, ...]:
     plans = []
     for path in dict.fromkeys(state_dir.resolve() / application_id for state_dir in request.state_dirs):
+        if not request.offsets_only:
+            _require_not_misplaced(path)
         if not (path.is_dir() or request.missing_ok or request.offsets_only):
             raise NotFoundError(
                 f"{path.parent} holds no state of application {application_id}.",
@@ -50,6 +52,22 @@ def clear_local(path: Path, staging: Staging, plan: ResetPlan) -> LocalPlan:
         notes = read_reset_notes(path)
         write_reset_notes(path, replace(notes, tokens=[*notes.tokens, plan.once]))
     return cleared
+
+
+def _require_not_misplaced(path: Path) -> None:
+    """--missing-ok excuses state that does not exist, and not state that is merely out of sight."""
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        if path.is_symlink():
+            raise UsageError(
+                f"{path} is a link to {path.readlink()}, which does not exist.", "Mount the volume that has the state."
+            ) from None
+        if path.parent.name == path.name and list_tasks(path.parent):
+            raise NotFoundError(
+                f"{path.parent} is the application's own directory, and no state directory.",
+                f"Pass --state-dir {path.parent.parent}.",
+            ) from None
 
 
 def _look(path: Path, only: Collection[TaskId], *, is_clearing: bool) -> LocalPlan:

@@ -18,6 +18,9 @@ T = TypeVar("T")
 
 _VERSION = 1
 _SWITCHES = ("local_only", "offsets_only", "rests_on_commits", "delete_group", "delete_subjects", "purge", "force")
+_LATER_SWITCHES = ("knows_every_input", "is_rerun")
+_LATER_FIELDS: dict[str, Any] = {"inputs": None, "unread": [], **dict.fromkeys(_LATER_SWITCHES, False)}
+"""A plan may lack these, and they then have the values given here."""
 
 
 def save_plan(plan: ResetPlan, path: Path) -> None:
@@ -50,6 +53,11 @@ def save_plan(plan: ResetPlan, path: Path) -> None:
         "backup_dir": plan.backup_dir and str(plan.backup_dir),
         "warnings": plan.warnings,
     }
+    document |= {name: True for name in _LATER_SWITCHES if getattr(plan, name)}
+    if plan.inputs is not None:
+        document["inputs"] = dict(sorted(plan.inputs.items()))
+    if plan.unread:
+        document["unread"] = [each._asdict() for each in plan.unread]
     files.write_atomically(path, json.dumps(document, indent=2) + "\n")
 
 
@@ -59,7 +67,7 @@ def load_plan(path: Path) -> ResetPlan:
         document = _typed(json.loads(text), dict, "the file")
         if _field(document, "reset_plan_version", int) != _VERSION:
             raise ValueError(f"its version {document['reset_plan_version']!r} needs a newer streamctl")
-        return _checked(_plan(document))
+        return _checked(_plan(_LATER_FIELDS | document))
     except (ValueError, KeyError, RecursionError, UsageError) as error:
         cause = f"it lacks the field {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         cause = f"it is not JSON ({cause})" if isinstance(error, json.JSONDecodeError) else cause
@@ -72,13 +80,16 @@ def _plan(document: dict[str, Any]) -> ResetPlan:
 
     backup_dir = _optional(document, "backup_dir", str)
     topic_ids = _field(document, "topic_ids", dict)
-    switches: dict[str, Any] = {name: _field(document, name, bool) for name in _SWITCHES}
+    inputs = _optional(document, "inputs", dict)
+    switches: dict[str, Any] = {name: _field(document, name, bool) for name in (*_SWITCHES, *_LATER_SWITCHES)}
     return ResetPlan(
         application_id=checked_name(_field(document, "application_id", str), "application id"),
         cluster_id=_optional(document, "cluster_id", str),
         token=_field(document, "token", str),
         once=_optional(document, "once", str),
         seeks=tuple(map(_seek, items("offsets", dict))),
+        inputs=inputs and {checked_name(topic, "topic name"): _field(inputs, topic, int) for topic in inputs},
+        unread=tuple(map(_partition, items("unread", dict))),
         topics=tuple(map(_topic, items("topics", dict))),
         topic_ids={topic: _optional(topic_ids, topic, str) for topic in topic_ids},
         local=tuple(map(_local, items("local", dict))),
@@ -90,10 +101,13 @@ def _plan(document: dict[str, Any]) -> ResetPlan:
     )
 
 
+def _partition(row: dict[str, Any]) -> TopicPartition:
+    return TopicPartition(checked_name(_field(row, "topic", str), "topic name"), _field(row, "partition", int))
+
+
 def _seek(row: dict[str, Any]) -> Seek:
-    partition = TopicPartition(checked_name(_field(row, "topic", str), "topic name"), _field(row, "partition", int))
     return Seek(
-        partition,
+        _partition(row),
         _optional(row, "current", int),
         _field(row, "new", int),
         _field(row, "end", int),

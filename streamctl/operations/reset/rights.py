@@ -1,9 +1,14 @@
-"""What the login's ACLs keep a reset from seeing or doing."""
+"""What the login's ACLs and the cluster's settings keep a reset from seeing or doing.
 
-from collections.abc import Collection, Iterator
+A broker leaves out of its listings, and out of a group's commits, whatever the login may not describe.
+It says so only when it is asked for a name.
+"""
+
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from streamctl.application.visibility import require_prefix_not_hidden
+from streamctl.application.ownership import Claims
+from streamctl.application.visibility import require_not_hidden, require_prefix_not_hidden
 from streamctl.errors import DeniedError
 from streamctl.model.names import listed
 from streamctl.operations.reset.values import ResetPlan
@@ -12,28 +17,75 @@ if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
 
 
-def blind_spots(cluster: "Cluster", application_id: str, unread_groups: Collection[str]) -> Iterator[str]:
-    """A broker leaves out of its listings whatever the login may not describe, and does not say so."""
-    risk = "and a topic of theirs could pass for this application's"
-    if not cluster.admin.lists_every_group():
-        yield f"ACLs may be hiding other applications, {risk}. Describe on the cluster shows every group."
-    if unread_groups:
-        yield f"ACLs hide what the groups {listed(sorted(unread_groups))} read, {risk}. Describe on them shows it."
+def hides_any(cluster: "Cluster", topics: Iterable[str]) -> bool:
+    try:
+        require_not_hidden(cluster, topics, ())
+    except DeniedError:
+        return True
+    return False
+
+
+def may_hide_inputs(cluster: "Cluster") -> bool:
+    """An input can have any name, so the broker is asked for one that no ACL is likely to mention."""
+    return hides_any(cluster, ["streamctl-any-topic"])
+
+
+def hides_prefix(cluster: "Cluster", application_id: str) -> bool:
     try:
         require_prefix_not_hidden(cluster, application_id)
     except DeniedError:
-        yield f"ACLs may be hiding internal topics, which would stay. Describe on {application_id}-* shows them."
+        return True
+    return False
+
+
+def blind_spots(cluster: "Cluster", plan: ResetPlan, claims: Claims) -> Iterator[str]:
+    if plan.offsets_only:
+        return
+    risk = "and a topic of theirs could pass for this application's"
+    if not cluster.admin.lists_every_group():
+        yield f"ACLs may be hiding other applications, {risk}. Describe on the cluster shows every group."
+    if unread := sorted(claims.unread_groups):
+        yield f"ACLs hide what the groups {listed(unread)} read, {risk}. Describe on them shows it."
+    if hides_prefix(cluster, plan.application_id):
+        yield f"ACLs may be hiding internal topics, which would stay. Describe on {plan.application_id}-* shows them."
+    if not plan.knows_every_input:
+        yield (
+            "ACLs may be hiding other inputs of the application, whose commits would stay where they are. "
+            "Describe on every topic shows them, and so does --topology."
+        )
 
 
 def require_rights(cluster: "Cluster", plan: ResetPlan) -> None:
     """So that a missing ACL stops a reset before its first change, and not half way."""
     read = {seek.partition.topic for seek in plan.seeks}
     needed = sorted([*(("Read", topic) for topic in read), *(("Delete", topic) for topic in plan.doomed)])
-    on_group = ["Read"] * bool(plan.seeks) + ["Delete"] * plan.delete_group
+    if plan.delete_group:  # The commits that do not move are made again too.
+        needed += [("Read", topic) for topic in sorted(set(plan.inputs or ()) - read)]
+    on_group = ["Read"] * bool(plan.seeks or plan.delete_group) + ["Delete"] * plan.delete_group
     lacking = [f"{right} on topic {topic}" for right, topic in cluster.admin.lacking_on_topics(needed)]
     lacking += [
-        f"{right} on group {plan.application_id}"
-        for right in cluster.admin.lacking_on_group(plan.application_id, on_group)
+        f"{right} on group {plan.application_id}" for right in cluster.wire.lacking(plan.application_id, on_group)
     ]
     if lacking:
         raise DeniedError(f"Access would be denied: the login lacks {listed(lacking, 20)}.", "Nothing was changed.")
+
+
+def require_commits_seen(cluster: "Cluster", plan: ResetPlan) -> None:
+    """A commit that is hidden would go with the group, and be in no saved file."""
+    if not plan.delete_group:
+        return
+    if hides_any(cluster, plan.inputs or ()) if plan.knows_every_input else may_hide_inputs(cluster):
+        raise DeniedError(
+            f"ACLs may be hiding commits of group {plan.application_id}, which --delete-group would destroy.",
+            "Pass --topology, which names every input, or give the login Describe on every topic. Nothing was changed.",
+        )
+
+
+def require_topic_deletion(cluster: "Cluster", plan: ResetPlan) -> None:
+    if plan.doomed and not cluster.admin.deletes_topics(f"{plan.application_id}-"):
+        raise DeniedError(
+            f"The cluster has delete.topic.enable=false, so the reset could not delete {listed(plan.doomed)}. "
+            "Nothing was changed.",
+            "Set delete.topic.enable=true on the controllers (with ZooKeeper, on the brokers), or start the "
+            "application over under a new application.id. --offsets-only moves the offsets and keeps the state.",
+        )

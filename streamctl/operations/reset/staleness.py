@@ -1,6 +1,7 @@
 """Whether a plan still fits the cluster, also after a part of it has been carried out."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from streamctl.application.internal_topics import internal_name
@@ -8,7 +9,9 @@ from streamctl.application.ownership import Claims, Fate, judge_topic
 from streamctl.errors import StaleError
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, TopicPartition
-from streamctl.operations.reset.holding import read_commits
+from streamctl.model.units import counted
+from streamctl.operations.reset.claims import group_claims
+from streamctl.operations.reset.holding import holding_group, read_commits
 from streamctl.operations.reset.values import ResetPlan, Seek
 
 if TYPE_CHECKING:
@@ -19,8 +22,25 @@ def require_current(cluster: "Cluster", plan: ResetPlan) -> dict[TopicPartition,
     """Returns the group's commits."""
     commits = read_commits(cluster, plan.application_id, deletes_group=plan.delete_group)
     if change := next(_changes(cluster, plan, commits), None):
-        raise StaleError(f"The plan no longer holds: {change}.", "Make a new one.")
+        raise _stale(change)
     return commits
+
+
+def require_unclaimed(cluster: "Cluster", plan: ResetPlan, commits: Mapping[TopicPartition, Commit]) -> None:
+    """That no topic has gained another owner or reader. It reads the commits of every group."""
+    if not (judged := [each.topic for each in plan.topics if each.fate is Fate.DELETE and not each.chosen]):
+        return
+    own = Claims(plan.application_id, committed={plan.application_id: {topic for topic, _ in commits}})
+    groups = set(cluster.group_ids()) - {holding_group(plan.application_id)}
+    # What ACLs hide is nothing new, and the plan may have had proof that is not at hand here.
+    claims = replace(group_claims(cluster, own, groups, judged), hidden_groups=())
+    for topic in judged:
+        if (verdict := judge_topic(topic, claims)).fate is not Fate.DELETE:
+            raise _stale(f"{topic} must now stay, as {verdict.reason}")
+
+
+def _stale(change: str) -> StaleError:
+    return StaleError(f"The plan no longer holds: {change}.", "Make a new one.")
 
 
 def _changes(cluster: "Cluster", plan: ResetPlan, commits: Mapping[TopicPartition, Commit]) -> Iterator[str]:
@@ -37,7 +57,7 @@ def _changes(cluster: "Cluster", plan: ResetPlan, commits: Mapping[TopicPartitio
     may_be_gone = plan.doomed if all(offset == seek.target for seek, offset in current.items()) else []
     if gone := [topic for topic, found in ids.items() if found is None and topic not in may_be_gone]:
         yield f"{listed(gone)} no longer exists"
-    yield from _new_claims(cluster, plan)
+    yield from _new_inputs(plan, topics, commits)
     yield from _lost_targets(cluster, topics, [seek for seek, offset in current.items() if offset != seek.target])
     lost_its_group = plan.delete_group and not commits
     moved = [seek.partition for seek, offset in current.items() if offset not in (seek.current, seek.target)]
@@ -45,12 +65,16 @@ def _changes(cluster: "Cluster", plan: ResetPlan, commits: Mapping[TopicPartitio
         yield f"it shifts from commits that have moved, on {listed(moved)}"
 
 
-def _new_claims(cluster: "Cluster", plan: ResetPlan) -> Iterator[str]:
-    judged = [each.topic for each in plan.topics if each.fate is Fate.DELETE and not each.chosen]
-    claims = Claims(plan.application_id, committed=cluster.committed_topics(cluster.group_ids()) if judged else {})
-    for topic in judged:
-        if (verdict := judge_topic(topic, claims)).fate is not Fate.DELETE:
-            yield f"{topic} must now stay, as {verdict.reason}"
+def _new_inputs(plan: ResetPlan, topics: Mapping[str, int], commits: Mapping[TopicPartition, Commit]) -> Iterator[str]:
+    """The plan would leave them where they are, and the rebuilt state would lack their records."""
+    if plan.inputs is None:
+        return
+    for topic in sorted({seek.partition.topic for seek in plan.seeks} & set(plan.inputs) & set(topics)):
+        if topics[topic] != plan.inputs[topic]:
+            yield f"{topic} had {counted(plan.inputs[topic], 'partition')}, and now has {topics[topic]}"
+    read = {topic for topic, _ in commits if topic in topics and not internal_name(topic, plan.application_id)}
+    if not plan.offsets_only and (new := sorted(read - set(plan.inputs))):
+        yield f"the application now also reads {listed(new)}"
 
 
 def _lost_targets(cluster: "Cluster", topics: Mapping[str, int], seeks: list[Seek]) -> Iterator[str]:

@@ -137,6 +137,14 @@ class ResetPlan:
     """Tells this reset from others, in the commits that it leaves while it is under way."""
     seeks: tuple[Seek, ...] = ()
     rests_on_commits: bool = False
+    inputs: Mapping[str, int] | None = None
+    """The partition count of each topic that the application is known to read. None where a plan does not say."""
+    knows_every_input: bool = False
+    """Whether ACLs are known to have hidden none of them."""
+    unread: tuple[TopicPartition, ...] = ()
+    """The input partitions whose first records the rebuilt state will lack."""
+    is_rerun: bool = False
+    """Whether an unfinished reset came before, which may have deleted topics already."""
     topics: tuple[TopicPlan, ...] = ()
     topic_ids: Mapping[str, str | None] = field(default_factory=dict)
     """Of the topics that it moves in or deletes."""
@@ -155,6 +163,11 @@ class ResetPlan:
     @property
     def doomed(self) -> list[str]:
         return [each.topic for each in self.topics if each.fate is Fate.DELETE]
+
+    @property
+    def deletes_state(self) -> bool:
+        """Whether what the cluster holds of the state goes, or may have gone in an earlier try."""
+        return bool(self.doomed) or (self.is_rerun and not self.offsets_only)
 
     @property
     def application_dirs(self) -> list[Path]:

@@ -8,10 +8,12 @@ from pathlib import Path
 from streamctl.model.units import counted
 from streamctl.operations.reset.values import LocalPlan, ResetPlan, ResetResult, Seek
 from streamctl.output.report import Report, Row, Size, Table, as_size, as_text
+from streamctl.output.reports.reset_undo import Access, way_back
 from streamctl.state.staging import backup_path
 
 _OFFSET_COLUMNS = ("topic", "partition", "current", "new", "end", "reprocess", "skip", "note")
 _OTHERS = "Other instances keep their local state until it is cleared too: run reset --local-only on each."
+_EVERY = "No local state is cleared here. Before any instance starts, run reset --local-only on each."
 
 
 def plan_report(plan: ResetPlan, saved_as: Path | None = None) -> Report:
@@ -20,21 +22,21 @@ def plan_report(plan: ResetPlan, saved_as: Path | None = None) -> Report:
         closing.append(f"Would first save the changelogs in {plan.backup_dir}.")
     if plan.force:
         closing.append("Would first evict any members that linger in the group.")
+    if plan.deletes_state:
+        closing.append("This cannot be undone: the state cannot be brought back once its topics are deleted.")
     if saved_as:
         closing.append(f"Saved the plan. To apply it: streamctl reset --plan {shlex.quote(str(saved_as))} --execute")
     report = _report(plan, plan.local, None)
     return replace(report, facts={**report.facts, "dry_run": True}, closing=[*closing, *_others(plan)])
 
 
-def result_report(result: ResetResult) -> Report:
-    plan = result.plan
+def result_report(result: ResetResult, access: Access) -> Report:
+    plan, back = result.plan, way_back(result, access)
     summary = _summary(plan, result.cleared, ("moved", "deleted", "cleared"))
-    closing = [f"{summary[0].upper()}{summary[1:]}.", *_ways_back(result), *_others(plan)]
-    return replace(
-        _report(plan, result.cleared, result.saved_offsets),
-        closing=closing,
-        warnings=[*plan.warnings, *result.warnings],
-    )
+    closing = [f"{summary[0].upper()}{summary[1:]}.", *back.lines, *_others(plan)]
+    report = _report(plan, result.cleared, result.saved_offsets)
+    facts = {**report.facts, "undo": back.commands}
+    return replace(report, facts=facts, closing=closing, warnings=[*plan.warnings, *result.warnings])
 
 
 def _report(plan: ResetPlan, local: Sequence[LocalPlan], saved_offsets: Path | None) -> Report:
@@ -55,13 +57,18 @@ def _report(plan: ResetPlan, local: Sequence[LocalPlan], saved_offsets: Path | N
         "delete_group": plan.delete_group,
         "saved_offsets": as_text(saved_offsets),
         "backup_dir": as_text(plan.backup_dir),
+        "unread_input": [str(each) for each in plan.unread],
+        "irreversible": plan.deletes_state or (plan.purge and any(each.tasks for each in local)),
+        "undo": [],
     }
     return Report("reset", tables, facts, warnings=plan.warnings)
 
 
 def _others(plan: ResetPlan) -> list[str]:
     """Where only offsets move, the state is meant to stay."""
-    return [] if plan.offsets_only else [_OTHERS]
+    if plan.offsets_only:
+        return []
+    return [_OTHERS if plan.local or plan.local_only else _EVERY]
 
 
 def _seek_row(seek: Seek) -> Row:
@@ -89,19 +96,3 @@ def _summary(plan: ResetPlan, local: Sequence[LocalPlan], verbs: tuple[str, str,
     deleted += [counted(len(plan.subjects), "subject")] if plan.delete_subjects else []
     deleted += ["the group"] if plan.delete_group else []
     return f"{move} {counted(len(plan.seeks), 'offset')}, {delete} {' with '.join(deleted)} and {cleared}"
-
-
-def _ways_back(result: ResetResult) -> Iterator[str]:
-    plan = result.plan
-    if result.saved_offsets:
-        yield f"The old offsets are in {result.saved_offsets}; reset --offsets-only --from-file commits them again."
-    if result.saved_offsets and any(seek.current is None for seek in plan.seeks):
-        yield "Partitions that had no commit are not in that file, and would keep their new one."
-    if plan.backup_dir:
-        yield f"The changelogs are saved in {plan.backup_dir}, which --from-log-dir reads."
-    if plan.doomed:
-        yield "Offsets alone do not bring the changelogs back."
-    for local in (each for each in result.cleared if each.tasks and not plan.purge):
-        backups = [backup_path(local.application_dir, each.task) for each in local.tasks]
-        names = " ".join(path.name for path in backups)
-        yield f"To put the local state back: cd {shlex.quote(str(backups[0].parent))} && mv {names} ../.."

@@ -92,7 +92,7 @@ def test_a_first_deployment_has_nothing_to_reset(foo):
 def test_a_held_lock_changes_nothing(foo):
     with hold_lock(foo.directory):
         before = foo.everything()
-        assert "holds its lock" in streamctl("reset", expect=4, **foo.flags()).err
+        assert "another process holds its lock" in streamctl("reset", expect=4, **foo.flags()).err
         assert foo.everything() == before
 
 
@@ -135,6 +135,28 @@ def test_a_rerun_finishes_what_a_failure_left_and_does_not_shift_twice(foo, flag
     assert Path(done["saved_offsets"]).read_text() == f"{foo.input},0,3\n"
     streamctl("reset", **foo.flags(shift_by=-1))
     assert foo.client.commits(foo.id) == {(foo.input, 0): 1}
+
+
+def test_a_rerun_that_finds_the_topics_gone_offers_no_way_back(foo):
+    (foo.directory / ".streamctl").mkdir()
+    (foo.directory / ".streamctl" / "backup").touch()
+    streamctl("reset", expect=9, **foo.flags())
+    foo.client.delete_topic(foo.changelog)
+    (foo.directory / ".streamctl" / "backup").unlink()
+
+    done = report("reset", **foo.flags())
+
+    assert (done["irreversible"], done["undo"]) == (True, [])
+
+
+def test_the_way_back_names_what_it_cannot_restore_and_repeats_no_secret(foo):
+    foo.client.add_partitions(foo.input, 2)
+
+    done = streamctl("reset", **foo.flags(offsets_only=True, command_property="basic.auth.user.info=me:hunter2")).out
+
+    assert f"The offsets of {foo.input}-1 cannot be put back" in done
+    assert "Add the same -X settings" in done
+    assert "hunter2" not in done
 
 
 @pytest.mark.parametrize(("typed", "code"), [("n\n", 1), ("\n", 1), ("y\n", 0)])

@@ -39,6 +39,25 @@ def test_the_line_that_it_prints_puts_the_state_back(state, monkeypatch):
     assert tasks(state) == ["0_0", "0_1", "global"]
 
 
+def test_the_tasks_of_a_named_topology_go_back_to_their_own_place(state):
+    (state / "app" / "__billing__" / "0_0").mkdir(parents=True)
+    before = set((state / "app").rglob("?_?"))
+
+    (command,) = report("reset", local_only=True, state_dir=state, execute=True)["undo"]
+    subprocess.run(command, shell=True, check=True)
+
+    assert set((state / "app").rglob("?_?")) == before
+
+
+def test_missing_ok_does_not_excuse_state_that_is_only_out_of_sight(state, tmp_path):
+    flags = {"application_id": "app", "missing_ok": True}
+    (tmp_path / "app").symlink_to(tmp_path / "unmounted" / "app")
+
+    assert f"Pass --state-dir {state}." in clear(state / "app", expect=5, **flags).err
+    assert "which does not exist" in clear(tmp_path, expect=2, **flags).err
+    clear(tmp_path / "new", **flags)
+
+
 def test_one_bad_task_in_one_of_several_directories(state, tmp_path):
     (tmp_path / "second" / "app" / "1_0").mkdir(parents=True)
 

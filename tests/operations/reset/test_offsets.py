@@ -1,16 +1,19 @@
 """Targets, saved plans, and the ways back."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
 
+from tests.harness import jars
 from tests.harness.application import unique
 from tests.harness.broker import free_ports
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.logs import Workspace
 from tests.harness.registry import running_registry
+from tests.harness.waiting import wait_for
 
 
 @pytest.fixture
@@ -48,6 +51,97 @@ def test_the_plan_shows_clamps_fallbacks_and_what_is_reprocessed_or_skipped(foo,
     assert [(each["new"], each["reprocess"], each["skip"], each["note"]) for each in plan["offsets"]] == expected
     assert f"stay where they are: {foo.input}-0" in plan["warnings"][0]
     assert f"{pair}-0 have expired" in plan["warnings"][1]
+
+
+PARTIAL = "The state would be rebuilt from only part of the input"
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        {"shift_by": 1},
+        {"shift_by": -2},
+        {"to_latest": True},
+        {"to_offset": 1},
+        {"to_datetime": "2100-01-01T00:00:00Z"},
+        {"from_file": "offsets.csv"},
+        {"input_topics": None},
+    ],
+    ids=str,
+)
+def test_the_plan_says_when_the_state_would_be_rebuilt_from_part_of_the_input(foo, target):
+    Path("offsets.csv").write_text(f"{foo.input},0,2\n")
+    streamctl("reset", **foo.flags(execute=None, save_plan="plan.json", **target))
+
+    for plan in (planned(foo, **target), report("reset", b=foo.client.address, plan="plan.json", dry_run=True)):
+        (warning,) = [each for each in plan["warnings"] if PARTIAL in each]
+        assert "--offsets-only" in warning
+        assert (plan["unread_input"], plan["irreversible"]) == ([f"{foo.input}-0"], True)
+
+
+def test_the_plan_raises_no_such_alarm_when_all_input_is_read_or_the_state_stays(foo):
+    whole = [{}, {"shift_by": -9}, {"by_duration": "PT1H"}]
+    for flags in (*whole, {"shift_by": 1, "offsets_only": True}, {"to_latest": True, "keep_topic": foo.changelog}):
+        plan = planned(foo, **flags)
+        assert (plan["warnings"], plan["unread_input"], plan["irreversible"]) == ([], [], flags in whole)
+
+
+def test_offsets_that_compaction_has_emptied_are_no_unread_input(foo):
+    topic = unique("compacted")
+    eager = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
+    foo.client.create_topic(topic, config=eager)
+
+    def is_compacted():
+        foo.client.send(topic, [("k", "v")])
+        return foo.client.read(topic)[0].offset() > 0
+
+    wait_for(is_compacted, "the cleaner")
+    foo.client.configure(topic, {"cleanup.policy": "delete"})
+    plan = planned(foo, input_topics=f"{foo.input},{topic}", by_duration="PT1H")
+
+    assert max(each["new"] for each in plan["offsets"]) > 0
+    assert plan["unread_input"] == []
+
+
+def test_a_shift_with_no_commit_to_count_from_says_what_it_skips(foo):
+    foo.client.create_topic(topic := unique("new"))
+    foo.client.send(topic, [("k", "v")] * 5)
+    flags = {"input_topics": f"{foo.input},{topic}", "shift_by": 1, "offsets_only": True}
+
+    (warning,) = planned(foo, **flags)["warnings"]
+    from_start = planned(foo, command_property="consumer.auto.offset.reset=earliest", **flags)
+
+    assert f"{topic}-0 have no commit, so --shift-by counts from their end" in warning
+    assert (from_start["warnings"], from_start["offsets"][1]["new"]) == ([], 1)
+
+
+def test_only_the_application_s_own_lines_of_an_export_count(foo):
+    Path("offsets.csv").write_text(f"{foo.id},{foo.input},0,1\naudit,{foo.input},0,2\naudit,other,0,2\n")
+
+    streamctl("reset", **foo.flags(application_id=None, input_topics=None, offsets_only=True, from_file="offsets.csv"))
+
+    assert foo.client.commits(foo.id) == {(foo.input, 0): 1}
+
+
+def test_what_kafka_s_own_tools_export_and_print_is_read(foo):
+    audit, cluster = unique("audit"), ["--bootstrap-server", foo.client.address]
+    foo.client.commit(foo.id, {(foo.input, 0): 2})
+    foo.client.commit(audit, {(foo.input, 0): 0})
+    *java, resetter = jars.resetter_command()
+    groups = ["org.apache.kafka.tools.consumer.group.ConsumerGroupCommand", "--group", foo.id, "--group", audit]
+    shifting = [*groups, "--reset-offsets", "--topic", foo.input, "--shift-by", "-1", "--dry-run"]
+
+    for expected, tool in (
+        (2, [*groups, "--describe"]),
+        (1, shifting),
+        (1, [*shifting, "--export"]),
+        (3, ["org.apache.kafka.tools.GetOffsetShell", "--topic", foo.input]),
+        (0, [resetter, "--application-id", foo.id, "--input-topics", foo.input, "--dry-run"]),
+    ):
+        command = [*jars.JAVA, *java[-2:], *tool, *cluster]
+        Path("printed").write_bytes(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+        plan = planned(foo, input_topics=None, offsets_only=True, from_file="printed")
+        assert [(each["topic"], each["new"]) for each in plan["offsets"]] == [(foo.input, expected)], tool
 
 
 def test_partitions_can_be_named(foo, pair):
@@ -162,9 +256,11 @@ def test_subjects_are_listed_and_deleted_on_request(foo, tmp_path):
 def test_a_registry_that_is_down_stops_only_a_reset_that_needs_it(foo):
     url = f"http://user:hunter2@127.0.0.1:{free_ports(1)[0]}"
 
-    refused = streamctl("reset", expect=6, debug=True, **foo.flags(schema_registry=url, delete_subjects=True))
+    refused = streamctl(
+        "reset", expect=6, debug=True, **foo.flags(schema_registry=url, delete_subjects=True, timeout="3s")
+    )
     assert foo.topics() == {foo.changelog}
-    done = streamctl("reset", **foo.flags(schema_registry=url))
+    done = streamctl("reset", **foo.flags(schema_registry=url, timeout="3s"))
 
     assert "Subjects are not listed" in done.err
     assert "hunter2" not in refused.err + done.err
@@ -209,6 +305,8 @@ def _edit(**fields):
         (lambda foo: foo.client.commit(unique("audit"), {(foo.changelog, 0): 0}), "must now stay"),
         (lambda foo: foo.client.delete_records(foo.input, 0, 2), "offset 1 of"),
         (lambda foo: foo.client.commit(foo.id, {(foo.input, 0): 2}), "commits that have moved"),
+        (lambda foo: foo.client.add_partitions(foo.input, 2), "had 1 partition, and now has 2"),
+        (lambda foo: foo.client.commit(foo.id, {(foo.create("more"), 0): 0}), "now also reads"),
     ],
 )
 def test_a_stale_plan_changes_nothing(foo, change, reason):

@@ -1,0 +1,56 @@
+"""Internal topics that a reset would miss. With its inputs rewound, the application would count records twice."""
+
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
+
+from streamctl.application.internal_topics import internal_name
+from streamctl.application.ownership import Claims
+from streamctl.errors import DeniedError, UndecidedError
+from streamctl.model.names import changelog_topic, is_legal_name, listed
+from streamctl.operations.reset.claims import sample_tasks
+from streamctl.operations.reset.rights import hides_any, hides_prefix
+from streamctl.operations.reset.values import ResetRequest
+
+if TYPE_CHECKING:
+    from streamctl.cluster.cluster import Cluster
+
+_OVERRIDE = "__internal.override.topic.prefix__"
+
+
+def require_none_hidden(
+    cluster: "Cluster", claims: Claims, topics: Collection[str], request: ResetRequest, *, owns_topics: bool
+) -> None:
+    application_id = claims.application_id
+    if request.offsets_only or request.internal_topics:
+        return
+    expected = {changelog_topic(application_id, store) for store in claims.local_stores.get(application_id, ())}
+    expected |= {topic for topic in claims.described or () if internal_name(topic, application_id)}
+    unlisted = sorted(topic for topic in expected if topic not in topics and is_legal_name(topic))
+    if hides_any(cluster, unlisted) if expected or owns_topics else hides_prefix(cluster, application_id):
+        which = f", among {listed(unlisted)}" if unlisted else ""
+        raise DeniedError(
+            f"ACLs may be hiding internal topics of {application_id}{which}. The reset would leave them.",
+            f"Give the login Delete on the topics {application_id}-*, or name all that are to go with "
+            "--internal-topics. If the application has no internal topic, --offsets-only is enough.",
+        )
+
+
+def without_topics(claims: Claims, topics: Collection[str], request: ResetRequest) -> Iterator[str]:
+    """Warns of an application that has stores and no internal topic, and raises if they lie under another prefix."""
+    application_id = claims.application_id
+    tasks = sample_tasks(request.state_dirs, application_id)
+    logged = {changelog_topic(task.application_id, store) for task in tasks for store in task.stores}
+    read = {*claims.committed[application_id], *claims.users_topics}
+    if foreign := sorted(each for each in logged - read if each in topics and not internal_name(each, application_id)):
+        raise UndecidedError(
+            f"The local state of {application_id} is logged to {listed(foreign)}, without the application's prefix, "
+            f"as under {_OVERRIDE}. The reset would leave those changelogs, and records would count twice.",
+            "If they are the application's own, delete them and its repartition topics with kafka-topics, and run "
+            "the reset again. If the state is a copy of another application's, first clear it with --local-only.",
+        )
+    if tasks or claims.described:
+        yield (
+            f"{application_id} has stores, but no internal topic to delete. That is right if the topics are already "
+            f"deleted, or no store has a changelog. If the application sets {_OVERRIDE}, delete its topics with "
+            "kafka-topics before it starts, or records will count twice."
+        )

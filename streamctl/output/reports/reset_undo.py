@@ -1,0 +1,101 @@
+"""The way back from a reset: commands that work as printed, or the plain word that there is none."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from streamctl.model.names import listed
+from streamctl.operations.reset.values import LocalPlan, ResetResult
+from streamctl.state.staging import backup_path
+
+
+class Access(NamedTuple):
+    """How the command line reached the cluster."""
+
+    servers: str | None
+    settings_file: Path | None
+    has_properties: bool
+    """Whether -X was given. Its values may be secrets, and so are never repeated."""
+
+
+@dataclass
+class WayBack:
+    lines: list[str] = field(default_factory=list)
+    commands: list[str] = field(default_factory=list)
+
+    def offer(self, purpose: str, command: str) -> None:
+        self.lines.append(f"To put the {purpose} back: {command}")
+        self.commands.append(command)
+
+
+def way_back(result: ResetResult, access: Access) -> WayBack:
+    plan, cleared = result.plan, [each for each in result.cleared if each.tasks]
+    if plan.deletes_state:
+        return WayBack(list(_what_is_left(result, [] if plan.purge else cleared)))
+    back = WayBack()
+    if result.saved_offsets and plan.seeks:
+        back.offer("offsets", _commit_again(plan.application_id, result.saved_offsets, access))
+        if access.has_properties:
+            back.lines.append("Add the same -X settings to that command. They are left out, as they may be secret.")
+    for local in [] if plan.purge else cleared:
+        back.offer("local state", _move_back(local))
+    if back.commands:
+        back.lines.append("The way back works only until the application starts again.")
+    if uncommitted := [seek.partition for seek in plan.seeks if seek.current is None]:
+        back.lines.append(f"The offsets of {listed(uncommitted)} cannot be put back, as there was no commit before.")
+    if cleared and plan.purge:
+        back.lines.append(
+            "The local state is deleted, and cannot be brought back. "
+            "Streams rebuilds each store from its changelog, and a store that has no changelog starts empty."
+        )
+    elif cleared:
+        back.lines.append("If another reset has deleted the changelogs, the state cannot be brought back.")
+    return back
+
+
+def _what_is_left(result: ResetResult, set_aside: list[LocalPlan]) -> Iterator[str]:
+    plan = result.plan
+    cause = "its topics are deleted" if plan.doomed else "an earlier try of this reset may have deleted its topics"
+    yield f"The state cannot be brought back, as {cause}. The application rebuilds the state from its input."
+    if result.saved_offsets:
+        yield (
+            f"The old offsets are in {result.saved_offsets}. Offsets alone do not bring the changelogs back: "
+            "from the old offsets, the application would go on without its state."
+        )
+    if plan.backup_dir:
+        yield (
+            f"The changelogs are saved in {plan.backup_dir}, where --from-log-dir reads them. "
+            "streamctl cannot write them back to the cluster."
+        )
+    for local in set_aside:
+        yield (
+            f"The old local state is in {_backups(local)}, where inspect-store reads it. "
+            "Do not move it back: no changelog has its rows, so Streams may wipe it at any start."
+        )
+
+
+def _commit_again(application_id: str, saved_offsets: Path, access: Access) -> str:
+    flags = {
+        "-b": access.servers,
+        "--command-config": access.settings_file and access.settings_file.absolute(),
+        "--application-id": application_id,
+        "--from-file": saved_offsets,
+        "--offsets-dir": None if saved_offsets.parent == Path.cwd() else saved_offsets.parent,
+    }
+    words = [word for flag, value in flags.items() if value for word in (flag, str(value))]
+    return shlex.join(["streamctl", "reset", "--offsets-only", *words, "--execute"])
+
+
+def _move_back(local: LocalPlan) -> str:
+    """A task of a named topology has another name in the backup than in its place."""
+    tasks, home = [each.task for each in local.tasks], Path("../..")
+    plain = [str(task) for task in tasks if not task.named_topology]
+    moves = [["mv", *plain, str(home)]] if plain else []
+    moves += [["mv", "-T", "--", str(task), str(home / task.directory)] for task in tasks if task.named_topology]
+    return " && ".join(map(shlex.join, [["cd", str(_backups(local))], *moves]))
+
+
+def _backups(local: LocalPlan) -> Path:
+    return backup_path(local.application_dir, local.tasks[0].task).parent
