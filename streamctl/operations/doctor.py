@@ -17,6 +17,7 @@ from streamctl.application.start.identity import check_identity, require_known
 from streamctl.application.start.leftovers import check_directories, check_names, with_renumbered_tasks
 from streamctl.application.start.omissions import Omission, find_omissions, find_warnings
 from streamctl.application.start.partitions import check_partitions
+from streamctl.application.start.placement import check_placement
 from streamctl.application.start.prediction import Prediction, predict_tasks
 from streamctl.application.start.renames import check_renames
 from streamctl.application.start.replay import ReplayCounter, check_replay
@@ -170,6 +171,7 @@ def _check_deployment(deployment: Deployment, request: DoctorRequest) -> Iterato
     yield from check_renames(deployment, change)
     yield from check_names(deployment, change)
     yield from check_optimization(deployment)
+    yield from check_placement(deployment)
     if runtime := request.runtime:
         yield from check_values(deployment, runtime.version, exactly_once=runtime.exactly_once)
     if facts := deployment.facts:
