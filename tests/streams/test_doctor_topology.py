@@ -104,6 +104,16 @@ def test_a_shift_by_the_distance_between_two_stores_hands_one_the_state_of_the_o
     assert after_one_more(app) == {"total": "17", "count": "1"}
 
 
+def test_removing_the_first_of_two_unnamed_aggregations_hands_its_state_to_the_second(client, tmp_path):
+    app = deployed(client, tmp_path, "total,count")
+    topology, layout = changed(app, "count"), tmp_path / "layout.toml"
+    layout.write_text(f'version = 1\nignore = ["{generated(3)}"]')
+
+    assert problems(everywhere(app, topology)) == {("state-inherited", generated(1))}
+    assert from_ci(app, topology, layout=layout).code == 0
+    assert after_one_more(app)["count"] == "4501"
+
+
 @pytest.mark.parametrize(
     ("steps", "expected"),
     [
@@ -111,7 +121,6 @@ def test_a_shift_by_the_distance_between_two_stores_hands_one_the_state_of_the_o
         ("total,count,filter", set()),
         ("total,count,overall=overall", set()),
         ("total,count,overall", set()),
-        ("total", set()),
         ("total,filter,count", {("state-lost", generated(3))}),
         ("total,count=counts", {("state-lost", generated(3))}),
         ("filter,overall", {("state-inherited", generated(3))}),

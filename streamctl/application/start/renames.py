@@ -77,7 +77,7 @@ def _inherited(store: str, shifts: dict[str, str], change: Change, inputs: Input
     subject = f"The state of store {store} ({change.rows[store]})"
     added, dropped = alike(store, change.added), alike(store, change.dropped)
     rivals = [each for each in alike(store, [*change.kept, *added]) if inputs.could_have_filled(each, store)]
-    effect, fix = Effect.RISK, f"Give each operator the store that it has now, {_how_to_name(store)}. {_CONFIRM}"
+    fix = f"Give each operator the store that it has now, {_how_to_name(store)}. {_CONFIRM}"
     if shifts.get(store) == store:
         return
     if store in shifts:
@@ -95,14 +95,14 @@ def _inherited(store: str, shifts: dict[str, str], change: Change, inputs: Input
         )
         fix = f"Name the store of the new operator, and run doctor again. {_CONFIRM}"
     elif later := [each for each in dropped if each > store and inputs.could_have_filled(store, each)]:
-        effect = Effect.WARNING
         reason = (
             f"{subject} passes to the operator that had {listed(later, 4)}, if its own operator is the one that was "
             "removed. The names are the same as if the later operator had been removed."
         )
+        fix += f' If it is the operator of {later[0]} that was removed, say ignore = ["{later[0]}"] in a --layout file.'
     else:
         return
-    yield Finding(Check.STATE_INHERITED, effect, reason, fix, store=store)
+    yield Finding(Check.STATE_INHERITED, Effect.RISK, reason, fix, store=store)
 
 
 def _keep_names(store: str, shifts: dict[str, str]) -> str:
