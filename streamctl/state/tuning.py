@@ -52,7 +52,7 @@ def _parse(file: Path, text: str) -> Tuning:
         found = re.search(f"\n  {name}=({pattern})", text)
         return found[1] if found else ""
 
-    # Up to the RocksDB of Kafka 3.5.1, FIFO compaction has one level whatever is set.
+    # An older RocksDB, such as that of Kafka 3.3, gives FIFO compaction one level whatever is set.
     is_fifo = first("compaction_style") == "kCompactionStyleFIFO"
     version = first("rocksdb_version", r"[0-9]{1,3}\.[0-9]{1,3}")
     compressions = first("bottommost_compression"), first("compression_per_level"), first("compression")

@@ -4,7 +4,8 @@ from collections import Counter
 
 import pytest
 
-from streamctl.state import editing
+from streamctl.fold import sorter
+from streamctl.state import editing, writer
 from tests.harness.application import Application
 from tests.harness.cli import report, streamctl
 from tests.harness.orders import START, orders
@@ -31,7 +32,10 @@ def assert_resumes(app, counts, state_dir=None):
 
 
 def test_3_0_opens_what_is_caught_up_and_what_is_built_even_with_fifo_compaction(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(editing, "_FITS_ONE_LEVEL", 0)
+    # As with a large store, each write is of several files.
+    monkeypatch.setenv("STREAMCTL_NATIVE", "0")
+    for module, name, value in ((editing, "_FITS_ONE_LEVEL", 0), (writer, "_FILE_SIZE", 0), (sorter, "_STEP", 4)):
+        monkeypatch.setattr(module, name, value)
     app, counts = fallen_behind(client, tmp_path, "3.0", {"rocksdb.config.setter": "SampleApp$Fifo"})
     flags = {"b": client.address, "assume_defaults": True, "jobs": 1}
 
@@ -39,6 +43,7 @@ def test_3_0_opens_what_is_caught_up_and_what_is_built_even_with_fifo_compaction
     report("restore", state_dir=tmp_path / "built", like=app.state_dir, **flags)
 
     assert {each["action"] for each in caught_up["stores"]} == {"catch-up"}
+    assert len(list((tmp_path / "built").glob("*/0_0/rocksdb/order-counts/*.sst"))) > 3
     assert Advice(app).outcomes == {"0_0": "resume"}
     assert_resumes(app, counts)
     assert_resumes(app, counts, tmp_path / "built")
