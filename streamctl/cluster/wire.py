@@ -1,6 +1,5 @@
 """Admin requests about groups and their commits."""
 
-import logging
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -23,12 +22,9 @@ from streamctl.cluster.answers import (
 from streamctl.cluster.calls import Calls
 from streamctl.cluster.channel import Address
 from streamctl.cluster.groups import Group
-from streamctl.cluster.sasl import kafka_python_settings as kafka_python_settings
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, Member, TopicPartition
 from streamctl.retry import passes
-
-logging.getLogger("kafka").addHandler(logging.NullHandler())
 
 _GROUPS_AT_ONCE = 500
 _UNKNOWN_MEMBER, _REPLACED_MEMBER, _UNSTABLE_COMMIT = 25, 82, 88

@@ -4,8 +4,7 @@ import json
 from contextlib import suppress
 from functools import cached_property
 from http import HTTPStatus
-from http.client import HTTPException, IncompleteRead
-from ssl import SSLEOFError, SSLError
+from http.client import HTTPException
 from typing import Any, TypeVar
 from urllib.error import HTTPError, URLError
 from urllib.parse import quote
@@ -16,6 +15,7 @@ from streamctl.retry import Retry, status_passes
 from streamctl.settings.registry import RegistryAddress
 from streamctl.settings.security.registry_login import RegistryLogin
 from streamctl.settings.security.tls import tls_context
+from streamctl.settings.security.token_endpoint import is_lost
 
 T = TypeVar("T")
 
@@ -84,7 +84,7 @@ class Registry:
                 message = f"The schema registry at {self._address.url} failed: {cause}."
                 if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
                     raise DeniedError(message, "Check basic.auth.user.info or the bearer.auth settings.") from error
-                if not ((status_passes(status) if status else _is_lost(cause)) and retry.again(cause)):
+                if not ((status_passes(status) if status else is_lost(cause)) and retry.again(cause)):
                     raise UnreachableError(message, "Check the URL, and for https schema.registry.ssl.*.") from error
 
     def _attempt(self, method: str, path: str, patience: float) -> bytes:
@@ -96,10 +96,3 @@ class Registry:
             if response.length and len(body) < _LONGEST_ANSWER:
                 raise ConnectionError("the connection closed in the middle of the answer")
             return body
-
-
-def _is_lost(cause: object) -> bool:
-    """Whether the connection failed. What TLS refuses, it will refuse again."""
-    return (
-        isinstance(cause, SSLEOFError) if isinstance(cause, SSLError) else isinstance(cause, OSError | IncompleteRead)
-    )
