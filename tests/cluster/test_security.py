@@ -254,3 +254,20 @@ def test_no_key_is_gone_while_some_of_the_application_s_topics_may_be_hidden(sec
     warnings = run("tombstones", settings, jobs=1).err
     assert "Hidden ones are not counted" in warnings
     assert "neither seen nor checked" in warnings
+
+
+def test_doctor_says_what_acls_keep_it_from_checking(secured, shop, tmp_path):
+    settings = secured.settings_for("plain", "limited") | {"application.id": shop.id}
+    (same := tmp_path / "same.txt").write_text(shop.describe())
+    (renamed := tmp_path / "renamed.txt").write_text(same.read_text().replace("last-order", "newest"))
+    own = [topic for topic in secured.client.topics() if topic.startswith(shop.id) and "last-order" not in topic]
+    rights = [f"DESCRIBE GROUP {shop.id}", *(f"READ TOPIC {topic}" for topic in own)]
+
+    secured.grant(*rights, f"READ TOPIC {shop.changelog('last-order')}")
+    left_out = run("doctor", settings, topology=same, output="json").json["left_out"]
+    secured.grant(*rights, f"READ TOPIC {shop.changelog('newest')}")
+
+    assert any(each["check"] == "changelog-policy" and "DescribeConfigs" in each["needs"] for each in left_out)
+    assert any(each["check"] == "orphaned-topic" and "Describe every topic" in each["needs"] for each in left_out)
+    for topology in (same, renamed):
+        assert "Access was denied" in run("doctor", settings, topology=topology, expect=6).err
