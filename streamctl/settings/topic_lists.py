@@ -1,9 +1,10 @@
 """Lists of topics in which each may name its partitions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from streamctl.errors import UsageError
 from streamctl.model.names import checked_name
+from streamctl.model.topics import TopicPartition
 
 
 def parse_topic_list(values: Iterable[str]) -> dict[str, frozenset[int] | None]:
@@ -19,3 +20,14 @@ def parse_topic_list(values: Iterable[str]) -> dict[str, frozenset[int] | None]:
             topics[topic] = earlier | {int(number)} if colon and earlier is not None else None
             open_topic = topic if colon else None
     return topics
+
+
+def topic_list_text(partitions: Iterable[TopicPartition], counts: Mapping[str, int]) -> str:
+    """A topic stands alone if all of its partitions are meant, and its name cannot pass for a partition."""
+    numbers: dict[str, list[str]] = {}
+    for topic, number in sorted(partitions):
+        numbers.setdefault(topic, []).append(str(number))
+    return ",".join(
+        topic if len(some) == counts.get(topic) and not topic.isdecimal() else f"{topic}:{','.join(some)}"
+        for topic, some in numbers.items()
+    )

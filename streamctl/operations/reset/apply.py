@@ -87,7 +87,7 @@ def apply_reset(
 class _Run:
     def __init__(self, result: ResetResult, areas: Mapping[Path, Staging], registry: RegistryAddress | None) -> None:
         self._result, self._plan, self._areas, self._registry = result, result.plan, areas, registry
-        self._old: dict[TopicPartition, int] = {}
+        self._old = result.old_offsets
         self._may_lose_commits = False
 
     def prepare(self, cluster: "Cluster", offsets_dir: Path, heartbeat: float) -> None:

@@ -180,3 +180,5 @@ class ResetResult:
     saved_offsets: Path | None = None
     cleared: list[LocalPlan] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    old_offsets: dict[TopicPartition, int] = field(default_factory=dict)
+    """Those in `saved_offsets`."""

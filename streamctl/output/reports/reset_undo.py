@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streamctl.model.names import listed
-from streamctl.operations.reset.values import LocalPlan, ResetResult
+from streamctl.model.topics import TopicPartition
+from streamctl.operations.reset.values import LocalPlan, ResetPlan, ResetResult
+from streamctl.settings.topic_lists import topic_list_text
 from streamctl.state.staging import backup_path
 
 
@@ -35,15 +37,16 @@ def way_back(result: ResetResult, access: Access) -> WayBack:
     if plan.deletes_state:
         return WayBack(list(_what_is_left(result, [] if plan.purge else cleared)))
     back = WayBack()
-    if result.saved_offsets and plan.seeks:
-        back.offer("offsets", _commit_again(plan.application_id, result.saved_offsets, access))
+    moved = [seek.partition for seek in plan.seeks]
+    if result.saved_offsets and (saved := [each for each in moved if each in result.old_offsets]):
+        back.offer("offsets", _commit_again(plan, saved, result.saved_offsets, access))
         if access.has_properties:
             back.lines.append("Add the same -X settings to that command. They are left out, as they may be secret.")
     for local in [] if plan.purge else cleared:
         back.offer("local state", _move_back(local))
     if back.commands:
         back.lines.append("The way back works only until the application starts again.")
-    if uncommitted := [seek.partition for seek in plan.seeks if seek.current is None]:
+    if uncommitted := [each for each in moved if each not in result.old_offsets]:
         back.lines.append(f"The offsets of {listed(uncommitted)} cannot be put back, as there was no commit before.")
     if cleared and plan.purge:
         back.lines.append(
@@ -76,11 +79,13 @@ def _what_is_left(result: ResetResult, set_aside: list[LocalPlan]) -> Iterator[s
         )
 
 
-def _commit_again(application_id: str, saved_offsets: Path, access: Access) -> str:
+def _commit_again(plan: ResetPlan, partitions: list[TopicPartition], saved_offsets: Path, access: Access) -> str:
+    """It names the partitions, as the file alone would move others too, and none of a repartition topic."""
     flags = {
         "-b": access.servers,
         "--command-config": access.settings_file and access.settings_file.absolute(),
-        "--application-id": application_id,
+        "--application-id": plan.application_id,
+        "--input-topics": topic_list_text(partitions, plan.inputs or {}),
         "--from-file": saved_offsets,
         "--offsets-dir": None if saved_offsets.parent == Path.cwd() else saved_offsets.parent,
     }

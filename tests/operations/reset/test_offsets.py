@@ -1,6 +1,7 @@
 """Targets, saved plans, and the ways back."""
 
 import json
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -185,6 +186,18 @@ def test_offsets_only_deletes_nothing_and_the_saved_offsets_undo_it(foo, pair):
     assert (foo.client.commits(foo.id), foo.topics()) == (commits, {foo.changelog})
     assert again != saved
     assert (foo.directory / "0_0").is_dir()
+
+
+def test_the_way_back_also_moves_a_repartition_topic_and_single_partitions(foo, pair):
+    foo.client.send(loop := foo.create("x-repartition"), [("k", "v")])
+    foo.client.commit(foo.id, {(loop, 0): 0})
+    commits = foo.client.commits(foo.id)
+
+    done = report("reset", **foo.flags(offsets_only=True, input_topics=f"{loop},{pair}:0", shift_by=1))
+    assert foo.client.commits(foo.id) == commits | {(loop, 0): 1, (pair, 0): 5}
+    streamctl(*shlex.split(*done["undo"])[1:])
+
+    assert foo.client.commits(foo.id) == commits
 
 
 def test_nothing_is_reset_if_the_old_offsets_cannot_be_saved(foo):
