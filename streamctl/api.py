@@ -1,7 +1,6 @@
 """Gathers the public names, for the package to hand out when one is first used."""
 
 from streamctl.application.evidence import Clues as Clues
-from streamctl.application.reach import Until as Until
 from streamctl.application.topic_choice import TopicChoice as TopicChoice
 from streamctl.errors import StreamctlError as StreamctlError
 from streamctl.model.query import Query as Query
@@ -14,12 +13,14 @@ from streamctl.operations.checkpoint.plan import plan_migration as plan_migratio
 from streamctl.operations.checkpoint.show import OffsetsRequest as OffsetsRequest
 from streamctl.operations.checkpoint.show import show_offsets as show_offsets
 from streamctl.operations.checkpoint.values import MigrationRequest as MigrationRequest
-from streamctl.operations.compaction.census import CompactionRequest as CompactionRequest
-from streamctl.operations.compaction.census import measure_compaction as measure_compaction
+from streamctl.operations.compaction.run import CompactionRequest as CompactionRequest
+from streamctl.operations.compaction.run import measure_compaction as measure_compaction
 from streamctl.operations.discover import discover as discover
 from streamctl.operations.discover import save_layout as save_layout
-from streamctl.operations.doctor import DoctorRequest as DoctorRequest
-from streamctl.operations.doctor import diagnose as diagnose
+from streamctl.operations.doctor.run import DoctorRequest as DoctorRequest
+from streamctl.operations.doctor.run import diagnose as diagnose
+from streamctl.operations.erasure.run import check_erasure as check_erasure
+from streamctl.operations.erasure.values import ErasureRequest as ErasureRequest
 from streamctl.operations.inspect.changelog import ChangelogRequest as ChangelogRequest
 from streamctl.operations.inspect.changelog import replay_store as replay_store
 from streamctl.operations.inspect.local import LocalState as LocalState
@@ -42,10 +43,9 @@ from streamctl.operations.restore.plan import plan_restore as plan_restore
 from streamctl.operations.restore.values import RestoreRequest as RestoreRequest
 from streamctl.operations.sources import open_cluster as open_cluster
 from streamctl.operations.sources import open_log_dirs as open_log_dirs
-from streamctl.operations.tombstones.erasure import check_erasure as check_erasure
 from streamctl.operations.tombstones.listing import list_tombstones as list_tombstones
-from streamctl.operations.tombstones.values import ErasureRequest as ErasureRequest
 from streamctl.operations.verify.run import verify_state as verify_state
 from streamctl.operations.verify.values import VerifyRequest as VerifyRequest
 from streamctl.settings.connection import Connection as Connection
 from streamctl.settings.registry import RegistryAddress as RegistryAddress
+from streamctl.stores.end_offsets import Until as Until

@@ -1,10 +1,6 @@
 """Which topic a store is restored from."""
 
-from streamctl.application import guesses
-from streamctl.application.copies import TaskCopy
 from streamctl.application.evidence import Evidence
-from streamctl.application.survey import possible_kinds
-from streamctl.application.unused_changelog import count_unlogged_rows
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.kinds import FORMATS
 from streamctl.formats.table import Rows
@@ -14,6 +10,10 @@ from streamctl.model.offsets import next_to_read
 from streamctl.model.topics import Span
 from streamctl.model.units import counted
 from streamctl.state.database import open_database
+from streamctl.stores import guesses
+from streamctl.stores.local import TaskCopy
+from streamctl.stores.reading import possible_kinds
+from streamctl.stores.unused_changelog import count_unlogged_rows
 
 _PROBE = 200
 

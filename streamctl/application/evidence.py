@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from streamctl.application.copies import TaskCopy
 from streamctl.application.layout_file import DeclaredStore, LayoutFile, read_layout
-from streamctl.application.survey import survey_task
 from streamctl.application.topology import Topology, read_topology
 from streamctl.errors import AbsentError, UnsupportedError, UsageError
 from streamctl.model.names import checked_name
@@ -14,6 +12,8 @@ from streamctl.model.topics import LogSource, TopicInfo
 from streamctl.model.version import KafkaVersion
 from streamctl.state.directory import find_application, list_applications
 from streamctl.state.locate import task_dirs
+from streamctl.stores.local import TaskCopy
+from streamctl.stores.reading import survey_task
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
-from streamctl.application import guesses
-from streamctl.application.copies import StoreCopy, TaskCopy
 from streamctl.application.evidence import Evidence
-from streamctl.application.survey import possible_kinds
 from streamctl.errors import NotFoundError
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import CUSTOM, FORMATS
@@ -18,6 +15,9 @@ from streamctl.model.layout import Fact, StoreLayout
 from streamctl.model.names import changelog_topic
 from streamctl.model.retention import FOREVER, Retention
 from streamctl.model.topics import Record, Span, TopicInfo, TopicPartition
+from streamctl.stores import guesses
+from streamctl.stores.local import StoreCopy, TaskCopy
+from streamctl.stores.reading import possible_kinds
 
 NOT_ON_DISK: Final = "absent from the state directory"
 

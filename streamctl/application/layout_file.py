@@ -14,9 +14,9 @@ from streamctl.model.names import changelog_topic, checked_name, suggestion
 from streamctl.model.retention import FOREVER, Retention
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY
 from streamctl.serdes.choice import split_format
-from streamctl.settings.files import read_text, with_plain_spaces
 from streamctl.settings.quantities import parse_duration
 from streamctl.state.tuning import MOST_LEVELS
+from streamctl.textfile import read_text, with_plain_spaces
 
 T = TypeVar("T")
 

@@ -6,11 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from streamctl.application.copies import StoreCopy, TaskCopy
 from streamctl.application.discovery import discover_layout
 from streamctl.application.evidence import Clues, Evidence, read_clues, survey_application
 from streamctl.application.layout_file import read_layout
-from streamctl.application.survey import possible_kinds, survey_task
 from streamctl.errors import NotFoundError
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import CUSTOM, FORMATS
@@ -22,6 +20,8 @@ from streamctl.model.task import GLOBAL_TASK, TaskId
 from streamctl.model.topics import LogSource, TopicPartition
 from streamctl.state.directory import CHECKPOINT, find_application, store_checkpoint
 from streamctl.state.locate import TaskDir
+from streamctl.stores.local import StoreCopy, TaskCopy
+from streamctl.stores.reading import possible_kinds, survey_task
 
 
 class Place(NamedTuple):

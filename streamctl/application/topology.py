@@ -8,7 +8,7 @@ from streamctl.application.topology_checks import check_nodes
 from streamctl.application.topology_text import CutShortError, DisorderError, Node, descriptions_in, nodes_in
 from streamctl.errors import UnsupportedError, UsageError
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY
-from streamctl.settings.files import read_text
+from streamctl.textfile import read_text
 
 _NAMED = re.compile(r"\bTopology: \S+:\s+Sub-topology")
 _TUTORIAL = re.compile(r"\bSource: [^\s(]{1,300}\(topics: ")

@@ -20,8 +20,8 @@ from streamctl.settings.properties import Properties
 from streamctl.settings.quantities import parse_duration, parse_size, parse_time
 
 if TYPE_CHECKING:
-    from streamctl.application.reach import Until
     from streamctl.cluster.cluster import Cluster
+    from streamctl.stores.end_offsets import Until
 
 T = TypeVar("T")
 
@@ -55,7 +55,7 @@ def connection_of(
 
 
 def resources_of(jobs: int | None, memory: str | None) -> Resources:
-    from streamctl.rebuild.resources import LEAST_MEMORY, available_cores, default_memory
+    from streamctl.workers.resources import LEAST_MEMORY, available_cores, default_memory
 
     if memory is not None and parse_size(memory) < LEAST_MEMORY:
         raise UsageError(f"--memory must be at least {show_size(LEAST_MEMORY)}.")
@@ -117,7 +117,7 @@ def time_of(text: str | None) -> int | None:
 
 
 def until_of(offset: int | None, time: str | None) -> "Until":
-    from streamctl.application.reach import Until
+    from streamctl.stores.end_offsets import Until
 
     return Until(offset, time_of(time))
 

@@ -60,7 +60,7 @@ def compaction(
     """Count a topic's live keys and garbage exactly, and say what holds the garbage."""
     from streamctl.application.evidence import Clues
     from streamctl.application.topic_choice import TopicChoice
-    from streamctl.operations.compaction.census import CompactionRequest, measure_compaction
+    from streamctl.operations.compaction.run import CompactionRequest, measure_compaction
     from streamctl.output.reports.compaction import compaction_report
 
     output = common.output_of(context, output_format, debug)

@@ -58,7 +58,7 @@ def doctor(
 ) -> None:
     """Say whether the next start will resume, replay, wipe, fail or lose state. Nothing is changed."""
     from streamctl.application.evidence import Clues
-    from streamctl.operations.doctor import DoctorRequest, diagnose
+    from streamctl.operations.doctor.run import DoctorRequest, diagnose
     from streamctl.output.reports.doctor import doctor_report
     from streamctl.settings.next_start import NextStart
 

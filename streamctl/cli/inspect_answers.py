@@ -15,12 +15,12 @@ from streamctl.model.topics import LogSource
 from streamctl.operations.inspect.local import LocalState, list_stores, named_store, open_store
 from streamctl.operations.inspect.lookup import stored_forms, telling_entries
 from streamctl.operations.inspect.statistics import measure
-from streamctl.operations.inspect.view import StoreView
 from streamctl.output.report import Report
 from streamctl.output.reports import inspect as reports
 from streamctl.output.streams import Output
 from streamctl.output.text import for_people, inert
 from streamctl.serdes.framed import SchemaSerde
+from streamctl.stores.query import StoreView
 
 if TYPE_CHECKING:
     from streamctl.operations.inspect.changelog import ChangelogRequest

@@ -8,10 +8,10 @@ from streamctl.cli import common
 from streamctl.cli import options as shared
 from streamctl.cli import reset_flags as own
 from streamctl.errors import UsageError
+from streamctl.operations.reset.topic_lists import parse_topic_list
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 from streamctl.settings.quantities import parse_duration
-from streamctl.settings.topic_lists import parse_topic_list
 
 EXAMPLE = "streamctl reset -b kafka:9092 --application-id shop --input-topics orders --state-dir /data --dry-run"
 

@@ -11,6 +11,7 @@ from streamctl.cli import common
 from streamctl.errors import DeniedError, StreamctlError, UndecidedError, UsageError
 from streamctl.operations.reset import values
 from streamctl.operations.reset.apply import apply_reset, require_applicable, require_feasible
+from streamctl.operations.reset.offsets_file import read_offsets_file
 from streamctl.operations.reset.plan import plan_reset, read_evidence
 from streamctl.operations.reset.plan_file import load_plan, save_plan
 from streamctl.operations.reset.staleness import require_current, require_unclaimed
@@ -19,7 +20,6 @@ from streamctl.operations.sources import open_cluster
 from streamctl.output.reports.reset import plan_report, result_report
 from streamctl.output.reports.reset_undo import Access
 from streamctl.output.streams import Output
-from streamctl.settings.offsets_file import read_offsets_file
 from streamctl.settings.properties import Properties
 from streamctl.settings.quantities import parse_duration, parse_time
 

@@ -12,15 +12,15 @@ from streamctl.cli.formats import Formats, serdes_of
 from streamctl.cli.options import SELECTION, SHOWING, flag, within
 from streamctl.errors import UsageError
 from streamctl.model.topics import LogSource
+from streamctl.operations.erasure.keys_file import read_keys
 from streamctl.output.report import Format
 from streamctl.output.streams import Output
 from streamctl.serdes.builtin import KeyFormats
-from streamctl.settings.keys_file import read_keys
 from streamctl.settings.properties import Properties, parse_assignments
 
 if TYPE_CHECKING:
     from streamctl.application.topic_choice import TopicChoice
-    from streamctl.operations.tombstones.values import ErasureRequest
+    from streamctl.operations.erasure.values import ErasureRequest
 
 EXAMPLE = "streamctl tombstones -b kafka:9092 --application-id shop --state-dir /data --key alice"
 _ERASURE = "Erasure check"
@@ -78,7 +78,7 @@ def tombstones(
     """List tombstones, or check that a key is gone. Nothing is changed."""
     from streamctl.application.evidence import Clues
     from streamctl.application.topic_choice import TopicChoice
-    from streamctl.operations.tombstones.values import ErasureRequest
+    from streamctl.operations.erasure.values import ErasureRequest
 
     output = common.output_of(context, output_format, debug)
     properties = Properties.load(command_config, command_property or (), application_id)
@@ -122,7 +122,7 @@ def tombstones(
 
 
 def _check(source: LogSource, request: "ErasureRequest", resources: common.Resources, output: Output) -> None:
-    from streamctl.operations.tombstones.erasure import check_erasure
+    from streamctl.operations.erasure.run import check_erasure
     from streamctl.output.reports.erasure import erasure_report
 
     with output.progress("Searching") as on_progress:

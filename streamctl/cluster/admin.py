@@ -11,8 +11,8 @@ from kafka.protocol.admin import DeleteTopicsRequest, DescribeConfigsRequest
 from streamctl.cluster import partitions as leaders
 from streamctl.cluster.answers import TOPIC_DENIED, UNKNOWN_TOPIC, BrokerError, allows, is_ok, name_of, whole
 from streamctl.cluster.calls import Calls
-from streamctl.cluster.channel import Address
-from streamctl.cluster.wire import Wire
+from streamctl.cluster.connection import Address
+from streamctl.cluster.group_admin import Wire
 from streamctl.errors import NotFoundError
 from streamctl.model.names import listed
 from streamctl.model.topics import Bounds, TopicInfo, TopicPartition, Transaction

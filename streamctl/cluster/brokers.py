@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import TypeAlias, TypeVar
 
-from streamctl.cluster.channel import Address, Channel, Fetched
+from streamctl.cluster.connection import Address, Channel, Fetched
 from streamctl.cluster.lookups import RefusalError, log_start, raise_for
-from streamctl.cluster.pace import Pace
+from streamctl.cluster.rate_limit import Pace
 from streamctl.errors import DeniedError, StaleError, StreamctlError, UnreachableError
 from streamctl.formats.binary import MalformedError
 from streamctl.log.scan import StartMovedError

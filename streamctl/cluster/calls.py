@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from kafka.protocol.metadata import FindCoordinatorRequest, MetadataRequest
 
 from streamctl.cluster.answers import GROUP_DENIED, NO_LEADER, UNKNOWN_TOPIC, BrokerError, grouped, is_ok, whole
-from streamctl.cluster.channel import Address
+from streamctl.cluster.connection import Address
 from streamctl.cluster.diagnosis import bootstrap_addresses, diagnose
 from streamctl.cluster.link import Link, first_to_answer
 from streamctl.errors import NotFoundError, UnreachableError

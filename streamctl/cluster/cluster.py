@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from streamctl.cluster.brokers import Leaders
-from streamctl.cluster.channel import Address
+from streamctl.cluster.connection import Address
 from streamctl.cluster.logs import Identities, Logs
 from streamctl.log.batch import Batch
 from streamctl.log.scan import scan
@@ -16,7 +16,7 @@ from streamctl.settings.connection import Connection
 
 if TYPE_CHECKING:
     from streamctl.cluster.admin import Admin
-    from streamctl.cluster.wire import Wire
+    from streamctl.cluster.group_admin import Wire
 
 
 class Cluster:

@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from streamctl.cluster import refusals
-from streamctl.cluster.channel import Address, Channel
+from streamctl.cluster.connection import Address, Channel
 from streamctl.errors import DeniedError
 from streamctl.settings.client import Client
 

@@ -22,7 +22,7 @@ from streamctl.cluster.answers import (
     whole,
 )
 from streamctl.cluster.calls import Calls
-from streamctl.cluster.channel import Address
+from streamctl.cluster.connection import Address
 from streamctl.model.topics import Member
 
 _OFFSETS_TOPIC, _USUAL_PARTITIONS = "__consumer_offsets", 50

@@ -7,7 +7,7 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any
 
-from streamctl.cluster.channel import Address, Channel
+from streamctl.cluster.connection import Address, Channel
 from streamctl.errors import StreamctlError, UnsupportedError
 from streamctl.settings.client import Client
 

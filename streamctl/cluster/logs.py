@@ -9,7 +9,7 @@ from streamctl.cluster.brokers import Brokers, Leaders, LogCutError
 from streamctl.cluster.continuity import Continuity, Identity, last_batch
 from streamctl.cluster.fetcher import fetch_raw
 from streamctl.cluster.lookups import NO_TOPIC_ID
-from streamctl.cluster.pace import Pace
+from streamctl.cluster.rate_limit import Pace
 from streamctl.log.scan import StartMovedError, committed_chunks
 from streamctl.model.topics import Bounds, Chunk, RawChunk, Span, TopicPartition
 from streamctl.settings.connection import Connection

@@ -4,7 +4,7 @@ import base64
 import struct
 from typing import Final
 
-from streamctl.cluster.channel import Channel, sized
+from streamctl.cluster.connection import Channel, sized
 from streamctl.formats.binary import Cursor, MalformedError
 from streamctl.model.topics import TopicPartition
 

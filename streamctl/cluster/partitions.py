@@ -12,7 +12,7 @@ from kafka.protocol.consumer import ListOffsetsRequest
 
 from streamctl.cluster.answers import CLUSTER_DENIED, DENIED, BrokerError, by_partition, by_topic, is_ok, whole
 from streamctl.cluster.calls import Calls
-from streamctl.cluster.channel import Address
+from streamctl.cluster.connection import Address
 from streamctl.model.topics import Bounds, TopicPartition, Transaction
 
 _EARLIEST, _LATEST = -2, -1

@@ -11,9 +11,9 @@ from typing import Any, cast
 import confluent_kafka as kafka_api
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message
 
-from streamctl.cluster.channel import Address
+from streamctl.cluster.connection import Address
 from streamctl.cluster.continuity import Continuity
-from streamctl.cluster.pace import Pace
+from streamctl.cluster.rate_limit import Pace
 from streamctl.model.topics import Chunk, Record, Span, payload_size
 from streamctl.retry import Retry
 from streamctl.settings.connection import Connection

@@ -4,8 +4,8 @@ from typing import Any
 
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
+from streamctl.auth.tokens import Tokens
 from streamctl.settings.client import Client
-from streamctl.settings.security.tokens import Tokens
 
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]

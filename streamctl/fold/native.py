@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from streamctl.fold import _kernel
-from streamctl.fold.bench import Folded, Found, Hit, OnTombstones, Watcher, Workbench, short_key
+from streamctl.fold.context import Folded, Found, Hit, OnTombstones, Watcher, Workbench, short_key
 from streamctl.log.batch import batch_of, damaged, too_old
 from streamctl.log.scan import Fate
 from streamctl.model.folding import FoldRule, Keep

@@ -4,9 +4,9 @@ import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from streamctl.fold.bench import Folded as Folded
-from streamctl.fold.bench import Watcher as Watcher
-from streamctl.fold.bench import Workbench, short_key
+from streamctl.fold.context import Folded as Folded
+from streamctl.fold.context import Watcher as Watcher
+from streamctl.fold.context import Workbench, short_key
 from streamctl.fold.path import is_native
 from streamctl.fold.sorter import Sorter
 from streamctl.formats.binary import I64

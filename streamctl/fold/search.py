@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby
 
-from streamctl.fold.bench import Found, Hit, Workbench
+from streamctl.fold.context import Found, Hit, Workbench
 from streamctl.fold.path import is_native
 from streamctl.log.scan import Fate, judge
 from streamctl.model.topics import RawChunk, Span

@@ -7,7 +7,7 @@ from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import TypeAlias
 
-from streamctl.fold.bench import OnTombstones, Workbench
+from streamctl.fold.context import OnTombstones, Workbench
 from streamctl.fold.path import is_native
 from streamctl.fold.sorter import Sorter
 from streamctl.log.batch import Batch

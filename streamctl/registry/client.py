@@ -10,12 +10,12 @@ from urllib.error import HTTPError, URLError
 from urllib.parse import quote
 from urllib.request import HTTPRedirectHandler, HTTPSHandler, OpenerDirector, Request, build_opener
 
+from streamctl.auth.tls import tls_context
+from streamctl.auth.token_endpoint import is_lost
 from streamctl.errors import DeniedError, UnreachableError
+from streamctl.registry.login import RegistryLogin
 from streamctl.retry import Retry, status_passes
 from streamctl.settings.registry import RegistryAddress
-from streamctl.settings.security.registry_login import RegistryLogin
-from streamctl.settings.security.tls import tls_context
-from streamctl.settings.security.token_endpoint import is_lost
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from streamctl.errors import UsageError
 from streamctl.serdes.avro import parsed_schema
-from streamctl.settings.files import read_text
+from streamctl.textfile import read_text
 
 _NAMED = ("record", "error", "enum", "fixed")
 _PRIMITIVE = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")

@@ -13,7 +13,7 @@ from streamctl.serdes.avro import AvroCodec
 from streamctl.serdes.avro_files import read_schema
 from streamctl.serdes.builtin import SERDES, Decoded
 from streamctl.serdes.schemas import AVRO, JSON_SCHEMA, PROTOBUF, Codec, Schema, SchemaId, SchemaSource, require
-from streamctl.settings.files import read_bytes
+from streamctl.textfile import read_bytes
 
 if TYPE_CHECKING:
     from streamctl.serdes.protobuf import Messages

@@ -15,7 +15,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSe
 from google.protobuf.message import DecodeError
 
 from streamctl.serdes.schemas import PROTOBUF, Schema, require
-from streamctl.settings.files import read_text
+from streamctl.textfile import read_text
 
 SPELT_OUT = "streamctl_map_entry"
 """A reserved name. It marks a map's entry that the schema has as a message, and that message indexes thus count."""

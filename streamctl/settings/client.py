@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+from streamctl.auth.tls import Tls
 from streamctl.errors import UsageError
-from streamctl.settings.security.tls import Tls
 
 if TYPE_CHECKING:
     import ssl
 
-    from streamctl.settings.security.login import Login
+    from streamctl.auth.login import Login
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 
@@ -29,7 +29,7 @@ class Client:
             )
         self.login: Login | None = None
         if self.protocol.startswith("SASL"):
-            from streamctl.settings.security.login import read_login
+            from streamctl.auth.login import read_login
 
             self.login = read_login(settings, servers, timeout)
 

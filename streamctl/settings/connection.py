@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any, Final
 
 from streamctl.errors import UsageError
+from streamctl.model.client_names import ADMIN, CONSUMER, honoured, is_honoured, resolved
 from streamctl.settings.client import Client
-from streamctl.settings.client_names import ADMIN, CONSUMER, honoured, is_honoured, resolved
 
 DEFAULT_TIMEOUT: Final = 30.0
 DEFAULT_HEARTBEAT: Final = 3.0

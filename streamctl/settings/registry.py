@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
+from streamctl.auth.jaas import parse_jaas
+from streamctl.auth.token_endpoint import is_web_url
 from streamctl.errors import UsageError
 from streamctl.settings.connection import DEFAULT_TIMEOUT
-from streamctl.settings.security.jaas import parse_jaas
-from streamctl.settings.security.token_endpoint import is_web_url
 
 _PREFIX = "schema.registry."
 

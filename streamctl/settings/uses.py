@@ -4,7 +4,7 @@ import re
 from typing import Final
 
 from streamctl.errors import UsageError
-from streamctl.settings.client_names import honoured, is_honoured
+from streamctl.model.client_names import honoured, is_honoured
 
 SPRING_CLEANUP: Final = ("spring.kafka.streams.cleanup.on-startup", "spring.kafka.streams.cleanup.on-shutdown")
 """Kafka has no name for these, so they keep Spring's."""

@@ -11,7 +11,7 @@ from confluent_kafka.admin import NewTopic
 from kafka import KafkaAdminClient, TopicPartition
 
 import streamctl as api
-from streamctl.cluster.channel import Channel
+from streamctl.cluster.connection import Channel
 from tests.harness.application import unique
 from tests.harness.broker import Broker
 from tests.harness.cli import streamctl

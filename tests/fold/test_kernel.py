@@ -9,7 +9,7 @@ import pytest
 import zstandard
 
 from streamctl.errors import StreamctlError
-from streamctl.fold.bench import Watcher, Workbench
+from streamctl.fold.context import Watcher, Workbench
 from streamctl.fold.records import fold
 from streamctl.fold.search import search
 from streamctl.fold.summary import summarize

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from streamctl.__main__ import main
 from streamctl.cluster.admin import Admin
-from streamctl.cluster.wire import Wire
+from streamctl.cluster.group_admin import Wire
 from tests.harness.cli import arguments
 from tests.harness.stores import dump_database
 from tests.harness.waiting import PATIENCE

@@ -18,8 +18,10 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from streamctl.application.layout_file import read_layout
 from streamctl.application.topology import read_topology
+from streamctl.auth.jaas import parse_jaas
+from streamctl.auth.tls import Tls
 from streamctl.errors import StreamctlError
-from streamctl.fold.bench import Watcher, Workbench
+from streamctl.fold.context import Watcher, Workbench
 from streamctl.fold.records import fold
 from streamctl.formats.base import Replay, Sample
 from streamctl.formats.binary import MalformedError
@@ -31,17 +33,15 @@ from streamctl.model.folding import FoldRule
 from streamctl.model.query import StoredRow
 from streamctl.model.topics import Span, TopicPartition
 from streamctl.operations.config import effective_settings, ignored_settings
+from streamctl.operations.erasure.keys_file import read_keys
+from streamctl.operations.reset.offsets_file import read_offsets_file
 from streamctl.operations.reset.plan_file import load_plan
+from streamctl.registry.login import RegistryLogin
 from streamctl.serdes import wire
 from streamctl.serdes.choice import Serdes
 from streamctl.serdes.framed import bodies_of
 from streamctl.serdes.schemas import as_json
-from streamctl.settings.keys_file import read_keys
-from streamctl.settings.offsets_file import read_offsets_file
 from streamctl.settings.properties import Properties
-from streamctl.settings.security.jaas import parse_jaas
-from streamctl.settings.security.registry_login import RegistryLogin
-from streamctl.settings.security.tls import Tls
 from streamctl.state.manifest import has_torn_manifest, last_flush_time
 from streamctl.state.position import pack_position, unpack_position
 from tests.harness.batches import batch_of, sealed

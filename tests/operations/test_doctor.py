@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from streamctl.application.start.findings import Check
+from streamctl.operations.doctor.findings import Check
 from streamctl.state import files
 from streamctl.state.lock import hold_lock
 from tests.harness.cli import report, streamctl

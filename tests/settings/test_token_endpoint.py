@@ -4,8 +4,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from streamctl.auth.token_endpoint import Grant, TokenEndpoint
 from streamctl.errors import DeniedError, UnreachableError
-from streamctl.settings.security.token_endpoint import Grant, TokenEndpoint
 
 
 class Handler(BaseHTTPRequestHandler):

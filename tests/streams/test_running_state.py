@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 import streamctl as api
-from streamctl.application.survey import survey_task
 from streamctl.state.locate import task_dirs
+from streamctl.stores.reading import survey_task
 from tests.harness.application import Application
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from streamctl.application import trust
 from streamctl.application.saved import SavedStore, SavedTask
 from streamctl.errors import UnsupportedError
 from streamctl.model.offsets import UNKNOWN_OFFSET, is_valid_offset
@@ -13,6 +12,7 @@ from streamctl.model.version import KafkaVersion
 from streamctl.operations.checkpoint.space import rewritten_size
 from streamctl.operations.checkpoint.values import DatabaseChange, StoreMigration, TaskMigration
 from streamctl.state.directory import newest_table_time, position_file, store_checkpoint
+from streamctl.stores import health
 
 _LEFT_OPEN = (
     "A store of {tasks} was not closed cleanly, so no .checkpoint is written and Streams will restore it all. "
@@ -27,7 +27,7 @@ def plan_downgrade(
     stores = [_plan_store(task, store, version, scratch) for store in task.every_store]
     entries = {each: line.offset for each, line in task.loose_entries().items() if is_valid_offset(line.offset)}
     entries |= {each: at for store in stores for each, at in store.offsets.items()}
-    if not at_least_once and any(trust.was_left_unclean(task.copy, store.name) for store in task.stores):
+    if not at_least_once and any(health.was_left_unclean(task.copy, store.name) for store in task.stores):
         forgotten = [replace(store, offsets={}, note="the task was not closed") for store in stores]
         return TaskMigration(task.id, tuple(forgotten), {}, (_LEFT_OPEN,))
     lacks_offset = any(set(store.partitions()) - set(entries) for store in task.stores)
@@ -38,7 +38,7 @@ def plan_downgrade(
 def _plan_store(task: SavedTask, store: SavedStore, version: KafkaVersion, scratch: Path | None) -> StoreMigration:
     copy = store.copy
     databases = tuple(_database_changes(store, version, scratch))
-    if kind := trust.kind_unknown_to(copy, version):
+    if kind := health.kind_unknown_to(copy, version):
         raise UnsupportedError(
             f"Store {store.name} of task {task.id} is of kind {kind}, which Kafka {version} does not have.",
             f"Build it anew with streamctl restore --rebuild --kafka-version {version}, "
@@ -55,8 +55,8 @@ def _plan_store(task: SavedTask, store: SavedStore, version: KafkaVersion, scrat
     if copy.position != copy.position_file:
         files[position_file(task.path, store.name)] = copy.position
     offsets = {each: at for each in store.partitions() if (at := _safe_offset(task, store, each)) is not None}
-    saved_at = newest_table_time(copy.directory) or trust.saved_at(task.copy, store.name)
-    note = "its segments disagree, so the lowest offset is taken" if trust.lagging_segments(copy) else ""
+    saved_at = newest_table_time(copy.directory) or health.saved_at(task.copy, store.name)
+    note = "its segments disagree, so the lowest offset is taken" if health.lagging_segments(copy) else ""
     return StoreMigration(store.name, offsets, saved_at, databases, files, note)
 
 
@@ -64,12 +64,12 @@ def _safe_offset(task: SavedTask, store: SavedStore, partition: TopicPartition) 
     believed = store.believed(partition, from_4_3=store.copy.keeps_offsets)
     if believed is None:
         return UNKNOWN_OFFSET if task.can_start_empty(store) else None
-    behind = [store.copy.stored[path].offsets for path in trust.lagging_segments(store.copy)]
+    behind = [store.copy.stored[path].offsets for path in health.lagging_segments(store.copy)]
     return min([believed.offset, *(offsets.get(partition, UNKNOWN_OFFSET) for offsets in behind)])
 
 
 def _database_changes(store: SavedStore, version: KafkaVersion, scratch: Path | None) -> Iterator[DatabaseChange]:
-    too_new = trust.unreadable_databases(store.copy, version)
+    too_new = health.unreadable_databases(store.copy, version)
     for _, path in store.copy.directory.databases:
         if path in too_new or path in store.copy.stored:
             size = rewritten_size(path, scratch) if path in too_new else 0

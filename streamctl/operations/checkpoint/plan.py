@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from streamctl.application.old_streams import old_state_warnings
 from streamctl.application.saved import SavedTask, locate_state, read_saved_state
 from streamctl.errors import DamagedError, UnsupportedError
 from streamctl.model.names import listed_tasks
@@ -16,6 +15,7 @@ from streamctl.operations.checkpoint.values import MigrationPlan, MigrationReque
 from streamctl.state import files
 from streamctl.state.lock import require_unlocked
 from streamctl.state.staging import check_own_directory, task_fingerprints
+from streamctl.stores.old_streams import old_state_warnings
 
 
 def plan_migration(request: MigrationRequest) -> MigrationPlan:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from streamctl.application.evidence import Clues
 from streamctl.application.saved import Place, SavedStore, SavedTask, locate_state, read_saved_state
-from streamctl.application.survey import offsets_in_stores
 from streamctl.application.visibility import require_not_hidden
 from streamctl.errors import DamagedError, NotFoundError, UnsupportedError
 from streamctl.model.names import suggestion
@@ -16,6 +15,7 @@ from streamctl.model.topics import Bounds, LogSource, TopicPartition
 from streamctl.model.version import KafkaVersion
 from streamctl.state.directory import CHECKPOINT
 from streamctl.state.lock import lock_holder
+from streamctl.stores.reading import offsets_in_stores
 
 
 @dataclass(frozen=True, kw_only=True)

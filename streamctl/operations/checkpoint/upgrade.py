@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from streamctl.application import trust
 from streamctl.application.questions import is_on_disk
 from streamctl.application.saved import SavedStore, SavedTask, partitions_of
 from streamctl.errors import UndecidedError
@@ -13,6 +12,7 @@ from streamctl.model.topics import TopicPartition
 from streamctl.operations.checkpoint.values import DatabaseChange, StoreMigration, TaskMigration
 from streamctl.state.directory import CHECKPOINT, database_path, position_file, store_checkpoint
 from streamctl.state.offsets_family import StoredOffsets
+from streamctl.stores import health
 
 _UNCLEAN = (
     "Under exactly-once Streams will rebuild {tasks}: rows were written after .checkpoint, as before a crash. "
@@ -53,7 +53,7 @@ def plan_upgrade(task: SavedTask, *, at_least_once: bool) -> TaskMigration:
 
 
 def _plan_store(task: SavedTask, store: SavedStore, at_least_once: bool) -> StoreMigration:
-    offsets, to_write, saved_at = {}, {}, trust.saved_at(task.copy, store.name)
+    offsets, to_write, saved_at = {}, {}, health.saved_at(task.copy, store.name)
     for partition in store.partitions():
         believed = store.believed(partition, from_4_3=True) or store.believed(partition, from_4_3=False)
         # An offset that has outlived its segments vouches for rows that are gone.
@@ -64,7 +64,7 @@ def _plan_store(task: SavedTask, store: SavedStore, at_least_once: bool) -> Stor
             to_write |= {partition: believed.offset} if believed.path.name == CHECKPOINT else {}
     if not (offsets or store.copy.keeps_offsets or store.topic == ""):
         return StoreMigration(store.name, {}, saved_at, note="it has no offset to move")
-    is_unclean = not at_least_once and trust.was_left_unclean(task.copy, store.name)
+    is_unclean = not at_least_once and health.was_left_unclean(task.copy, store.name)
     files: dict[Path, dict[TopicPartition, int]] = {}
     if store.uses_own_file:
         if to_write:

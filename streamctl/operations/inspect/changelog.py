@@ -9,9 +9,8 @@ from typing import NamedTuple
 from streamctl.application.discovery import discover_layout
 from streamctl.application.evidence import Clues, read_clues, survey_application
 from streamctl.application.questions import assume_defaults
-from streamctl.application.reach import Logs, Until
 from streamctl.errors import NotFoundError, UndecidedError, UnsupportedError
-from streamctl.fold.bench import DEFAULT_MEMORY, Workbench
+from streamctl.fold.context import DEFAULT_MEMORY, Workbench
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.kinds import FORMATS
@@ -22,11 +21,12 @@ from streamctl.model.query import Entry, Query
 from streamctl.model.retention import KEEP_EVERYTHING
 from streamctl.model.task import GLOBAL_TASK, TaskId
 from streamctl.model.topics import LogSource, Record, Span
-from streamctl.operations.inspect.view import Part, StoreView
-from streamctl.rebuild.store import StoreJob
-from streamctl.rebuild.workers import run_jobs
 from streamctl.state.directory import read_store_dir, store_path
 from streamctl.state.scratch import scratch_directory
+from streamctl.stores.build import StoreJob
+from streamctl.stores.end_offsets import Logs, Until
+from streamctl.stores.query import Part, StoreView
+from streamctl.workers.pool import run_jobs
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,10 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from streamctl.application import trust
-from streamctl.application.copies import TaskCopy
 from streamctl.application.layout_file import read_layout
-from streamctl.application.survey import possible_kinds, survey_task
 from streamctl.errors import NotFoundError, StreamctlError, UndecidedError, UnsupportedError, UsageError
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import CUSTOM, FORMATS
@@ -16,10 +13,13 @@ from streamctl.model.query import Query
 from streamctl.model.task import TaskId
 from streamctl.model.topics import TopicPartition
 from streamctl.model.units import show_time
-from streamctl.operations.inspect.view import Part, StoreView
 from streamctl.state.directory import size_of
 from streamctl.state.locate import TaskDir, locate
 from streamctl.state.lock import lock_holder
+from streamctl.stores import health
+from streamctl.stores.local import TaskCopy
+from streamctl.stores.query import Part, StoreView
+from streamctl.stores.reading import possible_kinds, survey_task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -189,7 +189,7 @@ def _warnings(name: str, tasks: Sequence[TaskCopy], holder: str | None) -> list[
         warnings.append(
             f"Store {name} lies in several sub-topologies, as after a change of topology. --task picks one."
         )
-    if unclean := [task.task for task in tasks if task.task and trust.was_left_unclean(task, name)]:
+    if unclean := [task.task for task in tasks if task.task and health.was_left_unclean(task, name)]:
         warnings.append(
             f"Store {name} was not closed cleanly in {listed_tasks(unclean)}. "
             "What the application had not flushed is missing from this answer."

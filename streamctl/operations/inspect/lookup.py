@@ -8,11 +8,11 @@ from decimal import Decimal
 
 from streamctl.errors import UndecidedError, UsageError
 from streamctl.model.query import Entry, Query
-from streamctl.operations.inspect.view import StoreView
 from streamctl.serdes.builtin import KEY_ID_HEADER, header_named
 from streamctl.serdes.catalog import Frame
 from streamctl.serdes.framed import SchemaSerde, bodies_of
 from streamctl.serdes.schemas import JSON_SCHEMA, typed_values
+from streamctl.stores.query import StoreView
 
 
 def stored_forms(text: str, serde: SchemaSerde, entries: Iterable[Entry]) -> list[bytes]:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from streamctl.model.query import Query
-from streamctl.operations.inspect.view import Found, Part, StoreView
 from streamctl.state.directory import size_of
+from streamctl.stores.query import Found, Part, StoreView
 
 _LARGEST = 5
 

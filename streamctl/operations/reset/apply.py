@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from streamctl.application.liveness import Liveness
-from streamctl.application.ownership import Fate
 from streamctl.errors import PartlyAppliedError, RunningError, StreamctlError, UndecidedError, UsageError, explain
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, TopicPartition
 from streamctl.operations.reset import backup
-from streamctl.operations.reset.holding import hold, release
+from streamctl.operations.reset.backup_group import hold, release
 from streamctl.operations.reset.local import clear_local
 from streamctl.operations.reset.marks import Mark, read_mark
+from streamctl.operations.reset.ownership import Fate
 from streamctl.operations.reset.rights import require_commits_seen, require_rights, require_topic_deletion
 from streamctl.operations.reset.staleness import require_current, require_unclaimed
 from streamctl.operations.reset.values import ResetPlan, ResetResult

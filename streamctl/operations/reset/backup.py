@@ -12,8 +12,8 @@ from streamctl.log.checkpoint import HIGH_WATERMARKS, LOG_STARTS, read_checkpoin
 from streamctl.log.partition import PartitionLog
 from streamctl.model.topics import Span, TopicPartition
 from streamctl.model.units import show_size
+from streamctl.operations.reset.offsets_file import offsets_text
 from streamctl.operations.reset.values import ResetPlan
-from streamctl.settings.offsets_file import offsets_text
 from streamctl.state import files
 
 if TYPE_CHECKING:

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from streamctl.application.ownership import Verdict
 from streamctl.model.names import listed
 from streamctl.model.topics import TopicPartition
+from streamctl.operations.reset.ownership import Verdict
 from streamctl.operations.reset.values import ResetPlan, ResetRequest, ShiftBy, ToOffsets
 
 

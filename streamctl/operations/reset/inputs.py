@@ -4,12 +4,12 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 from streamctl.application.internal_topics import internal_name, looks_internal
-from streamctl.application.ownership import Claims, judge_topic
 from streamctl.application.topology import Topology
 from streamctl.application.visibility import require_not_hidden
 from streamctl.errors import DeniedError, UndecidedError
 from streamctl.model.topics import Bounds, TopicPartition
-from streamctl.operations.reset.claims import sample_tasks
+from streamctl.operations.reset.evidence import sample_tasks
+from streamctl.operations.reset.ownership import Claims, judge_topic
 from streamctl.operations.reset.rights import hides_any, may_hide_inputs
 from streamctl.operations.reset.seeks import named_inputs
 from streamctl.operations.reset.values import ResetRequest

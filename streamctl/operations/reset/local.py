@@ -7,7 +7,7 @@ from pathlib import Path
 from streamctl.errors import NotFoundError, UsageError
 from streamctl.model.names import suggestion
 from streamctl.model.task import TaskId
-from streamctl.operations.reset.claims import remember_claims
+from streamctl.operations.reset.evidence import remember_claims
 from streamctl.operations.reset.values import LocalPlan, LocalTask, ResetPlan, ResetRequest
 from streamctl.state.directory import list_tasks, size_of
 from streamctl.state.reset_notes import read_reset_notes, write_reset_notes

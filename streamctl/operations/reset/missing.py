@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 from streamctl.application.internal_topics import internal_name
-from streamctl.application.ownership import Claims
 from streamctl.errors import DeniedError, UndecidedError
 from streamctl.model.names import changelog_topic, is_legal_name, listed
-from streamctl.operations.reset.claims import sample_tasks
+from streamctl.operations.reset.evidence import sample_tasks
+from streamctl.operations.reset.ownership import Claims
 from streamctl.operations.reset.rights import hides_any, hides_prefix
 from streamctl.operations.reset.values import ResetRequest
 

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING
 from streamctl.application.evidence import Clues, Evidence, read_clues
 from streamctl.application.internal_topics import could_have_longer_owner
 from streamctl.application.liveness import Liveness
-from streamctl.application.ownership import Claims, Fate, Verdict, judge_topic
 from streamctl.application.visibility import require_not_hidden
 from streamctl.errors import NotFoundError, UsageError
 from streamctl.model.names import suggestion
 from streamctl.model.topics import TopicPartition
 from streamctl.operations.reset import cautions
 from streamctl.operations.reset.backup import check_backup_dir
-from streamctl.operations.reset.claims import described_claims, group_claims, local_claims
-from streamctl.operations.reset.holding import holding_group, read_commits
+from streamctl.operations.reset.backup_group import holding_group, read_commits
+from streamctl.operations.reset.evidence import described_claims, group_claims, local_claims
 from streamctl.operations.reset.inputs import committed_inputs, input_topics, left_unread, sees_every_input
 from streamctl.operations.reset.local import plan_local
 from streamctl.operations.reset.marks import read_mark, token_of
 from streamctl.operations.reset.missing import require_none_hidden, without_topics
+from streamctl.operations.reset.ownership import Claims, Fate, Verdict, judge_topic
 from streamctl.operations.reset.rights import blind_spots
 from streamctl.operations.reset.seeks import choose_partitions, named_inputs, plan_seeks
 from streamctl.operations.reset.subjects import plan_subjects

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from streamctl.application.internal_topics import internal_name
-from streamctl.application.ownership import Fate
 from streamctl.errors import UsageError
 from streamctl.model.names import checked_name
 from streamctl.model.task import TaskId
 from streamctl.model.topics import TopicPartition
+from streamctl.operations.reset.ownership import Fate
 from streamctl.operations.reset.values import LocalPlan, LocalTask, ResetPlan, Seek, TopicPlan
-from streamctl.settings.files import read_text
 from streamctl.state import files
+from streamctl.textfile import read_text
 
 T = TypeVar("T")
 

@@ -7,10 +7,10 @@ It says so only when it is asked for a name.
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from streamctl.application.ownership import Claims
 from streamctl.application.visibility import require_not_hidden, require_prefix_not_hidden
 from streamctl.errors import DeniedError
 from streamctl.model.names import listed
+from streamctl.operations.reset.ownership import Claims
 from streamctl.operations.reset.values import ResetPlan
 
 if TYPE_CHECKING:

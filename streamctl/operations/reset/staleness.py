@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from streamctl.application.internal_topics import internal_name
-from streamctl.application.ownership import Claims, Fate, judge_topic
 from streamctl.errors import StaleError
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, TopicPartition
 from streamctl.model.units import counted
-from streamctl.operations.reset.claims import group_claims
-from streamctl.operations.reset.holding import holding_group, read_commits
+from streamctl.operations.reset.backup_group import holding_group, read_commits
+from streamctl.operations.reset.evidence import group_claims
+from streamctl.operations.reset.ownership import Claims, Fate, judge_topic
 from streamctl.operations.reset.values import ResetPlan, Seek
 
 if TYPE_CHECKING:

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from streamctl.application.ownership import Claims, Fate, Verdict, judge_topic
 from streamctl.errors import NotFoundError, UsageError
 from streamctl.model.names import suggestion
+from streamctl.operations.reset.ownership import Claims, Fate, Verdict, judge_topic
 from streamctl.operations.reset.values import ResetRequest
 
 

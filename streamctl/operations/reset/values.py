@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
-from streamctl.application.ownership import Fate
 from streamctl.errors import UsageError
 from streamctl.model.task import TaskId
 from streamctl.model.topics import TopicPartition
+from streamctl.operations.reset.ownership import Fate
 
 
 @dataclass(frozen=True)

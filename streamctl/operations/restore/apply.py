@@ -14,7 +14,7 @@ from streamctl.errors import (
     UnreachableError,
     explain,
 )
-from streamctl.fold.bench import DEFAULT_MEMORY, Workbench
+from streamctl.fold.context import DEFAULT_MEMORY, Workbench
 from streamctl.formats.kinds import FORMATS
 from streamctl.log.checkpoint import read_checkpoint, write_checkpoint
 from streamctl.model.names import listed
@@ -23,10 +23,8 @@ from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.retention import KEEP_EVERYTHING
 from streamctl.model.task import TaskId
 from streamctl.model.topics import LogSource
-from streamctl.operations.restore.share import begin_share, end_share
+from streamctl.operations.restore.shard import begin_share, end_share
 from streamctl.operations.restore.values import Action, RestorePlan, RestoreResult, StorePlan, TaskPlan
-from streamctl.rebuild.store import Built, StoreJob
-from streamctl.rebuild.workers import run_jobs
 from streamctl.state.directory import (
     CHECKPOINT,
     identities,
@@ -39,6 +37,8 @@ from streamctl.state.directory import (
 )
 from streamctl.state.notes import StoreNote, TaskNotes, read_notes, write_notes
 from streamctl.state.staging import Staging, require_unchanged, staging_area
+from streamctl.stores.build import Built, StoreJob
+from streamctl.workers.pool import run_jobs
 
 _BETWEEN_CHECKS = 20
 """In multiples of the time that the last check of the topics took."""

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from streamctl.application.copies import StoreCopy, TaskCopy
-from streamctl.application.old_streams import first_old_store
 from streamctl.errors import UnsupportedError
 from streamctl.formats.kinds import CUSTOM
 from streamctl.model.layout import UNLOGGED, Layout, StoreLayout
 from streamctl.operations.restore.values import RestoreRequest
+from streamctl.stores.local import StoreCopy, TaskCopy
+from streamctl.stores.old_streams import first_old_store
 
 
 def require_openable(copies: Sequence[TaskCopy], layout: Layout, request: RestoreRequest) -> None:

@@ -4,15 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from streamctl.application.copies import TaskCopy
 from streamctl.application.discovery import discover_layout
 from streamctl.application.evidence import Clues, read_clues, survey_application
-from streamctl.application.levels import find_levels
-from streamctl.application.old_streams import old_state_warnings
 from streamctl.application.questions import is_in_memory, rests_on_assumption
-from streamctl.application.reach import Logs
-from streamctl.application.resumption import Wanted
-from streamctl.application.survey import offsets_in_stores
 from streamctl.errors import StreamctlError, UndecidedError, UnsupportedError, UsageError
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.layout import Layout
@@ -23,7 +17,7 @@ from streamctl.model.topics import LogSource, Span, TopicInfo, TopicPartition
 from streamctl.model.units import show_size
 from streamctl.operations.restore.compatibility import require_openable
 from streamctl.operations.restore.scope import Buildable, Scope, find_scope
-from streamctl.operations.restore.share import plan_share
+from streamctl.operations.restore.shard import plan_share
 from streamctl.operations.restore.store_plan import choose_action
 from streamctl.operations.restore.values import Action, RestorePlan, RestoreRequest, StorePlan, TaskPlan
 from streamctl.operations.restore.wipes import wipe_warnings
@@ -31,6 +25,12 @@ from streamctl.state import files
 from streamctl.state.directory import is_application_dir, list_applications, list_tasks
 from streamctl.state.lock import require_unlocked
 from streamctl.state.staging import check_own_directory, task_fingerprints
+from streamctl.stores.end_offsets import Logs
+from streamctl.stores.levels import find_levels
+from streamctl.stores.local import TaskCopy
+from streamctl.stores.old_streams import old_state_warnings
+from streamctl.stores.reading import offsets_in_stores
+from streamctl.stores.resumption import Wanted
 
 _EMPTY_SEGMENTED_KIND = "window"
 """It has only the default family, so a store of any segmented kind can open its empty segment."""

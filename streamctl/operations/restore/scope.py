@@ -11,7 +11,6 @@ from streamctl.application.questions import (
     open_questions,
     undecided,
 )
-from streamctl.application.reach import Logs, Reach
 from streamctl.errors import NotFoundError
 from streamctl.formats.kinds import CUSTOM
 from streamctl.model.layout import UNLOGGED, Layout, StoreLayout
@@ -19,6 +18,7 @@ from streamctl.model.names import listed, suggestion
 from streamctl.model.task import GLOBAL_TASK, TaskId
 from streamctl.model.topics import TopicPartition
 from streamctl.operations.restore.values import LeftStore, RestoreRequest, Share
+from streamctl.stores.end_offsets import Logs, Reach
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from streamctl.application.copies import StoreCopy, TaskCopy
-from streamctl.application.resumption import Obstacle, Wanted, check_resumption, resume_positions
 from streamctl.errors import UndecidedError, UnsupportedError
 from streamctl.model.offsets import OffsetHome
 from streamctl.model.topics import Span
 from streamctl.operations.restore.values import Action, RestoreRequest
+from streamctl.stores.local import StoreCopy, TaskCopy
+from streamctl.stores.resumption import Obstacle, Wanted, check_resumption, resume_positions
 
 
 class Choice(NamedTuple):

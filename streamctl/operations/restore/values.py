@@ -7,13 +7,13 @@ from pathlib import Path
 from uuid import UUID
 
 from streamctl.application.evidence import Clues
-from streamctl.application.reach import Until
 from streamctl.model.offsets import OffsetHome
 from streamctl.model.retention import Retention
 from streamctl.model.shard import Shard
 from streamctl.model.task import TaskId
 from streamctl.model.topics import Span, TopicPartition
 from streamctl.model.version import KafkaVersion
+from streamctl.stores.end_offsets import Until
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from streamctl.application.copies import TaskCopy
 from streamctl.application.questions import is_in_memory
 from streamctl.model.layout import UNLOGGED, StoreLayout
 from streamctl.model.names import listed_tasks
 from streamctl.model.offsets import OffsetHome
 from streamctl.model.task import TaskId
 from streamctl.operations.restore.values import Action, TaskPlan
+from streamctl.stores.local import TaskCopy
 
 _WIPE = "Under exactly-once Streams will wipe {tasks} and restore it all itself: store {store} "
 

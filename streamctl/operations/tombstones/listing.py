@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streamctl.application.topic_choice import ChosenTopic, TopicChoice, choose_topics
-from streamctl.fold.bench import DEFAULT_MEMORY, Workbench
+from streamctl.fold.context import DEFAULT_MEMORY, Workbench
 from streamctl.fold.summary import summarize
 from streamctl.log.scan import skip_warnings, what_remains
 from streamctl.model.names import listed
@@ -19,9 +19,9 @@ from streamctl.model.topics import LogSource, Span, TopicInfo
 from streamctl.model.units import now
 from streamctl.operations.tombstones.groups import LaggingGroup, lagging_groups, last_old_gap, read_commits
 from streamctl.operations.tombstones.removal import Schedule
-from streamctl.rebuild.workers import run_jobs
 from streamctl.settings.topic_settings import with_settings
 from streamctl.state.scratch import scratch_directory
+from streamctl.workers.pool import run_jobs
 
 
 @dataclass

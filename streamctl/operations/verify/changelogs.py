@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from streamctl.application import trust
 from streamctl.application.saved import SavedStore
 from streamctl.errors import StaleError
 from streamctl.model.topics import Bounds, LogSource, TopicInfo, TopicPartition
 from streamctl.operations.verify.copies import unchecked
+from streamctl.stores import health
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Changelogs:
         absent = [each for each in partitions if each not in self.bounds]
         if absent or not partitions:
             raise unchecked(f"Its changelog {absent[0] if absent else topic} is not in {self.source.name}.")
-        if reason := trust.why_from_another_log(store.task, store.name, self.cluster_id, topic, self.described[topic]):
+        if reason := health.why_from_another_log(store.task, store.name, self.cluster_id, topic, self.described[topic]):
             raise unchecked(f"This is not its log: {reason}.")
         return {each: self.bounds[each] for each in partitions}
 

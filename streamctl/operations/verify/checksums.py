@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from streamctl.application.survey import survey_store
-from streamctl.fold.bench import Workbench
+from streamctl.fold.context import Workbench
 from streamctl.model.task import TaskId
 from streamctl.operations.verify.values import DatabaseCheck, StoreCheck, Verdict
 from streamctl.state.database import DamagedDatabaseError, read_every_block
 from streamctl.state.directory import DatabaseDir, StoreDir, size_of
 from streamctl.state.manifest import has_torn_manifest
+from streamctl.stores.reading import survey_store
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from streamctl.application.placement.examiner import PlacementExaminer
 from streamctl.application.saved import SavedState
-from streamctl.fold.bench import Workbench
+from streamctl.fold.context import Workbench
 from streamctl.model.progress import OnProgress
 from streamctl.model.topics import LogSource
 from streamctl.operations.verify.changelogs import Changelogs
@@ -19,7 +19,7 @@ from streamctl.operations.verify.results import conclude
 from streamctl.operations.verify.scope import StoreInTask, Subject, absent_stores, absent_tasks, find_subjects
 from streamctl.operations.verify.selection import select
 from streamctl.operations.verify.values import StoreCheck, Verification, VerifyRequest
-from streamctl.rebuild.workers import Job, run_jobs
+from streamctl.workers.pool import Job, run_jobs
 
 Result = TypeVar("Result")
 

@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from streamctl.application import trust
-from streamctl.application.copies import StoreCopy
 from streamctl.application.saved import SavedState, SavedStore, SavedTask
 from streamctl.errors import UnsupportedError
 from streamctl.formats.base import StoreFormat
@@ -17,6 +15,8 @@ from streamctl.model.topics import TopicPartition
 from streamctl.operations.verify.comparison import Expiry
 from streamctl.operations.verify.values import Verdict
 from streamctl.state.directory import StoreDir
+from streamctl.stores import health
+from streamctl.stores.local import StoreCopy
 
 
 class NotComparedError(Exception):
@@ -125,9 +125,9 @@ def possible_causes(store: SavedStore) -> Iterator[str]:
     if not store.copy.directory.path.exists():
         yield "Its directory is gone, though its offset is still saved."
         return
-    if trust.was_left_unclean(store.task, store.name):
+    if health.was_left_unclean(store.task, store.name):
         yield "It was not closed cleanly, so it may hold writes that never reached the changelog or were aborted."
-    if lagging := trust.lagging_segments(store.copy):
+    if lagging := health.lagging_segments(store.copy):
         yield f"Its segment {lagging[0].name} was not flushed as far as the others."
     if store.copy.unlisted_files:
         yield f"Its MANIFEST does not list {store.copy.unlisted_files[0].name}."

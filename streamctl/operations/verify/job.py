@@ -4,20 +4,20 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
-from streamctl.fold.bench import Workbench
+from streamctl.fold.context import Workbench
 from streamctl.fold.sorter import Sorter
 from streamctl.formats.base import Replay
 from streamctl.formats.binary import MalformedError
+from streamctl.operations.verify.changelog_lookup import Hindsight
+from streamctl.operations.verify.classify import RowJudge
 from streamctl.operations.verify.comparison import Comparison
-from streamctl.operations.verify.hindsight import Hindsight
-from streamctl.operations.verify.judging import RowJudge
+from streamctl.operations.verify.differing_rows import Item, Suspects
 from streamctl.operations.verify.judging_versions import VersionJudge
 from streamctl.operations.verify.key_sampler import KeySampler
 from streamctl.operations.verify.merge import Aligned, OpenStore, open_store
-from streamctl.operations.verify.suspects import Item, Suspects
 from streamctl.operations.verify.values import FAULTS, Difference, RowOutcome, Verdict
-from streamctl.rebuild.rows import Recipe, replay
 from streamctl.state.database import DamagedDatabaseError
+from streamctl.stores.rows import Recipe, replay
 
 
 @dataclass

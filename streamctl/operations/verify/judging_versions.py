@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.version_likeness import Validity, VersionGap, visible_versions
+from streamctl.operations.verify.changelog_lookup import Hindsight
+from streamctl.operations.verify.classify import Ruling
 from streamctl.operations.verify.comparison import Comparison
-from streamctl.operations.verify.hindsight import Hindsight
-from streamctl.operations.verify.judging import Ruling
-from streamctl.operations.verify.suspects import Case
+from streamctl.operations.verify.differing_rows import Case
 from streamctl.operations.verify.values import Difference, RowOutcome
 
 

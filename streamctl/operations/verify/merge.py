@@ -7,13 +7,13 @@ from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias, cast
 
-from streamctl.fold.bench import Workbench
+from streamctl.fold.context import Workbench
 from streamctl.formats.base import RowBlock, StoreFormat
 from streamctl.formats.likeness import upgraded
 from streamctl.formats.table import Rows
-from streamctl.rebuild.rows import sort_rows
 from streamctl.state.database import Database, open_database
 from streamctl.state.directory import DatabaseDir
+from streamctl.stores.rows import sort_rows
 
 Block: TypeAlias = list[tuple[bytes, bytes | None]]
 

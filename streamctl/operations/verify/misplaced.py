@@ -10,7 +10,7 @@ from streamctl.application.placement.samples import record_keys
 from streamctl.application.placement.values import KeySample, PlacedKey, Placement, PlacementResult, Routing
 from streamctl.application.placement.wording import explain_placement
 from streamctl.application.saved import SavedStore
-from streamctl.fold.bench import Workbench
+from streamctl.fold.context import Workbench
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.layout import StoreLayout
 from streamctl.model.task import TaskId

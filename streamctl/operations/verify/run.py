@@ -6,7 +6,7 @@ from pathlib import Path
 
 from streamctl.application.saved import locate_state, read_saved_state
 from streamctl.errors import AbsentError, NotFoundError, UsageError
-from streamctl.fold.bench import DEFAULT_MEMORY, Workbench
+from streamctl.fold.context import DEFAULT_MEMORY, Workbench
 from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.topics import LogSource
 from streamctl.operations.sources import open_log_dirs

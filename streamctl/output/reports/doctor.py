@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from streamctl.application.start.findings import Finding, Outcome
-from streamctl.application.start.prediction import Prediction
 from streamctl.errors import CheckFailedError
 from streamctl.model.names import listed, listed_tasks
 from streamctl.model.units import counted
-from streamctl.operations.doctor import Diagnosis
+from streamctl.operations.doctor.findings import Finding, Outcome
+from streamctl.operations.doctor.prediction import Prediction
+from streamctl.operations.doctor.run import Diagnosis
 from streamctl.output.report import Report, Row, Table, as_text
 
 _TASKS = ("task", "outcome", "records", "records_exact", "next_start", "check", "reason", "fix")

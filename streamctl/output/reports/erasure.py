@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from streamctl.errors import CheckFailedError, RunningError, StreamctlError
 from streamctl.model.names import listed
 from streamctl.model.units import counted
-from streamctl.operations.tombstones.sought import quoted
-from streamctl.operations.tombstones.values import Area, Doubt, Erasure, Place, Verdict
+from streamctl.operations.erasure.search_keys import quoted
+from streamctl.operations.erasure.values import Area, Doubt, Erasure, Place, Verdict
 from streamctl.output.report import Cell, Report, Row, Table
 from streamctl.serdes.builtin import AUTO, SERDES, Serde
 

@@ -9,10 +9,10 @@ from streamctl.model.query import Entry, StoredRow
 from streamctl.model.units import counted, show_size
 from streamctl.operations.inspect.local import Listing, StoreSummary
 from streamctl.operations.inspect.statistics import DatabaseStatistics, Statistics
-from streamctl.operations.inspect.view import Found, Part, StoreView
 from streamctl.output.report import Cell, HeaderList, Report, Row, Size, Table, as_text, as_time
 from streamctl.output.reports.offsets import offset_cells
 from streamctl.serdes.builtin import AUTO, HEX, KEY_ID_HEADER, VALUE_ID_HEADER, Serde, header_named
+from streamctl.stores.query import Found, Part, StoreView
 
 if TYPE_CHECKING:
     from streamctl.operations.inspect.changelog import Changelog, LoggedEntry

@@ -8,7 +8,7 @@ from streamctl.model.retention import FOREVER
 from streamctl.model.summary import Tombstone
 from streamctl.model.topics import TopicInfo
 from streamctl.model.units import counted, show_age, show_duration
-from streamctl.operations.tombstones.frames import Frames
+from streamctl.operations.erasure.changelog_keys import Frames
 from streamctl.operations.tombstones.listing import ListedPartition, TombstoneListing
 from streamctl.output.report import Cell, Report, Row, Table, as_time
 from streamctl.serdes.builtin import AUTO, HEX, KeyFormats, Serde

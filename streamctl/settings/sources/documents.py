@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from streamctl.errors import UsageError
-from streamctl.settings.files import read_text, with_plain_spaces
 from streamctl.settings.sources.entries import Entry
 from streamctl.settings.sources.foreign import refuse_if_read_in_part
+from streamctl.textfile import read_text, with_plain_spaces
 
 Document = list[Entry]
 

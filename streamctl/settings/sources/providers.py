@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from streamctl.errors import UsageError
-from streamctl.settings.files import read_text
 from streamctl.settings.sources.documents import parse_properties
 from streamctl.settings.sources.entries import Entry, UnresolvedError, trimmed
+from streamctl.textfile import read_text
 
 PROVIDERS = "config.providers"
 _PACKAGE = "org.apache.kafka.common.config.provider."

@@ -8,10 +8,10 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 import streamctl as api
-from streamctl.application.ownership import Claims, judge_topic
 from streamctl.cluster.cluster import Cluster
 from streamctl.operations.reset import backup
-from streamctl.operations.reset.claims import group_claims
+from streamctl.operations.reset.evidence import group_claims
+from streamctl.operations.reset.ownership import Claims, judge_topic
 from tests.harness.application import unique
 from tests.harness.cli import report, streamctl
 from tests.harness.waiting import wait_for

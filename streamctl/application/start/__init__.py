@@ -1,1 +1,0 @@
-"""Predicts what Streams will do when it next starts on a state directory."""

@@ -1,0 +1,84 @@
+"""Where the tokens of an OAUTHBEARER login come from, in Java's and librdkafka's settings."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from urllib.parse import quote_plus
+
+from streamctl.auth.assertion import Assertion
+from streamctl.auth.token_endpoint import Grant, TokenEndpoint, basic_login, is_web_url
+from streamctl.auth.tokens import Tokens, token_in_file
+from streamctl.errors import UsageError
+from streamctl.model.client_names import honoured
+
+_OAUTH, _ENDPOINT = "sasl.oauthbearer.", "sasl.oauthbearer.token.endpoint.url"
+_JWT_GRANT = "urn:ietf:params:oauth:grant-type:jwt-bearer"
+_JWT_CLIENT = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
+_AZURE_ENDPOINT = "http://169.254.169.254/metadata/identity/oauth2/token"
+
+
+def oauth_tokens(settings: Mapping[str, str], options: Mapping[str, str], timeout: float) -> Tokens:
+    """`options` are those of sasl.jaas.config."""
+    extensions, is_azure = _extensions(settings, options), _is_azure(settings)
+    url = _azure_url(settings) if is_azure else settings.get(_ENDPOINT, "")
+    if url.lower().startswith("file:"):
+        return Tokens(partial(token_in_file, url), extensions)
+    if not is_web_url(url):
+        raise UsageError(f"An OAUTHBEARER login needs an https, http or file URL in {_ENDPOINT}.")
+    grant = partial(Grant, {"Metadata": "true"}, None) if is_azure else _grant(settings, options)
+    # In both clients the endpoint has TLS settings of its own, and does not take the brokers'.
+    tls = honoured(options) | {f"ssl.ca.{form}": settings.get(f"https.ca.{form}", "") for form in ("location", "pem")}
+    return Tokens(TokenEndpoint(url, grant, tls, timeout, _ENDPOINT), extensions)
+
+
+def _grant(settings: Mapping[str, str], options: Mapping[str, str]) -> Callable[[], Grant]:
+    client = settings.get(f"{_OAUTH}client.id") or options.get("clientId")
+    form = {"grant_type": _grant_type(settings), "scope": settings.get(f"{_OAUTH}scope") or options.get("scope")}
+    if form["grant_type"] == _JWT_GRANT:
+        assertion = Assertion(settings)
+        return lambda: Grant({}, form | {"assertion": assertion.text()})
+    if Assertion.replaces_secret(settings):
+        assertion, form = Assertion(settings), form | {"client_id": client, "client_assertion_type": _JWT_CLIENT}
+        return lambda: Grant({}, form | {"client_assertion": assertion.text()})
+    secret = settings.get(f"{_OAUTH}client.secret") or options.get("clientSecret")
+    if not (client and secret):
+        raise UsageError(
+            "An OAUTHBEARER login needs clientId and clientSecret in sasl.jaas.config.",
+            f"Or set {_OAUTH}client.id and {_OAUTH}client.secret.",
+        )
+    encodes = settings.get(f"{_OAUTH}header.urlencode", "").lower() == "true"
+    login = ":".join(map(quote_plus if encodes else str, (client, secret)))
+    return partial(Grant, basic_login(login), form)
+
+
+def _grant_type(settings: Mapping[str, str]) -> str:
+    by_class = settings.get(f"{_OAUTH}jwt.retriever.class", "").endswith("JwtBearerJwtRetriever")
+    chosen = settings.get(f"{_OAUTH}grant.type") or (_JWT_GRANT if by_class else "client_credentials")
+    if chosen not in ("client_credentials", _JWT_GRANT):
+        raise UsageError(f"{_OAUTH}grant.type must be client_credentials or {_JWT_GRANT}.")
+    return chosen
+
+
+def _is_azure(settings: Mapping[str, str]) -> bool:
+    kind = settings.get(name := f"{_OAUTH}metadata.authentication.type", "").lower() or "none"
+    if kind not in ("none", "azure_imds"):
+        raise UsageError(f"{name} must be none or azure_imds.")
+    if kind == "none" and settings.get(f"{_OAUTH}config"):
+        raise UsageError(f"{_OAUTH}config is supported only with {name}=azure_imds.")
+    return kind != "none"
+
+
+def _azure_url(settings: Mapping[str, str]) -> str:
+    query = re.search(r"(?:^|,)\s*query=([^,]+)", settings.get(f"{_OAUTH}config", ""))
+    if not (url := settings.get(_ENDPOINT) or (query and _AZURE_ENDPOINT)):
+        raise UsageError(f"An azure_imds login needs {_ENDPOINT}, or query= in {_OAUTH}config.")
+    return f"{url}{'&' if '?' in url else '?'}{query[1]}" if query else url
+
+
+def _extensions(settings: Mapping[str, str], options: Mapping[str, str]) -> dict[str, str]:
+    found = {name.removeprefix("extension_"): value for name, value in options.items() if name.startswith("extension_")}
+    for pair in filter(None, settings.get(f"{_OAUTH}extensions", "").split(",")):
+        name, _, found[name.strip()] = pair.partition("=")
+    if not all(re.fullmatch(r"(?!auth=)[A-Za-z]+=[ -~]+", f"{name}={value}") for name, value in found.items()):
+        raise UsageError(f"An extension in sasl.jaas.config or {_OAUTH}extensions is not of the form letters=text.")
+    return found

@@ -1,0 +1,74 @@
+"""Settings of the application with which it does not start, or restores a table from another topic."""
+
+from collections.abc import Iterator
+
+from streamctl.application.topology import Topology
+from streamctl.model.layout import StoreLayout
+from streamctl.model.task import GLOBAL_SUBTOPOLOGY
+from streamctl.model.version import KafkaVersion
+from streamctl.operations.doctor.context import Deployment
+from streamctl.operations.doctor.findings import Check, Effect, Finding
+from streamctl.settings.next_start import OPTIMIZATION
+
+
+def check_values(deployment: Deployment, version: KafkaVersion, *, exactly_once: bool) -> Iterator[Finding]:
+    for name, accepted in deployment.settings.refused_by(version, exactly_once=exactly_once):
+        reason = f"Kafka {version} does not start with {deployment.settings.stated(name)}."
+        yield Finding(Check.SETTINGS, Effect.FAIL, reason, f"Set {name} to {accepted}.")
+
+
+def source_tables(topology: Topology) -> dict[str, str]:
+    """The stores of StreamsBuilder.table(), each with its topic. Only these can have it as their changelog."""
+    return {
+        store: topic
+        for name, node in topology.nodes.items()
+        if node.role == "Processor" and node.subtopology != GLOBAL_SUBTOPOLOGY
+        if name.startswith("KTABLE-SOURCE-") or node.neighbours.get("<--") == [f"{name}-source"]
+        for store in node.names
+        if (topic := topology.feeding_topic(store))
+    }
+
+
+def check_optimization(deployment: Deployment) -> Iterator[Finding]:
+    """The description of a topology is the same whichever topic a table is restored from."""
+    topology, reuses = deployment.evidence.topology, deployment.settings.reuses_source_topics
+    tables = source_tables(topology) if topology and reuses is not None else {}
+    for store in deployment.layout.stores:
+        if store.name not in tables:
+            continue
+        if reuses and deployment.is_own_changelog(store) and store.changelog.settled:
+            yield from _turned_on(store, tables[store.name], deployment)
+        elif not reuses and store.changelog.known == tables[store.name]:
+            yield from _turned_off(store, deployment)
+
+
+def _turned_on(store: StoreLayout, source: str, deployment: Deployment) -> Iterator[Finding]:
+    reason = (
+        f"Store {store.name} has the changelog {store.changelog.value}. With "
+        f"{deployment.settings.stated(OPTIMIZATION)}, if the code passes it to StreamsBuilder.build(), the store is "
+        f"restored from {source} instead, which is replayed from its start. Under exactly-once Streams first wipes "
+        f"the task, and keys that {source} no longer has are lost."
+    )
+    fix = (
+        f"Leave reuse.ktable.source.topics out of {OPTIMIZATION}. If {source} is compacted, and the replay is "
+        f"acceptable, run doctor with --ignore {Check.CHANGELOG_SWITCHED}."
+    )
+    tasks = [task.id for task in deployment.tasks if store.name in task.copy.stores]
+    yield from (Finding(Check.CHANGELOG_SWITCHED, Effect.UNSAFE, reason, fix, task, store.name) for task in tasks)
+    if not tasks:  # The changelog stays on the cluster for good, so the change may be long past.
+        yield Finding(Check.CHANGELOG_SWITCHED, Effect.WARNING, reason, fix, store=store.name)
+
+
+def _turned_off(store: StoreLayout, deployment: Deployment) -> Iterator[Finding]:
+    reason = (
+        f"Store {store.name} has so far been restored from its source topic {store.changelog.value}. With "
+        f"{deployment.settings.stated(OPTIMIZATION)} it gets a changelog of its own, which lacks its rows. "
+        "Under exactly-once Streams wipes the task and the rows are lost; otherwise the next rebuild loses them."
+    )
+    fix = (
+        f"Set {OPTIMIZATION}=reuse.ktable.source.topics. If the code sets it, or the store is a read-only one, "
+        f"run doctor with -X {OPTIMIZATION}=all."
+    )
+    for task in deployment.tasks:
+        if store.name in task.copy.stores:
+            yield Finding(Check.CHANGELOG_SWITCHED, Effect.UNSAFE, reason, fix, task.id, store.name)

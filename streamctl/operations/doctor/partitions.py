@@ -1,0 +1,129 @@
+"""Whether the topics have the partitions that the topology needs. Streams refuses to run otherwise."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from streamctl.application.internal_topics import is_generated, looks_internal
+from streamctl.application.topology import Topology
+from streamctl.application.visibility import require_not_hidden
+from streamctl.model.layout import StoreLayout
+from streamctl.model.names import listed
+from streamctl.model.task import GLOBAL_SUBTOPOLOGY
+from streamctl.model.units import counted
+from streamctl.operations.doctor.context import ClusterFacts, Deployment
+from streamctl.operations.doctor.findings import Check, Effect, Finding
+
+_JOIN = re.compile("join", re.IGNORECASE)
+
+
+class Needs:
+    """The number of partitions that Streams works out for each topic of a topology."""
+
+    def __init__(self, topology: Topology, application_id: str, topics: Mapping[str, int]) -> None:
+        self._topology, self._prefix, self._topics = topology, f"{application_id}-", topics
+        self.internal = {name for name in topology.looped_topics() if looks_internal(name) and name not in topics}
+        self.joins = {
+            store: frozenset().union(*inputs)
+            for store, subtopology in topology.stores().items()
+            if subtopology != GLOBAL_SUBTOPOLOGY and len(inputs := set(topology.users_of(store).values())) > 1
+        }
+
+    def actual(self, name: str) -> int | None:
+        return self._topics.get(self._prefix + name if name in self.internal else name)
+
+    def tasks(self, subtopology: int, above: frozenset[str] = frozenset()) -> int | None:
+        counts = [self.expected(name, above) for name in self._topology.sources_of(subtopology) - above]
+        return max(filter(None, counts), default=None)
+
+    def expected(self, name: str, above: frozenset[str] = frozenset()) -> int | None:
+        """As far as the description tells. `above` are the topics that wait for this answer, in a loop."""
+        if name not in self.internal or not self.is_derived(name):
+            return self.actual(name) or self.derived(name, above)
+        return self.derived(name, above)
+
+    def derived(self, name: str, above: frozenset[str] = frozenset()) -> int | None:
+        if name not in self.internal:
+            return None
+        joined = self._joined_with(name)
+        if partners := joined - self.internal:
+            return max(filter(None, map(self.actual, partners)), default=None)
+        writers = {writer for each in joined for writer in self._topology.writers_of(each)}
+        return max(filter(None, (self.tasks(writer, above | joined) for writer in writers)), default=None)
+
+    def is_derived(self, name: str) -> bool:
+        """repartition() can be given any number, and its named topics look like all the others."""
+        stem = name.removesuffix("-repartition")
+        is_implicit = stem in self._topology.stores() or (is_generated(stem) and "-REPARTITION-" not in stem)
+        return is_implicit or stem == name or bool(self._joined_with(name) - self.internal)
+
+    def _joined_with(self, name: str) -> frozenset[str]:
+        return frozenset([name]).union(*(inputs for inputs in self.joins.values() if name in inputs))
+
+
+def check_partitions(deployment: Deployment, facts: ClusterFacts) -> Iterator[Finding]:
+    topology = deployment.evidence.topology
+    needs = Needs(topology, deployment.application_id, facts.topics) if topology else None
+    if topology and needs:
+        yield from _inputs(topology, needs, facts)
+        yield from _joins(topology, needs)
+        yield from _repartitions(needs, deployment)
+    for store in deployment.layout.stores:
+        topic, subtopology = store.changelog.value or "", store.subtopology.known
+        if subtopology is None or not deployment.is_own_changelog(store) or topic not in facts.topics:
+            continue
+        tasks = needs.tasks(subtopology) if needs else _tasks_by_state(store, deployment, facts)
+        if tasks and tasks != facts.topics[topic]:
+            reason = f"{topic} has {counted(facts.topics[topic], 'partition')} where its store's inputs need {tasks}."
+            yield Finding(Check.CHANGELOG_PARTITIONS, Effect.FAIL, reason, _fix(deployment), store=store.name)
+
+
+def _fix(deployment: Deployment) -> str:
+    return f"Streams cannot keep state when the number of partitions changes. {deployment.rebuild_from_input()}"
+
+
+def _inputs(topology: Topology, needs: Needs, facts: ClusterFacts) -> Iterator[Finding]:
+    read = {name for each in topology.subtopologies() for name in topology.sources_of(each)}
+    if missing := sorted(name for name in read - needs.internal if needs.actual(name) is None):
+        require_not_hidden(facts.cluster, missing, facts.topics)
+        reason = f"The topology reads topics that do not exist: {listed(missing)}."
+        yield Finding(Check.INPUT_MISSING, Effect.FAIL, reason, "Create the topics, or check the cluster.")
+
+
+def _joins(topology: Topology, needs: Needs) -> Iterator[Finding]:
+    for inputs, store in {inputs: store for store, inputs in needs.joins.items()}.items():
+        counts = {name: count for name in sorted(inputs - needs.internal) if (count := needs.actual(name))}
+        if len(set(counts.values())) > 1:
+            described = listed(f"{name} has {count}" for name, count in counts.items())
+            effect, consequence = _of_unequal_inputs(store, topology, needs)
+            reason = f"The inputs that meet in store {store} differ in their partitions: {described}. {consequence}"
+            fix = "Give them the same number, or repartition() one."
+            yield Finding(Check.CO_PARTITIONING, effect, reason, fix, store=store)
+
+
+def _of_unequal_inputs(store: str, topology: Topology, needs: Needs) -> tuple[Effect, str]:
+    """The assignor checks only the joins of the DSL, and only in a topology that has a repartition topic."""
+    if not needs.internal:
+        return Effect.RISK, "Under the classic protocol Streams runs all the same, and equal keys miss each other."
+    if any(map(_JOIN.search, [store, *topology.users_of(store)])):
+        return Effect.FAIL, "Streams refuses that."
+    return Effect.UNSAFE, "Streams refuses that in a join, and elsewhere equal keys miss each other."
+
+
+def _repartitions(needs: Needs, deployment: Deployment) -> Iterator[Finding]:
+    for name in sorted(needs.internal):
+        actual, derived = needs.actual(name), needs.derived(name)
+        if actual and derived and actual != derived:
+            reason = f"{deployment.application_id}-{name} has {counted(actual, 'partition')} where {derived} are needed"
+            effect = Effect.FAIL if needs.is_derived(name) else Effect.UNSAFE
+            reason += "." if effect is Effect.FAIL else ", unless the application sets that number itself."
+            yield Finding(Check.REPARTITION_PARTITIONS, effect, reason, _fix(deployment))
+
+
+def _tasks_by_state(store: StoreLayout, deployment: Deployment, facts: ClusterFacts) -> int | None:
+    """Positions name some of a task's inputs, and its fellow changelogs count its tasks. There can be more."""
+    fellows = [each for each in deployment.layout.stores if each.subtopology.known == store.subtopology.known]
+    topics = {each.changelog.value or "" for each in fellows if deployment.is_own_changelog(each)}
+    for task in deployment.tasks:
+        if task.id.subtopology == store.subtopology.known:
+            topics.update(topic for each in task.stores for topic, _ in each.copy.position)
+    return max((facts.topics[topic] for topic in topics if topic in facts.topics), default=None)

@@ -1,0 +1,84 @@
+"""Follows Streams through the start of one task."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from streamctl.application.saved import SavedTask
+from streamctl.model.task import TaskId
+from streamctl.operations.doctor.absent import check_absent
+from streamctl.operations.doctor.cleanup import cleanup_of
+from streamctl.operations.doctor.context import Scene
+from streamctl.operations.doctor.findings import Check, Effect, Finding, Outcome, outcome_of
+from streamctl.operations.doctor.guessed import check_guesses
+from streamctl.operations.doctor.leftovers import is_orphaned
+from streamctl.operations.doctor.offsets import find_readings
+from streamctl.operations.doctor.opening import check_opening
+from streamctl.operations.doctor.replay import ReplayCounter
+from streamctl.operations.doctor.seeking import check_seeking
+
+_OF_THE_LOG = (Check.CHANGELOG_MISSING, Check.OPEN_TRANSACTION)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    task: TaskId
+    outcome: Outcome
+    records: int | None
+    """To be replayed. None where that is not known, or the start fails."""
+    is_exact: bool
+    """If not, `records` is the most that it can be."""
+    findings: tuple[Finding, ...]
+    cause: Finding | None
+    """The finding that weighs most, be it of the task or of the instance."""
+
+
+def predict_tasks(
+    scene: Scene, counter: ReplayCounter | None, general: Sequence[Finding], wanted: Collection[TaskId]
+) -> list[Prediction]:
+    tasks = scene.state.chosen(wanted)
+    stateful = [task for task in tasks if task.layouts or task.copy.checkpoint_lines or task.copy.checkpoint_damage]
+    return [_predict(task, scene, counter, general) for task in stateful if not is_orphaned(task, scene)]
+
+
+def _predict(task: SavedTask, scene: Scene, counter: ReplayCounter | None, general: Sequence[Finding]) -> Prediction:
+    """`general` is what has been found of the instance as a whole."""
+    found = find_readings(task, scene)
+    findings = [*check_opening(task, scene), *found.findings, *check_absent(task, scene), *check_guesses(task, scene)]
+    if scene.facts:
+        findings += [each for reading in found.readings for each in check_seeking(task, reading, scene, scene.facts)]
+    if cleanup := cleanup_of(task, scene):  # Streams never looks at what the directory held.
+        findings = [cleanup, *(each for each in findings if each.check in _OF_THE_LOG)]
+    wipes = any(each.effect is Effect.WIPE for each in findings)
+    if wipes:  # The rows go, and with them the risk that they are wrong.
+        findings = [each for each in findings if each.effect is not Effect.RISK]
+    findings = _one_per_cause(findings)
+    everything = [*findings, *(each for each in general if each.task in (None, task.id))]
+    count = None
+    if counter and outcome_of(everything, replays=False) is not Outcome.FAIL:
+        # An offset that is out of range makes Streams forget all the offsets of the task.
+        from_start = wipes or any(each.check is Check.BEHIND_LOG_START for each in findings)
+        count = counter.count(found.readings, from_start=from_start)
+    has_no_offset = any(each.position is None and not each.is_current for each in found.readings)
+    lacks_offset = has_no_offset and any(each.check.startswith("offset-") for each in findings)
+    stores = {*task.copy.stores, *(each.name for each in task.absent)}
+    grave = [each for each in everything if each.task or _bears_on(stores, each)]
+    return Prediction(
+        task.id,
+        outcome_of(everything, replays=bool(count.records) if count else lacks_offset),
+        count.records if count else None,
+        count.is_exact if count else False,
+        tuple(findings),
+        max(grave, key=lambda each: list(Effect).index(each.effect), default=None),
+    )
+
+
+def _bears_on(stores: Collection[str], finding: Finding) -> bool:
+    return finding.effect in (Effect.UNSAFE, Effect.FAIL) or (finding.effect is Effect.RISK and finding.store in stores)
+
+
+def _one_per_cause(findings: list[Finding]) -> list[Finding]:
+    """A missing file is one finding, however many stores it leaves without an offset."""
+    first: dict[tuple[Check, str], Finding] = {}
+    for finding in findings:
+        first.setdefault((finding.check, finding.reason), finding)
+    return list(first.values())

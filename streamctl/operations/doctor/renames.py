@@ -1,0 +1,125 @@
+"""State that a change of the topology leaves behind, or hands to another operator. Streams notices neither."""
+
+import re
+from collections.abc import Iterator
+
+from streamctl.application.internal_topics import is_numbered, without_number
+from streamctl.application.topology import Topology
+from streamctl.model.names import listed
+from streamctl.operations.doctor.change import Change, alike, renumbered
+from streamctl.operations.doctor.context import Deployment
+from streamctl.operations.doctor.findings import Check, Effect, Finding
+
+_CANNOT_BE_NAMED = re.compile(r".*(-store|(SUPPRESS|SUBSCRIPTION)-STATE-STORE-[0-9]+)")
+_CONFIRM = "The description of the topology that runs now shows which operator has which store."
+
+
+class Inputs:
+    """Tells operators apart by the topics that feed them, which is all that the old state shows of them."""
+
+    def __init__(self, deployment: Deployment, topology: Topology) -> None:
+        self._deployment, self._topology = deployment, topology
+
+    def could_have_filled(self, operator: str, store: str) -> bool:
+        """Whether the operator, known by its present store, can be the one that had `store` until now."""
+        present, past = self._present(operator), self.positions(store) or self._by_cluster(store)
+        if operator != store:  # Its repartition topics are renumbered with it.
+            present, past = set(map(without_number, present)), set(map(without_number, past))
+        return not (present and past) or bool(present & past)
+
+    def positions(self, store: str) -> set[str]:
+        copies = [task.copy.stores[store] for task in self._deployment.tasks if store in task.copy.stores]
+        return {self._short(topic) for copy in copies for topic, _ in copy.position}
+
+    def _present(self, store: str) -> set[str]:
+        return {self._short(topic) for topics in self._topology.users_of(store).values() for topic in topics}
+
+    def _by_cluster(self, store: str) -> set[str]:
+        facts = self._deployment.facts
+        read = {self._short(topic) for topic, _ in facts.commits} if facts else set()
+        return (read & {f"{store}-repartition"}) or read
+
+    def _short(self, topic: str) -> str:
+        return topic.removeprefix(f"{self._deployment.application_id}-")
+
+
+def check_renames(deployment: Deployment, change: Change) -> Iterator[Finding]:
+    if (topology := deployment.evidence.topology) is None:
+        return
+    inputs = Inputs(deployment, topology)
+    pairs = renumbered([*change.dropped, *change.kept], [*change.kept, *change.added])
+    doubted = {without_number(old) for old, new in pairs.items() if not inputs.could_have_filled(new, old)}
+    shifts = {old: new for old, new in pairs.items() if without_number(old) not in doubted}
+    for store in change.dropped:
+        if store in change.rows and change.added:
+            yield _lost(store, shifts, change, deployment)
+    for store in change.kept:
+        if store in change.rows and is_numbered(store):
+            yield from _inherited(store, shifts, change, inputs)
+
+
+def _lost(store: str, shifts: dict[str, str], change: Change, deployment: Deployment) -> Finding:
+    reason = f"The state of store {store} ({change.rows[store]}) would be lost: the topology has no such store. "
+    if store in shifts:
+        heir = shifts[store]
+        start = "starts on another operator's state" if heir in change.rows else "starts empty"
+        reason += f"Generated names have shifted, and its operator seems to be that of {heir} now, which {start}."
+        fix = _keep_names(store, shifts)
+    else:
+        heirs = alike(store, change.added) or change.added
+        reason += f"It may have been renamed to a store that has no state yet: {listed(heirs, 4)}."
+        fix = f"If the store was renamed, give it its old name back, {_how_to_name(store)}."
+    fix += f" If the store was removed on purpose, run doctor with --ignore {Check.STATE_LOST}."
+    return Finding(Check.STATE_LOST, Effect.RISK, reason, fix, store=store)
+
+
+def _inherited(store: str, shifts: dict[str, str], change: Change, inputs: Inputs) -> Iterator[Finding]:
+    subject = f"The state of store {store} ({change.rows[store]})"
+    added, dropped = alike(store, change.added), alike(store, change.dropped)
+    rivals = [each for each in alike(store, [*change.kept, *added]) if inputs.could_have_filled(each, store)]
+    fix = f"Give each operator the store that it has now, {_how_to_name(store)}. {_CONFIRM}"
+    if shifts.get(store) == store:
+        return
+    if store in shifts:
+        reason = (
+            f"{subject} would pass to another operator: generated names have shifted, and the operator that filled "
+            f"it seems to be that of {shifts[store]} now."
+        )
+        fix = _keep_names(store, shifts)
+    elif store not in rivals and (added or dropped or (rivals and inputs.positions(store))):
+        reason = f"{subject} would pass to another operator: it was filled from other topics than now feed it."
+    elif heirs := [each for each in added if each in rivals]:
+        reason = (
+            f"{subject} passes to another operator if the new one was added before its own, which then has the "
+            f"empty store {listed(heirs, 4)}. The names are the same as if the new operator came last."
+        )
+        fix = f"Name the store of the new operator, and run doctor again. {_CONFIRM}"
+    elif later := [each for each in dropped if each > store and inputs.could_have_filled(store, each)]:
+        reason = (
+            f"{subject} passes to the operator that had {listed(later, 4)}, if its own operator is the one that was "
+            "removed. The names are the same as if the later operator had been removed."
+        )
+        fix += f' If it is the operator of {later[0]} that was removed, say ignore = ["{later[0]}"] in a --layout file.'
+    else:
+        return
+    yield Finding(Check.STATE_INHERITED, Effect.RISK, reason, fix, store=store)
+
+
+def _keep_names(store: str, shifts: dict[str, str]) -> str:
+    """Naming one store renumbers the later ones, so all of them are named at once."""
+    if _CANNOT_BE_NAMED.fullmatch(store):
+        return f"Give the store its old name back, {_how_to_name(store)}."
+    steps = [
+        f'Materialized.as("{old}") for the operator of {new}'
+        for old, new in sorted(shifts.items())
+        if is_numbered(old) and not _CANNOT_BE_NAMED.fullmatch(old)
+    ]
+    return f"Keep the old names in the code, and run doctor again: {'; '.join(steps)}. {_CONFIRM}"
+
+
+def _how_to_name(store: str) -> str:
+    if not _CANNOT_BE_NAMED.fullmatch(store):
+        return f'as in Materialized.as("{store}")'
+    if is_numbered(store):
+        return "by having as many operators before it in the code as there were"
+    return "in the code"

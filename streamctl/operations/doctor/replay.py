@@ -1,0 +1,85 @@
+"""How many records Streams will replay. Offsets overstate that, by markers and what compaction has removed."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from streamctl.formats.kinds import FORMATS
+from streamctl.model.topics import Span
+from streamctl.model.units import counted
+from streamctl.operations.doctor.context import ClusterFacts, Scene
+from streamctl.operations.doctor.findings import Check, Effect, Finding
+from streamctl.operations.doctor.offsets import Reading
+
+_ALWAYS_COUNTED = 1_000
+"""Offsets. So short a stretch is what tells resuming from replaying."""
+
+
+class Count(NamedTuple):
+    records: int
+    is_exact: bool
+    """If not, `records` is the most that it can be."""
+
+
+class ReplayCounter:
+    """Reads up to `budget` records in all, and from there on counts offsets."""
+
+    def __init__(self, scene: Scene, facts: ClusterFacts, budget: int) -> None:
+        self._scene, self._facts, self._budget = scene, facts, budget
+        self._spans: list[Span] = []
+
+    def count(self, readings: Iterable[Reading], *, from_start: bool) -> Count:
+        counts = [self._count(each, from_start) for each in readings if each.partition in self._facts.bounds]
+        return Count(sum(each.records for each in counts), all(each.is_exact for each in counts))
+
+    def size(self) -> int:
+        """About how many bytes of log all that was counted takes."""
+        sizes = self._facts.cluster.sizes([span.partition for span in self._spans]) if self._spans else {}
+        return sum(self._facts.bounds[each.partition].share(each, sizes.get(each.partition, 0)) for each in self._spans)
+
+    def _count(self, reading: Reading, from_start: bool) -> Count:
+        if reading.is_current and not from_start:
+            return Count(0, True)
+        start, stable, end = self._facts.bounds[reading.partition]
+        from_start = from_start or reading.position is None
+        position, stop = start if from_start else max(reading.position or 0, start), self._stop(reading, end)
+        if position >= stop:
+            return Count(0, True)
+        self._spans.append(Span(reading.partition, position, stop))
+        records, reached = self._read(Span(reading.partition, position, max(min(stable, stop), position)))
+        return Count(records + stop - reached, reached == stop and not (from_start and self._skips_expired(reading)))
+
+    def _read(self, span: Span) -> tuple[int, int]:
+        """The records that were counted, and the offset up to which."""
+        records, reached = 0, span.start
+        if self._budget > 0 or span.length <= _ALWAYS_COUNTED:
+            for chunk in self._facts.cluster.read(span, headers=False):
+                records, reached = records + len(chunk.records), chunk.position
+                if records >= self._budget and span.stop - reached > _ALWAYS_COUNTED:
+                    break
+        self._budget -= records
+        return records, reached
+
+    def _stop(self, reading: Reading, end: int) -> int:
+        """A source topic is replayed only as far as the application has committed."""
+        store = reading.layout
+        if store and (store.is_global or self._scene.is_own_changelog(store)):
+            return end
+        return min(end, self._facts.commits.get(reading.partition, 0 if store else end))
+
+    def _skips_expired(self, reading: Reading) -> bool:
+        """From 4.4 a window or session store with no offset may start later than the log does."""
+        form = FORMATS.get(reading.layout.kind.value or "") if reading.layout else None
+        return bool(form and form.segmented and form.expires) and self._scene.runtime.version.is_from(4, 4)
+
+
+def check_replay(of_tasks: Sequence[tuple[int | None, bool]], limit: int, scene: Scene) -> Iterator[Finding]:
+    counts = [Count(records, is_exact) for records, is_exact in of_tasks if records is not None]
+    cause = ""
+    if scene.facts and not any(task.layouts for task in scene.tasks if not task.id.is_global):
+        logs = {store.changelog.value or "" for store in scene.layout.stores if not store.is_global}
+        counts += [Count(each.end - each.start, is_exact=False) for each in scene.facts.bounds_of(logs).values()]
+        cause = " The state directory holds no task, and the instance may be given all of them."
+    if (total := sum(each.records for each in counts)) > limit:
+        about = "" if all(each.is_exact for each in counts) else "up to "
+        reason = f"The start replays {about}{counted(total, 'record')}, and --max-replay is {limit:,}.{cause}"
+        yield Finding(Check.MAX_REPLAY, Effect.SLOW, reason, scene.restore())

@@ -1,0 +1,198 @@
+"""Predicts an instance's next start, or what a deployment does to the state on the cluster."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from streamctl.application.discovery import discover_layout
+from streamctl.application.evidence import Clues, Evidence, read_clues
+from streamctl.application.saved import locate_state, read_saved_state
+from streamctl.errors import AbsentError, UsageError
+from streamctl.model.task import TaskId
+from streamctl.model.version import Runtime
+from streamctl.operations.doctor.app_settings import check_optimization, check_values
+from streamctl.operations.doctor.change import read_change
+from streamctl.operations.doctor.context import ClusterFacts, Deployment, Scene
+from streamctl.operations.doctor.findings import Check, Effect, Finding
+from streamctl.operations.doctor.guarantee import weigh_guarantee
+from streamctl.operations.doctor.host import check_place, check_space
+from streamctl.operations.doctor.identity import check_identity, require_known
+from streamctl.operations.doctor.leftovers import check_directories, check_names, with_renumbered_tasks
+from streamctl.operations.doctor.omissions import Omission, find_omissions, find_warnings
+from streamctl.operations.doctor.partitions import check_partitions
+from streamctl.operations.doctor.placement import check_placement
+from streamctl.operations.doctor.prediction import Prediction, predict_tasks
+from streamctl.operations.doctor.renames import check_renames
+from streamctl.operations.doctor.replay import ReplayCounter, check_replay
+from streamctl.operations.doctor.rollback import check_rollback
+from streamctl.operations.doctor.topic_settings import check_settings
+from streamctl.operations.doctor.unprocessed import check_unprocessed
+from streamctl.settings.next_start import NextStart
+from streamctl.state.lock import lock_holder
+
+if TYPE_CHECKING:
+    from streamctl.cluster.cluster import Cluster
+
+_COUNTED = 1_000_000
+"""Records that are read to tell exactly how many a start replays. It takes a few seconds."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DoctorRequest:
+    state_dir: Path | None = None
+    """Without one, a topology is checked against the cluster."""
+    runtime: Runtime | None = None
+    """Needed with a state directory."""
+    guarantee_assumed: bool = False
+    """Nothing states the guarantee of `runtime`, which is only a default."""
+    settings: NextStart = field(default_factory=NextStart)
+    application_id: str | None = None
+    clues: Clues = field(default_factory=Clues)
+    tasks: Collection[TaskId] = ()
+    max_replay: int | None = None
+    """Records, over all tasks."""
+    ignore: Collection[str] = ()
+    """The names of checks whose findings are no problems."""
+    missing_ok: bool = False
+    """Where there is no state yet, the topics are still checked."""
+    settings_file: Path | None = None
+    """Only to be named in the commands that mend what is found."""
+    scratch_dir: Path | None = None
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    application_id: str
+    runtime: Runtime | None
+    is_running: bool
+    tasks: tuple[Prediction, ...]
+    findings: tuple[Finding, ...]
+    """The gravest first."""
+    ignored: frozenset[Check]
+    omissions: tuple[Omission, ...]
+    warnings: tuple[str, ...]
+    guarantee_assumed: bool
+    has_state_dir: bool
+
+    @property
+    def problems(self) -> list[Finding]:
+        return [each for each in self.findings if each.effect is not Effect.WARNING and each.check not in self.ignored]
+
+    @property
+    def left_out(self) -> dict[Check, str]:
+        """The checks that could not be made, or only in part, each with what it takes."""
+        checks = dict.fromkeys(each.check for each in self.omissions)
+        return {check: "; ".join(each.needs for each in self.omissions if each.check is check) for check in checks}
+
+
+def diagnose(cluster: "Cluster | None", request: DoctorRequest) -> Diagnosis:
+    ignored = frozenset(map(Check.named, request.ignore))
+    if request.max_replay is not None and cluster is None:
+        raise UsageError("--max-replay needs --bootstrap-server, since only the cluster knows what there is to replay.")
+    deployment = _read_scene(cluster, request.state_dir, request) if request.state_dir else _read(cluster, request)
+    findings = [*_check_deployment(deployment, request)]
+    omissions = [*find_omissions(deployment, knows_version=request.runtime is not None)]
+    tasks: list[Prediction] = []
+    if isinstance(deployment, Scene):
+        general = [*findings, *check_directories(deployment), *check_place(deployment)]
+        if request.guarantee_assumed:
+            omissions += weigh_guarantee(deployment, general, request.tasks)
+        tasks, findings = _follow_start(deployment, general, request)
+    return Diagnosis(
+        deployment.application_id,
+        request.runtime,
+        deployment.is_running,
+        tuple(tasks),
+        tuple(sorted(findings, key=lambda each: -list(Effect).index(each.effect))),
+        ignored,
+        tuple(omissions),
+        tuple(find_warnings(deployment)) if isinstance(deployment, Scene) else (),
+        request.guarantee_assumed,
+        request.state_dir is not None,
+    )
+
+
+def _read(cluster: "Cluster | None", request: DoctorRequest) -> Deployment:
+    if not (cluster and request.clues.topology):
+        raise UsageError("This needs --state-dir, or else both --bootstrap-server and --topology.")
+    if request.tasks or request.max_replay is not None:
+        raise UsageError("--task and --max-replay need --state-dir, since they are about the tasks of one instance.")
+    evidence = read_clues(request.application_id, request.clues, request.scratch_dir)
+    layout = discover_layout(evidence, cluster, must_exist=False)
+    return Deployment(
+        evidence=evidence,
+        layout=layout,
+        application_dir=None,
+        tasks=(),
+        is_running=False,
+        facts=ClusterFacts.read(cluster, layout, ()),
+        settings=request.settings,
+        clues=request.clues,
+        settings_file=request.settings_file,
+    )
+
+
+def _read_scene(cluster: "Cluster | None", state_dir: Path, request: DoctorRequest) -> Scene:
+    if request.runtime is None:
+        raise UsageError("This needs --kafka-version.")
+    application_dir, evidence = _locate(state_dir, request, has_cluster=cluster is not None)
+    is_running = lock_holder(application_dir) is not None
+    state = with_renumbered_tasks(read_saved_state(application_dir, evidence, cluster).with_global_task())
+    return Scene(
+        evidence=state.evidence,
+        layout=state.layout,
+        application_dir=application_dir,
+        tasks=state.tasks,
+        is_running=is_running,
+        facts=ClusterFacts.read(cluster, state.layout, state.tasks) if cluster else None,
+        settings=request.settings,
+        clues=request.clues,
+        settings_file=request.settings_file,
+        runtime=request.runtime,
+    )
+
+
+def _locate(state_dir: Path, request: DoctorRequest, *, has_cluster: bool) -> tuple[Path, Evidence]:
+    try:
+        return locate_state(state_dir, request.application_id, request.clues, request.scratch_dir)
+    except AbsentError as error:
+        if has_cluster and request.clues.topology and not request.missing_ok:
+            hint = f"{error.hint} To check the topology against the cluster alone, as in CI, pass --cluster-only."
+            raise AbsentError(error.message, hint) from error
+        if not (request.missing_ok and has_cluster and (request.application_id or request.clues.layout)):
+            raise
+    evidence = read_clues(request.application_id, request.clues, request.scratch_dir)
+    return state_dir / evidence.application_id, evidence
+
+
+def _check_deployment(deployment: Deployment, request: DoctorRequest) -> Iterator[Finding]:
+    change = read_change(deployment)
+    yield from check_renames(deployment, change)
+    yield from check_names(deployment, change)
+    yield from check_optimization(deployment)
+    yield from check_placement(deployment)
+    if runtime := request.runtime:
+        yield from check_values(deployment, runtime.version, exactly_once=runtime.exactly_once)
+    if facts := deployment.facts:
+        yield from (of_id := [*check_identity(deployment, facts)])
+        if not (of_id or request.state_dir or request.missing_ok):
+            require_known(deployment, facts)
+        yield from check_rollback(facts, change)
+        yield from check_unprocessed(deployment, facts, change)
+        yield from check_partitions(deployment, facts)
+        yield from check_settings(deployment, facts)
+
+
+def _follow_start(
+    scene: Scene, general: Sequence[Finding], request: DoctorRequest
+) -> tuple[list[Prediction], list[Finding]]:
+    budget = max(_COUNTED, (request.max_replay or 0) + 1)
+    counter = ReplayCounter(scene, scene.facts, budget) if scene.facts else None
+    tasks = predict_tasks(scene, counter, general, request.tasks)
+    findings = [each for each in general if not request.tasks or each.task in (None, *request.tasks)]
+    findings += [each for task in tasks for each in task.findings]
+    findings += check_space(scene, counter.size() if counter else 0)
+    if request.max_replay is not None:
+        findings += check_replay([(task.records, task.is_exact) for task in tasks], request.max_replay, scene)
+    return tasks, findings

@@ -1,0 +1,82 @@
+"""Whether each changelog's settings suit its store."""
+
+import math
+from collections.abc import Iterator
+
+from streamctl.formats.base import StoreFormat
+from streamctl.formats.kinds import FORMATS
+from streamctl.model.layout import StoreLayout
+from streamctl.model.topics import TopicInfo
+from streamctl.model.units import MILLISECONDS, show_duration
+from streamctl.operations.doctor.context import ClusterFacts, Deployment
+from streamctl.operations.doctor.findings import Check, Effect, Finding
+
+_Problem = tuple[Check, Effect, str, str]
+"""Its last member is the settings that would mend it."""
+
+_DAY = MILLISECONDS["d"]
+
+
+def check_settings(deployment: Deployment, facts: ClusterFacts) -> Iterator[Finding]:
+    for store in deployment.layout.stores:
+        topic = store.changelog.known or ""
+        info = facts.described.get(topic, TopicInfo())
+        form = judged_as(store)
+        for check, effect, reason, settings in _problems(store, form, info, deployment) if form else ():
+            # What a user's own topic keeps is the user's choice.
+            weight = effect if deployment.is_own_changelog(store) else Effect.WARNING
+            yield Finding(check, weight, f"{topic} {reason}", deployment.configure(topic, settings), store=store.name)
+
+
+def judged_as(store: StoreLayout) -> StoreFormat | None:
+    """None if the store may or may not have windows. With no copy on disk, only these very settings hint at that."""
+    forms = [FORMATS[kind] for kind in store.possible_kinds if kind in FORMATS]
+    return forms[0] if len({form.segmented and form.expires for form in forms}) == 1 else None
+
+
+def _problems(store: StoreLayout, form: StoreFormat, info: TopicInfo, deployment: Deployment) -> Iterator[_Problem]:
+    if not info.policies:
+        return
+    period = store.retention.known.period if store.retention.known else _least_retention(store, form, deployment)
+    retention = info.number("retention.ms") if "delete" in info.policies else None
+    retention = None if retention == -1 else retention
+    is_capped = "delete" in info.policies and (info.number("retention.bytes") or -1) >= 0
+    if form.segmented and form.expires:
+        yield from _of_windows(store, info, period, retention)
+    elif retention is not None or is_capped:
+        # With compaction too, it is most likely a time to live that someone meant.
+        effect = Effect.WARNING if "compact" in info.policies else Effect.RISK
+        reason = f"deletes old records, so a rebuild of store {store.name} loses the keys not written lately."
+        yield Check.CHANGELOG_POLICY, effect, reason, "cleanup.policy=compact"
+    elif "compact" not in info.policies:
+        yield Check.CHANGELOG_POLICY, Effect.WARNING, "is not compacted, and grows for ever.", "cleanup.policy=compact"
+    if (
+        form.has_versions
+        and "compact" in info.policies
+        and (info.number("min.compaction.lag.ms") or 0) < max(period, 1)
+    ):
+        reason = f"can be compacted within the history retention of store {store.name}, so a rebuild loses versions."
+        yield Check.CHANGELOG_RETENTION, Effect.RISK, reason, f"min.compaction.lag.ms={period + _DAY}"
+
+
+def _of_windows(store: StoreLayout, info: TopicInfo, period: int, retention: int | None) -> Iterator[_Problem]:
+    if "delete" not in info.policies:
+        reason = f"never deletes the expired windows of store {store.name}, and grows for ever."
+        yield Check.CHANGELOG_POLICY, Effect.WARNING, reason, "cleanup.policy=[compact,delete]"
+    elif retention is not None and retention < period:
+        reason = (
+            f"keeps records for {show_duration(retention)}, and store {store.name} keeps them for "
+            f"{'' if store.retention.known else 'at least '}{show_duration(period)}. A rebuild loses windows."
+        )
+        yield Check.CHANGELOG_RETENTION, Effect.RISK, reason, f"retention.ms={period + _DAY}"
+
+
+def _least_retention(store: StoreLayout, form: StoreFormat, deployment: Deployment) -> int:
+    """Streams drops every segment that ends a whole retention before the newest key."""
+    spreads = [0]
+    for task in deployment.tasks:
+        databases = task.copy.stores[store.name].directory.databases if store.name in task.copy.stores else ()
+        starts = [each.segment for each in databases if each.segment]
+        if form.segmented and len(starts) > 1:
+            spreads.append(starts[-1] - starts[0] - math.gcd(*starts))
+    return max(spreads)

@@ -1,0 +1,1 @@
+"""Answers whether keys are gone from topics and local state."""

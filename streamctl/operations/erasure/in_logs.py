@@ -1,0 +1,97 @@
+"""Looks for keys in one partition."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import chain, groupby
+from operator import itemgetter
+from typing import TypeAlias
+
+from streamctl.errors import UndecidedError
+from streamctl.fold.context import Hit, Workbench
+from streamctl.fold.search import search
+from streamctl.fold.sorter import Sorter
+from streamctl.log.scan import Fate, what_remains
+from streamctl.model.topics import Span
+from streamctl.operations.erasure.changelog_keys import Frames, carries_primary_keys, primary_key_in, unwindowed
+from streamctl.operations.erasure.key_format import fit_of
+from streamctl.operations.erasure.matching import Findings, Matcher
+from streamctl.operations.erasure.search_keys import Sought
+from streamctl.operations.erasure.values import Area, Place, SearchedPlace, Sort
+
+_Write: TypeAlias = tuple[bytes, int, int, bool, frozenset[bytes]]
+"""A committed record: its key, timestamp, offset, whether it has a value, and the sought keys in it."""
+_UNCOMMITTED = {Fate.ABORTED: Sort.ABORTED, Fate.OPEN: Sort.OPEN}
+
+
+@dataclass(frozen=True)
+class PartitionSearch:
+    span: Span
+    store: str | None
+    frames: Frames
+    sought: Sought
+    in_values: bool
+
+    @property
+    def length(self) -> int:
+        return self.span.length
+
+    def run(self, bench: Workbench, report: Callable[[int], None]) -> Findings:
+        span, findings = what_remains(self.span, lambda span: self._search(span, bench, report))
+        findings.searched = findings.searched._replace(skipped=span.start - self.span.start)
+        return findings
+
+    def _search(self, span: Span, bench: Workbench, report: Callable[[int], None]) -> Findings:
+        place = Place(Area.TOPIC, *span.partition, self.store)
+        findings = Findings(SearchedPlace(place, self.frames.shape, 0, span.start, span.stop))
+        matcher = Matcher(self.sought, self.frames, findings)
+        # One key can have millions of windows, and each is live or deleted on its own.
+        with Sorter[_Write](bench.scratch, bench.memory, latest_only=False) as sorter:
+            searched = search(
+                span,
+                self.sought.needles,
+                bench,
+                report,
+                lambda hits: sorter.add([write for hit in hits if (write := self._examine(hit, matcher, findings))]),
+                in_values=self.in_values or carries_primary_keys(place.name),
+            )
+            for _, writes in groupby(chain.from_iterable(sorter.blocks()), itemgetter(0)):
+                self._note_history(writes, findings)
+        if searched.position < span.stop:
+            message = f"{place} could be read only up to offset {searched.position} of {span.stop}."
+            findings.doubt(UndecidedError(message, "Run the command again."))
+        findings.searched = findings.searched._replace(records=searched.records)
+        findings.fit = fit_of(searched.sample, self.frames, self.sought)
+        return findings
+
+    def _examine(self, hit: Hit, matcher: Matcher, findings: Findings) -> _Write | None:
+        keys = matcher.keys_in(hit.key) if hit.key else frozenset()
+        if hit.value is not None:
+            findings.note(self._in_value(hit.value, matcher) - keys, Sort.IN_VALUE, hit.offset)
+        if not (hit.key and keys):
+            return None
+        if hit.fate is not Fate.COMMITTED:
+            findings.note(keys, _UNCOMMITTED[hit.fate], hit.offset)
+            return None
+        return hit.key, hit.timestamp, hit.offset, hit.value is not None, keys
+
+    def _in_value(self, value: bytes, matcher: Matcher) -> frozenset[bytes]:
+        keys = matcher.mentioned_in(value) if self.in_values else frozenset()
+        if carries_primary_keys(self.span.partition.topic):
+            keys |= self.sought.among(unwindowed(primary_key_in(value)))
+        return keys
+
+    def _note_history(self, writes: Iterable[_Write], findings: Findings) -> None:
+        """In a versioned store the latest timestamp wins, and elsewhere the last offset."""
+        topic, by_time = self.span.partition.topic, self.frames.shape == "versioned"
+        is_transit = topic.endswith("-repartition") or carries_primary_keys(topic)
+
+        def note(write: _Write, sort: Sort) -> None:
+            findings.note(write[4], (Sort.IN_TRANSIT if is_transit else sort) if write[3] else Sort.TOMBSTONE, write[2])
+
+        latest = None
+        for write in writes:
+            older, latest = (write, latest) if latest and by_time and write[1] < latest[1] else (latest, write)
+            if older:
+                note(older, Sort.OLD_VALUE)
+        if latest:
+            note(latest, Sort.LIVE)

@@ -1,0 +1,137 @@
+"""Answers whether keys are gone. A key is called gone only if nothing stands against that."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from streamctl.errors import RunningError, UndecidedError
+from streamctl.fold.context import DEFAULT_MEMORY, Workbench
+from streamctl.model.progress import OnProgress, ignore_progress
+from streamctl.model.topics import LogSource
+from streamctl.operations.erasure.key_format import Fit, misfits
+from streamctl.operations.erasure.matching import Findings
+from streamctl.operations.erasure.schema_keys import SchemaKeys
+from streamctl.operations.erasure.scope import find_scope
+from streamctl.operations.erasure.search import search_everywhere
+from streamctl.operations.erasure.search_keys import Sought, quoted
+from streamctl.operations.erasure.values import Area, Doubt, Erasure, ErasureRequest, Sort, Trace, Verdict
+from streamctl.serdes.choice import Serdes
+from streamctl.serdes.framed import SchemaSerde
+from streamctl.state.lock import lock_holder
+from streamctl.state.scratch import scratch_directory
+from streamctl.workers.pool import Job, run_jobs
+
+
+def check_erasure(
+    source: LogSource,
+    request: ErasureRequest,
+    *,
+    jobs: int = 1,
+    memory: int = DEFAULT_MEMORY,
+    on_progress: OnProgress = ignore_progress,
+) -> Erasure:
+    serde = Serdes().named(request.key_format) if isinstance(request.key_format, str) else request.key_format
+    keys = serde if isinstance(serde, SchemaSerde) else Sought.parse(request.keys, serde.name)
+    scope = find_scope(source, request)
+    running = _running(scope.application_dir)
+
+    def run(work: Sequence[Job[Findings]]) -> list[Findings]:
+        with (
+            scratch_directory(request.scratch_dir) as scratch,
+            closing(run_jobs(work, Workbench(source, scratch, memory), jobs, on_progress)) as ended,
+        ):
+            return [findings for _, findings in sorted(ended, key=lambda each: each[0])]
+
+    def search(sought: Sought) -> list[Findings]:
+        disputed = {topic.name for topic in scope.disputed}
+        found = search_everywhere(source, scope, sought, run, in_values=request.in_values)
+        return [_as_doubts(each) if each.place.name in disputed else each for each in found]
+
+    if isinstance(keys, Sought):
+        found = search(sought := keys)
+        doubts = list(misfits(_fits(found), sought))
+    else:
+        typed = SchemaKeys(request.keys, keys, [topic.name for topic in scope.topics])
+        found = search(sought := typed.sought())
+        while typed.learn(_fits(found)):
+            found = search(sought := typed.sought())
+        doubts = list(typed.doubts(_fits(found)))
+    doubts += [*_doubts(found), *scope.doubts]
+    doubts += running or _running(scope.application_dir)
+    traces = _traces(found, sought)
+    similar = {key: each for findings in reversed(found) for key, each in findings.similar.items()}
+    return Erasure(
+        sought.key_format,
+        _verdicts(traces, doubts),
+        tuple(trace for of_key in traces.values() for trace in of_key),
+        tuple(doubts),
+        tuple(similar[key] for key in sought.keys if key in similar),
+        tuple(each.searched for each in found),
+        tuple(scope.unseen),
+    )
+
+
+def _as_doubts(disputed: Findings) -> Findings:
+    """A topic that may be another application's neither shows that a key remains, nor lets it pass for gone."""
+    topic, findings = disputed.place.name, Findings(disputed.searched)
+    for key, _ in disputed.tallies:
+        findings.doubt(
+            UndecidedError(
+                f"Topic {topic} has the key {quoted(key)}. By its name, it may be this application's or another's.",
+                f"Pass the application's --topology. If the topic is this application's, --topic {topic} also does.",
+            ),
+            key,
+        )
+    return findings
+
+
+def _running(application_dir: Path | None) -> list[Doubt]:
+    if application_dir is None or (holder := lock_holder(application_dir)) is None:
+        return []
+    message = f"{application_dir} is in use by {holder}, and rows that it has not flushed cannot be seen."
+    return [Doubt(RunningError(message, "Stop the instance and try again."))]
+
+
+def _fits(found: Sequence[Findings]) -> dict[str, Fit]:
+    fits: dict[str, Fit] = defaultdict(Fit)
+    for each in found:
+        area, name, _, store = each.place
+        fits[name if area is Area.TOPIC else f"store {store or name}"].merge(each.fit)
+    return fits
+
+
+def _doubts(found: Sequence[Findings]) -> list[Doubt]:
+    """One is enough for each key, and for each topic or store."""
+    first: dict[object, Doubt] = {}
+    for each in found:
+        for key, doubt in each.doubts.items():
+            first.setdefault(key or (each.place.area, each.place.store or each.place.name, doubt.error.code), doubt)
+    return list(first.values())
+
+
+def _traces(found: Sequence[Findings], sought: Sought) -> dict[bytes, list[Trace]]:
+    traces: dict[bytes, list[Trace]] = {key: [] for key in sought.keys}
+    for each in found:
+        for (key, sort), tally in sorted(each.tallies.items(), key=lambda item: list(Sort).index(item[0][1])):
+            traces[key].append(Trace(key, each.place, sort, tally))
+    return traces
+
+
+def _verdicts(traces: dict[bytes, list[Trace]], doubts: Sequence[Doubt]) -> dict[bytes, Verdict]:
+    everything = any(doubt.keys is None for doubt in doubts)
+    doubted = {key for doubt in doubts for key in doubt.keys or ()}
+    return {
+        key: _remains(of_key) if of_key else Verdict.UNDECIDED if everything or key in doubted else Verdict.GONE
+        for key, of_key in traces.items()
+    }
+
+
+def _remains(traces: Sequence[Trace]) -> Verdict:
+    """A row whose changelog has since deleted it is only a copy that lags."""
+    deleted_in = {each.place.store for each in traces if each.sort is Sort.TOMBSTONE}
+    rows_in = {each.place.store for each in traces if each.sort is Sort.ROW and each.place.area is Area.STORE}
+    sorts = {each.sort for each in traces}
+    if Sort.LIVE in sorts or rows_in - deleted_in:
+        return Verdict.LIVE
+    return Verdict.TOMBSTONE_REMAINS if sorts == {Sort.TOMBSTONE} else Verdict.VALUES_REMAIN

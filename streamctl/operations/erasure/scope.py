@@ -1,0 +1,186 @@
+"""Where an erasure check looks, and what that leaves out."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from streamctl.application.evidence import read_clues
+from streamctl.application.internal_topics import internal_name
+from streamctl.application.topic_choice import ChosenTopic, ChosenTopics, TopicChoice, choose_topics
+from streamctl.application.visibility import require_not_hidden
+from streamctl.errors import AbsentError, DeniedError, NotFoundError, UndecidedError
+from streamctl.model.layout import Layout
+from streamctl.model.names import listed, suggestion
+from streamctl.model.topics import LogSource, TopicPartition
+from streamctl.operations.erasure.locations import Holding, holdings
+from streamctl.operations.erasure.values import Doubt, ErasureRequest
+from streamctl.state.directory import find_application
+
+_OTHER_BROKERS = "Add the log directories of the other brokers, or ask the cluster with --bootstrap-server."
+_IF_DELETED = "Check the cluster, and that the login may describe the topics. If they were deleted, pass --missing-ok."
+
+
+@dataclass
+class Scope:
+    application_dir: Path | None = None
+    layout: Layout | None = None
+    topics: list[ChosenTopic] = field(default_factory=list)
+    disputed: list[ChosenTopic] = field(default_factory=list)
+    """Topics that may belong to an application with a longer id."""
+    holdings: list[Holding] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+    unseen: list[str] = field(default_factory=list)
+
+
+def find_scope(source: LogSource, request: ErasureRequest) -> Scope:
+    scope = Scope()
+    _check_clues(request)
+    _find_state(scope, request)
+    _find_topics(scope, source, request)
+    if scope.application_dir:
+        scope.holdings = list(holdings(scope.application_dir, scope.layout))
+    if request.stores:
+        _narrow(scope, request)
+    if _is_about_application(request):
+        scope.doubts += _lacking_changelogs(scope, source, request)
+    if not source.lists_everything:
+        scope.doubts += _lacking_partitions(scope, source, request)
+    scope.unseen += [*_other_topics(scope, source), *_never_seen(scope, request)]
+    return scope
+
+
+def _is_about_application(request: ErasureRequest) -> bool:
+    return bool(request.application_id or not request.topics)
+
+
+def _check_clues(request: ErasureRequest) -> None:
+    """That a clue is absent must not pass for there being nothing to search."""
+    try:
+        if request.clues.like:
+            read_clues(request.application_id, request.clues, request.scratch_dir)
+    except AbsentError as error:
+        raise NotFoundError(error.message, error.hint) from error
+
+
+def _find_state(scope: Scope, request: ErasureRequest) -> None:
+    try:
+        if request.state_dir:
+            scope.application_dir = find_application(request.state_dir, request.application_id).resolve()
+    except AbsentError as error:
+        if not request.missing_ok:
+            raise
+        scope.unseen.append(f"Local state: {error}")
+
+
+def _find_topics(scope: Scope, source: LogSource, request: ErasureRequest) -> None:
+    home, existing = scope.application_dir, source.topics()
+    choice = TopicChoice(
+        application_id=request.application_id or (home.name if home else None),
+        clues=request.clues,
+        state_dir=home.parent if home else None,
+        scratch_dir=request.scratch_dir,
+    )
+    require_not_hidden(source, request.topics, existing)
+    absent = [name for name in request.topics if request.missing_ok and name not in existing]
+    scope.unseen += [f"Topic {name}, which does not exist." for name in absent]
+    named = [name for name in request.topics if name not in absent]
+    choices = [replace(choice, topics=named)] if named else []
+    choices += [choice] if _is_about_application(request) else []
+    for each in choices:
+        try:
+            chosen = choose_topics(source, each)
+        except AbsentError as error:
+            # After a reset the topics are gone, and the backups are not.
+            if each.topics or not (home or named):
+                raise
+            scope.unseen.append(f"The application's topics: {error}")
+            scope.doubts += [] if request.missing_ok else [Doubt(UndecidedError(error.message, _IF_DELETED))]
+        else:
+            scope.layout = chosen.layout
+            scope.topics += [topic for topic in chosen.topics if topic not in scope.topics]
+            _consider_the_rest(scope, chosen, existing, request)
+    if not (scope.topics or home):
+        raise AbsentError(f"There is no topic {absent[0]} in {source.name}.")
+
+
+def _consider_the_rest(scope: Scope, chosen: ChosenTopics, counts: Mapping[str, int], request: ErasureRequest) -> None:
+    """Topics that may be the application's too. With --store, the rest are not asked about."""
+    if request.stores:
+        return
+    # The stores of a topology or a layout file are all that there are, and their changelogs have been chosen.
+    is_settled = request.clues.topology or request.clues.layout
+    scope.disputed += [
+        ChosenTopic(name, tuple(TopicPartition(name, number) for number in range(counts[name])), None)
+        for name in sorted(chosen.disputed.keys() & counts.keys())
+        if name not in request.topics and not is_settled
+    ]
+    if chosen.may_be_hidden:
+        message = "The login may not describe every topic that is named after the application, so some may be hidden."
+        hint = "Grant Describe on the application id as a prefix, or name what to search with --store or only --topic."
+        scope.doubts.append(Doubt(DeniedError(message, hint)))
+
+
+def _narrow(scope: Scope, request: ErasureRequest) -> None:
+    known = {topic.store.name for topic in scope.topics if topic.store}
+    known |= {each.place.store for each in scope.holdings if each.place.store}
+    if unknown := sorted(set(request.stores) - known):
+        raise NotFoundError(f"There is no store {unknown[0]} to search.", suggestion(unknown[0], known))
+    scope.topics = [
+        each
+        for each in scope.topics
+        if each.name in request.topics or (each.store and each.store.name in request.stores)
+    ]
+    left_out = {each.place.store or each.place.name for each in scope.holdings if not each.may_hide_stores}
+    left_out -= set(request.stores)
+    scope.holdings = [each for each in scope.holdings if each.place.store in request.stores or each.may_hide_stores]
+    if left_out:
+        scope.unseen.append(f"Local state that --store leaves out: {listed(sorted(left_out))}.")
+
+
+def _lacking_changelogs(scope: Scope, source: LogSource, request: ErasureRequest) -> Iterator[Doubt]:
+    stores = (
+        [each for each in scope.layout.stores if each.name in (request.stores or [each.name])] if scope.layout else []
+    )
+    lacking = sorted({topic for store in stores if (topic := store.changelog.known)} - set(source.topics()))
+    if lacking and not (source.lists_everything and request.missing_ok):
+        hint = _IF_DELETED if source.lists_everything else _OTHER_BROKERS
+        yield Doubt(UndecidedError(f"No partition of {listed(lacking, 3)} is in {source.name}.", hint))
+
+
+def _lacking_partitions(scope: Scope, source: LogSource, request: ErasureRequest) -> Iterator[Doubt]:
+    """A log directory does not say how many partitions a topic has."""
+    counts, uncounted = source.topics(), []
+    for topic in scope.topics:
+        count = max(counts[topic.name], (topic.store and topic.store.partitions.value) or 0)
+        if lacking := sorted(set(range(count)) - {each.partition for each in topic.partitions}):
+            message = f"Partition {listed(lacking)} of {topic.name} is not in {source.name}."
+            yield Doubt(UndecidedError(message, _OTHER_BROKERS))
+        elif not (topic.store and topic.store.partitions.settled):
+            uncounted.append(topic.name)
+    if (uncounted or not scope.topics) and not request.all_partitions:
+        message = f"Other brokers may hold more partitions of {listed(uncounted, 3) or 'the application'}."
+        yield Doubt(UndecidedError(message, f"If {source.name} has them all, pass --all-partitions. {_OTHER_BROKERS}"))
+
+
+def _other_topics(scope: Scope, source: LogSource) -> Iterator[str]:
+    searched, inputs = {topic.name for topic in (*scope.topics, *scope.disputed)}, ""
+    if scope.layout:
+        own_id = scope.layout.application_id
+        internal = {topic for topic in source.topics() if internal_name(topic, own_id)}
+        if others := sorted(internal - searched):
+            yield f"Other topics named after the application: {listed(others)}."
+        if read := sorted({topic for topic, _ in source.commits(own_id)} - internal - searched):
+            inputs = f", such as {listed(read)}"
+        if unknown := [each.name for each in scope.layout.stores if not each.changelog.settled]:
+            yield f"Any input topic from which {listed(unknown)} is restored. --topology tells which."
+    yield f"Input and output topics that --topic does not name{inputs}."
+
+
+def _never_seen(scope: Scope, request: ErasureRequest) -> Iterator[str]:
+    yield "Other replicas, mirrored clusters, and copies such as those of reset --backup-dir."
+    if scope.application_dir:
+        yield "The state of other hosts, standbys included, and what instances hold in memory."
+    else:
+        yield "Local state, on any host. --state-dir searches that of this one."
+    yield "Bytes in files not yet compacted or removed: deleted rows in RocksDB's, records before a log's start."
+    yield "Headers." if request.in_values else "Values and headers that mention a key. --in-values searches values."

@@ -1,0 +1,91 @@
+"""The tasks that fall to a shard, and what its directory needs besides them."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from uuid import UUID
+
+from streamctl.application.questions import is_on_disk
+from streamctl.errors import UndecidedError
+from streamctl.model.layout import UNLOGGED, Layout
+from streamctl.model.names import listed, listed_tasks
+from streamctl.model.shard import Shard
+from streamctl.model.task import TaskId
+from streamctl.operations.restore.assignment import deal, doubts_about_deal, tasks_of
+from streamctl.operations.restore.values import RestoreRequest, Share
+from streamctl.state.directory import list_stores
+from streamctl.state.process_id import ensure_process_id, has_process_file, process_file, rank_of, read_process_id
+from streamctl.state.shard_notes import mark_finished, mark_unfinished, unfinished_shard
+from streamctl.stores.local import TaskCopy
+
+
+def plan_share(layout: Layout, existing: Sequence[TaskCopy], request: RestoreRequest) -> Share | None:
+    """The filters play no part, so that they cannot change which shard a task falls to."""
+    if (shard := request.shard) is None:
+        return None
+    application_dir = request.state_dir / layout.application_id
+    restorable = _restorable_tasks(layout)
+    held = {copy.task for copy in existing if copy.task in restorable and copy.stores}
+    unfinished = unfinished_shard(application_dir)
+    is_dealt = not held or unfinished == str(shard)
+    dealt = set(deal(layout, shard) if is_dealt else ())
+    tasks = tuple(sorted(dealt | held))
+    process_id = read_process_id(application_dir)
+    warnings = list(_filter_warnings(shard, tasks, request))
+    if is_dealt:
+        warnings += [*_check_deal(layout, shard, request), *_id_warnings(application_dir, shard, process_id)]
+    elif unfinished:
+        warnings.append(f"{application_dir} has only part of shard {unfinished}. --shard {unfinished} adds the rest.")
+    elif process_id and shard.index != rank_of(process_id) < shard.count:  # A random id is as good as never so low.
+        warnings.append(f"{application_dir} was filled as shard {rank_of(process_id)}. Each shard needs its own.")
+    return Share(shard, tasks, is_dealt, frozenset(dealt & restorable), process_id, tuple(warnings))
+
+
+def begin_share(application_dir: Path, share: Share) -> UUID | None:
+    """Under the lock, and before the first task is published. Returns the directory's process id."""
+    if share.is_dealt:
+        mark_unfinished(application_dir, share.shard)
+    return ensure_process_id(application_dir, share.shard.index)
+
+
+def end_share(application_dir: Path, share: Share) -> None:
+    """A filter or an open question may have left tasks for a later run."""
+    if share.is_dealt and all(list_stores(application_dir / task.directory) for task in share.owed):
+        mark_finished(application_dir)
+
+
+def _restorable_tasks(layout: Layout) -> set[TaskId]:
+    stores = [store for store in layout.stores if is_on_disk(store) and store.changelog.known != UNLOGGED]
+    return {task for store in stores for task in tasks_of(store)}
+
+
+def _check_deal(layout: Layout, shard: Shard, request: RestoreRequest) -> list[str]:
+    doubts = list(doubts_about_deal(layout, shard))
+    if not doubts:
+        return []
+    if request.assume_defaults or request.skip_unknown:
+        return [
+            f"The tasks of shard {shard} are a guess, as too little is known of "
+            f"{listed(each.store for each in doubts)}. If it is wrong, Streams restores the tasks that it deals here."
+        ]
+    raise UndecidedError(
+        "\n".join([f"The evidence leaves open which tasks fall to shard {shard}:", *(f"  {each}" for each in doubts)]),
+        "Answer in a --layout file; --topology tells the sub-topologies. "
+        "--assume-defaults and --skip-unknown deal the tasks that are known.",
+    )
+
+
+def _filter_warnings(shard: Shard, tasks: Sequence[TaskId], request: RestoreRequest) -> Iterator[str]:
+    """No error, since every shard is run with the same flags."""
+    if others := [task for task in request.tasks if not task.is_global and task not in tasks]:
+        yield f"Not of shard {shard}, and so not restored here: {listed_tasks(others)}."
+
+
+def _id_warnings(application_dir: Path, shard: Shard, process_id: UUID | None) -> Iterator[str]:
+    if shard.count == 1 or not has_process_file(application_dir):
+        return
+    if process_id is None or rank_of(process_id) != shard.index:
+        holding = f"process id {process_id}, which was not made for shard {shard}" if process_id else "no process id"
+        yield (
+            f"{process_file(application_dir)} holds {holding}, so Streams may deal other tasks to this instance. "
+            "To get an id that sorts as it should, delete the file and run this again."
+        )

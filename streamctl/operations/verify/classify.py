@@ -1,0 +1,113 @@
+"""Tells the differences that a healthy store can have from those that it cannot."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import TypeAlias
+
+from streamctl.formats.binary import MalformedError
+from streamctl.formats.likeness import could_hold
+from streamctl.operations.verify.changelog_lookup import Hindsight
+from streamctl.operations.verify.comparison import Comparison
+from streamctl.operations.verify.differing_rows import Case
+from streamctl.operations.verify.merge import OpenStore
+from streamctl.operations.verify.values import Difference, RowOutcome
+
+Ruling: TypeAlias = tuple[RowOutcome, Difference]
+
+
+@dataclass(frozen=True)
+class RowJudge:
+    """For the kinds in which a key's last record alone decides its row."""
+
+    comparison: Comparison
+    hindsight: Hindsight
+    store: OpenStore
+    baseline: OpenStore
+    horizon: int
+    """The start of the oldest segment that the store must have."""
+
+    def excuse(self, difference: Difference) -> RowOutcome | None:
+        """What can be said of one row without a look at the log."""
+        return RowOutcome.EQUIVALENT if self._are_alike(difference.expected, difference.found) else None
+
+    def judge(self, case: Case) -> Iterator[Ruling]:
+        first = case.differences[0]
+        if self.comparison.form.identity(first.key) != first.key:
+            return self._judge_duplicates(case)
+        return iter([(self._judge_row(first, case), first)])
+
+    def _judge_row(self, difference: Difference, case: Case) -> RowOutcome:
+        is_between_copies, is_written_again = self.comparison.is_between_copies, False
+        sides = [difference.found, difference.expected] if is_between_copies else [difference.found]
+        for put in case.puts:
+            is_written_again = True
+            if any(put.value == side or self._are_alike(put.value, side) for side in sides):
+                return RowOutcome.AHEAD
+        if self._is_harmless_index(difference, case):
+            return RowOutcome.EQUIVALENT
+        # The cleaner takes a key's oldest records first. While one is left before the offset, none after it is gone.
+        is_unlogged = difference.expected is None and not case.is_deleted
+        if is_written_again and (is_unlogged or is_between_copies) and self.hindsight.has_gaps:
+            return RowOutcome.NOT_CHECKABLE
+        return self._by_age(difference, is_unlogged=is_unlogged)
+
+    def _judge_duplicates(self, case: Case) -> Iterator[Ruling]:
+        """Rows are paired by their values, since their sequence numbers may have drifted apart."""
+        lacking = [each._replace(found=None) for each in case.differences if each.expected is not None]
+        surplus = []
+        for row in (each._replace(expected=None) for each in case.differences if each.found is not None):
+            if twin := next((each for each in lacking if self._are_alike(each.expected, row.found)), None):
+                lacking.remove(twin)
+                yield RowOutcome.EQUIVALENT, row
+            else:
+                surplus.append(row)
+        for put in case.puts:
+            for rows in (surplus, lacking) if self.comparison.is_between_copies else (surplus,):
+                if early := next((each for each in rows if self._are_alike(put.value, _value_of(each))), None):
+                    rows.remove(early)
+                    yield RowOutcome.AHEAD, early
+        for extra, missing in zip_longest(surplus, lacking):
+            left = extra._replace(expected=missing.expected) if extra and missing else extra or missing
+            yield self._by_age(left, is_unlogged=left.expected is None), left
+
+    def _by_age(self, difference: Difference, *, is_unlogged: bool) -> RowOutcome:
+        try:
+            time = self.comparison.form.row_time(difference.key)
+        except MalformedError:
+            return difference.fault
+        is_between_copies = self.comparison.is_between_copies
+        is_absent = difference.found is None or (is_between_copies and difference.expected is None)
+        if is_absent and time is not None and (time < self.horizon or time < self.hindsight.skipped_before):
+            return RowOutcome.EXPIRED
+        trimmed_before = self.hindsight.trimmed_before if is_unlogged and not is_between_copies else None
+        if trimmed_before is not None and (time or 0) <= trimmed_before:
+            return RowOutcome.NOT_CHECKABLE
+        return difference.fault
+
+    def _is_harmless_index(self, difference: Difference, case: Case) -> bool:
+        segment, key, expected, found = difference
+        base = self.comparison.form.indexed_key(key)
+        if base is None or {expected, found} != {None, b""}:
+            return False
+        has, lacks = (self.store, self.baseline) if expected is None else (self.baseline, self.store)
+        if lacks.is_upgrading(segment):
+            return True  # The older format may have had no index.
+        if has.has(segment, base):
+            return False
+        # A running application leaves the index row behind when it deletes a base row.
+        if self.comparison.is_between_copies:
+            return case.is_deleted or not lacks.has(segment, base)
+        return expected is None and (case.is_deleted or self.hindsight.has_gaps)
+
+    def _are_alike(self, expected: bytes | None, found: bytes | None) -> bool:
+        if expected is None or found is None:
+            return False
+        form, is_input = self.comparison.form, self.comparison.is_input
+        return could_hold(form, expected, found, is_input=is_input) or (
+            self.comparison.is_between_copies and could_hold(form, found, expected, is_input=is_input)
+        )
+
+
+def _value_of(row: Difference) -> bytes | None:
+    return row.expected if row.found is None else row.found

@@ -1,1 +1,0 @@
-"""Builds a store from its changelog: changelog, fold, format, database."""

@@ -1,0 +1,1 @@
+"""One store of one task on disk: what it holds, whether it can be trusted, and how it is built."""

@@ -1,0 +1,155 @@
+"""Reads what a state directory says of itself: each store's form, a sample of its rows, and its offsets."""
+
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+
+from streamctl.errors import DamagedError, UnsupportedError
+from streamctl.formats.base import Sample
+from streamctl.formats.kinds import CUSTOM
+from streamctl.formats.recognition import kinds_on_disk, segment_times
+from streamctl.formats.table import Times
+from streamctl.log.checkpoint import read_checkpoint, read_lines
+from streamctl.model.names import changelog_topic
+from streamctl.state.database import Database, open_database
+from streamctl.state.directory import CHECKPOINT, DatabaseDir, StoreDir, position_file, read_store_dir, store_checkpoint
+from streamctl.state.failures import VanishedError, unsupported
+from streamctl.state.locate import TaskDir
+from streamctl.state.lock import is_in_running_application
+from streamctl.state.manifest import has_torn_manifest
+from streamctl.state.notes import read_notes
+from streamctl.state.offsets_family import OFFSETS_FAMILY, read_offsets
+from streamctl.state.tuning import read_tuning
+from streamctl.stores.local import StoreCopy, TaskCopy
+
+_SAMPLE = 20
+"""Rows from each end of a column family."""
+_PAUSES = (0, 0.1, 0.5)
+
+
+def survey_task(directory: TaskDir, scratch: Path | None, only: Collection[str] | None = None) -> TaskCopy:
+    """Damage is noted, not raised. Stores outside `only` are listed but not opened."""
+    stores = {
+        store.name: survey_store(store, directory.path, scratch)
+        if only is None or store.name in only
+        else StoreCopy(store)
+        for store in directory.stores
+    }
+    checkpoint, damage = {}, None
+    try:
+        checkpoint = read_lines(directory.path / CHECKPOINT)
+    except DamagedError as error:
+        damage = error
+    application_dir, task = directory.application_dir, directory.task
+    notes, notes_damage = None, None
+    try:
+        notes = read_notes(application_dir, task) if application_dir and task else None
+    except DamagedError as error:
+        notes_damage = error
+    topics = {topic for topic, _ in [*checkpoint, *(each for copy in stores.values() for each in copy.offsets)]}
+    written_as = _application_id(topics, stores, application_dir.name if application_dir else "")
+    return TaskCopy(directory, stores, checkpoint, damage, notes, notes_damage, written_as)
+
+
+def survey_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> StoreCopy:
+    """A running application adds and drops segments, so the store is listed again if one is not there whole."""
+    for pause in _PAUSES:
+        try:
+            return _survey_store(directory, task_dir, scratch)
+        except VanishedError:
+            time.sleep(pause)
+            if not directory.path.exists():
+                raise
+            directory = read_store_dir(directory.path)
+    return _survey_store(directory, task_dir, scratch)
+
+
+def _survey_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> StoreCopy:
+    copy, path = StoreCopy(directory), directory.path
+    copy.tunings = {each.path: read_tuning(each.path) for each in directory.databases}
+    try:
+        _require_supported(copy)
+        for (_, path), times in with_times(directory.databases):
+            with open_database(path, scratch) as opened:
+                _note_database(copy, path, opened, times)
+        if (path := store_checkpoint(task_dir, directory.name)).exists():
+            copy.own_file = read_lines(path)
+        copy.position_file = read_checkpoint(path := position_file(task_dir, directory.name))
+    except (DamagedError, UnsupportedError) as error:
+        copy.damage, copy.damaged_path = error, path
+    return copy
+
+
+def _require_supported(copy: StoreCopy) -> None:
+    directory = copy.directory
+    if copy.custom_part:
+        raise unsupported(directory.path, f"it uses {copy.custom_part}.")
+    if directory.twin:
+        raise UnsupportedError(
+            f"Store {directory.name} lies both in {directory.path} and in {directory.twin}, as after a change "
+            "between a key-value store and a window or session store.",
+            "Stop the instance, and remove the directory of the kind that the application no longer has.",
+        )
+
+
+def with_times(databases: Sequence[DatabaseDir]) -> list[tuple[DatabaseDir, Times]]:
+    starts = [each.segment for each in databases if each.segment is not None]
+    return list(zip(databases, segment_times(starts) or [Times()] * len(databases), strict=True))
+
+
+def offsets_in_stores(tasks: Iterable[TaskCopy]) -> bool | None:
+    """Whether the state is in the form of 4.3 and later, if it shows a version at all."""
+    forms = [
+        copy.keeps_offsets
+        for task in tasks
+        for name, copy in task.stores.items()
+        if copy.families and (copy.keeps_offsets or not ((note := task.current_note(name)) and note.portable))
+    ]
+    return any(forms) if forms else None
+
+
+def possible_kinds(copies: Iterable[StoreCopy]) -> list[str]:
+    """What the readable copies of one store, in any tasks, allow it to be."""
+    copies = list(copies)
+    if any(copy.custom_part for copy in copies):
+        return [CUSTOM]
+    readable = [copy for copy in copies if copy.damage is None]
+    # One that is only a .checkpoint_<store> tells nothing beside a real directory.
+    readable = [copy for copy in readable if copy.directory.path.exists()] or readable
+    if not readable:
+        return []
+    directory = readable[0].directory
+    if any(copy.directory.is_foreign for copy in readable):
+        return [CUSTOM]
+    return kinds_on_disk(
+        directory.name,
+        segmented=directory.segmented,
+        families={family for copy in readable for family in copy.families},
+        samples=[sample for copy in readable for sample in copy.samples],
+    ) or [CUSTOM]
+
+
+def _note_database(copy: StoreCopy, path: Path, database: Database, times: Times) -> None:
+    for family in set(database.families) - {OFFSETS_FAMILY}:
+        copy.families.add(family)
+        ends = (islice(database.scan(family, reverse=reverse), _SAMPLE) for reverse in (False, True))
+        copy.samples += [Sample(row, times) for end in ends for row in end]
+    copy.levels_in_use[path] = max(map(database.levels_in_use, set(database.families) - {OFFSETS_FAMILY}))
+    unlisted = database.unlisted_files()
+    if unlisted and not is_in_running_application(path) and has_torn_manifest(database.path):
+        raise DamagedError(
+            f"The database {database.path} is damaged: its MANIFEST is cut short, and lacks {unlisted[0]}."
+        )
+    copy.unlisted_files += [database.path / name for name in unlisted]
+    if stored := read_offsets(database):
+        copy.stored[path] = stored
+
+
+def _application_id(topics: Collection[str], stores: Collection[str], directory_name: str) -> str:
+    suffixes = [changelog_topic("", store) for store in stores]
+    votes = Counter(topic.removesuffix(end) for topic in topics for end in suffixes if topic.endswith(end))
+    if directory_name in votes or not votes:
+        return directory_name
+    return min(votes, key=lambda name: (-votes[name], len(name)))
