@@ -13,7 +13,7 @@ from streamctl.model.version import KafkaVersion
 from streamctl.state.directory import find_application, list_applications
 from streamctl.state.locate import task_dirs
 from streamctl.stores.local import TaskCopy
-from streamctl.stores.reading import survey_task
+from streamctl.stores.reading import read_task
 
 
 @dataclass(frozen=True)
@@ -69,14 +69,14 @@ def read_clues(
         application_id = (like or find_application(state_dir or Path(), None)).absolute().resolve().name
     if application_id is None:
         raise UsageError("No application was named.", "Pass --application-id.")
-    tasks = survey_application(like, scratch) if like else []
+    tasks = read_tasks(like, scratch) if like else []
     if like and not any(task.stores for task in tasks):
         raise AbsentError(f"{like} holds no store to learn from.", "Name another copy, or pass --topology.")
     return Evidence(application_id, layout, topology, tasks, scratch=scratch)
 
 
-def survey_application(application_dir: Path, scratch: Path | None) -> list[TaskCopy]:
+def read_tasks(application_dir: Path, scratch: Path | None) -> list[TaskCopy]:
     directories = task_dirs(application_dir)
     if any(each.task and each.task.named_topology for each in directories):
         raise UnsupportedError(f"{application_dir} holds named topologies, which cannot be restored.")
-    return [survey_task(directory, scratch) for directory in directories]
+    return [read_task(directory, scratch) for directory in directories]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from streamctl.application.discovery import discover_layout
-from streamctl.application.evidence import Clues, Evidence, read_clues, survey_application
+from streamctl.application.evidence import Clues, Evidence, read_clues, read_tasks
 from streamctl.application.layout_file import read_layout
 from streamctl.errors import NotFoundError
 from streamctl.formats.base import StoreFormat
@@ -21,10 +21,10 @@ from streamctl.model.topics import LogSource, TopicPartition
 from streamctl.state.directory import CHECKPOINT, find_application, store_checkpoint
 from streamctl.state.locate import TaskDir
 from streamctl.stores.local import StoreCopy, TaskCopy
-from streamctl.stores.reading import possible_kinds, survey_task
+from streamctl.stores.reading import possible_kinds, read_task
 
 
-class Place(NamedTuple):
+class OffsetLocation(NamedTuple):
     offset: int
     path: Path
     """A checkpoint file, or a database."""
@@ -80,11 +80,11 @@ class SavedStore:
             return []
         return partitions_of(self.layout, self.task.task)
 
-    def places(self, partition: TopicPartition) -> list[Place]:
+    def places(self, partition: TopicPartition) -> list[OffsetLocation]:
         """In the order in which 4.3 and later consult them."""
         return [*self._in_checkpoint(partition), *self._in_own_file(partition), *self._in_databases(partition)]
 
-    def believed(self, partition: TopicPartition, *, from_4_3: bool) -> Place | None:
+    def believed(self, partition: TopicPartition, *, from_4_3: bool) -> OffsetLocation | None:
         places = list(self._in_checkpoint(partition))
         if from_4_3:
             # The entry is committed into the store, so it is lost if the store has no segment to hold it.
@@ -92,16 +92,16 @@ class SavedStore:
             places += self._in_own_file(partition) if self.uses_own_file else self._in_databases(partition)
         return next((each for each in places if is_valid_offset(each.offset)), None)
 
-    def _in_checkpoint(self, partition: TopicPartition) -> Iterator[Place]:
+    def _in_checkpoint(self, partition: TopicPartition) -> Iterator[OffsetLocation]:
         return _in_file(self.task.checkpoint_lines, partition, self.task.directory.path / CHECKPOINT)
 
-    def _in_own_file(self, partition: TopicPartition) -> Iterator[Place]:
+    def _in_own_file(self, partition: TopicPartition) -> Iterator[OffsetLocation]:
         return _in_file(self.copy.own_file or {}, partition, store_checkpoint(self.task.directory.path, self.name))
 
-    def _in_databases(self, partition: TopicPartition) -> Iterator[Place]:
+    def _in_databases(self, partition: TopicPartition) -> Iterator[OffsetLocation]:
         for path, stored in reversed(self.copy.stored.items()):
             if partition in stored.offsets:
-                yield Place(stored.offsets[partition], path)
+                yield OffsetLocation(stored.offsets[partition], path)
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ class SavedState:
         """Every instance has the global stores, whether or not it has their directory yet."""
         if not any(store.is_global for store in self.layout.stores) or any(task.id.is_global for task in self.tasks):
             return self
-        copy = survey_task(
+        copy = read_task(
             TaskDir(self.application_dir, GLOBAL_TASK, self.application_dir / GLOBAL_TASK.directory, []), None
         )
         return replace(self, tasks=(_saved_task(copy, GLOBAL_TASK, self.layout), *self.tasks))
@@ -182,7 +182,7 @@ def locate_state(
 
 
 def read_saved_state(application_dir: Path, evidence: Evidence, source: LogSource | None) -> SavedState:
-    copies = survey_application(application_dir, evidence.scratch)
+    copies = read_tasks(application_dir, evidence.scratch)
     evidence = replace(evidence, tasks=[*copies, *evidence.tasks])
     layout = discover_layout(evidence, source, must_exist=False)
     tasks = [_saved_task(copy, copy.task, layout) for copy in copies if copy.task]
@@ -203,6 +203,6 @@ def _as_found(copy: TaskCopy, store: str) -> StoreLayout:
     return StoreLayout(store, changelog=Fact(topic), partitions=Fact(count))
 
 
-def _in_file(lines: Mapping[TopicPartition, Line], partition: TopicPartition, path: Path) -> Iterator[Place]:
+def _in_file(lines: Mapping[TopicPartition, Line], partition: TopicPartition, path: Path) -> Iterator[OffsetLocation]:
     if line := lines.get(partition):
-        yield Place(line.offset, path, line.number)
+        yield OffsetLocation(line.offset, path, line.number)

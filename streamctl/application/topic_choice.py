@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from streamctl.application.discovery import discover_layout
-from streamctl.application.evidence import Clues, read_clues, survey_application
+from streamctl.application.evidence import Clues, read_clues, read_tasks
 from streamctl.application.internal_topics import internal_name, longer_claimant
 from streamctl.application.visibility import require_not_hidden, require_prefix_not_hidden
 from streamctl.errors import AbsentError, DeniedError, NotFoundError, UsageError
@@ -99,7 +99,7 @@ def _layout(source: LogSource, choice: TopicChoice) -> Layout | None:
         return None
     evidence = read_clues(choice.application_id, choice.clues, choice.scratch_dir, choice.state_dir)
     if choice.state_dir and not evidence.tasks:
-        evidence.tasks = survey_application(choice.state_dir / evidence.application_id, choice.scratch_dir)
+        evidence.tasks = read_tasks(choice.state_dir / evidence.application_id, choice.scratch_dir)
     return discover_layout(evidence, source, must_exist=False)
 
 

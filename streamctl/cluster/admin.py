@@ -12,7 +12,7 @@ from streamctl.cluster import partitions as leaders
 from streamctl.cluster.answers import TOPIC_DENIED, UNKNOWN_TOPIC, BrokerError, allows, is_ok, name_of, whole
 from streamctl.cluster.calls import Calls
 from streamctl.cluster.connection import Address
-from streamctl.cluster.group_admin import Wire
+from streamctl.cluster.group_admin import GroupAdmin
 from streamctl.errors import NotFoundError
 from streamctl.model.names import listed
 from streamctl.model.topics import Bounds, TopicInfo, TopicPartition, Transaction
@@ -26,7 +26,7 @@ _NOT_CONTROLLER, _DELETION_DISABLED = 41, 73
 class Admin:
     def __init__(self, connection: Connection, brokers: Collection[Address] = ()) -> None:
         self._calls = calls = Calls(connection, brokers)
-        self.wire = Wire(calls)
+        self.wire = GroupAdmin(calls)
         self.last_leaders: dict[TopicPartition, Address | None] = {}
         self.cluster_id: str | None = calls.run("connecting", lambda: calls.metadata([])).answer.cluster_id
 

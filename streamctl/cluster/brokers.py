@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import TypeAlias, TypeVar
 
-from streamctl.cluster.connection import Address, Channel, Fetched
+from streamctl.cluster.connection import Address, BrokerConnection, Fetched
 from streamctl.cluster.lookups import RefusalError, log_start, raise_for
-from streamctl.cluster.rate_limit import Pace
+from streamctl.cluster.rate_limit import RateLimiter
 from streamctl.errors import DeniedError, StaleError, StreamctlError, UnreachableError
 from streamctl.formats.binary import MalformedError
 from streamctl.log.scan import StartMovedError
@@ -33,25 +33,27 @@ class _UnlistedError(ConnectionError):
 class Brokers:
     """Where the leaders are, and a spare connection to each."""
 
-    def __init__(self, connection: Connection, pace: Pace, leaders: Leaders, refresh: Callable[[], Leaders]) -> None:
-        self.timeout, self.pace, self.leaders = connection.timeout, pace, leaders
+    def __init__(
+        self, connection: Connection, limiter: RateLimiter, leaders: Leaders, refresh: Callable[[], Leaders]
+    ) -> None:
+        self.timeout, self.limiter, self.leaders = connection.timeout, limiter, leaders
         self._connection, self._refresh = connection, refresh
-        self._idle: dict[Address, Channel] = {}
+        self._idle: dict[Address, BrokerConnection] = {}
 
-    def ask(self, partition: TopicPartition, question: Callable[[Channel], T]) -> T:
+    def ask(self, partition: TopicPartition, question: Callable[[BrokerConnection], T]) -> T:
         with closing(PartitionRead(self, partition, committed=False)) as read:
             return read.ask(question)
 
-    def connect(self, partition: TopicPartition, patience: float, *, anew: bool) -> Channel:
+    def connect(self, partition: TopicPartition, patience: float, *, anew: bool) -> BrokerConnection:
         if anew or partition not in self.leaders:
             self.leaders = self._refresh()
         if partition not in self.leaders:
             raise _UnlistedError
         if (address := self.leaders[partition]) is None:
             raise ConnectionError("it has no leader")
-        return self._idle.pop(address, None) or Channel(address, self._connection.consumer, patience)
+        return self._idle.pop(address, None) or BrokerConnection(address, self._connection.consumer, patience)
 
-    def release(self, channel: Channel) -> None:
+    def release(self, channel: BrokerConnection) -> None:
         if other := self._idle.pop(channel.address, None):
             other.close()
         self._idle[channel.address] = channel
@@ -66,14 +68,14 @@ class PartitionRead:
 
     def __init__(self, brokers: Brokers, partition: TopicPartition, committed: bool) -> None:
         self._brokers, self._partition, self._committed = brokers, partition, committed
-        self.size = brokers.pace.fetch_size
+        self.size = brokers.limiter.fetch_size
         self._retry = Retry(brokers.timeout)
-        self._channel: Channel | None = None
+        self._channel: BrokerConnection | None = None
         self._is_asked = self._has_failed = False
         self._hold = 0.0
         """Seconds for which the broker may hold back its answer while it has no records at hand."""
 
-    def ask(self, question: Callable[[Channel], T]) -> T:
+    def ask(self, question: Callable[[BrokerConnection], T]) -> T:
         while True:
             try:
                 return question(self._connected())
@@ -112,23 +114,23 @@ class PartitionRead:
         else:
             self._drop()
 
-    def _connected(self) -> Channel:
+    def _connected(self) -> BrokerConnection:
         patience = self._retry.patience
         self._channel = self._channel or self._brokers.connect(self._partition, patience, anew=self._has_failed)
         self._channel.set_patience(patience + self._hold)
         return self._channel
 
-    def _request(self, channel: Channel, offset: int) -> None:
+    def _request(self, channel: BrokerConnection, offset: int) -> None:
         if not self._is_asked:
             self._is_asked = True
             channel.ask_fetch(self._partition, offset, self.size, self._hold, committed=self._committed)
 
-    def _answer(self, channel: Channel, offset: int) -> Fetched:
+    def _answer(self, channel: BrokerConnection, offset: int) -> Fetched:
         """Its error is none, or that the offset is out of range."""
         self._request(channel, offset)
         fetched = channel.read_fetch()
         self._is_asked = False
-        self._brokers.pace.spend(len(fetched.data))
+        self._brokers.limiter.spend(len(fetched.data))
         if fetched.throttle:
             time.sleep(fetched.throttle)
         if fetched.error != _OUT_OF_RANGE:

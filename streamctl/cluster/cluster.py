@@ -16,7 +16,7 @@ from streamctl.settings.connection import Connection
 
 if TYPE_CHECKING:
     from streamctl.cluster.admin import Admin
-    from streamctl.cluster.group_admin import Wire
+    from streamctl.cluster.group_admin import GroupAdmin
 
 
 class Cluster:
@@ -50,7 +50,7 @@ class Cluster:
         return Admin(self._connection, self._addresses)
 
     @property
-    def wire(self) -> "Wire":
+    def wire(self) -> "GroupAdmin":
         return self.admin.wire
 
     @cached_property

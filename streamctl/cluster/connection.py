@@ -34,7 +34,7 @@ class Fetched(NamedTuple):
     data: bytes = b""
 
 
-class Channel:
+class BrokerConnection:
     """Any method may raise OSError, after which it is of no more use."""
 
     def __init__(self, address: Address, client: Client, timeout: float) -> None:

@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from streamctl.cluster import refusals
-from streamctl.cluster.connection import Address, Channel
+from streamctl.cluster.connection import Address, BrokerConnection
 from streamctl.errors import DeniedError
 from streamctl.settings.client import Client
 
@@ -39,7 +39,7 @@ def diagnose(client: Client) -> None:
 def _try(address: Address, client: Client, timeout: float) -> None:
     name = f"{address[0]}:{address[1]}"
     try:
-        channel = Channel(address, client, timeout)
+        channel = BrokerConnection(address, client, timeout)
     except OSError as error:
         if not client.ssl_context or isinstance(error, TimeoutError):
             raise
@@ -53,11 +53,11 @@ def _try(address: Address, client: Client, timeout: float) -> None:
             )
 
 
-def _wants_login(channel: Channel) -> bool:
+def _wants_login(channel: BrokerConnection) -> bool:
     """It offers a mechanism with no name. That the listener hangs up on other requests could be just a fault."""
     return channel.exchange(_SASL_HANDSHAKE, bytes(2)).startswith(_UNSUPPORTED_MECHANISM)
 
 
 def _greet(address: Address, client: Client, timeout: float) -> None:
-    with closing(Channel(address, client, timeout)) as channel:
+    with closing(BrokerConnection(address, client, timeout)) as channel:
         channel.greet()

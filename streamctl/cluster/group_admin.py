@@ -30,7 +30,7 @@ _GROUPS_AT_ONCE = 500
 _UNKNOWN_MEMBER, _REPLACED_MEMBER, _UNSTABLE_COMMIT = 25, 82, 88
 
 
-class Wire:
+class GroupAdmin:
     """Each change can be sent twice to the same effect, since the answer to the first may be lost."""
 
     def __init__(self, calls: Calls) -> None:

@@ -7,7 +7,7 @@ from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import Any
 
-from streamctl.cluster.connection import Address, Channel
+from streamctl.cluster.connection import Address, BrokerConnection
 from streamctl.errors import StreamctlError, UnsupportedError
 from streamctl.settings.client import Client
 
@@ -20,7 +20,7 @@ class Link:
 
     def __init__(self, address: Address, client: Client, patience: float) -> None:
         self.address = address
-        self._channel = Channel(address, client, patience)
+        self._channel = BrokerConnection(address, client, patience)
         try:
             self._versions = self._channel.versions
         except BaseException:

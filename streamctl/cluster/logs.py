@@ -9,7 +9,7 @@ from streamctl.cluster.brokers import Brokers, Leaders, LogCutError
 from streamctl.cluster.continuity import Continuity, Identity, last_batch
 from streamctl.cluster.fetcher import fetch_raw
 from streamctl.cluster.lookups import NO_TOPIC_ID
-from streamctl.cluster.rate_limit import Pace
+from streamctl.cluster.rate_limit import RateLimiter
 from streamctl.log.scan import StartMovedError, committed_chunks
 from streamctl.model.topics import Bounds, Chunk, RawChunk, Span, TopicPartition
 from streamctl.settings.connection import Connection
@@ -27,7 +27,7 @@ class Logs:
         self, connection: Connection, leaders: Leaders, refresh: Callable[[], Leaders], identities: Identities
     ) -> None:
         self._connection, self._identities = connection, identities
-        self._brokers = Brokers(connection, Pace(connection.max_rate), leaders, refresh)
+        self._brokers = Brokers(connection, RateLimiter(connection.max_rate), leaders, refresh)
 
     def remember(self, ids: Mapping[str, str | None], bounds: Mapping[TopicPartition, Bounds]) -> None:
         """Which topics the bounds are of. The ids must have been read first."""
@@ -53,7 +53,7 @@ class Logs:
     def _reader(self) -> "Reader":
         from streamctl.cluster.reader import Reader  # confluent-kafka is slow to import.
 
-        return Reader(self._connection, self._brokers.pace, set(filter(None, self._brokers.leaders.values())))
+        return Reader(self._connection, self._brokers.limiter, set(filter(None, self._brokers.leaders.values())))
 
     def _checked(self, span: Span, read: Callable[[Continuity], Iterator[T]]) -> Iterator[T]:
         if span.length <= 0:

@@ -4,7 +4,7 @@ import base64
 import struct
 from typing import Final
 
-from streamctl.cluster.connection import Channel, sized
+from streamctl.cluster.connection import BrokerConnection, sized
 from streamctl.formats.binary import Cursor, MalformedError
 from streamctl.model.topics import TopicPartition
 
@@ -27,14 +27,14 @@ def raise_for(code: int) -> None:
         raise RefusalError(code)
 
 
-def log_start(channel: Channel, partition: TopicPartition) -> int:
+def log_start(channel: BrokerConnection, partition: TopicPartition) -> int:
     request = struct.pack(">ib", _CONSUMER, 0) + _only(partition) + struct.pack(">q", _EARLIEST)
     error, _, offset = _last_fields(">hqq", channel.exchange(_LIST_OFFSETS, request))
     raise_for(error)
     return offset
 
 
-def end_of_epoch(channel: Channel, partition: TopicPartition, epoch: int) -> tuple[int, int]:
+def end_of_epoch(channel: BrokerConnection, partition: TopicPartition, epoch: int) -> tuple[int, int]:
     """The latest leader epoch up to `epoch` that the log has, and the offset at which it ends. -1 for none."""
     request = struct.pack(">i", _CONSUMER) + _only(partition) + struct.pack(">ii", _ANY_EPOCH, epoch)
     error, _, found, end = _last_fields(">hiiq", channel.exchange(_OFFSET_FOR_LEADER_EPOCH, request))
@@ -42,7 +42,7 @@ def end_of_epoch(channel: Channel, partition: TopicPartition, epoch: int) -> tup
     return found, end
 
 
-def topic_id(channel: Channel, topic: str) -> str:
+def topic_id(channel: BrokerConnection, topic: str) -> str:
     """Of a topic that is known to have one. The partitions, of which there may be thousands, are not parsed."""
     # No header tags; one topic, by name; no creating it, no ACLs, no tags.
     request = b"\x00\x02" + bytes(16) + _compact(topic) + bytes(5)

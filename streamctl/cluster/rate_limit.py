@@ -5,7 +5,7 @@ import time
 _LARGEST_FETCH, _SMALLEST_FETCH = 2 << 20, 16 << 10
 
 
-class Pace:
+class RateLimiter:
     def __init__(self, rate: int | None) -> None:
         self.is_limited = rate is not None
         self.fetch_size = _LARGEST_FETCH if rate is None else min(max(rate // 8, _SMALLEST_FETCH), _LARGEST_FETCH)

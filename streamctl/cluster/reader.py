@@ -13,7 +13,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message
 
 from streamctl.cluster.connection import Address
 from streamctl.cluster.continuity import Continuity
-from streamctl.cluster.rate_limit import Pace
+from streamctl.cluster.rate_limit import RateLimiter
 from streamctl.model.topics import Chunk, Record, Span, payload_size
 from streamctl.retry import Retry
 from streamctl.settings.connection import Connection
@@ -45,13 +45,15 @@ _SETTINGS = {
 
 
 class Reader:
-    def __init__(self, connection: Connection, pace: Pace, brokers: Collection[Address]) -> None:
+    def __init__(self, connection: Connection, limiter: RateLimiter, brokers: Collection[Address]) -> None:
         """It starts from `brokers` if any are known, since the bootstrap servers may have gone by now."""
-        self._patience, self._pace = Retry(connection.timeout).patience, pace
+        self._patience, self._limiter = Retry(connection.timeout).patience, limiter
         servers = [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in brokers]
         # librdkafka reads ahead by itself, so a rate holds only if it has little room to.
-        ahead = {"fetch.message.max.bytes": pace.fetch_size, "queued.max.messages.kbytes": pace.fetch_size >> 10}
-        limits = ahead | {"message.max.bytes": 1000, "fetch.max.bytes": pace.fetch_size} if pace.is_limited else {}
+        ahead = {"fetch.message.max.bytes": limiter.fetch_size, "queued.max.messages.kbytes": limiter.fetch_size >> 10}
+        limits = (
+            ahead | {"message.max.bytes": 1000, "fetch.max.bytes": limiter.fetch_size} if limiter.is_limited else {}
+        )
         own = {"bootstrap.servers": ",".join(servers) or connection.bootstrap_servers}
         self._consumer = Consumer(connection.consumer.for_librdkafka() | _SETTINGS | limits | own)
 
@@ -67,9 +69,9 @@ class Reader:
                 continuity.follow(_epoch(data[0]), _epoch(data[-1]), data[-1].offset() + 1)
             records = _records(data, span.stop, headers)
             size = payload_size(records) + _RECORD_OVERHEAD * len(records)
-            self._pace.spend(size)
+            self._limiter.spend(size)
             if records:  # About one fetch at a time, however large the records are.
-                count = min(max(self._pace.fetch_size * len(records) // size, 1), 2 * count, _CHUNK_RECORDS)
+                count = min(max(self._limiter.fetch_size * len(records) // size, 1), 2 * count, _CHUNK_RECORDS)
             if end > position:
                 position = min(end, span.stop)
                 yield Chunk(records, position)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Final, NamedTuple, TypeAlias
 
 from streamctl.formats.binary import MalformedError
-from streamctl.log.scan import Fate
+from streamctl.log.scan import BatchStatus
 from streamctl.model.summary import Tombstone
 from streamctl.model.topics import LogSource, Record
 
@@ -16,7 +16,7 @@ OnTombstones: TypeAlias = Callable[[list[Tombstone]], None]
 
 
 @dataclass(frozen=True)
-class Workbench:
+class JobContext:
     source: LogSource
     scratch: Path
     memory: int = DEFAULT_MEMORY
@@ -45,7 +45,7 @@ class Hit(NamedTuple):
     """Left empty, unless values are searched."""
     timestamp: int
     offset: int
-    fate: Fate
+    fate: BatchStatus
 
 
 class Found(NamedTuple):

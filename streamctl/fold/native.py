@@ -4,22 +4,22 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from streamctl.fold import _kernel
-from streamctl.fold.context import Folded, Found, Hit, OnTombstones, Watcher, Workbench, short_key
+from streamctl.fold.context import Folded, Found, Hit, JobContext, OnTombstones, Watcher, short_key
 from streamctl.log.batch import batch_of, damaged, too_old
-from streamctl.log.scan import Fate
+from streamctl.log.scan import BatchStatus
 from streamctl.model.folding import FoldRule, Keep
 from streamctl.model.summary import Horizon, SegmentSummary, Summary, SummaryRule, Tombstone
 from streamctl.model.topics import RawChunk, Span
 
 
-def fold(spans: Sequence[Span], rule: FoldRule, bench: Workbench, watcher: Watcher, stream_time: int) -> Folded:
+def fold(spans: Sequence[Span], rule: FoldRule, job_context: JobContext, watcher: Watcher, stream_time: int) -> Folded:
     latest_only = rule.keep is Keep.LATEST
     kernel = _kernel.Fold(
-        bench.scratch, bench.memory, latest_only, rule.headers, rule.key_time_at, rule.grace, stream_time
+        job_context.scratch, job_context.memory, latest_only, rule.headers, rule.key_time_at, rule.grace, stream_time
     )
     done = 0
     for span in spans:
-        for chunk in bench.source.raw(span, is_stable=True):
+        for chunk in job_context.source.raw(span, is_stable=True):
             with worded(chunk):
                 first = kernel.add(chunk, span.start, span.stop)
             if first:
@@ -30,10 +30,14 @@ def fold(spans: Sequence[Span], rule: FoldRule, bench: Workbench, watcher: Watch
 
 
 def summarize(
-    span: Span, rule: SummaryRule, bench: Workbench, report: Callable[[int], None], on_tombstones: OnTombstones | None
+    span: Span,
+    rule: SummaryRule,
+    job_context: JobContext,
+    report: Callable[[int], None],
+    on_tombstones: OnTombstones | None,
 ) -> Summary:
-    kernel = _kernel.Summarizer(bench.scratch, bench.memory)
-    for chunk in bench.source.raw(span):
+    kernel = _kernel.Summarizer(job_context.scratch, job_context.memory)
+    for chunk in job_context.source.raw(span):
         with worded(chunk):
             kernel.add(chunk, span.start, span.stop)
         report(span.read_by(chunk))
@@ -51,7 +55,7 @@ def searcher(span: Span, needles: frozenset[bytes], in_values: bool) -> Callable
             count, [Hit(key, value, time, offset, fates[fate]) for key, value, time, offset, fate in hits], keys
         )
 
-    kernel, fates = _kernel.Searcher(list(needles), in_values), list(Fate)
+    kernel, fates = _kernel.Searcher(list(needles), in_values), list(BatchStatus)
     return search_chunk
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from streamctl.fold.context import Folded as Folded
+from streamctl.fold.context import JobContext, short_key
 from streamctl.fold.context import Watcher as Watcher
-from streamctl.fold.context import Workbench, short_key
 from streamctl.fold.path import is_native
 from streamctl.fold.sorter import Sorter
 from streamctl.formats.binary import I64
@@ -16,17 +16,17 @@ from streamctl.model.topics import LogSource, Record, Span
 
 @contextmanager
 def fold(
-    spans: Sequence[Span], rule: FoldRule, bench: Workbench, watcher: Watcher, stream_time: int = -1
+    spans: Sequence[Span], rule: FoldRule, job_context: JobContext, watcher: Watcher, stream_time: int = -1
 ) -> Iterator[Folded]:
     """`stream_time` is where an earlier fold of the same changelog left off."""
     if is_native():
         from streamctl.fold import native
 
-        yield native.fold(spans, rule, bench, watcher, stream_time)
+        yield native.fold(spans, rule, job_context, watcher, stream_time)
         return
     count = 0
-    with Sorter[Record](bench.scratch, bench.memory, latest_only=rule.keep is Keep.LATEST) as sorter:
-        for records in _read(spans, rule, bench.source, watcher):
+    with Sorter[Record](job_context.scratch, job_context.memory, latest_only=rule.keep is Keep.LATEST) as sorter:
+        for records in _read(spans, rule, job_context.source, watcher):
             count += len(records)
             if rule.key_time_at is not None:
                 stream_time = max(stream_time, _largest_key_time(records, rule.key_time_at))

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import groupby
 
-from streamctl.fold.context import Found, Hit, Workbench
+from streamctl.fold.context import Found, Hit, JobContext
 from streamctl.fold.path import is_native
-from streamctl.log.scan import Fate, judge
+from streamctl.log.scan import BatchStatus, judge
 from streamctl.model.topics import RawChunk, Span
 
 _DEEPEST = 50
@@ -41,7 +41,7 @@ class Searched:
     sample: KeySample = field(default_factory=KeySample)
 
 
-class Needles:
+class BytePatterns:
     """Byte strings, none of them empty. One pass over the data finds any of thousands."""
 
     def __init__(self, needles: frozenset[bytes]) -> None:
@@ -65,15 +65,15 @@ class Needles:
 
 
 @lru_cache(maxsize=1)
-def prepared(needles: frozenset[bytes]) -> Needles:
+def prepared(needles: frozenset[bytes]) -> BytePatterns:
     """Every partition is searched for the same ones, and thousands take a while to compile."""
-    return Needles(needles)
+    return BytePatterns(needles)
 
 
 def search(
     span: Span,
     needles: frozenset[bytes],
-    bench: Workbench,
+    job_context: JobContext,
     report: Callable[[int], None],
     on_hits: Callable[[list[Hit]], None],
     *,
@@ -85,7 +85,7 @@ def search(
     else:
         searcher = _searcher
     search_chunk, searched = searcher(span, needles, in_values), Searched(span.start)
-    for chunk in bench.source.raw(span):
+    for chunk in job_context.source.raw(span):
         found = search_chunk(chunk)
         searched.records += found.records
         for key in found.keys:
@@ -101,7 +101,7 @@ def _searcher(span: Span, needles: frozenset[bytes], in_values: bool) -> Callabl
     def search_chunk(chunk: RawChunk) -> Found:
         count, hits, keys = 0, [], []
         for batch, fate in judge(chunk, span):
-            records = [] if fate is Fate.MARKER else batch.all_records(span.start, span.stop)
+            records = [] if fate is BatchStatus.MARKER else batch.all_records(span.start, span.stop)
             count += len(records)
             keys += [record[0] for record in records if record[0]]
             hits += [

@@ -7,11 +7,11 @@ from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import TypeAlias
 
-from streamctl.fold.context import OnTombstones, Workbench
+from streamctl.fold.context import JobContext, OnTombstones
 from streamctl.fold.path import is_native
 from streamctl.fold.sorter import Sorter
 from streamctl.log.batch import Batch
-from streamctl.log.scan import Fate, judge
+from streamctl.log.scan import BatchStatus, judge
 from streamctl.model.summary import Horizon, SegmentSummary, Summary, SummaryRule, Tombstone
 from streamctl.model.topics import Span
 
@@ -23,7 +23,7 @@ _BLOCK = 1_000
 def summarize(
     span: Span,
     rule: SummaryRule,
-    bench: Workbench,
+    job_context: JobContext,
     report: Callable[[int], None],
     on_tombstones: OnTombstones | None = None,
 ) -> Summary:
@@ -31,11 +31,11 @@ def summarize(
     if is_native():
         from streamctl.fold import native
 
-        return native.summarize(span, rule, bench, report, on_tombstones)
+        return native.summarize(span, rule, job_context, report, on_tombstones)
     buckets = len(rule.age_limits) + 1
     summary = Summary(live_by_age=[0] * buckets, garbage_by_age=[0] * buckets)
-    with Sorter[_Trace](bench.scratch, bench.memory, latest_only=False) as sorter:
-        for chunk in bench.source.raw(span):
+    with Sorter[_Trace](job_context.scratch, job_context.memory, latest_only=False) as sorter:
+        for chunk in job_context.source.raw(span):
             if not summary.segments or summary.segments[-1].base_offset != chunk.segment:
                 summary.segments.append(SegmentSummary(chunk.segment, next_offset=chunk.segment))
             for batch, fate in judge(chunk, span):
@@ -48,7 +48,7 @@ def summarize(
     return summary
 
 
-def _count_batch(summary: Summary, batch: Batch, fate: Fate, span: Span) -> list[_Trace]:
+def _count_batch(summary: Summary, batch: Batch, fate: BatchStatus, span: Span) -> list[_Trace]:
     """Returns the records whose fate the sort has to tell."""
     segment = summary.segments[-1]
     if not segment.size:
@@ -57,19 +57,19 @@ def _count_batch(summary: Summary, batch: Batch, fate: Fate, span: Span) -> list
     segment.max_timestamp = max(segment.max_timestamp, batch.max_timestamp)
     segment.next_offset = batch.next_offset
     records = batch.all_records(span.start, span.stop)
-    if fate is Fate.MARKER:
+    if fate is BatchStatus.MARKER:
         summary.markers += len(records)
         return []
     segment.records += len(records)
     _note_horizon(summary.horizons, batch)
-    unsorted = [each for each in records if fate is not Fate.COMMITTED or each[0] is None]
+    unsorted = [each for each in records if fate is not BatchStatus.COMMITTED or each[0] is None]
     size = sum(len(key or b"") + len(value or b"") for key, value, _, _, _ in unsorted)
-    if fate is Fate.OPEN:
+    if fate is BatchStatus.OPEN:
         summary.open, summary.open_bytes = summary.open + len(records), summary.open_bytes + size
         return []
     summary.garbage_bytes += size
     segment.rejected += len(unsorted)
-    if fate is Fate.ABORTED:
+    if fate is BatchStatus.ABORTED:
         summary.aborted += len(records)
         return []
     summary.null_keys += len(unsorted)

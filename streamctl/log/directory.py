@@ -11,7 +11,7 @@ from streamctl.errors import NotFoundError, UndecidedError
 from streamctl.log.checkpoint import CLEANED, HIGH_WATERMARKS, LOG_STARTS
 from streamctl.log.losses import Expected, checkpointed, require_whole
 from streamctl.log.partition import PartitionLog
-from streamctl.log.scan import Fate, committed_chunks, scan
+from streamctl.log.scan import BatchStatus, committed_chunks, scan
 from streamctl.model.topics import Bounds, Chunk, RawChunk, Span, TopicInfo, TopicPartition, Transaction
 
 _PARTITION_DIRECTORY = re.compile(r"([A-Za-z0-9._-]+)-([0-9]{1,9})")
@@ -73,7 +73,7 @@ class LogDirectories:
     def first_offset_after(self, partition: TopicPartition, time: int) -> int | None:
         start, _, end = self._log(partition).bounds
         for batch, fate in scan(self, Span(partition, start, end)):
-            if fate is Fate.COMMITTED and batch.max_timestamp > time:
+            if fate is BatchStatus.COMMITTED and batch.max_timestamp > time:
                 for _, _, timestamp, _, offset in batch.all_records(start, end):
                     if timestamp > time:
                         return offset

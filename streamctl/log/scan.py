@@ -30,7 +30,7 @@ class StartMovedError(StaleError):
         return error
 
 
-class Fate(Enum):
+class BatchStatus(Enum):
     COMMITTED = auto()
     """Also what was written outside any transaction."""
     ABORTED = auto()
@@ -38,7 +38,7 @@ class Fate(Enum):
     MARKER = auto()
 
 
-def scan(source: LogSource, span: Span) -> Iterator[tuple[Batch, Fate]]:
+def scan(source: LogSource, span: Span) -> Iterator[tuple[Batch, BatchStatus]]:
     """The first and the last batch may reach beyond the span."""
     return (judged for chunk in source.raw(span) for judged in judge(chunk, span))
 
@@ -68,7 +68,7 @@ def committed_chunks(chunks: Iterable[RawChunk], span: Span) -> Iterator[Chunk]:
     """What a consumer would get of the span."""
     records: list[Record] = []
     for batch, fate in (judged for chunk in chunks for judged in judge(chunk, span)):
-        if fate is Fate.COMMITTED:
+        if fate is BatchStatus.COMMITTED:
             records += batch.records(span.start, span.stop)
         if len(records) >= _CHUNK_RECORDS:
             yield Chunk(records, min(batch.next_offset, span.stop))
@@ -82,7 +82,7 @@ def committed_records(source: LogSource, span: Span) -> Iterator[Record]:
     return (record for records, _ in chunks for record in records)
 
 
-def judge(chunk: RawChunk, span: Span) -> Iterator[tuple[Batch, Fate]]:
+def judge(chunk: RawChunk, span: Span) -> Iterator[tuple[Batch, BatchStatus]]:
     """As a consumer does: a producer's records are aborted from a listed offset up to its next abort marker."""
     ahead = sorted(chunk.aborted, key=lambda transaction: -transaction[1])
     still_open = dict(chunk.open)
@@ -90,14 +90,14 @@ def judge(chunk: RawChunk, span: Span) -> Iterator[tuple[Batch, Fate]]:
     for batch in split_batches(chunk):
         while ahead and ahead[-1][1] < batch.next_offset:
             aborting.add(ahead.pop()[0])
-        fate = Fate.COMMITTED
+        fate = BatchStatus.COMMITTED
         if batch.is_marker:
-            fate = Fate.MARKER
+            fate = BatchStatus.MARKER
             if batch.producer_id in aborting and batch.is_abort_marker():
                 aborting.remove(batch.producer_id)
         elif batch.is_transactional and batch.producer_id in aborting:
-            fate = Fate.ABORTED
+            fate = BatchStatus.ABORTED
         elif batch.is_transactional and batch.base_offset >= still_open.get(batch.producer_id, batch.next_offset):
-            fate = Fate.OPEN
+            fate = BatchStatus.OPEN
         if batch.base_offset < span.stop and batch.next_offset > span.start:
             yield batch, fate

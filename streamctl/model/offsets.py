@@ -28,7 +28,7 @@ def next_to_read(task: TaskId, saved: int) -> int:
     return saved if task.is_global else saved + 1
 
 
-class OffsetHome(Enum):
+class OffsetStorage(Enum):
     """Where a restore puts offsets."""
 
     CHECKPOINT = auto()

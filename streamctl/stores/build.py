@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streamctl.errors import FREE_SPACE, NoSpaceError, UndecidedError, lack_of_space
-from streamctl.fold.context import Workbench
+from streamctl.fold.context import JobContext
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.kinds import FORMATS
@@ -38,8 +38,8 @@ class StoreJob:
     def length(self) -> int:
         return sum(span.length for span in self.spans)
 
-    def run(self, bench: Workbench, report: Callable[[int], None]) -> "Built":
-        return build_store(self, bench, report)
+    def run(self, job_context: JobContext, report: Callable[[int], None]) -> "Built":
+        return build_store(self, job_context, report)
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,10 @@ class Built:
     stream_time: int
 
 
-def build_store(job: StoreJob, bench: Workbench, report: Callable[[int], None]) -> Built:
+def build_store(job: StoreJob, job_context: JobContext, report: Callable[[int], None]) -> Built:
     """`report` is told how many offsets have been read so far."""
     try:
-        return _build(job, FORMATS[job.kind], bench, report)
+        return _build(job, FORMATS[job.kind], job_context, report)
     except MalformedError as error:
         raise UndecidedError(
             f"{job.spans[0].partition} does not fit store {job.path.name} as a {job.kind} store: {error}.",
@@ -59,17 +59,17 @@ def build_store(job: StoreJob, bench: Workbench, report: Callable[[int], None]) 
         ) from error
     except OSError as error:
         if cause := lack_of_space(error):  # A sort's file has no name.
-            raise NoSpaceError(f"Cannot write in {bench.scratch}: {cause}.", FREE_SPACE) from error
+            raise NoSpaceError(f"Cannot write in {job_context.scratch}: {cause}.", FREE_SPACE) from error
         raise
 
 
-def _build(job: StoreJob, form: StoreFormat, bench: Workbench, report: Callable[[int], None]) -> Built:
+def _build(job: StoreJob, form: StoreFormat, job_context: JobContext, report: Callable[[int], None]) -> Built:
     existing = read_store_dir(job.path).databases if job.path.exists() else ()
     stream_time = job.stream_time
     if stream_time is None:
-        stream_time = find_stream_time(form, existing, bench.scratch)
-    with replay(Recipe(form, job.retention, job.spans, existing, stream_time), bench, report) as replayed:
-        writers = _Writers(job, form, bench.scratch)
+        stream_time = find_stream_time(form, existing, job_context.scratch)
+    with replay(Recipe(form, job.retention, job.spans, existing, stream_time), job_context, report) as replayed:
+        writers = _Writers(job, form, job_context.scratch)
         for segment, rows in replayed.blocks:
             writers.of(segment).add(rows)
     writers.finish(existing, replayed.stream_time)

@@ -28,7 +28,7 @@ class Until:
 
 
 @dataclass
-class Reach:
+class ChangelogRange:
     bounds: Mapping[TopicPartition, Bounds]
     stops: dict[TopicPartition, int] = field(default_factory=dict)
     """Lacks the partitions of a source topic that have no commit to stop at."""
@@ -42,14 +42,14 @@ class Reach:
         return Span(partition, self.bounds[partition].start, self.stops[partition])
 
 
-class Logs:
+class EndOffsets:
     """The ends of an application's changelogs, fixed when they are first asked for."""
 
     def __init__(self, source: LogSource, application_id: str, until: Until) -> None:
         self._source, self._application_id, self._until = source, application_id, until
         self._topics = source.topics()
 
-    def reach(self, store: StoreLayout, numbers: Collection[int]) -> Reach:
+    def reach(self, store: StoreLayout, numbers: Collection[int]) -> ChangelogRange:
         topic = store.changelog.value or ""
         if topic not in self._topics or (
             self._source.lists_everything and max(numbers, default=0) >= self._topics[topic]
@@ -62,7 +62,7 @@ class Logs:
         is_input = not store.is_global and topic != changelog_topic(self._application_id, store.name)
         # Beyond the commit, the store would hold records that the application has yet to process.
         commits = self._source.commits(self._application_id) if is_input else {}
-        reach = Reach(self._source.bounds([TopicPartition(topic, number) for number in numbers]))
+        reach = ChangelogRange(self._source.bounds([TopicPartition(topic, number) for number in numbers]))
         for partition, (start, stable, _) in reach.bounds.items():
             if is_input and partition not in commits and start < stable:
                 continue

@@ -14,7 +14,7 @@ from streamctl.formats.base import StoreFormat
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.segmented import Segmented
 from streamctl.formats.table import Rows
-from streamctl.log.scan import Fate, committed_records, scan
+from streamctl.log.scan import BatchStatus, committed_records, scan
 from streamctl.model.names import changelog_topic
 from streamctl.model.topics import Bounds, LogSource, Record, Span, TopicInfo, TopicPartition
 from streamctl.state.database import open_database
@@ -135,7 +135,7 @@ def _look_up(copy: StoreCopy, form: StoreFormat, keys: Sequence[bytes], scratch:
 def _drop_written_later(differing: _Held, source: LogSource, unread: Span) -> None:
     """A store can be ahead of its saved offset, also by records that were then aborted."""
     for batch, fate in scan(source, unread) if differing and unread.length > 0 else ():
-        for key, value, _, _, _ in batch.records(unread.start, unread.stop) if fate is not Fate.MARKER else ():
+        for key, value, _, _, _ in batch.records(unread.start, unread.stop) if fate is not BatchStatus.MARKER else ():
             if key in differing and value in (differing[key] or [None]):
                 del differing[key]
         if not differing:

@@ -21,7 +21,7 @@ from streamctl.stores.reading import with_times
 
 
 @dataclass(frozen=True)
-class Part:
+class TaskStore:
     """The store in one task."""
 
     task: TaskId | None
@@ -31,8 +31,8 @@ class Part:
     """The time before which the application would find nothing, where that is known."""
 
 
-class Found(NamedTuple):
-    part: Part
+class FoundEntry(NamedTuple):
+    part: TaskStore
     segment: int | None
     entry: Entry
 
@@ -43,7 +43,7 @@ class StoreView:
     name: str
     format_or_reason: StoreFormat | StreamctlError
     """Raw rows can be read even where the store's kind is unknown."""
-    parts: Sequence[Part]
+    parts: Sequence[TaskStore]
     warnings: Sequence[str] = ()
     scratch_dir: Path | None = None
     is_running: bool = False
@@ -57,7 +57,7 @@ class StoreView:
             raise self.format_or_reason
         return self.format_or_reason
 
-    def entries(self, query: Query) -> Iterator[Found]:
+    def entries(self, query: Query) -> Iterator[FoundEntry]:
         """Task by task, each in the order of the store. Memory use does not grow with the answer."""
         self._check(query)
         return self._entries(query)
@@ -65,27 +65,27 @@ class StoreView:
     def count(self, query: Query) -> int:
         return sum(1 for _ in self.entries(query))
 
-    def raw_rows(self, query: Query) -> Iterator[tuple[Part, int | None, StoredRow]]:
+    def raw_rows(self, query: Query) -> Iterator[tuple[TaskStore, int | None, StoredRow]]:
         """Every row as it is stored, index rows too; or, for a narrower query, those that hold its answer."""
         if query == Query(reverse=query.reverse):
             return self._every_row(query.reverse)
         stored = ((part, segment, entry.stored) for part, segment, entry in self.entries(query) if entry.stored)
         return (row for row, _ in groupby(stored))
 
-    def _entries(self, query: Query) -> Iterator[Found]:
+    def _entries(self, query: Query) -> Iterator[FoundEntry]:
         for part, directory, times in self._databases(query.reverse):
             with self._unless_expired(directory), self._opened(directory) as database:
                 visible = self.form.unexpired(query, part.horizon)
                 for entry in self.form.entries(Rows(database, self.form.envelopes), times, visible):
-                    yield Found(part, directory.segment, entry)
+                    yield FoundEntry(part, directory.segment, entry)
 
-    def _every_row(self, reverse: bool) -> Iterator[tuple[Part, int | None, StoredRow]]:
+    def _every_row(self, reverse: bool) -> Iterator[tuple[TaskStore, int | None, StoredRow]]:
         for part, directory, _ in self._databases(reverse):
             with self._unless_expired(directory), self._opened(directory) as database:
                 for family in sorted(set(database.families) - {OFFSETS_FAMILY}, reverse=reverse):
                     yield from ((part, directory.segment, row) for row in database.scan(family, reverse=reverse))
 
-    def _databases(self, reverse: bool) -> list[tuple[Part, DatabaseDir, Times]]:
+    def _databases(self, reverse: bool) -> list[tuple[TaskStore, DatabaseDir, Times]]:
         found = [(part, *database) for part in self.parts for database in with_times(part.databases)]
         return found[::-1] if reverse else found
 

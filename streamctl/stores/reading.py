@@ -29,10 +29,10 @@ _SAMPLE = 20
 _PAUSES = (0, 0.1, 0.5)
 
 
-def survey_task(directory: TaskDir, scratch: Path | None, only: Collection[str] | None = None) -> TaskCopy:
+def read_task(directory: TaskDir, scratch: Path | None, only: Collection[str] | None = None) -> TaskCopy:
     """Damage is noted, not raised. Stores outside `only` are listed but not opened."""
     stores = {
-        store.name: survey_store(store, directory.path, scratch)
+        store.name: read_store(store, directory.path, scratch)
         if only is None or store.name in only
         else StoreCopy(store)
         for store in directory.stores
@@ -53,20 +53,20 @@ def survey_task(directory: TaskDir, scratch: Path | None, only: Collection[str] 
     return TaskCopy(directory, stores, checkpoint, damage, notes, notes_damage, written_as)
 
 
-def survey_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> StoreCopy:
+def read_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> StoreCopy:
     """A running application adds and drops segments, so the store is listed again if one is not there whole."""
     for pause in _PAUSES:
         try:
-            return _survey_store(directory, task_dir, scratch)
+            return _read_store(directory, task_dir, scratch)
         except VanishedError:
             time.sleep(pause)
             if not directory.path.exists():
                 raise
             directory = read_store_dir(directory.path)
-    return _survey_store(directory, task_dir, scratch)
+    return _read_store(directory, task_dir, scratch)
 
 
-def _survey_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> StoreCopy:
+def _read_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> StoreCopy:
     copy, path = StoreCopy(directory), directory.path
     copy.tunings = {each.path: read_tuning(each.path) for each in directory.databases}
     try:

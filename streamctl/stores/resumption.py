@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streamctl.formats.base import StoreFormat
-from streamctl.model.offsets import UNKNOWN_OFFSET, OffsetHome, next_to_read
+from streamctl.model.offsets import UNKNOWN_OFFSET, OffsetStorage, next_to_read
 from streamctl.model.retention import Retention
 from streamctl.model.task import TaskId
 from streamctl.model.topics import Bounds, LogSource, Span, TopicInfo, TopicPartition
@@ -17,7 +17,7 @@ from streamctl.stores.reading import possible_kinds
 
 
 @dataclass(frozen=True)
-class Wanted:
+class RestoreTarget:
     """What a store should become, and the log from which."""
 
     task: TaskId
@@ -30,7 +30,7 @@ class Wanted:
     bounds: Mapping[TopicPartition, Bounds]
     stops: Mapping[TopicPartition, int]
     cluster_id: str | None
-    home: OffsetHome
+    home: OffsetStorage
     version: KafkaVersion | None
     at_least_once: bool
     source: LogSource
@@ -38,7 +38,7 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Obstacle:
+class RebuildReason:
     reason: str
     last_good_copy: bool = False
     """The log no longer has what the store was made from, so a rebuild may lose data."""
@@ -50,7 +50,7 @@ class Resumable:
     """Neither a topic id nor the log's records could show that the store was made from this log."""
 
 
-def resume_positions(copy: TaskCopy, wanted: Wanted) -> dict[TopicPartition, int]:
+def resume_positions(copy: TaskCopy, wanted: RestoreTarget) -> dict[TopicPartition, int]:
     """The next offset to read, for each partition that has a saved one."""
     saved = copy.saved_offsets(wanted.store, wanted.topic)
     return {
@@ -60,25 +60,25 @@ def resume_positions(copy: TaskCopy, wanted: Wanted) -> dict[TopicPartition, int
     }
 
 
-def check_resumption(copy: TaskCopy, wanted: Wanted) -> Obstacle | Resumable:
+def check_resumption(copy: TaskCopy, wanted: RestoreTarget) -> RebuildReason | Resumable:
     """The checks that read the log come last."""
     if reason := _why_log_is_another(copy, wanted):
-        return Obstacle(reason, last_good_copy=True)
+        return RebuildReason(reason, last_good_copy=True)
     for check in (_why_damaged, _why_unusable, _why_untrusted, _why_out_of_reach):
         if reason := check(copy, wanted):
-            return Obstacle(reason)
+            return RebuildReason(reason)
     positions = resume_positions(copy, wanted)
     logs = {partition: (at, wanted.bounds[partition]) for partition, at in positions.items()}
     agreement = compare_with_log(copy, wanted.store, wanted.form, wanted.info, logs, wanted.source, wanted.scratch)
     if agreement.differing:
-        return Obstacle(str(agreement), last_good_copy=agreement.is_another_log)
+        return RebuildReason(str(agreement), last_good_copy=agreement.is_another_log)
     unread = [Span(partition, at, wanted.bounds[partition].stable) for partition, at in positions.items()]
     if reason := health.why_tombstones_may_be_missed(copy, wanted.store, wanted.info, wanted.source, unread):
-        return Obstacle(f"it may have missed tombstones: {reason}")
+        return RebuildReason(f"it may have missed tombstones: {reason}")
     return Resumable(agreement.is_unknown)
 
 
-def _why_log_is_another(copy: TaskCopy, wanted: Wanted) -> str | None:
+def _why_log_is_another(copy: TaskCopy, wanted: RestoreTarget) -> str | None:
     if reason := health.why_from_another_log(copy, wanted.store, wanted.cluster_id, wanted.topic, wanted.info):
         return reason
     for partition, position in resume_positions(copy, wanted).items():
@@ -89,7 +89,7 @@ def _why_log_is_another(copy: TaskCopy, wanted: Wanted) -> str | None:
     return None
 
 
-def _why_damaged(copy: TaskCopy, wanted: Wanted) -> str | None:
+def _why_damaged(copy: TaskCopy, wanted: RestoreTarget) -> str | None:
     store = copy.stores[wanted.store]
     if damage := store.damage or copy.notes_damage:
         return f"it is damaged ({damage})"
@@ -111,18 +111,18 @@ def why_other_kind(copy: TaskCopy, name: str, form: StoreFormat | None, retentio
     return None
 
 
-def _why_unusable(copy: TaskCopy, wanted: Wanted) -> str | None:
+def _why_unusable(copy: TaskCopy, wanted: RestoreTarget) -> str | None:
     store = copy.stores[wanted.store]
     if reason := why_other_kind(copy, wanted.store, wanted.form, wanted.retention):
         return reason
-    if store.keeps_offsets and wanted.home is not OffsetHome.STORE:
+    if store.keeps_offsets and wanted.home is not OffsetStorage.STORE:
         return "it was written by Kafka 4.3 or later, and older versions cannot open it"
     if wanted.version and health.unreadable_databases(store, wanted.version):
         return f"Kafka {wanted.version} cannot read its RocksDB files"
     return None
 
 
-def _why_untrusted(copy: TaskCopy, wanted: Wanted) -> str | None:
+def _why_untrusted(copy: TaskCopy, wanted: RestoreTarget) -> str | None:
     store, saved = copy.stores[wanted.store], copy.saved_offsets(wanted.store, wanted.topic)
     if copy.checkpoint_damage:
         return f"its offset is unreadable ({copy.checkpoint_damage})"
@@ -137,7 +137,7 @@ def _why_untrusted(copy: TaskCopy, wanted: Wanted) -> str | None:
     return None
 
 
-def _why_out_of_reach(copy: TaskCopy, wanted: Wanted) -> str | None:
+def _why_out_of_reach(copy: TaskCopy, wanted: RestoreTarget) -> str | None:
     positions = resume_positions(copy, wanted)
     for partition, position in positions.items():
         if position < wanted.bounds[partition].start:

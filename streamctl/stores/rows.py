@@ -8,7 +8,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from streamctl.fold.context import Workbench
+from streamctl.fold.context import JobContext
 from streamctl.fold.records import Watcher, fold
 from streamctl.fold.sorter import Sorter
 from streamctl.formats.base import Replay, RowBlock, StoreFormat
@@ -37,22 +37,22 @@ class Replayed(NamedTuple):
 
 
 @contextmanager
-def replay(recipe: Recipe, bench: Workbench, report: Callable[[int], None]) -> Iterator[Replayed]:
+def replay(recipe: Recipe, job_context: JobContext, report: Callable[[int], None]) -> Iterator[Replayed]:
     """Raises MalformedError if the records are not those of the kind."""
     form = recipe.form
-    memory = bench.memory if form.rows_come_sorted else bench.memory // 2
+    memory = job_context.memory if form.rows_come_sorted else job_context.memory // 2
     rule = replace(form.fold_rule(recipe.retention), headers=form.reads_headers)
     watcher = Watcher(report, form.check_record)
     with ExitStack() as stack:
         folded = stack.enter_context(
-            fold(recipe.spans, rule, replace(bench, memory=memory), watcher, recipe.stream_time)
+            fold(recipe.spans, rule, replace(job_context, memory=memory), watcher, recipe.stream_time)
         )
         before = None
         if recipe.existing and form.has_versions:
-            before = stack.enter_context(open_database(recipe.existing[0].path, bench.scratch))
+            before = stack.enter_context(open_database(recipe.existing[0].path, job_context.scratch))
         blocks = form.rows(folded.blocks, Replay(recipe.retention, folded.stream_time, before))
         if not form.rows_come_sorted:
-            blocks = sort_rows(blocks, bench.scratch, memory)
+            blocks = sort_rows(blocks, job_context.scratch, memory)
         yield Replayed(blocks, folded.records, folded.stream_time)
 
 

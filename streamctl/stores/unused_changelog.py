@@ -15,7 +15,7 @@ from streamctl.formats.base import StoreFormat
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.kinds import FORMATS
 from streamctl.formats.table import Rows
-from streamctl.log.scan import Fate, scan
+from streamctl.log.scan import BatchStatus, scan
 from streamctl.model.query import Entry
 from streamctl.model.topics import Bounds, LogSource, Span, TopicPartition
 from streamctl.state.database import open_database
@@ -79,7 +79,7 @@ def _stored(copy: StoreCopy, form: StoreFormat, scratch: Path | None) -> Iterato
 def _logged(source: LogSource, partition: TopicPartition, bounds: Bounds, form: StoreFormat) -> Iterator[Entry]:
     """Aborted records too: a store that crashed may hold them."""
     for batch, fate in scan(source, Span(partition, bounds.start, bounds.end)):
-        if fate is not Fate.MARKER:
+        if fate is not BatchStatus.MARKER:
             yield from chain.from_iterable(map(form.logged_entries, batch.records(bounds.start, bounds.end)))
 
 

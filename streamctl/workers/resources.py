@@ -18,16 +18,16 @@ _LEAST_SORT = 16 * _MIB
 LEAST_MEMORY: Final = _PARENT + _WORKER + _LEAST_SORT
 
 
-class Shares(NamedTuple):
+class WorkerBudget(NamedTuple):
     workers: int
     sort_memory: int
     """For each."""
 
 
-def share(memory: int, workers: int) -> Shares:
+def share(memory: int, workers: int) -> WorkerBudget:
     """Fewer workers run than were asked for, if the memory does not hold more."""
     workers = max(min(workers, (memory - _PARENT) // (_WORKER + _LEAST_SORT)), 1)
-    return Shares(workers, max((memory - _PARENT) // workers - _WORKER, min(memory, _LEAST_SORT)))
+    return WorkerBudget(workers, max((memory - _PARENT) // workers - _WORKER, min(memory, _LEAST_SORT)))
 
 
 def available_cores(root: Path = Path("/")) -> int:

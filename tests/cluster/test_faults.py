@@ -11,7 +11,7 @@ from confluent_kafka.admin import NewTopic
 from kafka import KafkaAdminClient, TopicPartition
 
 import streamctl as api
-from streamctl.cluster.connection import Channel
+from streamctl.cluster.connection import BrokerConnection
 from tests.harness.application import unique
 from tests.harness.broker import Broker
 from tests.harness.cli import streamctl
@@ -135,13 +135,13 @@ def test_a_topic_that_is_made_anew_is_never_mixed_with_the_old(brokers, workspac
 
 def test_an_answer_with_no_records_is_not_taken_for_the_end(brokers, workspace, kernel, monkeypatch):
     """The broker's answers are emptied on their way, as tiered storage would leave them."""
-    log, read, silences = Log(brokers, workspace, [1]), Channel.read_fetch, [3]
+    log, read, silences = Log(brokers, workspace, [1]), BrokerConnection.read_fetch, [3]
 
     def silenced(channel):
         silences[0] -= 1
         return read(channel)._replace(data=b"") if silences[0] >= 0 else read(channel)
 
-    monkeypatch.setattr(Channel, "read_fetch", silenced)
+    monkeypatch.setattr(BrokerConnection, "read_fetch", silenced)
     log.restore()
 
     silences[0] = 10**6
@@ -149,14 +149,14 @@ def test_an_answer_with_no_records_is_not_taken_for_the_end(brokers, workspace, 
 
 
 def test_a_quota(brokers, workspace, kernel, monkeypatch):
-    log, pauses, read = Log(brokers, workspace, [1]), [], Channel.read_fetch
+    log, pauses, read = Log(brokers, workspace, [1]), [], BrokerConnection.read_fetch
     brokers[1].configure("--entity-type=clients", "--entity-name=limited", "--add-config=consumer_byte_rate=120000")
 
     def watched(channel):
         pauses.append((fetched := read(channel)).throttle)
         return fetched
 
-    monkeypatch.setattr(Channel, "read_fetch", watched)
+    monkeypatch.setattr(BrokerConnection, "read_fetch", watched)
     log.restore(timeout=1, **{"client.id": "limited"})
 
     assert any(pauses)

@@ -9,7 +9,7 @@ import pytest
 import zstandard
 
 from streamctl.errors import StreamctlError
-from streamctl.fold.context import Watcher, Workbench
+from streamctl.fold.context import JobContext, Watcher
 from streamctl.fold.records import fold
 from streamctl.fold.search import search
 from streamctl.fold.summary import summarize
@@ -63,7 +63,7 @@ def answers(home, memory, rules, cut=(0, 0)):
         try:
             source = LogDirectories([home])
             start, _, end = source.bounds([PARTITION])[PARTITION]
-            return ask(Span(PARTITION, start + cut[0], end - cut[1]), Workbench(source, home, memory), *more)
+            return ask(Span(PARTITION, start + cut[0], end - cut[1]), JobContext(source, home, memory), *more)
         except (StreamctlError, MalformedError) as error:
             return type(error), str(error)
 

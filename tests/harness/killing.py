@@ -11,14 +11,14 @@ from pathlib import Path
 
 from streamctl.__main__ import main
 from streamctl.cluster.admin import Admin
-from streamctl.cluster.group_admin import Wire
+from streamctl.cluster.group_admin import GroupAdmin
 from tests.harness.cli import arguments
 from tests.harness.stores import dump_database
 from tests.harness.waiting import PATIENCE
 
 # Python announces each of these to an audit hook. The lookup of renameat2 comes just before its call.
 CHANGES = {"os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link", "os.utime", "os.chown", "ctypes.dlsym"}
-CLUSTER_CHANGES = ((Wire, "delete"), (Admin, "delete_topics"), (Wire, "commit"))
+CLUSTER_CHANGES = ((GroupAdmin, "delete"), (Admin, "delete_topics"), (GroupAdmin, "commit"))
 IN_STAGING = 12
 """Of the many changes that nothing but streamctl can see, every so many count."""
 

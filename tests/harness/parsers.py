@@ -21,7 +21,7 @@ from streamctl.application.topology import read_topology
 from streamctl.auth.jaas import parse_jaas
 from streamctl.auth.tls import Tls
 from streamctl.errors import StreamctlError
-from streamctl.fold.context import Watcher, Workbench
+from streamctl.fold.context import JobContext, Watcher
 from streamctl.fold.records import fold
 from streamctl.formats.base import Replay, Sample
 from streamctl.formats.binary import MalformedError
@@ -102,7 +102,7 @@ def _read_manifest(path):
 def _fold_log(path):
     source, partition = LogDirectories([path.parents[1]]), TopicPartition("t", 0)
     span = Span(partition, *source.bounds([partition])[partition][:2])
-    with fold([span], FoldRule(headers=True), Workbench(source, path.parent, 1 << 20), Watcher(id, id)) as folded:
+    with fold([span], FoldRule(headers=True), JobContext(source, path.parent, 1 << 20), Watcher(id, id)) as folded:
         return list(folded.blocks)
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from streamctl.fold.search import Needles
+from streamctl.fold.search import BytePatterns
 from streamctl.formats.kinds import FORMATS
 from tests.harness.cli import streamctl
 from tests.harness.client import Sent
@@ -185,7 +185,7 @@ def test_needles_are_found_wherever_a_plain_search_finds_them(seed):
         return bytes(chance.choices(b"a(\0\xff"[: seed + 2], k=chance.randint(least, most)))
 
     needles = {some(3, 20) for _ in range(200)} | {b"a" * size + b"." for size in range(1, 700)}
-    compiled = Needles(frozenset(needles))
+    compiled = BytePatterns(frozenset(needles))
     for data in [some(0, 9) + chance.choice(sorted(needles))[-90 : chance.choice([-1, None])] for _ in range(40)]:
         expected = {(at, each) for each in needles if each in data for at in range(99) if data.startswith(each, at)}
         assert sorted(compiled.find(data)) == sorted(expected)

@@ -6,7 +6,7 @@ import pytest
 
 import streamctl as api
 from streamctl.state.locate import task_dirs
-from streamctl.stores.reading import survey_task
+from streamctl.stores.reading import read_task
 from tests.harness.application import Application
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
@@ -61,5 +61,5 @@ def test_segments_that_expire_during_a_read_are_passed_over(running):
     assert (len(segments), any(path.exists() for path in segments)) == (3, False)
     assert len(list(rows)) == 1  # The rest of the segment that was open.
     assert "is running" in view.warnings[0]
-    surveyed = survey_task(listed, None).stores["visits"]
+    surveyed = read_task(listed, None).stores["visits"]
     assert (surveyed.damage, len(surveyed.directory.databases)) == (None, 1)

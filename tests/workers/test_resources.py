@@ -64,7 +64,7 @@ def test_a_pace_waits_for_what_was_read_and_saves_nothing_up(monkeypatch):
     clock = [0.0]
     monkeypatch.setattr(rate_limit.time, "monotonic", lambda: clock[0])
     monkeypatch.setattr(rate_limit.time, "sleep", lambda seconds: clock.append(clock.pop() + seconds))
-    limited = rate_limit.Pace(1_000)
+    limited = rate_limit.RateLimiter(1_000)
 
     for _ in range(4):
         limited.spend(500)

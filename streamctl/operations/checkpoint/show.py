@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from streamctl.application.evidence import Clues
-from streamctl.application.saved import Place, SavedStore, SavedTask, locate_state, read_saved_state
+from streamctl.application.saved import OffsetLocation, SavedStore, SavedTask, locate_state, read_saved_state
 from streamctl.application.visibility import require_not_hidden
 from streamctl.errors import DamagedError, NotFoundError, UnsupportedError
 from streamctl.model.names import suggestion
@@ -36,8 +36,8 @@ class SavedOffset:
     store: str | None
     """None for an entry of .checkpoint whose store is not known."""
     partition: TopicPartition | None
-    believed: Place | None
-    others: tuple[Place, ...] = ()
+    believed: OffsetLocation | None
+    others: tuple[OffsetLocation, ...] = ()
     """The copies that say otherwise."""
     is_open: bool | None = None
     position: Mapping[TopicPartition, int] = field(default_factory=dict)
@@ -99,12 +99,12 @@ def _offsets_of(task: SavedTask, from_4_3: bool) -> Iterator[SavedOffset]:
             note = _remark(believed) if believed else _why_none(store, partition)
             yield replace(row, partition=partition, believed=believed, others=others, note=note)
     for partition, line in task.loose_entries().items():
-        place = Place(line.offset, task.path / CHECKPOINT, line.number)
+        place = OffsetLocation(line.offset, task.path / CHECKPOINT, line.number)
         believed, others = (place, ()) if is_valid_offset(line.offset) else (None, (place,))
         yield SavedOffset(task.id, None, partition, believed, others, note=f"{partition} is of no known store")
 
 
-def _remark(believed: Place) -> str:
+def _remark(believed: OffsetLocation) -> str:
     return f"unknown ({believed}): read from the log start" if believed.offset == UNKNOWN_OFFSET else ""
 
 

@@ -36,7 +36,7 @@ class Cause(StrEnum):
     LIVE_KEYS = "live-keys"
 
 
-class Hold(NamedTuple):
+class UncompactedRecords(NamedTuple):
     cause: Cause
     records: int
     reason: str
@@ -45,7 +45,7 @@ class Hold(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Settings:
+class CleanerSettings:
     """None where a setting is not known."""
 
     policy: str | None
@@ -78,7 +78,9 @@ class Settings:
 
 
 class Cleaner:
-    def __init__(self, summary: Summary, bounds: Bounds, settings: Settings, cleaned_to: int | None, now: int) -> None:
+    def __init__(
+        self, summary: Summary, bounds: Bounds, settings: CleanerSettings, cleaned_to: int | None, now: int
+    ) -> None:
         self._summary, self._bounds, self._settings, self._now = summary, bounds, settings, now
         # Through a broker, segments are inferred from where its answers end.
         self._is_estimate = cleaned_to is None or settings.is_assumed
@@ -89,7 +91,7 @@ class Cleaner:
         self._young = stable[len(self._clean) + len(self._dirty) :]
         self._unstable = closed[len(stable) :]
 
-    def holds(self, transaction: Transaction | None, *, is_internal: bool) -> tuple[Hold, ...]:
+    def holds(self, transaction: Transaction | None, *, is_internal: bool) -> tuple[UncompactedRecords, ...]:
         """Each piece of garbage is counted once, under the first thing that would have to change.
 
         The policy of an internal topic is Streams' own choice, and changing it can lose records.
@@ -99,7 +101,7 @@ class Cleaner:
             reason = f"cleanup.policy is {settings.policy or 'not compact'}, so only retention removes anything."
             fix = "If only the latest value of each key matters, set cleanup.policy=compact."
             fix = "None, for a repartition topic or a join. streamctl doctor checks the others." if is_internal else fix
-            found = [Hold(Cause.POLICY, summary.garbage, reason, fix)] if summary.garbage else []
+            found = [UncompactedRecords(Cause.POLICY, summary.garbage, reason, fix)] if summary.garbage else []
             return (*found, *(hold._replace(records=0) for hold in self._transaction(transaction)))
         found = [
             *self._transaction(transaction),
@@ -112,19 +114,21 @@ class Cleaner:
             reason = f"The size is that of the live keys ({show_size(summary.live_bytes)}), which compaction keeps."
             fix = "Write tombstones for keys that are done with"
             fix += ", from the application." if is_internal else ", or expire them with cleanup.policy=compact,delete."
-            found.append(Hold(Cause.LIVE_KEYS, summary.live_keys, reason, fix))
+            found.append(UncompactedRecords(Cause.LIVE_KEYS, summary.live_keys, reason, fix))
         return tuple(sorted(found, key=lambda hold: -hold.records))
 
-    def _transaction(self, transaction: Transaction | None) -> Iterator[Hold]:
+    def _transaction(self, transaction: Transaction | None) -> Iterator[UncompactedRecords]:
         _, stable, end = self._bounds
         if stable < end:
             owner = f" of {transaction}" if transaction else ""
             age = f", open for {show_age(self._now - at)}," if transaction and (at := transaction.started_at) else ""
             reason = f"A transaction{owner}{age} keeps the stable offset at {stable} of {end}. The cleaner stops there."
             fix = "End it. If it outlives its transaction.timeout.ms, see kafka-transactions find-hanging."
-            yield Hold(Cause.TRANSACTION, self._summary.held_by_transaction + _garbage(self._unstable), reason, fix)
+            yield UncompactedRecords(
+                Cause.TRANSACTION, self._summary.held_by_transaction + _garbage(self._unstable), reason, fix
+            )
 
-    def _active(self) -> Iterator[Hold]:
+    def _active(self) -> Iterator[UncompactedRecords]:
         settings, active = self._settings, self._summary.segments[-1:]
         if records := _garbage(active):
             is_sooner = 0 < (settings.max_lag or 0) < (settings.segment_ms or 0)
@@ -136,9 +140,9 @@ class Cleaner:
                 f"({size}), or at the first write that is {name} ({span}) after its first."
             )
             fix = f"Lower {name} or segment.bytes. With no further write, the segment stays open whatever they are."
-            yield Hold(Cause.ACTIVE_SEGMENT, records, reason, fix, self._is_estimate)
+            yield UncompactedRecords(Cause.ACTIVE_SEGMENT, records, reason, fix, self._is_estimate)
 
-    def _too_young(self) -> Iterator[Hold]:
+    def _too_young(self) -> Iterator[UncompactedRecords]:
         if records := _garbage(self._young):
             lag = self._settings.min_lag or 0
             reason = (
@@ -146,9 +150,9 @@ class Cleaner:
                 f"{self._young[0].base_offset} until {show_time(self._young[0].max_timestamp + lag)}."
             )
             fix = "Lower min.compaction.lag.ms, unless a versioned store or a consumer needs the history."
-            yield Hold(Cause.MIN_LAG, records, reason, fix, self._is_estimate)
+            yield UncompactedRecords(Cause.MIN_LAG, records, reason, fix, self._is_estimate)
 
-    def _not_cleaned(self) -> Iterator[Hold]:
+    def _not_cleaned(self) -> Iterator[UncompactedRecords]:
         settings, dirty = self._settings, self._dirty
         if not (records := _garbage(dirty)):
             return
@@ -158,7 +162,7 @@ class Cleaner:
                 "min.compaction.lag.ms and max.compaction.lag.ms, which are not all known."
             )
             fix = "Give the topic's settings with --topic-setting, or use a login with DescribeConfigs on the topic."
-            yield Hold(Cause.UNKNOWN_SETTINGS, records, reason, fix, self._is_estimate)
+            yield UncompactedRecords(Cause.UNKNOWN_SETTINGS, records, reason, fix, self._is_estimate)
             return
         ratio = _size(dirty) / (_size(self._clean) + _size(dirty))
         is_overdue = any(0 < each.first_timestamp < self._now - settings.max_lag for each in [*dirty, *self._young])
@@ -166,7 +170,9 @@ class Cleaner:
         if ratio <= settings.dirty_ratio and not is_overdue:
             lag = "is not set" if settings.max_lag == FOREVER else f"({show_duration(settings.max_lag)}) has not passed"
             fix = "Lower min.cleanable.dirty.ratio, or bound the wait with max.compaction.lag.ms."
-            yield Hold(Cause.DIRTY_RATIO, records, f"{state}. max.compaction.lag.ms {lag}.", fix, self._is_estimate)
+            yield UncompactedRecords(
+                Cause.DIRTY_RATIO, records, f"{state}. max.compaction.lag.ms {lag}.", fix, self._is_estimate
+            )
             return
         state += ", and max.compaction.lag.ms has passed." if is_overdue else "."
         # A segment closed when the next one began. Record timestamps are all that tells when that was.
@@ -175,12 +181,12 @@ class Cleaner:
         if closed_at > 0 and self._now - due_at > _STALLED_AFTER:
             reason = f"{state} The cleaner seems stalled: by timestamps, it was due {show_age(self._now - due_at)} ago."
             fix = "Read the broker's log-cleaner.log, and its metric uncleanable-partitions-count."
-            yield Hold(Cause.STALLED, records, reason, fix, is_estimate=True)
+            yield UncompactedRecords(Cause.STALLED, records, reason, fix, is_estimate=True)
         else:
             fix = "None. If it is still so in some minutes, the cleaner is stalled or busy."
-            yield Hold(Cause.DUE, records, f"{state} The cleaner is due.", fix, self._is_estimate)
+            yield UncompactedRecords(Cause.DUE, records, f"{state} The cleaner is due.", fix, self._is_estimate)
 
-    def _kept(self) -> Iterator[Hold]:
+    def _kept(self) -> Iterator[UncompactedRecords]:
         if records := _garbage(self._clean):
             times = [each.time for each in self._summary.horizons]
             when = f" The first can go from {show_time(min(times))}." if times else ""
@@ -189,7 +195,7 @@ class Cleaner:
             kept = counted(records, "tombstone")
             reason = f"The cleaner has kept {kept} for delete.retention.ms ({_shown(life)}).{end}"
             fix = "Lower delete.retention.ms, if every consumer and every copy of the state catches up within it."
-            yield Hold(Cause.DELETE_RETENTION, records, reason, fix, self._is_estimate)
+            yield UncompactedRecords(Cause.DELETE_RETENTION, records, reason, fix, self._is_estimate)
 
     def _is_clean(self, segment: SegmentSummary, cleaned_to: int | None) -> bool:
         """Without the checkpoint: whether the segment shows nothing that a visit would have changed."""

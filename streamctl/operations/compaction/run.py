@@ -7,7 +7,7 @@ from typing import Final
 
 from streamctl.application.internal_topics import looks_internal
 from streamctl.application.topic_choice import TopicChoice, choose_topics
-from streamctl.fold.context import DEFAULT_MEMORY, Workbench
+from streamctl.fold.context import DEFAULT_MEMORY, JobContext
 from streamctl.fold.summary import summarize
 from streamctl.log.scan import skip_warnings, what_remains
 from streamctl.model.layout import StoreLayout
@@ -16,7 +16,7 @@ from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.summary import Summary, SummaryRule
 from streamctl.model.topics import Bounds, LogSource, Span, TopicPartition
 from streamctl.model.units import MILLISECONDS, now, show_age
-from streamctl.operations.compaction.cleaner import Cleaner, Hold, Settings
+from streamctl.operations.compaction.cleaner import Cleaner, CleanerSettings, UncompactedRecords
 from streamctl.state.scratch import scratch_directory
 from streamctl.workers.pool import run_jobs
 
@@ -39,15 +39,15 @@ class CompactionRequest:
 
 
 @dataclass(frozen=True)
-class PartitionCensus:
+class PartitionStats:
     partition: TopicPartition
     store: StoreLayout | None
     bounds: Bounds
     summary: Summary
-    settings: Settings
+    settings: CleanerSettings
     cleaned_to: int | None
     """The cleaner's checkpoint, where it can be read."""
-    holds: tuple[Hold, ...]
+    holds: tuple[UncompactedRecords, ...]
     skipped: int = 0
     """Offsets that were deleted from the log's start during the count. `bounds` starts after them."""
 
@@ -70,10 +70,10 @@ class PartitionCensus:
 
 
 @dataclass(frozen=True)
-class Census:
+class CompactionStats:
     at: int
     """The time from which ages are counted."""
-    partitions: tuple[PartitionCensus, ...]
+    partitions: tuple[PartitionStats, ...]
     problems: tuple[str, ...]
     """Where a limit of the request is exceeded."""
     warnings: tuple[str, ...]
@@ -88,8 +88,8 @@ class _Job:
     def length(self) -> int:
         return self.span.length
 
-    def run(self, bench: Workbench, report: Callable[[int], None]) -> tuple[Span, Summary]:
-        return what_remains(self.span, lambda span: summarize(span, self.rule, bench, report))
+    def run(self, job_context: JobContext, report: Callable[[int], None]) -> tuple[Span, Summary]:
+        return what_remains(self.span, lambda span: summarize(span, self.rule, job_context, report))
 
 
 def measure_compaction(
@@ -99,10 +99,10 @@ def measure_compaction(
     jobs: int = 1,
     memory: int = DEFAULT_MEMORY,
     on_progress: OnProgress = ignore_progress,
-) -> Census:
+) -> CompactionStats:
     chosen, at = choose_topics(source, request.choice), now()
     described = source.describe([topic.name for topic in chosen.topics])
-    settings = {name: Settings.of(name, info, request.topic_settings) for name, info in described.items()}
+    settings = {name: CleanerSettings.of(name, info, request.topic_settings) for name, info in described.items()}
     stores = {partition: topic.store for topic in chosen.topics for partition in topic.partitions}
     bounds, limits = source.bounds(stores), sorted(at - age for age in AGES)
     work = [
@@ -114,7 +114,7 @@ def measure_compaction(
     ]
     with (
         scratch_directory(request.choice.scratch_dir) as scratch,
-        closing(run_jobs(work, Workbench(source, scratch, memory), jobs, on_progress)) as ended,
+        closing(run_jobs(work, JobContext(source, scratch, memory), jobs, on_progress)) as ended,
     ):
         summaries = dict(ended)
     partitions = []
@@ -125,7 +125,7 @@ def measure_compaction(
         transaction = source.open_transaction(partition) if found.stable < found.end else None
         cleaner = Cleaner(summary, found, own, cleaned_to, at)
         holds = cleaner.holds(transaction, is_internal=store is not None or looks_internal(partition.topic))
-        partitions.append(PartitionCensus(partition, store, found, summary, own, cleaned_to, holds, span.start - start))
+        partitions.append(PartitionStats(partition, store, found, summary, own, cleaned_to, holds, span.start - start))
     warnings = [*chosen.warnings, *skip_warnings({each.partition: each.skipped for each in partitions})]
     if assumed := [name for name, each in settings.items() if each.is_assumed]:
         outcome = (
@@ -135,10 +135,10 @@ def measure_compaction(
         )
         warnings.append(f"The settings of {listed(assumed, 3)} cannot be read, so {outcome}")
     problems = [text for each in partitions for text in _problems(each, request, at)]
-    return Census(at, tuple(partitions), tuple(problems), tuple(warnings))
+    return CompactionStats(at, tuple(partitions), tuple(problems), tuple(warnings))
 
 
-def _problems(census: PartitionCensus, request: CompactionRequest, at: int) -> Iterator[str]:
+def _problems(census: PartitionStats, request: CompactionRequest, at: int) -> Iterator[str]:
     """Of an application's topics, those that are not compacted are not meant to be free of garbage."""
     if not (census.settings.compacts or request.choice.topics):
         return

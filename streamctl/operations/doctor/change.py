@@ -14,11 +14,11 @@ from streamctl.model.layout import UNLOGGED
 from streamctl.model.names import changelog_topic, store_of_changelog
 from streamctl.operations.doctor.app_settings import source_tables
 from streamctl.operations.doctor.context import ClusterFacts, Deployment
-from streamctl.operations.doctor.partitions import Needs
+from streamctl.operations.doctor.partitions import RequiredPartitions
 
 
 @dataclass(frozen=True)
-class Change:
+class TopologyChange:
     unused_topics: Collection[str] = ()
     """The application's internal topics that the topology does not have."""
     new_topics: Collection[str] = ()
@@ -32,11 +32,11 @@ class Change:
     """For each dropped or kept store that has rows, words for where they are."""
 
 
-def read_change(deployment: Deployment) -> Change:
+def read_change(deployment: Deployment) -> TopologyChange:
     facts, topology, own_id = deployment.facts, deployment.evidence.topology, deployment.application_id
     unused = _unused_topics(deployment, facts) if facts else []
     if topology is None:
-        return Change(unused)
+        return TopologyChange(unused)
     # What is restored from a topic of the user's loses nothing with its name.
     copies = [
         store
@@ -50,9 +50,11 @@ def read_change(deployment: Deployment) -> Change:
     candidates = _stores_of_their_own(deployment, topology)
     rows = _rows(dropped | candidates, copies, deployment)
     added = _never_run(candidates - set(rows), dropped, deployment)
-    internal = {f"{own_id}-{name}" for name in Needs(topology, own_id, facts.topics).internal} if facts else set()
+    internal = (
+        {f"{own_id}-{name}" for name in RequiredPartitions(topology, own_id, facts.topics).internal} if facts else set()
+    )
     new_topics = sorted(internal.difference(facts.topics if facts else ()))
-    return Change(unused, new_topics, sorted(dropped), sorted(added), sorted(candidates - added), rows)
+    return TopologyChange(unused, new_topics, sorted(dropped), sorted(added), sorted(candidates - added), rows)
 
 
 def renumbered(earlier: Collection[str], current: Collection[str]) -> dict[str, str]:

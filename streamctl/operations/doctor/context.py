@@ -112,7 +112,7 @@ class Deployment:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scene(Deployment):
+class DoctorContext(Deployment):
     """One instance of the application, with its state directory."""
 
     application_dir: Path

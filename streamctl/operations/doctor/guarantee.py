@@ -6,15 +6,17 @@ from dataclasses import replace
 from streamctl.errors import UndecidedError
 from streamctl.model.task import TaskId
 from streamctl.model.topics import Span
-from streamctl.operations.doctor.context import ClusterFacts, Deployment, Scene
+from streamctl.operations.doctor.context import ClusterFacts, Deployment, DoctorContext
 from streamctl.operations.doctor.findings import Effect, Finding
-from streamctl.operations.doctor.omissions import Omission
+from streamctl.operations.doctor.omissions import SkippedCheck
 from streamctl.operations.doctor.prediction import predict_tasks
 
 
-def weigh_guarantee(scene: Scene, general: Sequence[Finding], wanted: Collection[TaskId]) -> list[Omission]:
+def weigh_guarantee(
+    context: DoctorContext, general: Sequence[Finding], wanted: Collection[TaskId]
+) -> list[SkippedCheck]:
     """The checks that would end otherwise under the other guarantee. Raises if the cluster speaks for that one."""
-    other = replace(scene, runtime=replace(scene.runtime, exactly_once=not scene.runtime.exactly_once))
+    other = replace(context, runtime=replace(context.runtime, exactly_once=not context.runtime.exactly_once))
     assumed, otherwise = (
         {
             (task.task, each.check, each.effect)
@@ -22,12 +24,12 @@ def weigh_guarantee(scene: Scene, general: Sequence[Finding], wanted: Collection
             for each in task.findings
             if each.effect is not Effect.WARNING
         }
-        for under in (scene, other)
+        for under in (context, other)
     )
     checks = sorted({check for _, check, _ in assumed ^ otherwise})
-    if checks and scene.facts and not scene.runtime.exactly_once:
-        _require_no_transactions(scene, scene.facts)
-    return [Omission(check, "--processing-guarantee, as the guarantee was assumed") for check in checks]
+    if checks and context.facts and not context.runtime.exactly_once:
+        _require_no_transactions(context, context.facts)
+    return [SkippedCheck(check, "--processing-guarantee, as the guarantee was assumed") for check in checks]
 
 
 def _require_no_transactions(deployment: Deployment, facts: ClusterFacts) -> None:

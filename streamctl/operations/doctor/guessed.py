@@ -7,7 +7,7 @@ from streamctl.application.saved import SavedStore, SavedTask
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.layout import UNLOGGED
 from streamctl.model.names import changelog_topic
-from streamctl.operations.doctor.context import Scene
+from streamctl.operations.doctor.context import DoctorContext
 from streamctl.operations.doctor.findings import Check, Effect, Finding
 from streamctl.stores import guesses
 from streamctl.stores.resumption import why_other_kind
@@ -15,16 +15,20 @@ from streamctl.stores.resumption import why_other_kind
 _Problem = tuple[Check, Effect, str, str]
 
 
-def check_guesses(task: SavedTask, scene: Scene) -> Iterator[Finding]:
+def check_guesses(task: SavedTask, context: DoctorContext) -> Iterator[Finding]:
     for store in task.stores:
-        if problem := _wrong_kind(store, scene) or _unconfirmed(store, scene) or _unused_changelog(task, store, scene):
+        if (
+            problem := _wrong_kind(store, context)
+            or _unconfirmed(store, context)
+            or _unused_changelog(task, store, context)
+        ):
             yield Finding(*problem, task.id, store.name)
 
 
-def _wrong_kind(store: SavedStore, scene: Scene) -> _Problem | None:
+def _wrong_kind(store: SavedStore, context: DoctorContext) -> _Problem | None:
     if cause := _why_built_wrongly(store):
         reason = f"Store {store.name} was restored wrongly: {cause}. Streams will fail to open it, or miss its rows."
-        fix = f"Give the store's kind and retention in a --layout file, and run: {scene.restore()}"
+        fix = f"Give the store's kind and retention in a --layout file, and run: {context.restore()}"
         return Check.STORE_FORMAT, Effect.UNSAFE, reason, fix
     return None
 
@@ -43,7 +47,7 @@ def _why_built_wrongly(store: SavedStore) -> str | None:
     return None if is_lazy_upgrade else why_other_kind(task, name, stated, store.layout.retention.known)
 
 
-def _unconfirmed(store: SavedStore, scene: Scene) -> _Problem | None:
+def _unconfirmed(store: SavedStore, context: DoctorContext) -> _Problem | None:
     if guesses.shows_everything(store.task, store.name):
         return None
     questions = open_questions(store.layout, has_records=bool(store.copy.samples))
@@ -61,11 +65,11 @@ def _unconfirmed(store: SavedStore, scene: Scene) -> _Problem | None:
     return Check.UNCONFIRMED_GUESS, Effect.UNSAFE, reason, fix
 
 
-def _unused_changelog(task: SavedTask, store: SavedStore, scene: Scene) -> _Problem | None:
-    changelog, topic = store.layout.changelog, changelog_topic(scene.application_id, store.name)
-    if changelog.value != UNLOGGED or changelog.settled or not (scene.facts and topic in scene.facts.topics):
+def _unused_changelog(task: SavedTask, store: SavedStore, context: DoctorContext) -> _Problem | None:
+    changelog, topic = store.layout.changelog, changelog_topic(context.application_id, store.name)
+    if changelog.value != UNLOGGED or changelog.settled or not (context.facts and topic in context.facts.topics):
         return None
-    wipes = scene.wipes(task)
+    wipes = context.wipes(task)
     reason = (
         f"Store {store.name} may no longer have a changelog: {changelog.source}. If so, Streams keeps the rows, "
         f"and they are the only copy. If not, Streams {'wipes the task' if wipes else 'replays the topic over them'}."

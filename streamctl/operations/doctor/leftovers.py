@@ -11,17 +11,17 @@ from streamctl.application.saved import SavedState, SavedStore, SavedTask
 from streamctl.model.names import changelog_topic, listed
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY, TaskId
 from streamctl.model.units import show_duration
-from streamctl.operations.doctor.change import Change
+from streamctl.operations.doctor.change import TopologyChange
 from streamctl.operations.doctor.cleanup import cleanup_of
-from streamctl.operations.doctor.context import Deployment, Scene
+from streamctl.operations.doctor.context import Deployment, DoctorContext
 from streamctl.operations.doctor.findings import Check, Effect, Finding
 from streamctl.state.locate import TaskDir
-from streamctl.stores.reading import survey_task
+from streamctl.stores.reading import read_task
 
 _CLEANUP_DELAY = 600_000
 
 
-def check_names(deployment: Deployment, change: Change) -> Iterator[Finding]:
+def check_names(deployment: Deployment, change: TopologyChange) -> Iterator[Finding]:
     for topic in change.unused_topics:
         if topic.endswith("-changelog"):
             fix = "Keep the topic for as long as its state may be wanted: it may be the only copy."
@@ -40,28 +40,28 @@ def check_names(deployment: Deployment, change: Change) -> Iterator[Finding]:
         yield Finding(Check.GENERATED_NAMES, Effect.WARNING, reason, fix)
 
 
-def check_directories(scene: Scene) -> Iterator[Finding]:
-    for task in scene.tasks:
-        is_gone = is_orphaned(task, scene)
+def check_directories(context: DoctorContext) -> Iterator[Finding]:
+    for task in context.tasks:
+        is_gone = is_orphaned(task, context)
         if is_gone:
-            yield from _orphaned_task(task, scene)
+            yield from _orphaned_task(task, context)
         for store in task.orphans:
-            if target := _new_task(task, store, scene.state):
-                yield from _moved(task, store, target, scene)
+            if target := _new_task(task, store, context.state):
+                yield from _moved(task, store, target, context)
             elif not is_gone:
                 reason = f"Store {store.name} is no longer in this task, and Streams does not open its directory."
                 fix = "Keep the directory for as long as its state may be wanted: it may be the only copy."
                 yield Finding(Check.ORPHANED_STORE, Effect.WARNING, reason, fix, task.id, store.name)
 
 
-def is_orphaned(task: SavedTask, scene: Scene) -> bool:
+def is_orphaned(task: SavedTask, context: DoctorContext) -> bool:
     """Whether the application will never be given this task."""
-    if topology := scene.evidence.topology:
+    if topology := context.evidence.topology:
         if task.id.subtopology not in topology.subtopologies():
             return True
     elif task.orphans and not task.stores:
         return True
-    counts = [each.partitions.known for each in task.layouts if each.changelog.known and scene.facts]
+    counts = [each.partitions.known for each in task.layouts if each.changelog.known and context.facts]
     return not task.id.is_global and task.id.partition >= max(filter(None, counts), default=task.id.partition + 1)
 
 
@@ -70,7 +70,7 @@ def with_renumbered_tasks(state: SavedState) -> SavedState:
     targets = {_new_task(task, store, state) for task in state.tasks for store in task.orphans}
     tasks = list(state.tasks)
     for task in set(filter(None, targets)) - {each.id for each in tasks}:
-        copy = survey_task(TaskDir(state.application_dir, task, state.application_dir / task.directory, []), None)
+        copy = read_task(TaskDir(state.application_dir, task, state.application_dir / task.directory, []), None)
         stores = tuple(store for store in state.layout.stores if store.subtopology.known == task.subtopology)
         tasks.append(SavedTask(task, replace(copy, notes=None), (), (), stores))
     return replace(state, tasks=tuple(sorted(tasks, key=lambda task: task.id)))
@@ -85,41 +85,41 @@ def _new_task(task: SavedTask, store: SavedStore, state: SavedState) -> TaskId |
     return None if has_run else TaskId(subtopology, task.id.partition)
 
 
-def _moved(task: SavedTask, store: SavedStore, target: TaskId, scene: Scene) -> Iterator[Finding]:
+def _moved(task: SavedTask, store: SavedStore, target: TaskId, context: DoctorContext) -> Iterator[Finding]:
     reason = (
         f"Store {store.name} moves from sub-topology {task.id.subtopology} to {target.subtopology}, and Streams does "
         "not take its directory along. "
     )
     keep = "Streams numbers sub-topologies in the order in which the code adds their sources: keep that order."
-    if _is_logged(store, scene):
+    if _is_logged(store, context):
         reason += "Its whole changelog is replayed."
         yield Finding(Check.STORE_MOVED, Effect.WARNING, reason, f"To avoid the replay: {keep}", task.id, store.name)
     else:
         reason += "No changelog of the store is known, so its state would be lost."
-        yield Finding(Check.STATE_LOST, Effect.RISK, reason, scene.keep_first(task, keep), task.id, store.name)
+        yield Finding(Check.STATE_LOST, Effect.RISK, reason, context.keep_first(task, keep), task.id, store.name)
 
 
-def _is_logged(store: SavedStore, scene: Scene) -> bool:
-    if scene.facts is None:
+def _is_logged(store: SavedStore, context: DoctorContext) -> bool:
+    if context.facts is None:
         return bool(store.topic)
-    return (store.topic or changelog_topic(scene.application_id, store.name)) in scene.facts.topics
+    return (store.topic or changelog_topic(context.application_id, store.name)) in context.facts.topics
 
 
-def _orphaned_task(task: SavedTask, scene: Scene) -> Iterator[Finding]:
+def _orphaned_task(task: SavedTask, context: DoctorContext) -> Iterator[Finding]:
     if not task.copy.stores:
         return  # Streams makes empty directories for stateless tasks, and clears them itself.
-    topology = scene.evidence.topology
+    topology = context.evidence.topology
     effect, reason = Effect.WARNING, f"The application has no task {task.id} any more."
-    kept = topology.subtopologies() if topology else {each.subtopology.known for each in scene.layout.stores}
+    kept = topology.subtopologies() if topology else {each.subtopology.known for each in context.layout.stores}
     crashes = GLOBAL_SUBTOPOLOGY in kept and task.id.subtopology not in kept
-    if crashes and scene.runtime.version.keeps_offsets_in_stores and not cleanup_of(task, scene):
+    if crashes and context.runtime.version.keeps_offsets_in_stores and not cleanup_of(task, context):
         effect = Effect.FAIL if topology else Effect.UNSAFE
         reason += " From Kafka 4.3, its directory crashes the start of an application that has a global store."
-        fix = scene.keep_first(task, "Then move the directory out of state.dir.")
-        if scene.facts and all(_is_logged(store, scene) for store in task.every_store):
-            reason, fix = f"{reason} {scene.backup_notice(task)}", scene.clear(task.id)
+        fix = context.keep_first(task, "Then move the directory out of state.dir.")
+        if context.facts and all(_is_logged(store, context) for store in task.every_store):
+            reason, fix = f"{reason} {context.backup_notice(task)}", context.clear(task.id)
     else:
-        delay = show_duration(max(scene.settings.number("state.cleanup.delay.ms") or _CLEANUP_DELAY, 0))
+        delay = show_duration(max(context.settings.number("state.cleanup.delay.ms") or _CLEANUP_DELAY, 0))
         reason += f" Streams removes such a directory by itself, once state.cleanup.delay.ms ({delay}) has passed."
-        fix = scene.keep_first(task, "Nothing else needs doing.")
+        fix = context.keep_first(task, "Nothing else needs doing.")
     yield Finding(Check.ORPHANED_TASK, effect, reason, fix)  # Of no task, as a crash stops them all.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from streamctl.application.saved import SavedStore, SavedTask
 from streamctl.errors import UnsupportedError
-from streamctl.operations.doctor.context import Scene
+from streamctl.operations.doctor.context import DoctorContext
 from streamctl.operations.doctor.findings import Check, Effect, Finding
 from streamctl.settings.next_start import STORE_FORMAT
 from streamctl.state.database_files import next_table_formats
@@ -15,89 +15,89 @@ from streamctl.stores import health
 _Problem = tuple[Check, Effect, str, str]
 
 
-def check_opening(task: SavedTask, scene: Scene) -> Iterator[Finding]:
-    if (damage := task.copy.checkpoint_damage) and not scene.is_running:
-        yield Finding(Check.OFFSET_MALFORMED, Effect.FAIL, damage.message, scene.restore(), task.id)
+def check_opening(task: SavedTask, context: DoctorContext) -> Iterator[Finding]:
+    if (damage := task.copy.checkpoint_damage) and not context.is_running:
+        yield Finding(Check.OFFSET_MALFORMED, Effect.FAIL, damage.message, context.restore(), task.id)
     if damage := task.copy.notes_damage:
         reason = (
             f"{damage.message} Without streamctl's notes on the task, it is not known whether its stores were "
             "restored whole, from this cluster and without a guess."
         )
-        yield Finding(Check.NOTES_DAMAGED, Effect.RISK, reason, scene.restore(), task.id)
+        yield Finding(Check.NOTES_DAMAGED, Effect.RISK, reason, context.restore(), task.id)
     for store in task.stores:
         for check in (_damage, _format, _closing):
-            yield from (Finding(*problem, task.id, store.name) for problem in check(store, scene))
+            yield from (Finding(*problem, task.id, store.name) for problem in check(store, context))
 
 
-def _damage(store: SavedStore, scene: Scene) -> Iterator[_Problem]:
+def _damage(store: SavedStore, context: DoctorContext) -> Iterator[_Problem]:
     damage, path = store.copy.damage, store.copy.damaged_path
     if isinstance(damage, UnsupportedError):
         raise UnsupportedError(damage.message, "No start can be predicted for its task. Name the others with --task.")
     if damage and path and not path.is_dir():
-        is_read = scene.runtime.version.is_from(*((4, 3) if path.name.startswith(CHECKPOINT) else (3, 2)))
-        yield Check.OFFSET_MALFORMED, Effect.FAIL if is_read else Effect.WARNING, damage.message, scene.restore()
+        is_read = context.runtime.version.is_from(*((4, 3) if path.name.startswith(CHECKPOINT) else (3, 2)))
+        yield Check.OFFSET_MALFORMED, Effect.FAIL if is_read else Effect.WARNING, damage.message, context.restore()
     elif damage:
         # Given a directory without its CURRENT, or a torn MANIFEST, RocksDB may well open an emptier database.
         opens = path and (not (path / "CURRENT").exists() or has_torn_manifest(path))
-        yield Check.STORE_DAMAGED, Effect.UNSAFE if opens else Effect.FAIL, damage.message, scene.restore()
-    elif not scene.is_running and (reason := health.why_incomplete(store.task, store.name)):
-        yield Check.STORE_DAMAGED, Effect.RISK, f"Store {store.name} lacks rows: {reason}.", scene.restore()
+        yield Check.STORE_DAMAGED, Effect.UNSAFE if opens else Effect.FAIL, damage.message, context.restore()
+    elif not context.is_running and (reason := health.why_incomplete(store.task, store.name)):
+        yield Check.STORE_DAMAGED, Effect.RISK, f"Store {store.name} lacks rows: {reason}.", context.restore()
 
 
-def _format(store: SavedStore, scene: Scene) -> Iterator[_Problem]:
-    copy, version = store.copy, scene.runtime.version
-    to_come = [each for _, path in copy.directory.databases if scene.is_running for each in next_table_formats(path)]
+def _format(store: SavedStore, context: DoctorContext) -> Iterator[_Problem]:
+    copy, version = store.copy, context.runtime.version
+    to_come = [each for _, path in copy.directory.databases if context.is_running for each in next_table_formats(path)]
     if kind := health.kind_unknown_to(copy, version):
         reason = f"Store {store.name} is of kind {kind}, which Kafka {version} does not have."
         yield (
             Check.STORE_FORMAT,
             Effect.FAIL,
             reason,
-            f"Give the kind that it has in a layout file, and then: {scene.restore()}",
+            f"Give the kind that it has in a layout file, and then: {context.restore()}",
         )
     elif copy.stored and not version.keeps_offsets_in_stores:
         reason = f"Store {store.name} keeps its offsets as Kafka 4.3 does, and {version} cannot open it."
-        yield Check.STORE_FORMAT, Effect.FAIL, reason, scene.migrate()
+        yield Check.STORE_FORMAT, Effect.FAIL, reason, context.migrate()
     elif health.unreadable_databases(copy, version) or not all(map(version.reads, to_come)):
         reason = f"The RocksDB files of store {store.name} are too new for Kafka {version}."
-        yield Check.STORE_FORMAT, Effect.FAIL, reason, scene.migrate()
+        yield Check.STORE_FORMAT, Effect.FAIL, reason, context.migrate()
     elif copy.has_more_levels_than(store.layout.levels.known):
         reason = f"Store {store.name} has more RocksDB levels than the application's config setter allows."
-        yield Check.STORE_FORMAT, Effect.FAIL, reason, scene.restore()
-    elif store.form and store.form.needs_4_3 and scene.settings.stores_headers is False:
+        yield Check.STORE_FORMAT, Effect.FAIL, reason, context.restore()
+    elif store.form and store.form.needs_4_3 and context.settings.stores_headers is False:
         reason = (
-            f"Store {store.name} keeps headers. With {scene.settings.stated(STORE_FORMAT)} Streams fails to open it, "
+            f"Store {store.name} keeps headers. With {context.settings.stated(STORE_FORMAT)} Streams fails to open it, "
             "unless the code asks for a store with headers."
         )
         fix = f"Set {STORE_FORMAT}=HEADERS. If the code asks for headers, run doctor with -X {STORE_FORMAT}=HEADERS."
         yield Check.STORE_FORMAT, Effect.UNSAFE, reason, fix
 
 
-def _closing(store: SavedStore, scene: Scene) -> Iterator[_Problem]:
-    if scene.is_running or store.copy.damage:
+def _closing(store: SavedStore, context: DoctorContext) -> Iterator[_Problem]:
+    if context.is_running or store.copy.damage:
         return
-    runtime, copy = scene.runtime, store.copy
+    runtime, copy = context.runtime, store.copy
     if runtime.exactly_once and copy.is_open:
-        yield _left_open(store, scene)
+        yield _left_open(store, context)
     elif runtime.exactly_once and health.was_left_unclean(store.task, store.name):
         reason = (
             f"Store {store.name} has rows that are newer than {CHECKPOINT}, as after a crash. Streams will take it "
             "for clean, though it may hold aborted writes. A copy that lost its files' times looks the same."
         )
-        yield Check.UNCLEAN_CLOSE, Effect.RISK, reason, scene.restore()
+        yield Check.UNCLEAN_CLOSE, Effect.RISK, reason, context.restore()
     elif lagging := health.lagging_segments(copy):
         reason = (
             f"Segment {lagging[0].name} was not flushed as far as the newest one, whose offset Streams believes. "
             "What lies between will not be replayed."
         )
-        yield Check.SEGMENTS_DISAGREE, Effect.RISK, reason, scene.restore()
+        yield Check.SEGMENTS_DISAGREE, Effect.RISK, reason, context.restore()
 
 
-def _left_open(store: SavedStore, scene: Scene) -> _Problem:
+def _left_open(store: SavedStore, context: DoctorContext) -> _Problem:
     reason, task = f"Store {store.name} was not closed cleanly.", store.task.task
     if task and task.is_global:
-        return Check.UNCLEAN_CLOSE, Effect.FAIL, f"{reason} Every start fails on that.", scene.restore()
-    if scene.runtime.transactional_stores:
+        return Check.UNCLEAN_CLOSE, Effect.FAIL, f"{reason} Every start fails on that.", context.restore()
+    if context.runtime.transactional_stores:
         consequence = "With transactional stores, Streams may try for ever to open it, and never wipe the task."
-        return Check.UNCLEAN_CLOSE, Effect.UNSAFE, f"{reason} {consequence}", scene.restore()
-    return Check.UNCLEAN_CLOSE, Effect.WIPE, reason, scene.restore()
+        return Check.UNCLEAN_CLOSE, Effect.UNSAFE, f"{reason} {consequence}", context.restore()
+    return Check.UNCLEAN_CLOSE, Effect.WIPE, reason, context.restore()

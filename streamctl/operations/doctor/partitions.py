@@ -16,7 +16,7 @@ from streamctl.operations.doctor.findings import Check, Effect, Finding
 _JOIN = re.compile("join", re.IGNORECASE)
 
 
-class Needs:
+class RequiredPartitions:
     """The number of partitions that Streams works out for each topic of a topology."""
 
     def __init__(self, topology: Topology, application_id: str, topics: Mapping[str, int]) -> None:
@@ -62,7 +62,7 @@ class Needs:
 
 def check_partitions(deployment: Deployment, facts: ClusterFacts) -> Iterator[Finding]:
     topology = deployment.evidence.topology
-    needs = Needs(topology, deployment.application_id, facts.topics) if topology else None
+    needs = RequiredPartitions(topology, deployment.application_id, facts.topics) if topology else None
     if topology and needs:
         yield from _inputs(topology, needs, facts)
         yield from _joins(topology, needs)
@@ -81,7 +81,7 @@ def _fix(deployment: Deployment) -> str:
     return f"Streams cannot keep state when the number of partitions changes. {deployment.rebuild_from_input()}"
 
 
-def _inputs(topology: Topology, needs: Needs, facts: ClusterFacts) -> Iterator[Finding]:
+def _inputs(topology: Topology, needs: RequiredPartitions, facts: ClusterFacts) -> Iterator[Finding]:
     read = {name for each in topology.subtopologies() for name in topology.sources_of(each)}
     if missing := sorted(name for name in read - needs.internal if needs.actual(name) is None):
         require_not_hidden(facts.cluster, missing, facts.topics)
@@ -89,7 +89,7 @@ def _inputs(topology: Topology, needs: Needs, facts: ClusterFacts) -> Iterator[F
         yield Finding(Check.INPUT_MISSING, Effect.FAIL, reason, "Create the topics, or check the cluster.")
 
 
-def _joins(topology: Topology, needs: Needs) -> Iterator[Finding]:
+def _joins(topology: Topology, needs: RequiredPartitions) -> Iterator[Finding]:
     for inputs, store in {inputs: store for store, inputs in needs.joins.items()}.items():
         counts = {name: count for name in sorted(inputs - needs.internal) if (count := needs.actual(name))}
         if len(set(counts.values())) > 1:
@@ -100,7 +100,7 @@ def _joins(topology: Topology, needs: Needs) -> Iterator[Finding]:
             yield Finding(Check.CO_PARTITIONING, effect, reason, fix, store=store)
 
 
-def _of_unequal_inputs(store: str, topology: Topology, needs: Needs) -> tuple[Effect, str]:
+def _of_unequal_inputs(store: str, topology: Topology, needs: RequiredPartitions) -> tuple[Effect, str]:
     """The assignor checks only the joins of the DSL, and only in a topology that has a repartition topic."""
     if not needs.internal:
         return Effect.RISK, "Under the classic protocol Streams runs all the same, and equal keys miss each other."
@@ -109,7 +109,7 @@ def _of_unequal_inputs(store: str, topology: Topology, needs: Needs) -> tuple[Ef
     return Effect.UNSAFE, "Streams refuses that in a join, and elsewhere equal keys miss each other."
 
 
-def _repartitions(needs: Needs, deployment: Deployment) -> Iterator[Finding]:
+def _repartitions(needs: RequiredPartitions, deployment: Deployment) -> Iterator[Finding]:
     for name in sorted(needs.internal):
         actual, derived = needs.actual(name), needs.derived(name)
         if actual and derived and actual != derived:

@@ -7,11 +7,11 @@ from streamctl.application.saved import SavedTask
 from streamctl.model.task import TaskId
 from streamctl.operations.doctor.absent import check_absent
 from streamctl.operations.doctor.cleanup import cleanup_of
-from streamctl.operations.doctor.context import Scene
+from streamctl.operations.doctor.context import DoctorContext
 from streamctl.operations.doctor.findings import Check, Effect, Finding, Outcome, outcome_of
 from streamctl.operations.doctor.guessed import check_guesses
 from streamctl.operations.doctor.leftovers import is_orphaned
-from streamctl.operations.doctor.offsets import find_readings
+from streamctl.operations.doctor.offsets import find_positions
 from streamctl.operations.doctor.opening import check_opening
 from streamctl.operations.doctor.replay import ReplayCounter
 from streamctl.operations.doctor.seeking import check_seeking
@@ -33,20 +33,29 @@ class Prediction:
 
 
 def predict_tasks(
-    scene: Scene, counter: ReplayCounter | None, general: Sequence[Finding], wanted: Collection[TaskId]
+    context: DoctorContext, counter: ReplayCounter | None, general: Sequence[Finding], wanted: Collection[TaskId]
 ) -> list[Prediction]:
-    tasks = scene.state.chosen(wanted)
+    tasks = context.state.chosen(wanted)
     stateful = [task for task in tasks if task.layouts or task.copy.checkpoint_lines or task.copy.checkpoint_damage]
-    return [_predict(task, scene, counter, general) for task in stateful if not is_orphaned(task, scene)]
+    return [_predict(task, context, counter, general) for task in stateful if not is_orphaned(task, context)]
 
 
-def _predict(task: SavedTask, scene: Scene, counter: ReplayCounter | None, general: Sequence[Finding]) -> Prediction:
+def _predict(
+    task: SavedTask, context: DoctorContext, counter: ReplayCounter | None, general: Sequence[Finding]
+) -> Prediction:
     """`general` is what has been found of the instance as a whole."""
-    found = find_readings(task, scene)
-    findings = [*check_opening(task, scene), *found.findings, *check_absent(task, scene), *check_guesses(task, scene)]
-    if scene.facts:
-        findings += [each for reading in found.readings for each in check_seeking(task, reading, scene, scene.facts)]
-    if cleanup := cleanup_of(task, scene):  # Streams never looks at what the directory held.
+    found = find_positions(task, context)
+    findings = [
+        *check_opening(task, context),
+        *found.findings,
+        *check_absent(task, context),
+        *check_guesses(task, context),
+    ]
+    if context.facts:
+        findings += [
+            each for reading in found.readings for each in check_seeking(task, reading, context, context.facts)
+        ]
+    if cleanup := cleanup_of(task, context):  # Streams never looks at what the directory held.
         findings = [cleanup, *(each for each in findings if each.check in _OF_THE_LOG)]
     wipes = any(each.effect is Effect.WIPE for each in findings)
     if wipes:  # The rows go, and with them the risk that they are wrong.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from streamctl.application.internal_topics import is_numbered, without_number
 from streamctl.application.topology import Topology
 from streamctl.model.names import listed
-from streamctl.operations.doctor.change import Change, alike, renumbered
+from streamctl.operations.doctor.change import TopologyChange, alike, renumbered
 from streamctl.operations.doctor.context import Deployment
 from streamctl.operations.doctor.findings import Check, Effect, Finding
 
@@ -43,7 +43,7 @@ class Inputs:
         return topic.removeprefix(f"{self._deployment.application_id}-")
 
 
-def check_renames(deployment: Deployment, change: Change) -> Iterator[Finding]:
+def check_renames(deployment: Deployment, change: TopologyChange) -> Iterator[Finding]:
     if (topology := deployment.evidence.topology) is None:
         return
     inputs = Inputs(deployment, topology)
@@ -58,7 +58,7 @@ def check_renames(deployment: Deployment, change: Change) -> Iterator[Finding]:
             yield from _inherited(store, shifts, change, inputs)
 
 
-def _lost(store: str, shifts: dict[str, str], change: Change, deployment: Deployment) -> Finding:
+def _lost(store: str, shifts: dict[str, str], change: TopologyChange, deployment: Deployment) -> Finding:
     reason = f"The state of store {store} ({change.rows[store]}) would be lost: the topology has no such store. "
     if store in shifts:
         heir = shifts[store]
@@ -73,7 +73,7 @@ def _lost(store: str, shifts: dict[str, str], change: Change, deployment: Deploy
     return Finding(Check.STATE_LOST, Effect.RISK, reason, fix, store=store)
 
 
-def _inherited(store: str, shifts: dict[str, str], change: Change, inputs: Inputs) -> Iterator[Finding]:
+def _inherited(store: str, shifts: dict[str, str], change: TopologyChange, inputs: Inputs) -> Iterator[Finding]:
     subject = f"The state of store {store} ({change.rows[store]})"
     added, dropped = alike(store, change.added), alike(store, change.dropped)
     rivals = [each for each in alike(store, [*change.kept, *added]) if inputs.could_have_filled(each, store)]

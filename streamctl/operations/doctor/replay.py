@@ -6,9 +6,9 @@ from typing import NamedTuple
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.topics import Span
 from streamctl.model.units import counted
-from streamctl.operations.doctor.context import ClusterFacts, Scene
+from streamctl.operations.doctor.context import ClusterFacts, DoctorContext
 from streamctl.operations.doctor.findings import Check, Effect, Finding
-from streamctl.operations.doctor.offsets import Reading
+from streamctl.operations.doctor.offsets import RestorePosition
 
 _ALWAYS_COUNTED = 1_000
 """Offsets. So short a stretch is what tells resuming from replaying."""
@@ -23,11 +23,11 @@ class Count(NamedTuple):
 class ReplayCounter:
     """Reads up to `budget` records in all, and from there on counts offsets."""
 
-    def __init__(self, scene: Scene, facts: ClusterFacts, budget: int) -> None:
-        self._scene, self._facts, self._budget = scene, facts, budget
+    def __init__(self, context: DoctorContext, facts: ClusterFacts, budget: int) -> None:
+        self._scene, self._facts, self._budget = context, facts, budget
         self._spans: list[Span] = []
 
-    def count(self, readings: Iterable[Reading], *, from_start: bool) -> Count:
+    def count(self, readings: Iterable[RestorePosition], *, from_start: bool) -> Count:
         counts = [self._count(each, from_start) for each in readings if each.partition in self._facts.bounds]
         return Count(sum(each.records for each in counts), all(each.is_exact for each in counts))
 
@@ -36,7 +36,7 @@ class ReplayCounter:
         sizes = self._facts.cluster.sizes([span.partition for span in self._spans]) if self._spans else {}
         return sum(self._facts.bounds[each.partition].share(each, sizes.get(each.partition, 0)) for each in self._spans)
 
-    def _count(self, reading: Reading, from_start: bool) -> Count:
+    def _count(self, reading: RestorePosition, from_start: bool) -> Count:
         if reading.is_current and not from_start:
             return Count(0, True)
         start, stable, end = self._facts.bounds[reading.partition]
@@ -59,27 +59,27 @@ class ReplayCounter:
         self._budget -= records
         return records, reached
 
-    def _stop(self, reading: Reading, end: int) -> int:
+    def _stop(self, reading: RestorePosition, end: int) -> int:
         """A source topic is replayed only as far as the application has committed."""
         store = reading.layout
         if store and (store.is_global or self._scene.is_own_changelog(store)):
             return end
         return min(end, self._facts.commits.get(reading.partition, 0 if store else end))
 
-    def _skips_expired(self, reading: Reading) -> bool:
+    def _skips_expired(self, reading: RestorePosition) -> bool:
         """From 4.4 a window or session store with no offset may start later than the log does."""
         form = FORMATS.get(reading.layout.kind.value or "") if reading.layout else None
         return bool(form and form.segmented and form.expires) and self._scene.runtime.version.is_from(4, 4)
 
 
-def check_replay(of_tasks: Sequence[tuple[int | None, bool]], limit: int, scene: Scene) -> Iterator[Finding]:
+def check_replay(of_tasks: Sequence[tuple[int | None, bool]], limit: int, context: DoctorContext) -> Iterator[Finding]:
     counts = [Count(records, is_exact) for records, is_exact in of_tasks if records is not None]
     cause = ""
-    if scene.facts and not any(task.layouts for task in scene.tasks if not task.id.is_global):
-        logs = {store.changelog.value or "" for store in scene.layout.stores if not store.is_global}
-        counts += [Count(each.end - each.start, is_exact=False) for each in scene.facts.bounds_of(logs).values()]
+    if context.facts and not any(task.layouts for task in context.tasks if not task.id.is_global):
+        logs = {store.changelog.value or "" for store in context.layout.stores if not store.is_global}
+        counts += [Count(each.end - each.start, is_exact=False) for each in context.facts.bounds_of(logs).values()]
         cause = " The state directory holds no task, and the instance may be given all of them."
     if (total := sum(each.records for each in counts)) > limit:
         about = "" if all(each.is_exact for each in counts) else "up to "
         reason = f"The start replays {about}{counted(total, 'record')}, and --max-replay is {limit:,}.{cause}"
-        yield Finding(Check.MAX_REPLAY, Effect.SLOW, reason, scene.restore())
+        yield Finding(Check.MAX_REPLAY, Effect.SLOW, reason, context.restore())

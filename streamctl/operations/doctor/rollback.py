@@ -5,7 +5,7 @@ from itertools import islice
 
 from streamctl.model.names import changelog_topic, listed
 from streamctl.model.topics import Span
-from streamctl.operations.doctor.change import Change, alike
+from streamctl.operations.doctor.change import TopologyChange, alike
 from streamctl.operations.doctor.context import ClusterFacts
 from streamctl.operations.doctor.findings import Check, Effect, Finding
 
@@ -13,7 +13,7 @@ _PROBE = 100
 """Records at each end of a partition."""
 
 
-def check_rollback(facts: ClusterFacts, change: Change) -> Iterator[Finding]:
+def check_rollback(facts: ClusterFacts, change: TopologyChange) -> Iterator[Finding]:
     if change.added:
         return  # Then every dropped store already counts as lost.
     rivals = {store: kept for store in change.dropped if (kept := alike(store, change.kept))}

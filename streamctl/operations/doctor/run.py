@@ -13,13 +13,13 @@ from streamctl.model.task import TaskId
 from streamctl.model.version import Runtime
 from streamctl.operations.doctor.app_settings import check_optimization, check_values
 from streamctl.operations.doctor.change import read_change
-from streamctl.operations.doctor.context import ClusterFacts, Deployment, Scene
+from streamctl.operations.doctor.context import ClusterFacts, Deployment, DoctorContext
 from streamctl.operations.doctor.findings import Check, Effect, Finding
 from streamctl.operations.doctor.guarantee import weigh_guarantee
 from streamctl.operations.doctor.host import check_place, check_space
 from streamctl.operations.doctor.identity import check_identity, require_known
 from streamctl.operations.doctor.leftovers import check_directories, check_names, with_renumbered_tasks
-from streamctl.operations.doctor.omissions import Omission, find_omissions, find_warnings
+from streamctl.operations.doctor.omissions import SkippedCheck, find_skipped_checks, find_warnings
 from streamctl.operations.doctor.partitions import check_partitions
 from streamctl.operations.doctor.placement import check_placement
 from streamctl.operations.doctor.prediction import Prediction, predict_tasks
@@ -70,7 +70,7 @@ class Diagnosis:
     findings: tuple[Finding, ...]
     """The gravest first."""
     ignored: frozenset[Check]
-    omissions: tuple[Omission, ...]
+    omissions: tuple[SkippedCheck, ...]
     warnings: tuple[str, ...]
     guarantee_assumed: bool
     has_state_dir: bool
@@ -92,9 +92,9 @@ def diagnose(cluster: "Cluster | None", request: DoctorRequest) -> Diagnosis:
         raise UsageError("--max-replay needs --bootstrap-server, since only the cluster knows what there is to replay.")
     deployment = _read_scene(cluster, request.state_dir, request) if request.state_dir else _read(cluster, request)
     findings = [*_check_deployment(deployment, request)]
-    omissions = [*find_omissions(deployment, knows_version=request.runtime is not None)]
+    omissions = [*find_skipped_checks(deployment, knows_version=request.runtime is not None)]
     tasks: list[Prediction] = []
-    if isinstance(deployment, Scene):
+    if isinstance(deployment, DoctorContext):
         general = [*findings, *check_directories(deployment), *check_place(deployment)]
         if request.guarantee_assumed:
             omissions += weigh_guarantee(deployment, general, request.tasks)
@@ -107,7 +107,7 @@ def diagnose(cluster: "Cluster | None", request: DoctorRequest) -> Diagnosis:
         tuple(sorted(findings, key=lambda each: -list(Effect).index(each.effect))),
         ignored,
         tuple(omissions),
-        tuple(find_warnings(deployment)) if isinstance(deployment, Scene) else (),
+        tuple(find_warnings(deployment)) if isinstance(deployment, DoctorContext) else (),
         request.guarantee_assumed,
         request.state_dir is not None,
     )
@@ -133,13 +133,13 @@ def _read(cluster: "Cluster | None", request: DoctorRequest) -> Deployment:
     )
 
 
-def _read_scene(cluster: "Cluster | None", state_dir: Path, request: DoctorRequest) -> Scene:
+def _read_scene(cluster: "Cluster | None", state_dir: Path, request: DoctorRequest) -> DoctorContext:
     if request.runtime is None:
         raise UsageError("This needs --kafka-version.")
     application_dir, evidence = _locate(state_dir, request, has_cluster=cluster is not None)
     is_running = lock_holder(application_dir) is not None
     state = with_renumbered_tasks(read_saved_state(application_dir, evidence, cluster).with_global_task())
-    return Scene(
+    return DoctorContext(
         evidence=state.evidence,
         layout=state.layout,
         application_dir=application_dir,
@@ -185,14 +185,14 @@ def _check_deployment(deployment: Deployment, request: DoctorRequest) -> Iterato
 
 
 def _follow_start(
-    scene: Scene, general: Sequence[Finding], request: DoctorRequest
+    context: DoctorContext, general: Sequence[Finding], request: DoctorRequest
 ) -> tuple[list[Prediction], list[Finding]]:
     budget = max(_COUNTED, (request.max_replay or 0) + 1)
-    counter = ReplayCounter(scene, scene.facts, budget) if scene.facts else None
-    tasks = predict_tasks(scene, counter, general, request.tasks)
+    counter = ReplayCounter(context, context.facts, budget) if context.facts else None
+    tasks = predict_tasks(context, counter, general, request.tasks)
     findings = [each for each in general if not request.tasks or each.task in (None, *request.tasks)]
     findings += [each for task in tasks for each in task.findings]
-    findings += check_space(scene, counter.size() if counter else 0)
+    findings += check_space(context, counter.size() if counter else 0)
     if request.max_replay is not None:
-        findings += check_replay([(task.records, task.is_exact) for task in tasks], request.max_replay, scene)
+        findings += check_replay([(task.records, task.is_exact) for task in tasks], request.max_replay, context)
     return tasks, findings

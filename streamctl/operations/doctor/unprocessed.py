@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from streamctl.application.internal_topics import internal_name
-from streamctl.log.scan import Fate, scan
+from streamctl.log.scan import BatchStatus, scan
 from streamctl.model.topics import Span
 from streamctl.model.units import counted
-from streamctl.operations.doctor.change import Change, renumbered
+from streamctl.operations.doctor.change import TopologyChange, renumbered
 from streamctl.operations.doctor.context import ClusterFacts, Deployment
 from streamctl.operations.doctor.findings import Check, Effect, Finding
-from streamctl.operations.doctor.partitions import Needs
+from streamctl.operations.doctor.partitions import RequiredPartitions
 
 _MOST_COUNTED = 100_000
 _FIX = (
@@ -18,12 +18,12 @@ _FIX = (
 )
 
 
-def check_unprocessed(deployment: Deployment, facts: ClusterFacts, change: Change) -> Iterator[Finding]:
+def check_unprocessed(deployment: Deployment, facts: ClusterFacts, change: TopologyChange) -> Iterator[Finding]:
     if (topology := deployment.evidence.topology) is None:
         return
     own_id = deployment.application_id
     unused = [topic for topic in change.unused_topics if not topic.endswith("-changelog")]
-    current = {f"{own_id}-{name}" for name in Needs(topology, own_id, facts.topics).internal}
+    current = {f"{own_id}-{name}" for name in RequiredPartitions(topology, own_id, facts.topics).internal}
     shifts = renumbered([*unused, *current.intersection(facts.topics)], current)
     for topic in sorted({*unused, *(old for old, new in shifts.items() if old != new)}):
         if count := _unprocessed(topic, facts):
@@ -42,7 +42,7 @@ def _unprocessed(topic: str, facts: ClusterFacts) -> int:
     for partition, bounds in facts.bounds_of([topic]).items():
         span = Span(partition, max(facts.commits.get(partition, 0), bounds.start), bounds.end)
         for batch, fate in scan(facts.cluster, span) if span.length > 0 else ():
-            count += batch.count(span.start, span.stop) if fate in (Fate.COMMITTED, Fate.OPEN) else 0
+            count += batch.count(span.start, span.stop) if fate in (BatchStatus.COMMITTED, BatchStatus.OPEN) else 0
             if count >= _MOST_COUNTED:
                 return count
     return count

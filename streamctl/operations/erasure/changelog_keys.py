@@ -29,7 +29,7 @@ class Reading(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Frames:
+class ChangelogKeyDecoder:
     """Reads the changelog keys of one store, or the keys of any topic."""
 
     shape: str | None

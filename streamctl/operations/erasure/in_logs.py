@@ -7,49 +7,54 @@ from operator import itemgetter
 from typing import TypeAlias
 
 from streamctl.errors import UndecidedError
-from streamctl.fold.context import Hit, Workbench
+from streamctl.fold.context import Hit, JobContext
 from streamctl.fold.search import search
 from streamctl.fold.sorter import Sorter
-from streamctl.log.scan import Fate, what_remains
+from streamctl.log.scan import BatchStatus, what_remains
 from streamctl.model.topics import Span
-from streamctl.operations.erasure.changelog_keys import Frames, carries_primary_keys, primary_key_in, unwindowed
+from streamctl.operations.erasure.changelog_keys import (
+    ChangelogKeyDecoder,
+    carries_primary_keys,
+    primary_key_in,
+    unwindowed,
+)
 from streamctl.operations.erasure.key_format import fit_of
 from streamctl.operations.erasure.matching import Findings, Matcher
-from streamctl.operations.erasure.search_keys import Sought
-from streamctl.operations.erasure.values import Area, Place, SearchedPlace, Sort
+from streamctl.operations.erasure.search_keys import SearchKeys
+from streamctl.operations.erasure.values import Area, KeyLocation, OccurrenceKind, SearchedPlace
 
 _Write: TypeAlias = tuple[bytes, int, int, bool, frozenset[bytes]]
 """A committed record: its key, timestamp, offset, whether it has a value, and the sought keys in it."""
-_UNCOMMITTED = {Fate.ABORTED: Sort.ABORTED, Fate.OPEN: Sort.OPEN}
+_UNCOMMITTED = {BatchStatus.ABORTED: OccurrenceKind.ABORTED, BatchStatus.OPEN: OccurrenceKind.OPEN}
 
 
 @dataclass(frozen=True)
 class PartitionSearch:
     span: Span
     store: str | None
-    frames: Frames
-    sought: Sought
+    frames: ChangelogKeyDecoder
+    sought: SearchKeys
     in_values: bool
 
     @property
     def length(self) -> int:
         return self.span.length
 
-    def run(self, bench: Workbench, report: Callable[[int], None]) -> Findings:
-        span, findings = what_remains(self.span, lambda span: self._search(span, bench, report))
+    def run(self, job_context: JobContext, report: Callable[[int], None]) -> Findings:
+        span, findings = what_remains(self.span, lambda span: self._search(span, job_context, report))
         findings.searched = findings.searched._replace(skipped=span.start - self.span.start)
         return findings
 
-    def _search(self, span: Span, bench: Workbench, report: Callable[[int], None]) -> Findings:
-        place = Place(Area.TOPIC, *span.partition, self.store)
+    def _search(self, span: Span, job_context: JobContext, report: Callable[[int], None]) -> Findings:
+        place = KeyLocation(Area.TOPIC, *span.partition, self.store)
         findings = Findings(SearchedPlace(place, self.frames.shape, 0, span.start, span.stop))
         matcher = Matcher(self.sought, self.frames, findings)
         # One key can have millions of windows, and each is live or deleted on its own.
-        with Sorter[_Write](bench.scratch, bench.memory, latest_only=False) as sorter:
+        with Sorter[_Write](job_context.scratch, job_context.memory, latest_only=False) as sorter:
             searched = search(
                 span,
                 self.sought.needles,
-                bench,
+                job_context,
                 report,
                 lambda hits: sorter.add([write for hit in hits if (write := self._examine(hit, matcher, findings))]),
                 in_values=self.in_values or carries_primary_keys(place.name),
@@ -66,10 +71,10 @@ class PartitionSearch:
     def _examine(self, hit: Hit, matcher: Matcher, findings: Findings) -> _Write | None:
         keys = matcher.keys_in(hit.key) if hit.key else frozenset()
         if hit.value is not None:
-            findings.note(self._in_value(hit.value, matcher) - keys, Sort.IN_VALUE, hit.offset)
+            findings.note(self._in_value(hit.value, matcher) - keys, OccurrenceKind.IN_VALUE, hit.offset)
         if not (hit.key and keys):
             return None
-        if hit.fate is not Fate.COMMITTED:
+        if hit.fate is not BatchStatus.COMMITTED:
             findings.note(keys, _UNCOMMITTED[hit.fate], hit.offset)
             return None
         return hit.key, hit.timestamp, hit.offset, hit.value is not None, keys
@@ -85,13 +90,17 @@ class PartitionSearch:
         topic, by_time = self.span.partition.topic, self.frames.shape == "versioned"
         is_transit = topic.endswith("-repartition") or carries_primary_keys(topic)
 
-        def note(write: _Write, sort: Sort) -> None:
-            findings.note(write[4], (Sort.IN_TRANSIT if is_transit else sort) if write[3] else Sort.TOMBSTONE, write[2])
+        def note(write: _Write, sort: OccurrenceKind) -> None:
+            findings.note(
+                write[4],
+                (OccurrenceKind.IN_TRANSIT if is_transit else sort) if write[3] else OccurrenceKind.TOMBSTONE,
+                write[2],
+            )
 
         latest = None
         for write in writes:
             older, latest = (write, latest) if latest and by_time and write[1] < latest[1] else (latest, write)
             if older:
-                note(older, Sort.OLD_VALUE)
+                note(older, OccurrenceKind.OLD_VALUE)
         if latest:
-            note(latest, Sort.LIVE)
+            note(latest, OccurrenceKind.LIVE)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from streamctl.errors import UndecidedError, UsageError
-from streamctl.operations.erasure.changelog_keys import Frames, unwindowed
-from streamctl.operations.erasure.search_keys import Sought, is_text, quoted
+from streamctl.operations.erasure.changelog_keys import ChangelogKeyDecoder, unwindowed
+from streamctl.operations.erasure.search_keys import SearchKeys, is_text, quoted
 from streamctl.operations.erasure.values import Doubt
 from streamctl.serdes.builtin import Serde
 
@@ -23,7 +23,7 @@ _HINT = f"Name the format with --key-format, or give the key's exact bytes with 
 
 
 @dataclass
-class Fit:
+class KeyFormatCheck:
     """What a sample says of the keys in a topic or a store."""
 
     stranger: bytes | None = None
@@ -35,15 +35,15 @@ class Fit:
     samples: list[list[bytes]] = field(default_factory=list)
     """The readings of each key, where it takes a schema to judge them."""
 
-    def merge(self, other: "Fit") -> None:
+    def merge(self, other: "KeyFormatCheck") -> None:
         self.stranger = self.stranger or other.stranger
         self.outlines = other.outlines | self.outlines
         self.widths |= other.widths
         self.samples += other.samples
 
 
-def fit_of(sample: Iterable[bytes], frames: Frames, sought: Sought) -> Fit:
-    fit, serde = Fit(), sought.serde
+def fit_of(sample: Iterable[bytes], frames: ChangelogKeyDecoder, sought: SearchKeys) -> KeyFormatCheck:
+    fit, serde = KeyFormatCheck(), sought.serde
     for stored in sample:
         readings = [[key for key in reading.keys if key] for reading in frames.likely(stored)]
         if sought.forms is not None:
@@ -57,7 +57,7 @@ def fit_of(sample: Iterable[bytes], frames: Frames, sought: Sought) -> Fit:
     return fit
 
 
-def misfits(fits: Mapping[str, Fit], sought: Sought) -> Iterator[Doubt]:
+def misfits(fits: Mapping[str, KeyFormatCheck], sought: SearchKeys) -> Iterator[Doubt]:
     if sought.is_exact:
         yield from _of_other_width({width for fit in fits.values() for width in fit.widths}, sought)
         return
@@ -137,7 +137,7 @@ def _widths(keys: list[bytes]) -> set[int]:
     return {len(key) for key in keys if len(key) in _FIXED_WIDTHS} or {min(map(len, keys), default=0)}
 
 
-def _of_other_width(widths: set[int], sought: Sought) -> Iterator[Doubt]:
+def _of_other_width(widths: set[int], sought: SearchKeys) -> Iterator[Doubt]:
     if widths and widths <= set(_FIXED_WIDTHS) and (odd := [key for key in sought.keys if len(key) not in widths]):
         message = f"The stored keys have {min(widths)} bytes, and 0x{odd[0].hex()} has {len(odd[0])}."
         yield Doubt(UndecidedError(message, "Give all of its bytes, or name its format."), frozenset(odd))

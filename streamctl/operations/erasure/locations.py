@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from streamctl.model.layout import Layout
 from streamctl.model.task import TaskId
-from streamctl.operations.erasure.values import Area, Place
+from streamctl.operations.erasure.values import Area, KeyLocation
 from streamctl.state.directory import OWN_DIRECTORY, StoreDir, is_bare_store, read_store_dir
 
 _BOOKKEEPING = re.compile(
@@ -17,8 +17,8 @@ _BOOKKEEPING = re.compile(
 )
 
 
-class Holding(NamedTuple):
-    place: Place
+class SearchLocation(NamedTuple):
+    place: KeyLocation
     content: StoreDir | Path
     """Databases, or any other file."""
 
@@ -27,13 +27,13 @@ class Holding(NamedTuple):
         return self.place.store is None and isinstance(self.content, Path) and is_broken_link(self.content)
 
 
-def holdings(application_dir: Path, layout: Layout | None) -> Iterator[Holding]:
+def holdings(application_dir: Path, layout: Layout | None) -> Iterator[SearchLocation]:
     for content in _walk(application_dir, set()):
         path = (content.path if isinstance(content, StoreDir) else content).relative_to(application_dir)
         if isinstance(content, StoreDir) or not _BOOKKEEPING.fullmatch(str(path)):
             place = _place(path, layout)
             is_stray_store = place.store is None and isinstance(content, StoreDir)
-            yield Holding(place._replace(store=path.name) if is_stray_store else place, content)
+            yield SearchLocation(place._replace(store=path.name) if is_stray_store else place, content)
 
 
 def is_broken_link(path: Path) -> bool:
@@ -59,14 +59,14 @@ def _walk(path: Path, seen: set[Path]) -> Iterator[StoreDir | Path]:
         yield from _walk(child, seen)
 
 
-def _place(path: Path, layout: Layout | None) -> Place:
+def _place(path: Path, layout: Layout | None) -> KeyLocation:
     at = next((index for index, part in enumerate(path.parts) if TaskId.match(part)), len(path.parts))
     store = next((part for part in path.parts[at + 1 :] if part != "rocksdb"), None)
     if path.parts[0] == OWN_DIRECTORY:
-        return Place(Area.BACKUP if path.parts[1] == "backup" else Area.STAGING, str(path), None, store)
+        return KeyLocation(Area.BACKUP if path.parts[1] == "backup" else Area.STAGING, str(path), None, store)
     task = TaskId.match(path.parts[0])
     is_used = task is not None and any(
         each.name == store and each.subtopology.known in (None, task.subtopology)
         for each in (layout.stores if layout else ())
     )
-    return Place(Area.STORE if is_used else Area.ORPHAN, str(path), None, store)
+    return KeyLocation(Area.STORE if is_used else Area.ORPHAN, str(path), None, store)

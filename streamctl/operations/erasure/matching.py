@@ -6,10 +6,17 @@ from dataclasses import dataclass, field
 from streamctl.errors import StreamctlError, UndecidedError
 from streamctl.fold.search import prepared
 from streamctl.formats.binary import varint
-from streamctl.operations.erasure.changelog_keys import Frames, Reading, unwindowed
-from streamctl.operations.erasure.key_format import Fit
-from streamctl.operations.erasure.search_keys import Sought, is_text, quoted
-from streamctl.operations.erasure.values import Doubt, Place, SearchedPlace, Similar, Sort, Tally
+from streamctl.operations.erasure.changelog_keys import ChangelogKeyDecoder, Reading, unwindowed
+from streamctl.operations.erasure.key_format import KeyFormatCheck
+from streamctl.operations.erasure.search_keys import SearchKeys, is_text, quoted
+from streamctl.operations.erasure.values import (
+    Doubt,
+    KeyLocation,
+    OccurrenceCount,
+    OccurrenceKind,
+    SearchedPlace,
+    Similar,
+)
 from streamctl.serdes.wire import possible_bodies
 
 _TELLING = 4
@@ -21,19 +28,19 @@ class Findings:
     """Of one partition, store or file."""
 
     searched: SearchedPlace
-    tallies: dict[tuple[bytes, Sort], Tally] = field(default_factory=dict)
+    tallies: dict[tuple[bytes, OccurrenceKind], OccurrenceCount] = field(default_factory=dict)
     doubts: dict[bytes | None, Doubt] = field(default_factory=dict)
     """The first for each key, and under None that for all."""
     similar: dict[bytes, Similar] = field(default_factory=dict)
-    fit: Fit = field(default_factory=Fit)
+    fit: KeyFormatCheck = field(default_factory=KeyFormatCheck)
 
     @property
-    def place(self) -> Place:
+    def place(self) -> KeyLocation:
         return self.searched.place
 
-    def note(self, keys: Iterable[bytes], sort: Sort, offset: int | None = None) -> None:
+    def note(self, keys: Iterable[bytes], sort: OccurrenceKind, offset: int | None = None) -> None:
         for key in keys:
-            tally = self.tallies.setdefault((key, sort), Tally(0, offset, offset))
+            tally = self.tallies.setdefault((key, sort), OccurrenceCount(0, offset, offset))
             tally.count += 1
             if offset is not None:
                 tally.first_offset = min(offset, tally.first_offset or 0)
@@ -42,7 +49,7 @@ class Findings:
     def extend(self, later: "Findings") -> None:
         """With those of the offsets that follow, in the same partition."""
         for name, tally in later.tallies.items():
-            own = self.tallies.setdefault(name, Tally(0, tally.first_offset))
+            own = self.tallies.setdefault(name, OccurrenceCount(0, tally.first_offset))
             own.count, own.last_offset = own.count + tally.count, tally.last_offset
         self.doubts, self.similar = later.doubts | self.doubts, later.similar | self.similar
         self.fit.merge(later.fit)
@@ -55,7 +62,7 @@ class Findings:
 
 
 class Matcher:
-    def __init__(self, sought: Sought, frames: Frames, findings: Findings) -> None:
+    def __init__(self, sought: SearchKeys, frames: ChangelogKeyDecoder, findings: Findings) -> None:
         self._sought, self._frames, self._findings = sought, frames, findings
         self.needles = prepared(sought.needles)
 

@@ -6,16 +6,24 @@ from contextlib import closing
 from pathlib import Path
 
 from streamctl.errors import RunningError, UndecidedError
-from streamctl.fold.context import DEFAULT_MEMORY, Workbench
+from streamctl.fold.context import DEFAULT_MEMORY, JobContext
 from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.topics import LogSource
-from streamctl.operations.erasure.key_format import Fit, misfits
+from streamctl.operations.erasure.key_format import KeyFormatCheck, misfits
 from streamctl.operations.erasure.matching import Findings
 from streamctl.operations.erasure.schema_keys import SchemaKeys
 from streamctl.operations.erasure.scope import find_scope
 from streamctl.operations.erasure.search import search_everywhere
-from streamctl.operations.erasure.search_keys import Sought, quoted
-from streamctl.operations.erasure.values import Area, Doubt, Erasure, ErasureRequest, Sort, Trace, Verdict
+from streamctl.operations.erasure.search_keys import SearchKeys, quoted
+from streamctl.operations.erasure.values import (
+    Area,
+    Doubt,
+    ErasureRequest,
+    ErasureResult,
+    KeyOccurrence,
+    KeyVerdict,
+    OccurrenceKind,
+)
 from streamctl.serdes.choice import Serdes
 from streamctl.serdes.framed import SchemaSerde
 from streamctl.state.lock import lock_holder
@@ -30,25 +38,25 @@ def check_erasure(
     jobs: int = 1,
     memory: int = DEFAULT_MEMORY,
     on_progress: OnProgress = ignore_progress,
-) -> Erasure:
+) -> ErasureResult:
     serde = Serdes().named(request.key_format) if isinstance(request.key_format, str) else request.key_format
-    keys = serde if isinstance(serde, SchemaSerde) else Sought.parse(request.keys, serde.name)
+    keys = serde if isinstance(serde, SchemaSerde) else SearchKeys.parse(request.keys, serde.name)
     scope = find_scope(source, request)
     running = _running(scope.application_dir)
 
     def run(work: Sequence[Job[Findings]]) -> list[Findings]:
         with (
             scratch_directory(request.scratch_dir) as scratch,
-            closing(run_jobs(work, Workbench(source, scratch, memory), jobs, on_progress)) as ended,
+            closing(run_jobs(work, JobContext(source, scratch, memory), jobs, on_progress)) as ended,
         ):
             return [findings for _, findings in sorted(ended, key=lambda each: each[0])]
 
-    def search(sought: Sought) -> list[Findings]:
+    def search(sought: SearchKeys) -> list[Findings]:
         disputed = {topic.name for topic in scope.disputed}
         found = search_everywhere(source, scope, sought, run, in_values=request.in_values)
         return [_as_doubts(each) if each.place.name in disputed else each for each in found]
 
-    if isinstance(keys, Sought):
+    if isinstance(keys, SearchKeys):
         found = search(sought := keys)
         doubts = list(misfits(_fits(found), sought))
     else:
@@ -61,7 +69,7 @@ def check_erasure(
     doubts += running or _running(scope.application_dir)
     traces = _traces(found, sought)
     similar = {key: each for findings in reversed(found) for key, each in findings.similar.items()}
-    return Erasure(
+    return ErasureResult(
         sought.key_format,
         _verdicts(traces, doubts),
         tuple(trace for of_key in traces.values() for trace in of_key),
@@ -93,8 +101,8 @@ def _running(application_dir: Path | None) -> list[Doubt]:
     return [Doubt(RunningError(message, "Stop the instance and try again."))]
 
 
-def _fits(found: Sequence[Findings]) -> dict[str, Fit]:
-    fits: dict[str, Fit] = defaultdict(Fit)
+def _fits(found: Sequence[Findings]) -> dict[str, KeyFormatCheck]:
+    fits: dict[str, KeyFormatCheck] = defaultdict(KeyFormatCheck)
     for each in found:
         area, name, _, store = each.place
         fits[name if area is Area.TOPIC else f"store {store or name}"].merge(each.fit)
@@ -110,28 +118,28 @@ def _doubts(found: Sequence[Findings]) -> list[Doubt]:
     return list(first.values())
 
 
-def _traces(found: Sequence[Findings], sought: Sought) -> dict[bytes, list[Trace]]:
-    traces: dict[bytes, list[Trace]] = {key: [] for key in sought.keys}
+def _traces(found: Sequence[Findings], sought: SearchKeys) -> dict[bytes, list[KeyOccurrence]]:
+    traces: dict[bytes, list[KeyOccurrence]] = {key: [] for key in sought.keys}
     for each in found:
-        for (key, sort), tally in sorted(each.tallies.items(), key=lambda item: list(Sort).index(item[0][1])):
-            traces[key].append(Trace(key, each.place, sort, tally))
+        for (key, sort), tally in sorted(each.tallies.items(), key=lambda item: list(OccurrenceKind).index(item[0][1])):
+            traces[key].append(KeyOccurrence(key, each.place, sort, tally))
     return traces
 
 
-def _verdicts(traces: dict[bytes, list[Trace]], doubts: Sequence[Doubt]) -> dict[bytes, Verdict]:
+def _verdicts(traces: dict[bytes, list[KeyOccurrence]], doubts: Sequence[Doubt]) -> dict[bytes, KeyVerdict]:
     everything = any(doubt.keys is None for doubt in doubts)
     doubted = {key for doubt in doubts for key in doubt.keys or ()}
     return {
-        key: _remains(of_key) if of_key else Verdict.UNDECIDED if everything or key in doubted else Verdict.GONE
+        key: _remains(of_key) if of_key else KeyVerdict.UNDECIDED if everything or key in doubted else KeyVerdict.GONE
         for key, of_key in traces.items()
     }
 
 
-def _remains(traces: Sequence[Trace]) -> Verdict:
+def _remains(traces: Sequence[KeyOccurrence]) -> KeyVerdict:
     """A row whose changelog has since deleted it is only a copy that lags."""
-    deleted_in = {each.place.store for each in traces if each.sort is Sort.TOMBSTONE}
-    rows_in = {each.place.store for each in traces if each.sort is Sort.ROW and each.place.area is Area.STORE}
+    deleted_in = {each.place.store for each in traces if each.sort is OccurrenceKind.TOMBSTONE}
+    rows_in = {each.place.store for each in traces if each.sort is OccurrenceKind.ROW and each.place.area is Area.STORE}
     sorts = {each.sort for each in traces}
-    if Sort.LIVE in sorts or rows_in - deleted_in:
-        return Verdict.LIVE
-    return Verdict.TOMBSTONE_REMAINS if sorts == {Sort.TOMBSTONE} else Verdict.VALUES_REMAIN
+    if OccurrenceKind.LIVE in sorts or rows_in - deleted_in:
+        return KeyVerdict.LIVE
+    return KeyVerdict.TOMBSTONE_REMAINS if sorts == {OccurrenceKind.TOMBSTONE} else KeyVerdict.VALUES_REMAIN

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from streamctl.errors import UndecidedError, UsageError
-from streamctl.operations.erasure.key_format import Fit, is_written_like
-from streamctl.operations.erasure.search_keys import Sought, quoted
+from streamctl.operations.erasure.key_format import KeyFormatCheck, is_written_like
+from streamctl.operations.erasure.search_keys import SearchKeys, quoted
 from streamctl.operations.erasure.values import Doubt
 from streamctl.serdes.builtin import AUTO
 from streamctl.serdes.catalog import Frame
@@ -37,7 +37,7 @@ class SchemaKeys:
                 message = f"A version of the subject {subject} cannot be read: {error}."
                 self._unreadable.append(Doubt(UndecidedError(message, _HINT)))
 
-    def sought(self) -> Sought:
+    def sought(self) -> SearchKeys:
         """Under every frame known so far."""
         forms: dict[bytes, set[bytes]] = defaultdict(set)
         bodies: dict[bytes, set[bytes]] = defaultdict(set)
@@ -47,16 +47,16 @@ class SchemaKeys:
                 for body in () if isinstance(found := self._bodies[key][codec], str) else found:
                     forms[prefix + body].add(key)
                     bodies[body].add(key)
-        return Sought(self._serde.name, tuple(self._texts), {}, _frozen(forms), _frozen(bodies))
+        return SearchKeys(self._serde.name, tuple(self._texts), {}, _frozen(forms), _frozen(bodies))
 
-    def learn(self, fits: Mapping[str, Fit]) -> bool:
+    def learn(self, fits: Mapping[str, KeyFormatCheck]) -> bool:
         """Whether the samples have frames that were not searched for, as under another subject."""
         before = len(self._frames)
         for fit in fits.values():
             self._frames |= {found[0]: None for readings in fit.samples if (found := self._read(readings))}
         return len(self._frames) > before
 
-    def doubts(self, fits: Mapping[str, Fit]) -> Iterator[Doubt]:
+    def doubts(self, fits: Mapping[str, KeyFormatCheck]) -> Iterator[Doubt]:
         yield from self._unreadable
         for where, fit in fits.items():
             read = [(readings[0], self._read(readings)) for readings in fit.samples]

@@ -12,7 +12,7 @@ from streamctl.errors import AbsentError, DeniedError, NotFoundError, UndecidedE
 from streamctl.model.layout import Layout
 from streamctl.model.names import listed, suggestion
 from streamctl.model.topics import LogSource, TopicPartition
-from streamctl.operations.erasure.locations import Holding, holdings
+from streamctl.operations.erasure.locations import SearchLocation, holdings
 from streamctl.operations.erasure.values import Doubt, ErasureRequest
 from streamctl.state.directory import find_application
 
@@ -21,19 +21,19 @@ _IF_DELETED = "Check the cluster, and that the login may describe the topics. If
 
 
 @dataclass
-class Scope:
+class ErasureScope:
     application_dir: Path | None = None
     layout: Layout | None = None
     topics: list[ChosenTopic] = field(default_factory=list)
     disputed: list[ChosenTopic] = field(default_factory=list)
     """Topics that may belong to an application with a longer id."""
-    holdings: list[Holding] = field(default_factory=list)
+    holdings: list[SearchLocation] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
     unseen: list[str] = field(default_factory=list)
 
 
-def find_scope(source: LogSource, request: ErasureRequest) -> Scope:
-    scope = Scope()
+def find_scope(source: LogSource, request: ErasureRequest) -> ErasureScope:
+    scope = ErasureScope()
     _check_clues(request)
     _find_state(scope, request)
     _find_topics(scope, source, request)
@@ -62,7 +62,7 @@ def _check_clues(request: ErasureRequest) -> None:
         raise NotFoundError(error.message, error.hint) from error
 
 
-def _find_state(scope: Scope, request: ErasureRequest) -> None:
+def _find_state(scope: ErasureScope, request: ErasureRequest) -> None:
     try:
         if request.state_dir:
             scope.application_dir = find_application(request.state_dir, request.application_id).resolve()
@@ -72,7 +72,7 @@ def _find_state(scope: Scope, request: ErasureRequest) -> None:
         scope.unseen.append(f"Local state: {error}")
 
 
-def _find_topics(scope: Scope, source: LogSource, request: ErasureRequest) -> None:
+def _find_topics(scope: ErasureScope, source: LogSource, request: ErasureRequest) -> None:
     home, existing = scope.application_dir, source.topics()
     choice = TopicChoice(
         application_id=request.application_id or (home.name if home else None),
@@ -103,7 +103,9 @@ def _find_topics(scope: Scope, source: LogSource, request: ErasureRequest) -> No
         raise AbsentError(f"There is no topic {absent[0]} in {source.name}.")
 
 
-def _consider_the_rest(scope: Scope, chosen: ChosenTopics, counts: Mapping[str, int], request: ErasureRequest) -> None:
+def _consider_the_rest(
+    scope: ErasureScope, chosen: ChosenTopics, counts: Mapping[str, int], request: ErasureRequest
+) -> None:
     """Topics that may be the application's too. With --store, the rest are not asked about."""
     if request.stores:
         return
@@ -120,7 +122,7 @@ def _consider_the_rest(scope: Scope, chosen: ChosenTopics, counts: Mapping[str, 
         scope.doubts.append(Doubt(DeniedError(message, hint)))
 
 
-def _narrow(scope: Scope, request: ErasureRequest) -> None:
+def _narrow(scope: ErasureScope, request: ErasureRequest) -> None:
     known = {topic.store.name for topic in scope.topics if topic.store}
     known |= {each.place.store for each in scope.holdings if each.place.store}
     if unknown := sorted(set(request.stores) - known):
@@ -137,7 +139,7 @@ def _narrow(scope: Scope, request: ErasureRequest) -> None:
         scope.unseen.append(f"Local state that --store leaves out: {listed(sorted(left_out))}.")
 
 
-def _lacking_changelogs(scope: Scope, source: LogSource, request: ErasureRequest) -> Iterator[Doubt]:
+def _lacking_changelogs(scope: ErasureScope, source: LogSource, request: ErasureRequest) -> Iterator[Doubt]:
     stores = (
         [each for each in scope.layout.stores if each.name in (request.stores or [each.name])] if scope.layout else []
     )
@@ -147,7 +149,7 @@ def _lacking_changelogs(scope: Scope, source: LogSource, request: ErasureRequest
         yield Doubt(UndecidedError(f"No partition of {listed(lacking, 3)} is in {source.name}.", hint))
 
 
-def _lacking_partitions(scope: Scope, source: LogSource, request: ErasureRequest) -> Iterator[Doubt]:
+def _lacking_partitions(scope: ErasureScope, source: LogSource, request: ErasureRequest) -> Iterator[Doubt]:
     """A log directory does not say how many partitions a topic has."""
     counts, uncounted = source.topics(), []
     for topic in scope.topics:
@@ -162,7 +164,7 @@ def _lacking_partitions(scope: Scope, source: LogSource, request: ErasureRequest
         yield Doubt(UndecidedError(message, f"If {source.name} has them all, pass --all-partitions. {_OTHER_BROKERS}"))
 
 
-def _other_topics(scope: Scope, source: LogSource) -> Iterator[str]:
+def _other_topics(scope: ErasureScope, source: LogSource) -> Iterator[str]:
     searched, inputs = {topic.name for topic in (*scope.topics, *scope.disputed)}, ""
     if scope.layout:
         own_id = scope.layout.application_id
@@ -176,7 +178,7 @@ def _other_topics(scope: Scope, source: LogSource) -> Iterator[str]:
     yield f"Input and output topics that --topic does not name{inputs}."
 
 
-def _never_seen(scope: Scope, request: ErasureRequest) -> Iterator[str]:
+def _never_seen(scope: ErasureScope, request: ErasureRequest) -> Iterator[str]:
     yield "Other replicas, mirrored clusters, and copies such as those of reset --backup-dir."
     if scope.application_dir:
         yield "The state of other hosts, standbys included, and what instances hold in memory."

@@ -6,12 +6,12 @@ from typing import TypeAlias
 
 from streamctl.errors import UndecidedError
 from streamctl.model.topics import LogSource, Span, TopicPartition
-from streamctl.operations.erasure.changelog_keys import Frames
+from streamctl.operations.erasure.changelog_keys import ChangelogKeyDecoder
 from streamctl.operations.erasure.in_logs import PartitionSearch
 from streamctl.operations.erasure.in_state import FileSearch, StoreSearch
 from streamctl.operations.erasure.matching import Findings
-from streamctl.operations.erasure.scope import Scope
-from streamctl.operations.erasure.search_keys import Sought
+from streamctl.operations.erasure.scope import ErasureScope
+from streamctl.operations.erasure.search_keys import SearchKeys
 from streamctl.workers.pool import Job
 
 Run: TypeAlias = Callable[[Sequence[Job[Findings]]], list[Findings]]
@@ -20,7 +20,9 @@ Run: TypeAlias = Callable[[Sequence[Job[Findings]]], list[Findings]]
 _MOST_ROUNDS = 5
 
 
-def search_everywhere(source: LogSource, scope: Scope, sought: Sought, run: Run, *, in_values: bool) -> list[Findings]:
+def search_everywhere(
+    source: LogSource, scope: ErasureScope, sought: SearchKeys, run: Run, *, in_values: bool
+) -> list[Findings]:
     """Streams purges a record once it has processed it, and may then have written its key to any of the topics.
 
     So if a purge overtakes the search, the search goes on into what has been written since it began.
@@ -49,12 +51,12 @@ def search_everywhere(source: LogSource, scope: Scope, sought: Sought, run: Run,
 
 
 def _partition_searches(
-    source: LogSource, scope: Scope, sought: Sought, in_values: bool, reached: Mapping[TopicPartition, int]
+    source: LogSource, scope: ErasureScope, sought: SearchKeys, in_values: bool, reached: Mapping[TopicPartition, int]
 ) -> Iterator[PartitionSearch]:
     topics = [*scope.topics, *scope.disputed]
     bounds = source.bounds([partition for topic in topics for partition in topic.partitions])
     for topic in topics:
-        frames, store = Frames.of_topic(topic.name, topic.store), topic.store.name if topic.store else None
+        frames, store = ChangelogKeyDecoder.of_topic(topic.name, topic.store), topic.store.name if topic.store else None
         for partition in topic.partitions:
             start, _, end = bounds[partition]
             span = Span(partition, min(max(start, reached.get(partition, 0)), end), end)

@@ -19,7 +19,7 @@ _TWINS = {"long": "double", "double": "long", "integer": "float", "float": "inte
 
 
 @dataclass(frozen=True)
-class Sought:
+class SearchKeys:
     key_format: str
     keys: tuple[bytes, ...]
     variants: Mapping[bytes, frozenset[bytes]]

@@ -30,7 +30,7 @@ class ErasureRequest:
     scratch_dir: Path | None = None
 
 
-class Verdict(StrEnum):
+class KeyVerdict(StrEnum):
     LIVE = "live"
     VALUES_REMAIN = "values-remain"
     TOMBSTONE_REMAINS = "tombstone-remains"
@@ -38,7 +38,7 @@ class Verdict(StrEnum):
     GONE = "gone"
 
 
-class Sort(StrEnum):
+class OccurrenceKind(StrEnum):
     """What a record or a row that shows a key is."""
 
     LIVE = "live"
@@ -62,7 +62,7 @@ class Area(StrEnum):
     STAGING = "staging"
 
 
-class Place(NamedTuple):
+class KeyLocation(NamedTuple):
     area: Area
     name: str
     """A topic, or a path from the application's directory."""
@@ -74,17 +74,17 @@ class Place(NamedTuple):
 
 
 @dataclass
-class Tally:
+class OccurrenceCount:
     count: int = 0
     first_offset: int | None = None
     last_offset: int | None = None
 
 
-class Trace(NamedTuple):
+class KeyOccurrence(NamedTuple):
     key: bytes
-    place: Place
-    sort: Sort
-    tally: Tally
+    place: KeyLocation
+    sort: OccurrenceKind
+    tally: OccurrenceCount
 
 
 class Doubt(NamedTuple):
@@ -96,7 +96,7 @@ class Doubt(NamedTuple):
 
 
 class SearchedPlace(NamedTuple):
-    place: Place
+    place: KeyLocation
     shape: str | None
     records: int | None
     """Or rows. None for a file that is no database."""
@@ -110,15 +110,15 @@ class Similar(NamedTuple):
     """Another key, of which the one that is sought is a part."""
 
     key: bytes
-    place: Place
+    place: KeyLocation
     other: bytes
 
 
 @dataclass(frozen=True)
-class Erasure:
+class ErasureResult:
     key_format: str
-    verdicts: dict[bytes, Verdict]
-    traces: tuple[Trace, ...]
+    verdicts: dict[bytes, KeyVerdict]
+    traces: tuple[KeyOccurrence, ...]
     doubts: tuple[Doubt, ...]
     similar: tuple[Similar, ...]
     searched: tuple[SearchedPlace, ...]
@@ -126,4 +126,4 @@ class Erasure:
 
     @property
     def is_gone(self) -> bool:
-        return all(verdict is Verdict.GONE for verdict in self.verdicts.values())
+        return all(verdict is KeyVerdict.GONE for verdict in self.verdicts.values())

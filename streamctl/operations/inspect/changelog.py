@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streamctl.application.discovery import discover_layout
-from streamctl.application.evidence import Clues, read_clues, survey_application
+from streamctl.application.evidence import Clues, read_clues, read_tasks
 from streamctl.application.questions import assume_defaults
 from streamctl.errors import NotFoundError, UndecidedError, UnsupportedError
-from streamctl.fold.context import DEFAULT_MEMORY, Workbench
+from streamctl.fold.context import DEFAULT_MEMORY, JobContext
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.kinds import FORMATS
@@ -24,8 +24,8 @@ from streamctl.model.topics import LogSource, Record, Span
 from streamctl.state.directory import read_store_dir, store_path
 from streamctl.state.scratch import scratch_directory
 from streamctl.stores.build import StoreJob
-from streamctl.stores.end_offsets import Logs, Until
-from streamctl.stores.query import Part, StoreView
+from streamctl.stores.end_offsets import EndOffsets, Until
+from streamctl.stores.query import StoreView, TaskStore
 from streamctl.workers.pool import run_jobs
 
 
@@ -63,7 +63,7 @@ class Changelog:
 def find_changelog(source: LogSource, request: ChangelogRequest) -> Changelog:
     evidence = read_clues(request.application_id, request.clues, request.scratch_dir, request.state_dir)
     if request.state_dir and not evidence.tasks:
-        evidence.tasks = survey_application(request.state_dir / evidence.application_id, request.scratch_dir)
+        evidence.tasks = read_tasks(request.state_dir / evidence.application_id, request.scratch_dir)
     (store,) = discover_layout(evidence, source, [request.store]).stores
     warnings: list[str] = []
     if request.assume_defaults:
@@ -75,7 +75,7 @@ def find_changelog(source: LogSource, request: ChangelogRequest) -> Changelog:
             f"The changelog of store {store.name} is not known: {store.changelog.source}.",
             "Supply --like, --topology or --layout, or pass --assume-defaults.",
         )
-    reach = Logs(source, evidence.application_id, request.until).reach(store, _partitions(store, request))
+    reach = EndOffsets(source, evidence.application_id, request.until).reach(store, _partitions(store, request))
     if unbounded := set(reach.bounds) - set(reach.stops):
         raise UndecidedError(f"No commit tells how far the application has read its source {min(unbounded)}.")
     form = _choose_format(store, request.assume_defaults or not reach.has_records)
@@ -113,10 +113,10 @@ def replay_store(
     with scratch_directory(request.scratch_dir) as scratch:
         paths = [store_path(Path(scratch, str(n)), store.name, segmented=form.segmented) for n in range(len(groups))]
         work = [StoreJob(path, form.kind, retention, spans) for path, spans in zip(paths, groups, strict=True)]
-        with closing(run_jobs(work, Workbench(source, scratch, memory), jobs, on_progress)) as ended:
+        with closing(run_jobs(work, JobContext(source, scratch, memory), jobs, on_progress)) as ended:
             built = dict(ended)
         parts = [
-            Part(
+            TaskStore(
                 *_task_and_partition(store, job.spans[0]),
                 read_store_dir(job.path).databases,
                 form.oldest_visible(retention, built[index].stream_time),

@@ -18,8 +18,8 @@ from streamctl.state.locate import TaskDir, locate
 from streamctl.state.lock import lock_holder
 from streamctl.stores import health
 from streamctl.stores.local import TaskCopy
-from streamctl.stores.query import Part, StoreView
-from streamctl.stores.reading import possible_kinds, survey_task
+from streamctl.stores.query import StoreView, TaskStore
+from streamctl.stores.reading import possible_kinds, read_task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ class StoreSummary:
 
 
 @dataclass
-class Listing:
+class StoreListing:
     stores: list[StoreSummary] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -57,13 +57,13 @@ def named_store(state: LocalState) -> str | None:
     return next((directory.only_store for directory in locate(state.path, state.application_id)), None)
 
 
-def list_stores(state: LocalState, only: Collection[str] = (), *, count_rows: bool = True) -> Listing:
-    directories, listing = _locate(state), Listing()
+def list_stores(state: LocalState, only: Collection[str] = (), *, count_rows: bool = True) -> StoreListing:
+    directories, listing = _locate(state), StoreListing()
     for name in only:
         _holding(directories, name, state)
     for application_dir in dict.fromkeys(each.application_dir for each in directories):
         tasks = [
-            survey_task(each, state.scratch_dir, only or None)
+            read_task(each, state.scratch_dir, only or None)
             for each in directories
             if each.application_dir == application_dir
         ]
@@ -84,7 +84,7 @@ def open_store(state: LocalState, name: str) -> StoreView:
     if len(applications) > 1:
         raise UsageError(f"Applications {listed(applications)} each have a store {name}.", "Pass --application-id.")
     tasks, application_dir = (
-        [survey_task(each, state.scratch_dir, {name}) for each in holding],
+        [read_task(each, state.scratch_dir, {name}) for each in holding],
         holding[0].application_dir,
     )
     view = _view(name, tasks, state, lock_holder(application_dir) if application_dir else None)
@@ -129,7 +129,7 @@ def _view(name: str, tasks: Sequence[TaskCopy], state: LocalState, holder: str |
             raise damage
     form, application_dir = _format_of(name, tasks, state), tasks[0].directory.application_dir
     parts = [
-        Part(
+        TaskStore(
             task.task,
             task.task.partition if task.task and not task.task.is_global else None,
             task.stores[name].directory.databases,

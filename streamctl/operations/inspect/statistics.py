@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 from streamctl.model.query import Query
 from streamctl.state.directory import size_of
-from streamctl.stores.query import Found, Part, StoreView
+from streamctl.stores.query import FoundEntry, StoreView, TaskStore
 
 _LARGEST = 5
 
 
 @dataclass
 class DatabaseStatistics:
-    part: Part
+    part: TaskStore
     segment: int | None
     disk_size: int
     rows: int = 0
@@ -28,22 +28,22 @@ class Statistics:
     row_skew: float | None
     """The fullest partition over the average one: 1.0 is even."""
     byte_skew: float | None
-    largest_keys: list[Found]
-    largest_values: list[Found]
+    largest_keys: list[FoundEntry]
+    largest_values: list[FoundEntry]
 
 
 class _Largest:
-    def __init__(self, size_of_entry: Callable[[Found], int]) -> None:
+    def __init__(self, size_of_entry: Callable[[FoundEntry], int]) -> None:
         self._size_of = size_of_entry
-        self._heap: list[tuple[int, int, Found]] = []
+        self._heap: list[tuple[int, int, FoundEntry]] = []
         self._seen = 0
 
-    def offer(self, found: Found) -> None:
+    def offer(self, found: FoundEntry) -> None:
         self._seen += 1
         push = heapq.heappush if len(self._heap) < _LARGEST else heapq.heappushpop
         push(self._heap, (self._size_of(found), -self._seen, found))
 
-    def ranking(self) -> list[Found]:
+    def ranking(self) -> list[FoundEntry]:
         return [found for _, _, found in sorted(self._heap, reverse=True)]
 
 

@@ -10,10 +10,10 @@ from streamctl.errors import PartlyAppliedError, RunningError, StreamctlError, U
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, TopicPartition
 from streamctl.operations.reset import backup
-from streamctl.operations.reset.backup_group import hold, release
+from streamctl.operations.reset.backup_group import copy_offsets_to_backup_group, delete_backup_group
 from streamctl.operations.reset.local import clear_local
 from streamctl.operations.reset.marks import Mark, read_mark
-from streamctl.operations.reset.ownership import Fate
+from streamctl.operations.reset.ownership import TopicAction
 from streamctl.operations.reset.rights import require_commits_seen, require_rights, require_topic_deletion
 from streamctl.operations.reset.staleness import require_current, require_unclaimed
 from streamctl.operations.reset.values import ResetPlan, ResetResult
@@ -37,7 +37,7 @@ def require_feasible(cluster: "Cluster | None", plan: ResetPlan) -> None:
 
 
 def _require_settled(plan: ResetPlan) -> None:
-    if doubtful := [each for each in plan.topics if each.fate is Fate.DOUBTFUL]:
+    if doubtful := [each for each in plan.topics if each.fate is TopicAction.DOUBTFUL]:
         lines = [f"  {each.topic}: {each.reason}" for each in doubtful]
         raise UndecidedError(
             "\n".join([f"It is not clear whether these topics belong to {plan.application_id}:", *lines]),
@@ -145,10 +145,10 @@ class _Run:
             return
         # The commits that the reset leaves where they are would go with the group.
         commits = {partition: Commit(offset) for partition, offset in self._old.items()} | targets
-        self._may_lose_commits = not hold(cluster, application_id, commits)
+        self._may_lose_commits = not copy_offsets_to_backup_group(cluster, application_id, commits)
         cluster.wire.delete(application_id)
         self._commit(cluster, commits)
-        release(cluster, application_id)
+        delete_backup_group(cluster, application_id)
 
     def _targets(self, *, marked: bool) -> dict[TopicPartition, Commit]:
         marks = {seek: Mark(self._plan.token, self._old.get(seek.partition)) for seek in self._plan.seeks}

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
 
 
-def holding_group(application_id: str) -> str:
+def backup_group(application_id: str) -> str:
     return f"{application_id}.streamctl-reset"
 
 
@@ -23,25 +23,27 @@ def read_commits(cluster: "Cluster", application_id: str, *, deletes_group: bool
     if commits := cluster.wire.commits(application_id):
         return commits
     with suppress(DeniedError):
-        commits = cluster.wire.commits(holding_group(application_id))
+        commits = cluster.wire.commits(backup_group(application_id))
     if commits and not deletes_group:
         raise UndecidedError(
             f"An unfinished reset has deleted the group {application_id}, and holds its commits in the group "
-            f"{holding_group(application_id)}.",
+            f"{backup_group(application_id)}.",
             "Run that reset again, with --delete-group, to finish it.",
         )
     return commits
 
 
-def hold(cluster: "Cluster", application_id: str, commits: Mapping[TopicPartition, Commit]) -> bool:
+def copy_offsets_to_backup_group(
+    cluster: "Cluster", application_id: str, commits: Mapping[TopicPartition, Commit]
+) -> bool:
     """Whether they are held. Without the ACLs for the second group, only the saved offsets file has them."""
     if cluster.wire.commits(application_id):  # Otherwise what is held may be the only copy.
-        release(cluster, application_id)
+        delete_backup_group(cluster, application_id)
     with suppress(DeniedError):
-        return not cluster.wire.commit(holding_group(application_id), commits)
+        return not cluster.wire.commit(backup_group(application_id), commits)
     return False
 
 
-def release(cluster: "Cluster", application_id: str) -> None:
+def delete_backup_group(cluster: "Cluster", application_id: str) -> None:
     with suppress(DeniedError):
-        cluster.wire.delete(holding_group(application_id))
+        cluster.wire.delete(backup_group(application_id))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from streamctl.model.names import listed
 from streamctl.model.topics import TopicPartition
-from streamctl.operations.reset.ownership import Verdict
+from streamctl.operations.reset.ownership import TopicDecision
 from streamctl.operations.reset.values import ResetPlan, ResetRequest, ShiftBy, ToOffsets
 
 
@@ -23,7 +23,7 @@ def about_inputs(
         )
 
 
-def about_topics(verdicts: Mapping[str, Verdict], *, has_commits: bool) -> Iterator[str]:
+def about_topics(verdicts: Mapping[str, TopicDecision], *, has_commits: bool) -> Iterator[str]:
     if read := [topic for topic, verdict in verdicts.items() if verdict.is_read]:
         yield f"Kept for another group's sake: {listed(read)}. Streams will restore from them. See --delete-topic."
     if not has_commits and (guessed := [topic for topic, verdict in verdicts.items() if verdict.is_by_name]):

@@ -10,18 +10,20 @@ from streamctl.application.topology import Topology
 from streamctl.errors import StreamctlError
 from streamctl.model.names import changelog_topic
 from streamctl.model.task import GLOBAL_TASK
-from streamctl.operations.reset.ownership import Claims, possible_longer_owners
+from streamctl.operations.reset.ownership import OwnershipEvidence, possible_longer_owners
 from streamctl.state.directory import list_applications, list_stores, list_tasks
 from streamctl.state.locate import TaskDir, task_dirs
 from streamctl.state.reset_notes import read_reset_notes, write_reset_notes
 from streamctl.stores.local import TaskCopy
-from streamctl.stores.reading import survey_task
+from streamctl.stores.reading import read_task
 
 if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
 
 
-def group_claims(cluster: "Cluster", claims: Claims, groups: Collection[str], topics: Iterable[str]) -> Claims:
+def group_claims(
+    cluster: "Cluster", claims: OwnershipEvidence, groups: Collection[str], topics: Iterable[str]
+) -> OwnershipEvidence:
     """Reads the commits of all the groups, which is slow where there are thousands.
 
     A listing lacks the groups that ACLs hide or whose coordinator is moving, so the ids that could own
@@ -41,7 +43,9 @@ def group_claims(cluster: "Cluster", claims: Claims, groups: Collection[str], to
     )
 
 
-def described_claims(claims: Claims, topology: Topology | None, layout: LayoutFile | None) -> Claims:
+def described_claims(
+    claims: OwnershipEvidence, topology: Topology | None, layout: LayoutFile | None
+) -> OwnershipEvidence:
     if not (topology or layout):
         return claims
     application_id = claims.application_id
@@ -65,8 +69,8 @@ def described_claims(claims: Claims, topology: Topology | None, layout: LayoutFi
 
 
 def local_claims(
-    claims: Claims, state_dirs: Collection[Path], prefixed: Collection[str], *, has_topology: bool
-) -> Claims:
+    claims: OwnershipEvidence, state_dirs: Collection[Path], prefixed: Collection[str], *, has_topology: bool
+) -> OwnershipEvidence:
     stores = _local_stores(state_dirs)
     own = {changelog_topic(claims.application_id, name) for name in stores.get(claims.application_id, ())}
     own |= set(claims.described or ())  # A custom store may have an offset in .checkpoint and no directory.
@@ -132,6 +136,6 @@ def _topics_of(task: TaskCopy) -> set[str]:
 
 def _survey(directory: TaskDir) -> TaskCopy | None:
     try:
-        return survey_task(directory, None)
+        return read_task(directory, None)
     except (StreamctlError, OSError):
         return None  # State that cannot be read is what a reset is for.

@@ -9,7 +9,7 @@ from streamctl.application.visibility import require_not_hidden
 from streamctl.errors import DeniedError, UndecidedError
 from streamctl.model.topics import Bounds, TopicPartition
 from streamctl.operations.reset.evidence import sample_tasks
-from streamctl.operations.reset.ownership import Claims, judge_topic
+from streamctl.operations.reset.ownership import OwnershipEvidence, judge_topic
 from streamctl.operations.reset.rights import hides_any, may_hide_inputs
 from streamctl.operations.reset.seeks import named_inputs
 from streamctl.operations.reset.values import ResetRequest
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
 
 
-def committed_inputs(claims: Claims, topics: Collection[str]) -> set[str]:
+def committed_inputs(claims: OwnershipEvidence, topics: Collection[str]) -> set[str]:
     return {
         topic
         for topic in claims.committed[claims.application_id]
@@ -44,7 +44,12 @@ def sees_every_input(
 
 
 def input_topics(
-    claims: Claims, topology: Topology | None, topics: Collection[str], request: ResetRequest, *, sees_all: bool
+    claims: OwnershipEvidence,
+    topology: Topology | None,
+    topics: Collection[str],
+    request: ResetRequest,
+    *,
+    sees_all: bool,
 ) -> Mapping[str, Collection[int] | None]:
     """Those to move, each with its partitions, or None for all."""
     if not request.all_input_topics:

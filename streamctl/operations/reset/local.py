@@ -8,7 +8,7 @@ from streamctl.errors import NotFoundError, UsageError
 from streamctl.model.names import suggestion
 from streamctl.model.task import TaskId
 from streamctl.operations.reset.evidence import remember_claims
-from streamctl.operations.reset.values import LocalPlan, LocalTask, ResetPlan, ResetRequest
+from streamctl.operations.reset.values import LocalPlan, ResetPlan, ResetRequest, TaskToClear
 from streamctl.state.directory import list_tasks, size_of
 from streamctl.state.reset_notes import read_reset_notes, write_reset_notes
 from streamctl.state.staging import Staging, check_own_directory
@@ -72,4 +72,4 @@ def _require_not_misplaced(path: Path) -> None:
 
 def _look(path: Path, only: Collection[TaskId], *, is_clearing: bool) -> LocalPlan:
     tasks = [task for task in list_tasks(path) if is_clearing and (not only or task in only)]
-    return LocalPlan(path, tuple(LocalTask(task, size_of(path / task.directory)) for task in tasks))
+    return LocalPlan(path, tuple(TaskToClear(task, size_of(path / task.directory)) for task in tasks))

@@ -7,7 +7,7 @@ from streamctl.application.internal_topics import internal_name
 from streamctl.errors import DeniedError, UndecidedError
 from streamctl.model.names import changelog_topic, is_legal_name, listed
 from streamctl.operations.reset.evidence import sample_tasks
-from streamctl.operations.reset.ownership import Claims
+from streamctl.operations.reset.ownership import OwnershipEvidence
 from streamctl.operations.reset.rights import hides_any, hides_prefix
 from streamctl.operations.reset.values import ResetRequest
 
@@ -18,7 +18,7 @@ _OVERRIDE = "__internal.override.topic.prefix__"
 
 
 def require_none_hidden(
-    cluster: "Cluster", claims: Claims, topics: Collection[str], request: ResetRequest, *, owns_topics: bool
+    cluster: "Cluster", claims: OwnershipEvidence, topics: Collection[str], request: ResetRequest, *, owns_topics: bool
 ) -> None:
     application_id = claims.application_id
     if request.offsets_only or request.internal_topics:
@@ -35,7 +35,7 @@ def require_none_hidden(
         )
 
 
-def without_topics(claims: Claims, topics: Collection[str], request: ResetRequest) -> Iterator[str]:
+def without_topics(claims: OwnershipEvidence, topics: Collection[str], request: ResetRequest) -> Iterator[str]:
     """Warns of an application that has stores and no internal topic, and raises if they lie under another prefix."""
     application_id = claims.application_id
     tasks = sample_tasks(request.state_dirs, application_id)

@@ -9,14 +9,14 @@ from streamctl.application.internal_topics import could_have_longer_owner, inter
 from streamctl.model.names import listed
 
 
-class Fate(StrEnum):
+class TopicAction(StrEnum):
     DELETE = "delete"
     KEEP = "keep"
     DOUBTFUL = "doubtful"
 
 
-class Verdict(NamedTuple):
-    fate: Fate
+class TopicDecision(NamedTuple):
+    fate: TopicAction
     reason: str
     is_users: bool = False
     """The topic is no internal one, so nothing can have it deleted."""
@@ -27,7 +27,7 @@ class Verdict(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Claims:
+class OwnershipEvidence:
     """What points to one owner or another."""
 
     application_id: str
@@ -50,22 +50,22 @@ class Claims:
     strict: bool = False
 
 
-def judge_topic(topic: str, claims: Claims) -> Verdict:
+def judge_topic(topic: str, claims: OwnershipEvidence) -> TopicDecision:
     own_id = claims.application_id
     if topic in claims.users_topics:
-        return Verdict(Fate.KEEP, claims.users_topics[topic], is_users=True)
+        return TopicDecision(TopicAction.KEEP, claims.users_topics[topic], is_users=True)
     if internal_name(topic, own_id) is None:
-        return Verdict(Fate.KEEP, "it is not named like an internal topic", is_users=True)
+        return TopicDecision(TopicAction.KEEP, "it is not named like an internal topic", is_users=True)
     if topic.endswith("-changelog") and topic in claims.committed.get(own_id, ()):
-        return Verdict(Fate.KEEP, "the application reads it as an input", is_users=True)
+        return TopicDecision(TopicAction.KEEP, "the application reads it as an input", is_users=True)
     proof = (claims.described or {}).get(topic) or _proof_of_ownership(topic, own_id, claims)
     if rival := _rival(topic, claims):
         if proof:
-            return Verdict(Fate.DOUBTFUL, f"{proof}, but it may belong to application {rival}")
-        return Verdict(Fate.KEEP, f"it belongs to application {rival}")
+            return TopicDecision(TopicAction.DOUBTFUL, f"{proof}, but it may belong to application {rival}")
+        return TopicDecision(TopicAction.KEEP, f"it belongs to application {rival}")
     if readers := sorted(group for group, topics in claims.committed.items() if group != own_id and topic in topics):
-        return Verdict(Fate.KEEP, f"group {listed(readers, 3)} reads it", is_read=True)
-    return Verdict(Fate.DELETE, proof) if proof else _judge_by_name(topic, claims)
+        return TopicDecision(TopicAction.KEEP, f"group {listed(readers, 3)} reads it", is_read=True)
+    return TopicDecision(TopicAction.DELETE, proof) if proof else _judge_by_name(topic, claims)
 
 
 def possible_longer_owners(topic: str, application_id: str) -> set[str]:
@@ -76,23 +76,29 @@ def possible_longer_owners(topic: str, application_id: str) -> set[str]:
     return {each for each in ids if internal_name(topic, each)}
 
 
-def _judge_by_name(topic: str, claims: Claims) -> Verdict:
+def _judge_by_name(topic: str, claims: OwnershipEvidence) -> TopicDecision:
     was_described = claims.described is not None or claims.local_stores.get(claims.application_id)
     # The group of an idle application expires, while its topics stay.
     if was_described and could_have_longer_owner(topic, claims.application_id):
-        return Verdict(Fate.DOUBTFUL, "the given state or topology does not know it, and a longer id could own it")
+        return TopicDecision(
+            TopicAction.DOUBTFUL, "the given state or topology does not know it, and a longer id could own it"
+        )
     if claims.is_unconfirmed:
-        return Verdict(Fate.DOUBTFUL, "the application has no group, and a longer id could own the topic")
+        return TopicDecision(TopicAction.DOUBTFUL, "the application has no group, and a longer id could own the topic")
     if hidden := longer_claimant(topic, claims.application_id, claims.hidden_groups):
-        return Verdict(Fate.DOUBTFUL, f"ACLs hide whether there is an application {hidden}, which would own it")
+        return TopicDecision(
+            TopicAction.DOUBTFUL, f"ACLs hide whether there is an application {hidden}, which would own it"
+        )
     if claims.lacks_global_source and topic.endswith("-changelog"):
-        return Verdict(Fate.DOUBTFUL, "it may be the source of a global store, which the local state does not name")
+        return TopicDecision(
+            TopicAction.DOUBTFUL, "it may be the source of a global store, which the local state does not name"
+        )
     if claims.strict:
-        return Verdict(Fate.DOUBTFUL, "only its name speaks for it, and --strict wants more")
-    return Verdict(Fate.DELETE, "by name alone", is_by_name=True)
+        return TopicDecision(TopicAction.DOUBTFUL, "only its name speaks for it, and --strict wants more")
+    return TopicDecision(TopicAction.DELETE, "by name alone", is_by_name=True)
 
 
-def _proof_of_ownership(topic: str, application_id: str, claims: Claims) -> str | None:
+def _proof_of_ownership(topic: str, application_id: str, claims: OwnershipEvidence) -> str | None:
     name = internal_name(topic, application_id)
     if name in claims.local_stores.get(application_id, ()):
         return f"the local state has store {name}"
@@ -101,7 +107,7 @@ def _proof_of_ownership(topic: str, application_id: str, claims: Claims) -> str 
     return None
 
 
-def _rival(topic: str, claims: Claims) -> str | None:
+def _rival(topic: str, claims: OwnershipEvidence) -> str | None:
     """An application with a longer id that the name fits, or one with a shorter id that has proof."""
     others = sorted({*claims.committed, *claims.local_stores} - {claims.application_id})
     proven = (other for other in others if _proof_of_ownership(topic, other, claims))

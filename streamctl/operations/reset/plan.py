@@ -13,13 +13,13 @@ from streamctl.model.names import suggestion
 from streamctl.model.topics import TopicPartition
 from streamctl.operations.reset import cautions
 from streamctl.operations.reset.backup import check_backup_dir
-from streamctl.operations.reset.backup_group import holding_group, read_commits
+from streamctl.operations.reset.backup_group import backup_group, read_commits
 from streamctl.operations.reset.evidence import described_claims, group_claims, local_claims
 from streamctl.operations.reset.inputs import committed_inputs, input_topics, left_unread, sees_every_input
 from streamctl.operations.reset.local import plan_local
 from streamctl.operations.reset.marks import read_mark, token_of
 from streamctl.operations.reset.missing import require_none_hidden, without_topics
-from streamctl.operations.reset.ownership import Claims, Fate, Verdict, judge_topic
+from streamctl.operations.reset.ownership import OwnershipEvidence, TopicAction, TopicDecision, judge_topic
 from streamctl.operations.reset.rights import blind_spots
 from streamctl.operations.reset.seeks import choose_partitions, named_inputs, plan_seeks
 from streamctl.operations.reset.subjects import plan_subjects
@@ -63,13 +63,13 @@ class _ClusterPlanner:
     def __init__(self, cluster: "Cluster", request: ResetRequest, evidence: Evidence) -> None:
         self._cluster, self._request, self._evidence, self._id = cluster, request, evidence, evidence.application_id
         self._topics = cluster.topics()
-        self._groups = set(cluster.group_ids()) - {holding_group(self._id)}
+        self._groups = set(cluster.group_ids()) - {backup_group(self._id)}
         self._prefixed = sorted(topic for topic in self._topics if topic.startswith(f"{self._id}-"))
         self._commits = read_commits(cluster, self._id, deletes_group=request.delete_group)
 
     def complete(self, plan: ResetPlan) -> ResetPlan:
         cluster, request, claims = self._cluster, self._request, self._claims()
-        owned = [topic for topic in self._prefixed if judge_topic(topic, claims).fate is not Fate.KEEP]
+        owned = [topic for topic in self._prefixed if judge_topic(topic, claims).fate is not TopicAction.KEEP]
         require_none_hidden(cluster, claims, self._topics, request, owns_topics=bool(owned))
         has_trace = self._id in {*self._groups, *claims.local_stores} or bool(self._commits)
         if not (has_trace or owned or request.missing_ok):
@@ -108,13 +108,13 @@ class _ClusterPlanner:
         changed = {*plan.doomed, *(seek.partition.topic for seek in plan.seeks)}
         return replace(plan, topic_ids=cluster.topic_ids(changed), warnings=warnings)
 
-    def _claims(self) -> Claims:
+    def _claims(self) -> OwnershipEvidence:
         request = self._request
         named = dict.fromkeys(named_inputs(request, self._id), "it is an input topic")
         named |= dict.fromkeys(request.intermediate_topics, "it is an intermediate topic")
         require_not_hidden(self._cluster, named, self._topics)
         committed = {self._id: {topic for topic, _ in self._commits}}
-        claims = Claims(self._id, named, committed=committed, strict=request.strict)
+        claims = OwnershipEvidence(self._id, named, committed=committed, strict=request.strict)
         claims = described_claims(claims, self._evidence.topology, self._evidence.layout)
         if request.offsets_only or not self._prefixed:  # No topic can go, so it does not matter who reads one.
             claims = replace(claims, committed={**dict.fromkeys(self._groups, ()), **committed})
@@ -122,7 +122,7 @@ class _ClusterPlanner:
             claims = group_claims(self._cluster, claims, self._groups, self._prefixed)
         return local_claims(claims, request.state_dirs, self._prefixed, has_topology=bool(self._evidence.topology))
 
-    def _with_seeks(self, plan: ResetPlan, claims: Claims, *, exists: bool, rebuilds: bool) -> ResetPlan:
+    def _with_seeks(self, plan: ResetPlan, claims: OwnershipEvidence, *, exists: bool, rebuilds: bool) -> ResetPlan:
         cluster, request, topics, topology = self._cluster, self._request, self._topics, self._evidence.topology
         sees_all = sees_every_input(cluster, self._id, topology, topics, request)
         # An application that has commits has had its inputs, so one that is absent is mistyped.
@@ -147,7 +147,7 @@ class _ClusterPlanner:
         expired = [each for each in inputs if bounds[each].start]
         return replace(plan, warnings=tuple(cautions.about_inputs(plan, unmoved, expired)))
 
-    def _sized(self, verdicts: Mapping[str, Verdict]) -> tuple[TopicPlan, ...]:
+    def _sized(self, verdicts: Mapping[str, TopicDecision]) -> tuple[TopicPlan, ...]:
         chosen = {*self._request.delete_topics, *self._request.internal_topics}
         totals: dict[str, int] = {}
         partitions = [TopicPartition(topic, number) for topic in verdicts for number in range(self._topics[topic])]

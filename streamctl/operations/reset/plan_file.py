@@ -9,8 +9,8 @@ from streamctl.errors import UsageError
 from streamctl.model.names import checked_name
 from streamctl.model.task import TaskId
 from streamctl.model.topics import TopicPartition
-from streamctl.operations.reset.ownership import Fate
-from streamctl.operations.reset.values import LocalPlan, LocalTask, ResetPlan, Seek, TopicPlan
+from streamctl.operations.reset.ownership import TopicAction
+from streamctl.operations.reset.values import LocalPlan, ResetPlan, Seek, TaskToClear, TopicPlan
 from streamctl.state import files
 from streamctl.textfile import read_text
 
@@ -119,7 +119,7 @@ def _topic(row: dict[str, Any]) -> TopicPlan:
     topic = checked_name(_field(row, "topic", str), "topic name")
     return TopicPlan(
         topic,
-        Fate(_field(row, "action", str)),
+        TopicAction(_field(row, "action", str)),
         _field(row, "reason", str),
         _optional(row, "size", int),
         _field(row, "chosen", bool),
@@ -128,7 +128,7 @@ def _topic(row: dict[str, Any]) -> TopicPlan:
 
 def _local(row: dict[str, Any]) -> LocalPlan:
     tasks = [
-        LocalTask(TaskId.parse(task), _typed(size, int, "tasks")) for task, size in _field(row, "tasks", dict).items()
+        TaskToClear(TaskId.parse(task), _typed(size, int, "tasks")) for task, size in _field(row, "tasks", dict).items()
     ]
     return LocalPlan(Path(_field(row, "path", str)), tuple(tasks))
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from streamctl.application.visibility import require_not_hidden, require_prefix_not_hidden
 from streamctl.errors import DeniedError
 from streamctl.model.names import listed
-from streamctl.operations.reset.ownership import Claims
+from streamctl.operations.reset.ownership import OwnershipEvidence
 from streamctl.operations.reset.values import ResetPlan
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def hides_prefix(cluster: "Cluster", application_id: str) -> bool:
     return False
 
 
-def blind_spots(cluster: "Cluster", plan: ResetPlan, claims: Claims) -> Iterator[str]:
+def blind_spots(cluster: "Cluster", plan: ResetPlan, claims: OwnershipEvidence) -> Iterator[str]:
     if plan.offsets_only:
         return
     risk = "and a topic of theirs could pass for this application's"

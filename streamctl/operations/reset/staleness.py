@@ -9,9 +9,9 @@ from streamctl.errors import StaleError
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, TopicPartition
 from streamctl.model.units import counted
-from streamctl.operations.reset.backup_group import holding_group, read_commits
+from streamctl.operations.reset.backup_group import backup_group, read_commits
 from streamctl.operations.reset.evidence import group_claims
-from streamctl.operations.reset.ownership import Claims, Fate, judge_topic
+from streamctl.operations.reset.ownership import OwnershipEvidence, TopicAction, judge_topic
 from streamctl.operations.reset.values import ResetPlan, Seek
 
 if TYPE_CHECKING:
@@ -28,14 +28,14 @@ def require_current(cluster: "Cluster", plan: ResetPlan) -> dict[TopicPartition,
 
 def require_unclaimed(cluster: "Cluster", plan: ResetPlan, commits: Mapping[TopicPartition, Commit]) -> None:
     """That no topic has gained another owner or reader. It reads the commits of every group."""
-    if not (judged := [each.topic for each in plan.topics if each.fate is Fate.DELETE and not each.chosen]):
+    if not (judged := [each.topic for each in plan.topics if each.fate is TopicAction.DELETE and not each.chosen]):
         return
-    own = Claims(plan.application_id, committed={plan.application_id: {topic for topic, _ in commits}})
-    groups = set(cluster.group_ids()) - {holding_group(plan.application_id)}
+    own = OwnershipEvidence(plan.application_id, committed={plan.application_id: {topic for topic, _ in commits}})
+    groups = set(cluster.group_ids()) - {backup_group(plan.application_id)}
     # What ACLs hide is nothing new, and the plan may have had proof that is not at hand here.
     claims = replace(group_claims(cluster, own, groups, judged), hidden_groups=())
     for topic in judged:
-        if (verdict := judge_topic(topic, claims)).fate is not Fate.DELETE:
+        if (verdict := judge_topic(topic, claims)).fate is not TopicAction.DELETE:
             raise _stale(f"{topic} must now stay, as {verdict.reason}")
 
 

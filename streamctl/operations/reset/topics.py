@@ -4,13 +4,13 @@ from collections.abc import Collection
 
 from streamctl.errors import NotFoundError, UsageError
 from streamctl.model.names import suggestion
-from streamctl.operations.reset.ownership import Claims, Fate, Verdict, judge_topic
+from streamctl.operations.reset.ownership import OwnershipEvidence, TopicAction, TopicDecision, judge_topic
 from streamctl.operations.reset.values import ResetRequest
 
 
 def judge_topics(
-    prefixed: Collection[str], claims: Claims, request: ResetRequest, *, is_rerun: bool
-) -> dict[str, Verdict]:
+    prefixed: Collection[str], claims: OwnershipEvidence, request: ResetRequest, *, is_rerun: bool
+) -> dict[str, TopicDecision]:
     deleting = (*request.delete_topics, *request.internal_topics)
     for topic in deleting:
         if topic in request.keep_topics:
@@ -29,17 +29,17 @@ def judge_topics(
     return {topic: _overrule(topic, judge_topic(topic, claims), request) for topic in prefixed}
 
 
-def _overrule(topic: str, verdict: Verdict, request: ResetRequest) -> Verdict:
+def _overrule(topic: str, verdict: TopicDecision, request: ResetRequest) -> TopicDecision:
     if verdict.is_users:
         return verdict
     if topic in request.keep_topics or request.offsets_only:
-        return Verdict(Fate.KEEP, "--offsets-only" if request.offsets_only else "--keep-topic")
+        return TopicDecision(TopicAction.KEEP, "--offsets-only" if request.offsets_only else "--keep-topic")
     if topic in request.delete_topics:
-        return Verdict(Fate.DELETE, "--delete-topic")
+        return TopicDecision(TopicAction.DELETE, "--delete-topic")
     if not request.internal_topics:
         return verdict
     if topic not in request.internal_topics:
-        return Verdict(Fate.KEEP, "it is not among --internal-topics")
-    if verdict.fate is Fate.KEEP:
-        return Verdict(Fate.DOUBTFUL, f"it is among --internal-topics, but {verdict.reason}")
-    return Verdict(Fate.DELETE, "--internal-topics")
+        return TopicDecision(TopicAction.KEEP, "it is not among --internal-topics")
+    if verdict.fate is TopicAction.KEEP:
+        return TopicDecision(TopicAction.DOUBTFUL, f"it is among --internal-topics, but {verdict.reason}")
+    return TopicDecision(TopicAction.DELETE, "--internal-topics")

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from streamctl.errors import UsageError
 from streamctl.model.task import TaskId
 from streamctl.model.topics import TopicPartition
-from streamctl.operations.reset.ownership import Fate
+from streamctl.operations.reset.ownership import TopicAction
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class Seek:
 @dataclass(frozen=True)
 class TopicPlan:
     topic: str
-    fate: Fate
+    fate: TopicAction
     reason: str
     size: int | None
     chosen: bool
@@ -116,7 +116,7 @@ class TopicPlan:
 
 
 @dataclass(frozen=True)
-class LocalTask:
+class TaskToClear:
     task: TaskId
     size: int
 
@@ -124,7 +124,7 @@ class LocalTask:
 @dataclass(frozen=True)
 class LocalPlan:
     application_dir: Path
-    tasks: tuple[LocalTask, ...]
+    tasks: tuple[TaskToClear, ...]
     """As they were when the plan was made. A running instance may gain or lose some before it stops."""
 
 
@@ -162,7 +162,7 @@ class ResetPlan:
 
     @property
     def doomed(self) -> list[str]:
-        return [each.topic for each in self.topics if each.fate is Fate.DELETE]
+        return [each.topic for each in self.topics if each.fate is TopicAction.DELETE]
 
     @property
     def deletes_state(self) -> bool:

@@ -14,17 +14,17 @@ from streamctl.errors import (
     UnreachableError,
     explain,
 )
-from streamctl.fold.context import DEFAULT_MEMORY, Workbench
+from streamctl.fold.context import DEFAULT_MEMORY, JobContext
 from streamctl.formats.kinds import FORMATS
 from streamctl.log.checkpoint import read_checkpoint, write_checkpoint
 from streamctl.model.names import listed
-from streamctl.model.offsets import OffsetHome
+from streamctl.model.offsets import OffsetStorage
 from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.retention import KEEP_EVERYTHING
 from streamctl.model.task import TaskId
 from streamctl.model.topics import LogSource
-from streamctl.operations.restore.shard import begin_share, end_share
-from streamctl.operations.restore.values import Action, RestorePlan, RestoreResult, StorePlan, TaskPlan
+from streamctl.operations.restore.shard import begin_shard, end_shard
+from streamctl.operations.restore.values import RestoreAction, RestorePlan, RestoreResult, StorePlan, TaskPlan
 from streamctl.state.directory import (
     CHECKPOINT,
     identities,
@@ -58,13 +58,13 @@ def apply_restore(
         with staging_area(plan.application_dir) as staging:
             require_unchanged(plan.application_dir, {task.task: task.fingerprint for task in plan.tasks})
             if plan.share:
-                result.process_id = begin_share(plan.application_dir, plan.share)
+                result.process_id = begin_shard(plan.application_dir, plan.share)
             try:
                 _Run(source, staging, result).run(jobs, memory, on_progress)
             except (StreamctlError, OSError) as error:
                 raise _with_progress(explain(error), result) from error
             if plan.share:
-                end_share(plan.application_dir, plan.share)
+                end_shard(plan.application_dir, plan.share)
     result.seconds = time.monotonic() - started
     return result
 
@@ -85,8 +85,8 @@ class _Run:
             else:
                 self._wrap_up(task)
         jobs = [self._job(store) for _, store in work]
-        bench = Workbench(self._source, self._staging.scratch, memory)
-        with closing(run_jobs(jobs, bench, workers, on_progress)) as ended:
+        job_context = JobContext(self._source, self._staging.scratch, memory)
+        with closing(run_jobs(jobs, job_context, workers, on_progress)) as ended:
             for index, built in ended:
                 task, store = work[index]
                 self._built[task.task, store.store] = built
@@ -99,7 +99,7 @@ class _Run:
 
     def _stage(self, task: TaskPlan) -> None:
         live = self._plan.application_dir / task.task.directory
-        anew = [store.store for store in task.stores if store.action in (Action.BUILD, Action.REBUILD)]
+        anew = [store.store for store in task.stores if store.action in (RestoreAction.BUILD, RestoreAction.REBUILD)]
         self._staging.begin(task.task, {entry for store in anew for entry in store_entries(live, store)})
 
     def _job(self, store: StorePlan) -> StoreJob:
@@ -109,9 +109,9 @@ class _Run:
             store.kind,
             store.retention or KEEP_EVERYTHING,
             store.spans,
-            offsets=store.offsets if home is OffsetHome.STORE else None,
+            offsets=store.offsets if home is OffsetStorage.STORE else None,
             stream_time=store.stream_time,
-            needs_a_segment=home is not OffsetHome.CHECKPOINT,
+            needs_a_segment=home is not OffsetStorage.CHECKPOINT,
             levels=store.levels,
         )
 
@@ -128,7 +128,7 @@ class _Run:
             if store.topic_id not in (None, topic_ids[store.topic]):
                 raise StaleError(f"Topic {store.topic} was deleted while it was being read.", "Run the command again.")
         self._write_checkpoints(task, self._staging.path(task.task))
-        replaces = any(store.action is Action.REBUILD for store in task.stores)
+        replaces = any(store.action is RestoreAction.REBUILD for store in task.stores)
         backup = self._staging.publish(
             task.task, keep_backup=replaces and not self._plan.purge, keep_time=self._leaves_a_store(task)
         )
@@ -153,7 +153,7 @@ class _Run:
         for store in _changing(task):
             # An entry that stayed in the file would override the offset inside the store.
             entries = {partition: at for partition, at in entries.items() if partition.topic != store.topic}
-            if self._plan.home is not OffsetHome.STORE:
+            if self._plan.home is not OffsetStorage.STORE:
                 entries |= store.offsets
             elif not FORMATS[store.kind].manages_offsets:
                 write_checkpoint(store_checkpoint(staged, store.store), store.offsets)
@@ -182,13 +182,13 @@ class _Run:
                 identities(directories[store.store]),
                 newest_table_time(directories[store.store]),
                 store.assumed,
-                plan.home is OffsetHome.PORTABLE,
+                plan.home is OffsetStorage.PORTABLE,
             )
         write_notes(plan.application_dir, task.task, TaskNotes(stores, plan.in_memory, task.unbuilt))
 
 
 def _changing(task: TaskPlan) -> list[StorePlan]:
-    return [store for store in task.stores if store.action is not Action.NONE]
+    return [store for store in task.stores if store.action is not RestoreAction.NONE]
 
 
 def _with_progress(error: StreamctlError, result: RestoreResult) -> StreamctlError:

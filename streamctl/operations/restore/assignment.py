@@ -13,7 +13,7 @@ from streamctl.model.shard import Shard
 from streamctl.model.task import TaskId
 
 
-def deal(layout: Layout, shard: Shard) -> list[TaskId]:
+def assign_tasks(layout: Layout, shard: Shard) -> list[TaskId]:
     """Where the evidence is open, it goes by what is likeliest."""
     tasks = {task for store in layout.stores if store.changelog.value for task in tasks_of(store)}
     return sorted(tasks)[shard.index :: shard.count]
@@ -27,7 +27,7 @@ def tasks_of(store: StoreLayout) -> list[TaskId]:
     return [TaskId(subtopology, number) for number in range(store.partitions.value or 0)]
 
 
-def doubts_about_deal(layout: Layout, shard: Shard) -> Iterator[Question]:
+def doubts_about_assignment(layout: Layout, shard: Shard) -> Iterator[Question]:
     """The open questions whose answers could move a task to another shard."""
     stores = [store for store in layout.stores if not store.is_global and store.changelog.known != UNLOGGED]
     certain = {store.subtopology.known for store in stores if store.changelog.settled and store.partitions.settled}

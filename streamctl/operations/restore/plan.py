@@ -5,32 +5,32 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from streamctl.application.discovery import discover_layout
-from streamctl.application.evidence import Clues, read_clues, survey_application
+from streamctl.application.evidence import Clues, read_clues, read_tasks
 from streamctl.application.questions import is_in_memory, rests_on_assumption
 from streamctl.errors import StreamctlError, UndecidedError, UnsupportedError, UsageError
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.layout import Layout
 from streamctl.model.names import listed
-from streamctl.model.offsets import UNKNOWN_OFFSET, OffsetHome, offset_to_save
+from streamctl.model.offsets import UNKNOWN_OFFSET, OffsetStorage, offset_to_save
 from streamctl.model.task import TaskId
 from streamctl.model.topics import LogSource, Span, TopicInfo, TopicPartition
 from streamctl.model.units import show_size
 from streamctl.operations.restore.compatibility import require_openable
-from streamctl.operations.restore.scope import Buildable, Scope, find_scope
-from streamctl.operations.restore.shard import plan_share
+from streamctl.operations.restore.scope import RestoreScope, StoreToRestore, find_scope
+from streamctl.operations.restore.shard import plan_shard
 from streamctl.operations.restore.store_plan import choose_action
-from streamctl.operations.restore.values import Action, RestorePlan, RestoreRequest, StorePlan, TaskPlan
+from streamctl.operations.restore.values import RestoreAction, RestorePlan, RestoreRequest, StorePlan, TaskPlan
 from streamctl.operations.restore.wipes import wipe_warnings
 from streamctl.state import files
 from streamctl.state.directory import is_application_dir, list_applications, list_tasks
 from streamctl.state.lock import require_unlocked
 from streamctl.state.staging import check_own_directory, task_fingerprints
-from streamctl.stores.end_offsets import Logs
+from streamctl.stores.end_offsets import EndOffsets
 from streamctl.stores.levels import find_levels
 from streamctl.stores.local import TaskCopy
 from streamctl.stores.old_streams import old_state_warnings
 from streamctl.stores.reading import offsets_in_stores
-from streamctl.stores.resumption import Wanted
+from streamctl.stores.resumption import RestoreTarget
 
 _EMPTY_SEGMENTED_KIND = "window"
 """It has only the default family, so a store of any segmented kind can open its empty segment."""
@@ -41,14 +41,14 @@ def plan_restore(source: LogSource, request: RestoreRequest) -> RestorePlan:
     application_dir = request.state_dir / evidence.application_id
     _check_target(application_dir, request)
     fingerprints = task_fingerprints(application_dir)
-    existing = survey_application(application_dir, request.scratch_dir)
+    existing = read_tasks(application_dir, request.scratch_dir)
     copies = [*existing, *evidence.tasks]
     evidence.tasks, evidence.version = evidence.tasks or existing, request.kafka_version
     evidence.may_replace_rows = request.allow_rebuild
     layout = discover_layout(evidence, source)
     require_openable(copies, layout, request)
-    share = plan_share(layout, existing, request)
-    scope = find_scope(layout, Logs(source, layout.application_id, request.until), request, share)
+    share = plan_shard(layout, existing, request)
+    scope = find_scope(layout, EndOffsets(source, layout.application_id, request.until), request, share)
     planner = _Planner.make(source, request, _choose_home(layout, existing, scope, request), scope, existing, copies)
     tasks = tuple(
         TaskPlan(task, planner.plan_task(task, scope), fingerprints.get(task, ""), scope.unbuilt(task))
@@ -81,7 +81,7 @@ def plan_restore(source: LogSource, request: RestoreRequest) -> RestorePlan:
 class _Planner:
     source: LogSource
     request: RestoreRequest
-    home: OffsetHome
+    home: OffsetStorage
     cluster_id: str | None
     existing: Mapping[TaskId | None, TaskCopy]
     described: Mapping[str, TopicInfo]
@@ -93,8 +93,8 @@ class _Planner:
         cls,
         source: LogSource,
         request: RestoreRequest,
-        home: OffsetHome,
-        scope: Scope,
+        home: OffsetStorage,
+        scope: RestoreScope,
         existing: list[TaskCopy],
         witnesses: list[TaskCopy],
     ) -> "_Planner":
@@ -104,15 +104,19 @@ class _Planner:
         levels = {store.layout.name: find_levels(store.layout, witnesses).known for store in scope.stores}
         return cls(source, request, home, source.cluster_id(), copies, described, source.sizes(partitions), levels)
 
-    def plan_task(self, task: TaskId, scope: Scope) -> tuple[StorePlan, ...]:
+    def plan_task(self, task: TaskId, scope: RestoreScope) -> tuple[StorePlan, ...]:
         return tuple(self._plan_store(task, store) for store in scope.stores if task in store.partitions)
 
-    def _plan_store(self, task: TaskId, store: Buildable) -> StorePlan:
+    def _plan_store(self, task: TaskId, store: StoreToRestore) -> StorePlan:
         wanted, existing = self._wanted(task, store), self.existing.get(task)
         whole = tuple(map(store.reach.whole, store.partitions[task]))
         levels = self.levels[wanted.store]
         action, spans, reason, unconfirmed = choose_action(existing, wanted, whole, self.request, levels)
-        note = existing.current_note(wanted.store) if existing and action in (Action.CATCH_UP, Action.NONE) else None
+        note = (
+            existing.current_note(wanted.store)
+            if existing and action in (RestoreAction.CATCH_UP, RestoreAction.NONE)
+            else None
+        )
         return StorePlan(
             task,
             wanted.store,
@@ -131,9 +135,9 @@ class _Planner:
             levels,
         )
 
-    def _wanted(self, task: TaskId, store: Buildable) -> Wanted:
+    def _wanted(self, task: TaskId, store: StoreToRestore) -> RestoreTarget:
         layout, partitions = store.layout, store.partitions[task]
-        return Wanted(
+        return RestoreTarget(
             task,
             layout.name,
             FORMATS.get(layout.kind.known or ""),
@@ -150,7 +154,7 @@ class _Planner:
             self.request.scratch_dir,
         )
 
-    def _size_of(self, spans: tuple[Span, ...], wanted: Wanted) -> int | None:
+    def _size_of(self, spans: tuple[Span, ...], wanted: RestoreTarget) -> int | None:
         if any(span.partition not in self.sizes for span in spans):
             return None
         return sum(wanted.bounds[span.partition].share(span, self.sizes[span.partition]) for span in spans)
@@ -172,7 +176,9 @@ def _present_clues(request: RestoreRequest) -> Clues:
     return others if request.missing_ok and is_absent and others != Clues() else request.clues
 
 
-def _choose_home(layout: Layout, existing: list[TaskCopy], scope: Scope, request: RestoreRequest) -> OffsetHome:
+def _choose_home(
+    layout: Layout, existing: list[TaskCopy], scope: RestoreScope, request: RestoreRequest
+) -> OffsetStorage:
     forms = {each.layout.name: FORMATS[each.layout.kind.known] for each in scope.stores if each.layout.kind.known}
     version = request.kafka_version
     for name, form in forms.items():
@@ -192,8 +198,8 @@ def _choose_home(layout: Layout, existing: list[TaskCopy], scope: Scope, request
     needs_4_3 = any(form.needs_4_3 for form in forms.values())
     in_stores = version.keeps_offsets_in_stores if version else needs_4_3 or followed
     if in_stores is None:
-        return OffsetHome.PORTABLE
-    return OffsetHome.STORE if in_stores else OffsetHome.CHECKPOINT
+        return OffsetStorage.PORTABLE
+    return OffsetStorage.STORE if in_stores else OffsetStorage.CHECKPOINT
 
 
 def _check_target(application_dir: Path, request: RestoreRequest) -> None:
@@ -218,7 +224,7 @@ def _check_plan(plan: RestorePlan, request: RestoreRequest) -> None:
         for path in files.walk(plan.application_dir / task.task.directory):
             files.refuse_symlink(path)
     empty = [store for store in plan.stores if UNKNOWN_OFFSET in store.offsets.values()]
-    if empty and plan.home is OffsetHome.PORTABLE and not request.at_least_once:
+    if empty and plan.home is OffsetStorage.PORTABLE and not request.at_least_once:
         raise UndecidedError(
             f"{empty[0].spans[0].partition} is empty, and no way of saving that suits Kafka both before and from 4.3.",
             "Pass --kafka-version.",

@@ -17,23 +17,23 @@ from streamctl.model.layout import UNLOGGED, Layout, StoreLayout
 from streamctl.model.names import listed, suggestion
 from streamctl.model.task import GLOBAL_TASK, TaskId
 from streamctl.model.topics import TopicPartition
-from streamctl.operations.restore.values import LeftStore, RestoreRequest, Share
-from streamctl.stores.end_offsets import Logs, Reach
+from streamctl.operations.restore.values import RestoreRequest, ShardAssignment, SkippedStore
+from streamctl.stores.end_offsets import ChangelogRange, EndOffsets
 
 
 @dataclass(frozen=True)
-class Buildable:
+class StoreToRestore:
     layout: StoreLayout
-    reach: Reach
+    reach: ChangelogRange
     partitions: dict[TaskId, list[TopicPartition]]
 
 
 @dataclass
-class Scope:
-    stores: list[Buildable] = field(default_factory=list)
+class RestoreScope:
+    stores: list[StoreToRestore] = field(default_factory=list)
     layouts: list[StoreLayout] = field(default_factory=list)
     """All of the application's, with any defaults assumed."""
-    left: list[LeftStore] = field(default_factory=list)
+    left: list[SkippedStore] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
     skipped: set[TaskId] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
@@ -46,11 +46,13 @@ class Scope:
         )
 
 
-def find_scope(layout: Layout, logs: Logs, request: RestoreRequest, share: Share | None = None) -> Scope:
+def find_scope(
+    layout: Layout, logs: EndOffsets, request: RestoreRequest, share: ShardAssignment | None = None
+) -> RestoreScope:
     tasks = _all_tasks(layout)
     _check_filters(layout, tasks, request)
     wanted = [task for task in tasks if request.wants_task(task) and (share is None or share.includes(task))]
-    scope = Scope()
+    scope = RestoreScope()
     for store in layout.stores:
         own = [task for task in wanted if task.subtopology == store.subtopology.known]
         is_wanted = request.wants_store(store.name) and (own or store.subtopology.known not in _subtopologies(tasks))
@@ -68,7 +70,7 @@ def find_scope(layout: Layout, logs: Logs, request: RestoreRequest, share: Share
 
 
 def _consider(
-    store: StoreLayout, tasks: list[TaskId], logs: Logs, request: RestoreRequest, scope: Scope
+    store: StoreLayout, tasks: list[TaskId], logs: EndOffsets, request: RestoreRequest, scope: RestoreScope
 ) -> StoreLayout:
     is_logged = store.changelog.value and (store.changelog.settled or request.assume_defaults)
     reach = None
@@ -82,15 +84,15 @@ def _consider(
     if questions := open_questions(store, has_records=has_records):
         scope.questions += questions
         scope.skipped.update(tasks)
-        scope.left.append(LeftStore(store.name, store.kind.known, f"open: {questions[0].text}"))
+        scope.left.append(SkippedStore(store.name, store.kind.known, f"open: {questions[0].text}"))
     elif reason := _why_left(store):
-        scope.left.append(LeftStore(store.name, store.kind.known, reason))
+        scope.left.append(SkippedStore(store.name, store.kind.known, reason))
     elif reach:
         _add(store, tasks, reach, scope)
     return store
 
 
-def _add(store: StoreLayout, tasks: list[TaskId], reach: Reach, scope: Scope) -> None:
+def _add(store: StoreLayout, tasks: list[TaskId], reach: ChangelogRange, scope: RestoreScope) -> None:
     partitions = {
         task: [each for each in reach.bounds if task.is_global or each.partition == task.partition] for task in tasks
     }
@@ -99,7 +101,7 @@ def _add(store: StoreLayout, tasks: list[TaskId], reach: Reach, scope: Scope) ->
             text = f"how far has the application read its source {partition}? No commit of its group tells."
             scope.questions.append(Question(store.name, "commit", text))
             scope.skipped.add(task)
-    scope.stores.append(Buildable(store, reach, partitions))
+    scope.stores.append(StoreToRestore(store, reach, partitions))
     scope.warnings += reach.warnings
 
 

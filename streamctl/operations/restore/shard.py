@@ -10,15 +10,15 @@ from streamctl.model.layout import UNLOGGED, Layout
 from streamctl.model.names import listed, listed_tasks
 from streamctl.model.shard import Shard
 from streamctl.model.task import TaskId
-from streamctl.operations.restore.assignment import deal, doubts_about_deal, tasks_of
-from streamctl.operations.restore.values import RestoreRequest, Share
+from streamctl.operations.restore.assignment import assign_tasks, doubts_about_assignment, tasks_of
+from streamctl.operations.restore.values import RestoreRequest, ShardAssignment
 from streamctl.state.directory import list_stores
 from streamctl.state.process_id import ensure_process_id, has_process_file, process_file, rank_of, read_process_id
 from streamctl.state.shard_notes import mark_finished, mark_unfinished, unfinished_shard
 from streamctl.stores.local import TaskCopy
 
 
-def plan_share(layout: Layout, existing: Sequence[TaskCopy], request: RestoreRequest) -> Share | None:
+def plan_shard(layout: Layout, existing: Sequence[TaskCopy], request: RestoreRequest) -> ShardAssignment | None:
     """The filters play no part, so that they cannot change which shard a task falls to."""
     if (shard := request.shard) is None:
         return None
@@ -27,27 +27,27 @@ def plan_share(layout: Layout, existing: Sequence[TaskCopy], request: RestoreReq
     held = {copy.task for copy in existing if copy.task in restorable and copy.stores}
     unfinished = unfinished_shard(application_dir)
     is_dealt = not held or unfinished == str(shard)
-    dealt = set(deal(layout, shard) if is_dealt else ())
+    dealt = set(assign_tasks(layout, shard) if is_dealt else ())
     tasks = tuple(sorted(dealt | held))
     process_id = read_process_id(application_dir)
     warnings = list(_filter_warnings(shard, tasks, request))
     if is_dealt:
-        warnings += [*_check_deal(layout, shard, request), *_id_warnings(application_dir, shard, process_id)]
+        warnings += [*_check_assignment(layout, shard, request), *_id_warnings(application_dir, shard, process_id)]
     elif unfinished:
         warnings.append(f"{application_dir} has only part of shard {unfinished}. --shard {unfinished} adds the rest.")
     elif process_id and shard.index != rank_of(process_id) < shard.count:  # A random id is as good as never so low.
         warnings.append(f"{application_dir} was filled as shard {rank_of(process_id)}. Each shard needs its own.")
-    return Share(shard, tasks, is_dealt, frozenset(dealt & restorable), process_id, tuple(warnings))
+    return ShardAssignment(shard, tasks, is_dealt, frozenset(dealt & restorable), process_id, tuple(warnings))
 
 
-def begin_share(application_dir: Path, share: Share) -> UUID | None:
+def begin_shard(application_dir: Path, share: ShardAssignment) -> UUID | None:
     """Under the lock, and before the first task is published. Returns the directory's process id."""
     if share.is_dealt:
         mark_unfinished(application_dir, share.shard)
     return ensure_process_id(application_dir, share.shard.index)
 
 
-def end_share(application_dir: Path, share: Share) -> None:
+def end_shard(application_dir: Path, share: ShardAssignment) -> None:
     """A filter or an open question may have left tasks for a later run."""
     if share.is_dealt and all(list_stores(application_dir / task.directory) for task in share.owed):
         mark_finished(application_dir)
@@ -58,8 +58,8 @@ def _restorable_tasks(layout: Layout) -> set[TaskId]:
     return {task for store in stores for task in tasks_of(store)}
 
 
-def _check_deal(layout: Layout, shard: Shard, request: RestoreRequest) -> list[str]:
-    doubts = list(doubts_about_deal(layout, shard))
+def _check_assignment(layout: Layout, shard: Shard, request: RestoreRequest) -> list[str]:
+    doubts = list(doubts_about_assignment(layout, shard))
     if not doubts:
         return []
     if request.assume_defaults or request.skip_unknown:

@@ -7,7 +7,7 @@ from pathlib import Path
 from uuid import UUID
 
 from streamctl.application.evidence import Clues
-from streamctl.model.offsets import OffsetHome
+from streamctl.model.offsets import OffsetStorage
 from streamctl.model.retention import Retention
 from streamctl.model.shard import Shard
 from streamctl.model.task import TaskId
@@ -49,7 +49,7 @@ class RestoreRequest:
         return not self.stores or store in self.stores
 
 
-class Action(StrEnum):
+class RestoreAction(StrEnum):
     BUILD = "build"
     REBUILD = "rebuild"
     CATCH_UP = "catch-up"
@@ -61,7 +61,7 @@ class StorePlan:
     task: TaskId
     store: str
     kind: str
-    action: Action
+    action: RestoreAction
     reason: str
     """Why the state that is there is not caught up."""
     spans: tuple[Span, ...]
@@ -99,7 +99,7 @@ class TaskPlan:
 
 
 @dataclass(frozen=True)
-class LeftStore:
+class SkippedStore:
     """A store that is left to Streams."""
 
     store: str
@@ -108,7 +108,7 @@ class LeftStore:
 
 
 @dataclass(frozen=True)
-class Share:
+class ShardAssignment:
     """What falls to a shard, before any filter."""
 
     shard: Shard
@@ -130,13 +130,13 @@ class RestorePlan:
     application_id: str
     application_dir: Path
     cluster_id: str | None
-    home: OffsetHome
+    home: OffsetStorage
     tasks: tuple[TaskPlan, ...]
-    left: tuple[LeftStore, ...]
+    left: tuple[SkippedStore, ...]
     in_memory: tuple[str, ...]
     purge: bool
     warnings: tuple[str, ...]
-    share: Share | None = None
+    share: ShardAssignment | None = None
 
     @property
     def stores(self) -> list[StorePlan]:
@@ -145,7 +145,7 @@ class RestorePlan:
     @property
     def is_small(self) -> bool:
         """Whether starting workers would take longer than they save."""
-        sizes = [store.size for store in self.stores if store.action is not Action.NONE]
+        sizes = [store.size for store in self.stores if store.action is not RestoreAction.NONE]
         return len(sizes) <= 16 and None not in sizes and sum(filter(None, sizes)) < 32 << 20
 
 

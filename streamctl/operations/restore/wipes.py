@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from streamctl.application.questions import is_in_memory
 from streamctl.model.layout import UNLOGGED, StoreLayout
 from streamctl.model.names import listed_tasks
-from streamctl.model.offsets import OffsetHome
+from streamctl.model.offsets import OffsetStorage
 from streamctl.model.task import TaskId
-from streamctl.operations.restore.values import Action, TaskPlan
+from streamctl.operations.restore.values import RestoreAction, TaskPlan
 from streamctl.stores.local import TaskCopy
 
 _WIPE = "Under exactly-once Streams will wipe {tasks} and restore it all itself: store {store} "
@@ -18,7 +18,7 @@ def wipe_warnings(
     tasks: Sequence[TaskPlan],
     stores: Sequence[StoreLayout],
     existing: Mapping[TaskId | None, TaskCopy],
-    home: OffsetHome,
+    home: OffsetStorage,
 ) -> list[str]:
     affected: dict[tuple[str, str], list[TaskId]] = defaultdict(list)
     for plan in tasks:
@@ -29,19 +29,19 @@ def wipe_warnings(
     return [warning.format(tasks=listed_tasks(ids), store=store) for (warning, store), ids in affected.items()]
 
 
-def _warning(store: StoreLayout, plan: TaskPlan, existing: TaskCopy | None, home: OffsetHome) -> str | None:
+def _warning(store: StoreLayout, plan: TaskPlan, existing: TaskCopy | None, home: OffsetStorage) -> str | None:
     if is_in_memory(store) or plan.task.is_global or store.subtopology.known not in (None, plan.task.subtopology):
         return None
     if not store.subtopology.settled:
         return "If store {store} is a persistent store of one of {tasks}, Streams will wipe that under exactly-once."
     copy = existing.stores.get(store.name) if existing else None
-    if copy and copy.families and copy.keeps_offsets and home is not OffsetHome.STORE:
+    if copy and copy.families and copy.keeps_offsets and home is not OffsetStorage.STORE:
         return "Streams before 4.3 will fail on {tasks}: store {store} was written by a later version."
     if copy and copy.is_open:
         return _WIPE + "was not closed cleanly."
     if store.changelog.known != UNLOGGED:
         has_offset = existing and copy and existing.saved_offsets(store.name, store.changelog.value or "")
         return None if has_offset else _WIPE + "has no saved offset."
-    if copy and any(each.action is Action.REBUILD for each in plan.stores):
+    if copy and any(each.action is RestoreAction.REBUILD for each in plan.stores):
         return "Store {store} has no changelog and stays as it is in {tasks}, though the others are rebuilt."
     return None

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streamctl.application.topic_choice import ChosenTopic, TopicChoice, choose_topics
-from streamctl.fold.context import DEFAULT_MEMORY, Workbench
+from streamctl.fold.context import DEFAULT_MEMORY, JobContext
 from streamctl.fold.summary import summarize
 from streamctl.log.scan import skip_warnings, what_remains
 from streamctl.model.names import listed
@@ -84,10 +84,10 @@ class _Job:
     def length(self) -> int:
         return self.span.length
 
-    def run(self, bench: Workbench, report: Callable[[int], None]) -> tuple[Span, _Read]:
-        return what_remains(self.span, lambda span: self._read(span, bench, report))
+    def run(self, job_context: JobContext, report: Callable[[int], None]) -> tuple[Span, _Read]:
+        return what_remains(self.span, lambda span: self._read(span, job_context, report))
 
-    def _read(self, span: Span, bench: Workbench, report: Callable[[int], None]) -> _Read:
+    def _read(self, span: Span, job_context: JobContext, report: Callable[[int], None]) -> _Read:
         counts = Counts()
         with self.spool.open("wb") as file:
 
@@ -96,11 +96,11 @@ class _Job:
                 data = marshal.dumps(list(map(tuple, block)))
                 file.write(len(data).to_bytes(8) + data)
 
-            summary = summarize(span, SummaryRule(self.stable), bench, report, keep)
+            summary = summarize(span, SummaryRule(self.stable), job_context, report, keep)
         has_gaps = summary.records + summary.markers < span.length
         if not has_gaps or self.first_commit >= span.stop:
             return _Read(summary, counts, -1)
-        return _Read(summary, counts, last_old_gap(bench.source, span, self.old))
+        return _Read(summary, counts, last_old_gap(job_context.source, span, self.old))
 
 
 @contextmanager
@@ -128,7 +128,7 @@ def list_tombstones(
             kept = described[partition.topic].tombstone_retention
             old, first = FOREVER if kept is None else started - kept, min(commits[partition].values(), default=end)
             work.append(_Job(Span(partition, start, end), stable, Path(scratch, str(number)), first, old))
-        with closing(run_jobs(work, Workbench(source, scratch, memory), jobs, on_progress)) as ended:
+        with closing(run_jobs(work, JobContext(source, scratch, memory), jobs, on_progress)) as ended:
             results = dict(ended)
         partitions, groups = [], list[LaggingGroup]()
         for index, job in enumerate(work):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import chain, islice
 
-from streamctl.fold.context import Workbench
+from streamctl.fold.context import JobContext
 from streamctl.fold.records import Folded, Watcher, fold
 from streamctl.formats.binary import MalformedError
 from streamctl.model.folding import FoldRule, Keep
@@ -19,9 +19,9 @@ from streamctl.stores.rows import find_stream_time
 _PROBE = 200
 
 
-class Hindsight:
-    def __init__(self, comparison: Comparison, bench: Workbench) -> None:
-        self._comparison, self._bench = comparison, bench
+class ChangelogLookup:
+    def __init__(self, comparison: Comparison, job_context: JobContext) -> None:
+        self._comparison, self._bench = comparison, job_context
 
     @cached_property
     def has_gaps(self) -> bool:
@@ -84,8 +84,8 @@ class Hindsight:
                 yield late
 
     def _fold(self, spans: Sequence[Span], rule: FoldRule) -> AbstractContextManager[Folded]:
-        bench = replace(self._bench, memory=self._bench.memory // 2)
-        return fold(spans, rule, bench, Watcher(lambda _: None, self._comparison.form.check_record))
+        job_context = replace(self._bench, memory=self._bench.memory // 2)
+        return fold(spans, rule, job_context, Watcher(lambda _: None, self._comparison.form.check_record))
 
     def _timestamps(self, span: Span) -> list[int]:
         """Of the span's first records."""

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from streamctl.fold.context import Workbench
+from streamctl.fold.context import JobContext
 from streamctl.model.task import TaskId
-from streamctl.operations.verify.values import DatabaseCheck, StoreCheck, Verdict
+from streamctl.operations.verify.values import DatabaseCheck, StoreCheck, StoreVerdict
 from streamctl.state.database import DamagedDatabaseError, read_every_block
 from streamctl.state.directory import DatabaseDir, StoreDir, size_of
 from streamctl.state.manifest import has_torn_manifest
-from streamctl.stores.reading import survey_store
+from streamctl.stores.reading import read_store
 
 
 @dataclass(frozen=True)
@@ -24,15 +24,15 @@ class ChecksumJob:
         """In bytes."""
         return size_of(self.path)
 
-    def run(self, bench: Workbench, report: Callable[[int], None]) -> DatabaseCheck:
+    def run(self, job_context: JobContext, report: Callable[[int], None]) -> DatabaseCheck:
         try:
-            rows, damage = read_every_block(self.path, bench.scratch), None
+            rows, damage = read_every_block(self.path, job_context.scratch), None
         except DamagedDatabaseError as error:
             rows, damage = None, error.message
         if damage is None and has_torn_manifest(self.path):
             # RocksDB opens such a database without the files that the lost entries named, and reports nothing.
             alone = StoreDir(self.store, self.path, segmented=False, databases=(DatabaseDir(None, self.path),))
-            if found := survey_store(alone, self.path, bench.scratch).damage:
+            if found := read_store(alone, self.path, job_context.scratch).damage:
                 rows, damage = None, found.message
         report(self.length)
         return DatabaseCheck(self.task, self.store, self.path, rows, damage)
@@ -40,7 +40,7 @@ class ChecksumJob:
 
 def sum_up(task: TaskId, store: StoreDir, databases: Sequence[DatabaseCheck]) -> StoreCheck:
     if store.is_foreign:
-        return StoreCheck(task, store.name, Verdict.SKIPPED, notes=("It has no RocksDB database.",))
+        return StoreCheck(task, store.name, StoreVerdict.SKIPPED, notes=("It has no RocksDB database.",))
     if damage := tuple(each.damage for each in databases if each.damage):
-        return StoreCheck(task, store.name, Verdict.DAMAGED, notes=damage)
-    return StoreCheck(task, store.name, Verdict.INTACT, rows=sum(each.rows or 0 for each in databases))
+        return StoreCheck(task, store.name, StoreVerdict.DAMAGED, notes=damage)
+    return StoreCheck(task, store.name, StoreVerdict.INTACT, rows=sum(each.rows or 0 for each in databases))

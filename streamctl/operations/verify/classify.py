@@ -7,21 +7,21 @@ from typing import TypeAlias
 
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.likeness import could_hold
-from streamctl.operations.verify.changelog_lookup import Hindsight
+from streamctl.operations.verify.changelog_lookup import ChangelogLookup
 from streamctl.operations.verify.comparison import Comparison
-from streamctl.operations.verify.differing_rows import Case
+from streamctl.operations.verify.differing_rows import KeyDifferences
 from streamctl.operations.verify.merge import OpenStore
 from streamctl.operations.verify.values import Difference, RowOutcome
 
-Ruling: TypeAlias = tuple[RowOutcome, Difference]
+ClassifiedRow: TypeAlias = tuple[RowOutcome, Difference]
 
 
 @dataclass(frozen=True)
-class RowJudge:
+class RowClassifier:
     """For the kinds in which a key's last record alone decides its row."""
 
     comparison: Comparison
-    hindsight: Hindsight
+    lookup: ChangelogLookup
     store: OpenStore
     baseline: OpenStore
     horizon: int
@@ -31,13 +31,13 @@ class RowJudge:
         """What can be said of one row without a look at the log."""
         return RowOutcome.EQUIVALENT if self._are_alike(difference.expected, difference.found) else None
 
-    def judge(self, case: Case) -> Iterator[Ruling]:
+    def judge(self, case: KeyDifferences) -> Iterator[ClassifiedRow]:
         first = case.differences[0]
         if self.comparison.form.identity(first.key) != first.key:
             return self._judge_duplicates(case)
         return iter([(self._judge_row(first, case), first)])
 
-    def _judge_row(self, difference: Difference, case: Case) -> RowOutcome:
+    def _judge_row(self, difference: Difference, case: KeyDifferences) -> RowOutcome:
         is_between_copies, is_written_again = self.comparison.is_between_copies, False
         sides = [difference.found, difference.expected] if is_between_copies else [difference.found]
         for put in case.puts:
@@ -48,11 +48,11 @@ class RowJudge:
             return RowOutcome.EQUIVALENT
         # The cleaner takes a key's oldest records first. While one is left before the offset, none after it is gone.
         is_unlogged = difference.expected is None and not case.is_deleted
-        if is_written_again and (is_unlogged or is_between_copies) and self.hindsight.has_gaps:
+        if is_written_again and (is_unlogged or is_between_copies) and self.lookup.has_gaps:
             return RowOutcome.NOT_CHECKABLE
         return self._by_age(difference, is_unlogged=is_unlogged)
 
-    def _judge_duplicates(self, case: Case) -> Iterator[Ruling]:
+    def _judge_duplicates(self, case: KeyDifferences) -> Iterator[ClassifiedRow]:
         """Rows are paired by their values, since their sequence numbers may have drifted apart."""
         lacking = [each._replace(found=None) for each in case.differences if each.expected is not None]
         surplus = []
@@ -78,14 +78,14 @@ class RowJudge:
             return difference.fault
         is_between_copies = self.comparison.is_between_copies
         is_absent = difference.found is None or (is_between_copies and difference.expected is None)
-        if is_absent and time is not None and (time < self.horizon or time < self.hindsight.skipped_before):
+        if is_absent and time is not None and (time < self.horizon or time < self.lookup.skipped_before):
             return RowOutcome.EXPIRED
-        trimmed_before = self.hindsight.trimmed_before if is_unlogged and not is_between_copies else None
+        trimmed_before = self.lookup.trimmed_before if is_unlogged and not is_between_copies else None
         if trimmed_before is not None and (time or 0) <= trimmed_before:
             return RowOutcome.NOT_CHECKABLE
         return difference.fault
 
-    def _is_harmless_index(self, difference: Difference, case: Case) -> bool:
+    def _is_harmless_index(self, difference: Difference, case: KeyDifferences) -> bool:
         segment, key, expected, found = difference
         base = self.comparison.form.indexed_key(key)
         if base is None or {expected, found} != {None, b""}:
@@ -98,7 +98,7 @@ class RowJudge:
         # A running application leaves the index row behind when it deletes a base row.
         if self.comparison.is_between_copies:
             return case.is_deleted or not lacks.has(segment, base)
-        return expected is None and (case.is_deleted or self.hindsight.has_gaps)
+        return expected is None and (case.is_deleted or self.lookup.has_gaps)
 
     def _are_alike(self, expected: bytes | None, found: bytes | None) -> bool:
         if expected is None or found is None:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from streamctl.application.placement.examiner import PlacementExaminer
 from streamctl.application.saved import SavedState
-from streamctl.fold.context import Workbench
+from streamctl.fold.context import JobContext
 from streamctl.model.progress import OnProgress
 from streamctl.model.topics import LogSource
 from streamctl.operations.verify.changelogs import Changelogs
@@ -29,12 +29,12 @@ _SAMPLED_KEYS, _LEAST_SAMPLED_KEYS = 2_000, 20
 
 @dataclass(frozen=True)
 class Runner:
-    bench: Workbench
+    job_context: JobContext
     workers: int
     on_progress: OnProgress
 
     def run(self, jobs: Sequence[Job[Result]]) -> list[Result]:
-        with closing(run_jobs(jobs, self.bench, self.workers, self.on_progress)) as ended:
+        with closing(run_jobs(jobs, self.job_context, self.workers, self.on_progress)) as ended:
             results = dict(ended)
         return [results[index] for index in range(len(jobs))]
 

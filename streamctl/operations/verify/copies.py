@@ -13,20 +13,20 @@ from streamctl.model.layout import UNLOGGED, StoreLayout
 from streamctl.model.retention import FOREVER, KEEP_EVERYTHING, Retention
 from streamctl.model.topics import TopicPartition
 from streamctl.operations.verify.comparison import Expiry
-from streamctl.operations.verify.values import Verdict
+from streamctl.operations.verify.values import StoreVerdict
 from streamctl.state.directory import StoreDir
 from streamctl.stores import health
 from streamctl.stores.local import StoreCopy
 
 
 class NotComparedError(Exception):
-    def __init__(self, verdict: Verdict, reason: str) -> None:
+    def __init__(self, verdict: StoreVerdict, reason: str) -> None:
         super().__init__(reason)
         self.verdict = verdict
 
 
 def unchecked(reason: str) -> NotComparedError:
-    return NotComparedError(Verdict.UNCHECKED, reason)
+    return NotComparedError(StoreVerdict.UNCHECKED, reason)
 
 
 def is_held(task: SavedTask) -> bool:
@@ -60,7 +60,7 @@ def require_readable(store: SavedStore) -> None:
     if isinstance(damage, UnsupportedError):
         raise damage
     if damage:
-        raise NotComparedError(Verdict.DAMAGED, damage.message)
+        raise NotComparedError(StoreVerdict.DAMAGED, damage.message)
 
 
 def require_comparable(store: SavedStore, task: SavedTask, state: SavedState) -> None:
@@ -76,7 +76,7 @@ def require_comparable(store: SavedStore, task: SavedTask, state: SavedState) ->
         "It is a custom store.": store.copy.directory.is_foreign or state.evidence.declared(store.name).kind == CUSTOM,
     }
     if reason := next((reason for reason, holds in reasons.items() if holds), None):
-        raise NotComparedError(Verdict.SKIPPED, reason)
+        raise NotComparedError(StoreVerdict.SKIPPED, reason)
     require_readable(store)
     if not store.topic:
         raise unchecked(f"Its changelog is not known ({layout.changelog.source}). Supply --topology or --layout.")

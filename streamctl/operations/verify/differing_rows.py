@@ -31,7 +31,7 @@ class Put(NamedTuple):
         return Version(self.time, self.value)
 
 
-class Case(NamedTuple):
+class KeyDifferences(NamedTuple):
     """The rows of one identity that differ."""
 
     differences: list[Difference]
@@ -40,7 +40,7 @@ class Case(NamedTuple):
     puts: Iterator[Put]
 
 
-class Suspects:
+class DifferingRows:
     """All differences are to be added before any record."""
 
     def __init__(self, form: StoreFormat, sorter: Sorter[Item]) -> None:
@@ -69,7 +69,7 @@ class Suspects:
         for block in blocks:
             self._add_wanted((key, value, role, b"", time) for key, value, time, _, _ in block)
 
-    def cases(self) -> Iterator[Case]:
+    def cases(self) -> Iterator[KeyDifferences]:
         """A case's puts can be read only until the next case is taken."""
         for _, items in groupby(chain.from_iterable(self._sorter.blocks()), itemgetter(0)):
             if (case := _gather(items)).differences:
@@ -83,7 +83,7 @@ class Suspects:
         self._sorter.add([item for item in items if wants_all or item[0] in self._subjects])
 
 
-def _gather(items: Iterator[Item]) -> Case:
+def _gather(items: Iterator[Item]) -> KeyDifferences:
     differences: list[Difference] = []
     is_deleted = False
     for item in items:
@@ -96,5 +96,5 @@ def _gather(items: Iterator[Item]) -> Case:
         else:
             # A busy key may have more of them than fit in memory.
             puts = (Put(each[1], each[4] or 0, each[2] == _LATE) for each in chain([item], items))
-            return Case(differences, is_deleted, puts)
-    return Case(differences, is_deleted, iter(()))
+            return KeyDifferences(differences, is_deleted, puts)
+    return KeyDifferences(differences, is_deleted, iter(()))

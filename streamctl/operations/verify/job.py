@@ -4,24 +4,24 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
-from streamctl.fold.context import Workbench
+from streamctl.fold.context import JobContext
 from streamctl.fold.sorter import Sorter
 from streamctl.formats.base import Replay
 from streamctl.formats.binary import MalformedError
-from streamctl.operations.verify.changelog_lookup import Hindsight
-from streamctl.operations.verify.classify import RowJudge
+from streamctl.operations.verify.changelog_lookup import ChangelogLookup
+from streamctl.operations.verify.classify import RowClassifier
 from streamctl.operations.verify.comparison import Comparison
-from streamctl.operations.verify.differing_rows import Item, Suspects
-from streamctl.operations.verify.judging_versions import VersionJudge
+from streamctl.operations.verify.differing_rows import DifferingRows, Item
+from streamctl.operations.verify.judging_versions import VersionClassifier
 from streamctl.operations.verify.key_sampler import KeySampler
 from streamctl.operations.verify.merge import Aligned, OpenStore, open_store
-from streamctl.operations.verify.values import FAULTS, Difference, RowOutcome, Verdict
+from streamctl.operations.verify.values import FAULTS, Difference, RowOutcome, StoreVerdict
 from streamctl.state.database import DamagedDatabaseError
 from streamctl.stores.rows import Recipe, replay
 
 
 @dataclass
-class Tally:
+class ComparisonCounts:
     most_examples: int = 0
     sampler: KeySampler = field(default_factory=lambda: KeySampler(1))
     """Of the rows that have not expired."""
@@ -34,7 +34,7 @@ class Tally:
     """Rows that were taken to have expired only because their segment is gone."""
     counts: Counter[RowOutcome] = field(default_factory=Counter)
     examples: list[Difference] = field(default_factory=list)
-    stopped: tuple[Verdict, str] | None = None
+    stopped: tuple[StoreVerdict, str] | None = None
     """Why the comparison did not reach its end."""
 
     def note(self, outcome: RowOutcome, difference: Difference) -> None:
@@ -53,45 +53,50 @@ class CompareJob:
     def length(self) -> int:
         return sum(span.length for span in self.comparison.changes)
 
-    def run(self, bench: Workbench, report: Callable[[int], None]) -> Tally:
+    def run(self, job_context: JobContext, report: Callable[[int], None]) -> ComparisonCounts:
         comparison, form = self.comparison, self.comparison.form
-        bench = replace(bench, memory=bench.memory // 2)  # The other half is for the rows that differ.
+        job_context = replace(
+            job_context, memory=job_context.memory // 2
+        )  # The other half is for the rows that differ.
         try:
             with (
-                open_store(form, comparison.databases, bench) as store,
-                open_store(form, comparison.baseline or (), bench) as baseline,
-                Sorter[Item](bench.scratch, bench.memory, latest_only=False) as sorter,
+                open_store(form, comparison.databases, job_context) as store,
+                open_store(form, comparison.baseline or (), job_context) as baseline,
+                Sorter[Item](job_context.scratch, job_context.memory, latest_only=False) as sorter,
             ):
-                suspects, tally = Suspects(form, sorter), Tally(self.examples, KeySampler(self.sampled_keys))
-                return _Run(comparison, Hindsight(comparison, bench), store, baseline, suspects, tally).go(
-                    bench, report
+                differing_rows, tally = (
+                    DifferingRows(form, sorter),
+                    ComparisonCounts(self.examples, KeySampler(self.sampled_keys)),
                 )
+                return _Run(
+                    comparison, ChangelogLookup(comparison, job_context), store, baseline, differing_rows, tally
+                ).go(job_context, report)
         except DamagedDatabaseError as error:
-            return Tally(stopped=(Verdict.DAMAGED, error.message))
+            return ComparisonCounts(stopped=(StoreVerdict.DAMAGED, error.message))
         except MalformedError as error:
             reason = f"It cannot be read as a {form.kind} store: {error}. A --layout file can give its kind."
-            return Tally(stopped=(Verdict.UNCHECKED, reason))
+            return ComparisonCounts(stopped=(StoreVerdict.UNCHECKED, reason))
 
 
 @dataclass(frozen=True)
 class _Run:
     comparison: Comparison
-    hindsight: Hindsight
+    lookup: ChangelogLookup
     store: OpenStore
     baseline: OpenStore
-    suspects: Suspects
-    tally: Tally
+    differing_rows: DifferingRows
+    tally: ComparisonCounts
 
-    def go(self, bench: Workbench, report: Callable[[int], None]) -> Tally:
+    def go(self, job_context: JobContext, report: Callable[[int], None]) -> ComparisonCounts:
         comparison, existing = self.comparison, self.comparison.baseline or ()
-        start_time = self.hindsight.stream_time_of(existing)
+        start_time = self.lookup.stream_time_of(existing)
         recipe = Recipe(comparison.form, comparison.expiry.for_replay, comparison.changes, existing, start_time)
-        with replay(recipe, bench, report) as (changes, _, stream_time):
+        with replay(recipe, job_context, report) as (changes, _, stream_time):
             expected = self.baseline.after(changes) if existing else changes
             self._merge(self.store.align(expected), stream_time)
-        if self.suspects:
+        if self.differing_rows:
             judge = self._judge_at(self._add_puts(stream_time))
-            for case in self.suspects.cases():
+            for case in self.differing_rows.cases():
                 for outcome, difference in judge.judge(case):
                     self.tally.note(outcome, difference)
         return self.tally
@@ -114,7 +119,7 @@ class _Run:
             else:
                 self._sift(pair, judge)
 
-    def _sift(self, pair: Aligned, judge: RowJudge | VersionJudge) -> None:
+    def _sift(self, pair: Aligned, judge: RowClassifier | VersionClassifier) -> None:
         expected, found = dict(pair.given), dict(pair.held)
         self.tally.equal_rows += len(expected.items() & found.items())
         for key in sorted({key for key, _ in expected.items() ^ found.items()}):
@@ -124,27 +129,27 @@ class _Run:
             if outcome := judge.excuse(difference):
                 self.tally.note(outcome, difference)
             else:
-                self.suspects.add(difference, is_deleted=key in expected and difference.expected is None)
+                self.differing_rows.add(difference, is_deleted=key in expected and difference.expected is None)
 
     def _add_puts(self, stream_time: int) -> int:
         """Returns the stream time that the store has reached, if it is ahead of its offset."""
         form = self.comparison.form
         if form.has_versions:
-            self.suspects.add_versions(self.hindsight.late_records(), are_late=True)
-        with self.hindsight.pending() as folded:
+            self.differing_rows.add_versions(self.lookup.late_records(), are_late=True)
+        with self.lookup.pending() as folded:
             if form.has_versions:
-                self.suspects.add_versions(folded.blocks, are_late=False)
+                self.differing_rows.add_versions(folded.blocks, are_late=False)
             else:
-                self.suspects.add_pending_rows(
+                self.differing_rows.add_pending_rows(
                     form.rows(folded.blocks, Replay(self.comparison.expiry.for_replay, stream_time))
                 )
         if folded.stream_time <= stream_time:
             return stream_time
         # The log vouches for the store's own time, so that one wild row cannot make all others expire.
-        return max(stream_time, min(folded.stream_time, self.hindsight.latest_stream_time()))
+        return max(stream_time, min(folded.stream_time, self.lookup.latest_stream_time()))
 
-    def _judge_at(self, stream_time: int) -> RowJudge | VersionJudge:
+    def _judge_at(self, stream_time: int) -> RowClassifier | VersionClassifier:
         comparison, retention = self.comparison, self.comparison.expiry.for_replay
         if comparison.form.has_versions:
-            return VersionJudge(comparison, self.hindsight, comparison.form.oldest_visible(retention, stream_time))
-        return RowJudge(comparison, self.hindsight, self.store, self.baseline, comparison.oldest_segment(stream_time))
+            return VersionClassifier(comparison, self.lookup, comparison.form.oldest_visible(retention, stream_time))
+        return RowClassifier(comparison, self.lookup, self.store, self.baseline, comparison.oldest_segment(stream_time))

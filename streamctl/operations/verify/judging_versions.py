@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.version_likeness import Validity, VersionGap, visible_versions
-from streamctl.operations.verify.changelog_lookup import Hindsight
-from streamctl.operations.verify.classify import Ruling
+from streamctl.operations.verify.changelog_lookup import ChangelogLookup
+from streamctl.operations.verify.classify import ClassifiedRow
 from streamctl.operations.verify.comparison import Comparison
-from streamctl.operations.verify.differing_rows import Case
+from streamctl.operations.verify.differing_rows import KeyDifferences
 from streamctl.operations.verify.values import Difference, RowOutcome
 
 
 @dataclass(frozen=True)
-class VersionJudge:
+class VersionClassifier:
     comparison: Comparison
-    hindsight: Hindsight
+    lookup: ChangelogLookup
     horizon: int
     """Versions that end by this time have expired."""
 
@@ -29,7 +29,7 @@ class VersionJudge:
             return None
         return RowOutcome.EQUIVALENT if found else RowOutcome.EXPIRED
 
-    def judge(self, case: Case) -> Iterator[Ruling]:
+    def judge(self, case: KeyDifferences) -> Iterator[ClassifiedRow]:
         rows = {difference: self._versions(difference) for difference in case.differences}
         expected, found = (set[Validity]().union(*side) for side in zip(*rows.values(), strict=True))
         gap = VersionGap(expected - found, found - expected, self.horizon)
@@ -49,8 +49,8 @@ class VersionJudge:
                 yield difference.fault, difference
 
     def _beyond_telling(self, gaps: list[VersionGap], *, has_other_records: bool) -> set[Validity]:
-        is_trimmed = self.hindsight.trimmed_before is not None
-        if not (is_trimmed or self.hindsight.has_gaps):
+        is_trimmed = self.lookup.trimmed_before is not None
+        if not (is_trimmed or self.lookup.has_gaps):
             return set()
         return {
             version

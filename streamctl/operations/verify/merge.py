@@ -7,7 +7,7 @@ from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias, cast
 
-from streamctl.fold.context import Workbench
+from streamctl.fold.context import JobContext
 from streamctl.formats.base import RowBlock, StoreFormat
 from streamctl.formats.likeness import upgraded
 from streamctl.formats.table import Rows
@@ -32,8 +32,8 @@ class Aligned(NamedTuple):
 class OpenStore:
     """A store's rows as one family, whatever upgrades and restores it has been through."""
 
-    def __init__(self, form: StoreFormat, databases: dict[int | None, Database], bench: Workbench) -> None:
-        self._form, self._databases, self._bench = form, databases, bench
+    def __init__(self, form: StoreFormat, databases: dict[int | None, Database], job_context: JobContext) -> None:
+        self._form, self._databases, self._bench = form, databases, job_context
         self._rows = {segment: Rows(database, form.envelopes) for segment, database in databases.items()}
 
     def has(self, segment: int | None, key: bytes) -> bool:
@@ -79,7 +79,9 @@ class OpenStore:
 
 
 @contextmanager
-def open_store(form: StoreFormat, directories: Sequence[DatabaseDir], bench: Workbench) -> Iterator[OpenStore]:
+def open_store(form: StoreFormat, directories: Sequence[DatabaseDir], job_context: JobContext) -> Iterator[OpenStore]:
     with ExitStack() as stack:
-        opened = {segment: stack.enter_context(open_database(path, bench.scratch)) for segment, path in directories}
-        yield OpenStore(form, opened, bench)
+        opened = {
+            segment: stack.enter_context(open_database(path, job_context.scratch)) for segment, path in directories
+        }
+        yield OpenStore(form, opened, job_context)

@@ -10,13 +10,13 @@ from streamctl.application.placement.samples import record_keys
 from streamctl.application.placement.values import KeySample, PlacedKey, Placement, PlacementResult, Routing
 from streamctl.application.placement.wording import explain_placement
 from streamctl.application.saved import SavedStore
-from streamctl.fold.context import Workbench
+from streamctl.fold.context import JobContext
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.layout import StoreLayout
 from streamctl.model.task import TaskId
-from streamctl.operations.verify.job import Tally
+from streamctl.operations.verify.job import ComparisonCounts
 from streamctl.operations.verify.merge import open_store
-from streamctl.operations.verify.values import MisplacedKey, StoreCheck, Verdict
+from streamctl.operations.verify.values import MisplacedKey, StoreCheck, StoreVerdict
 from streamctl.state.directory import DatabaseDir
 
 _STRAYS_AS_EVIDENCE = 200
@@ -28,7 +28,7 @@ class Compared(NamedTuple):
 
     store: SavedStore
     check: StoreCheck
-    tally: Tally
+    tally: ComparisonCounts
 
 
 @dataclass
@@ -49,9 +49,9 @@ class StrayJob:
     length: int
     """In rows."""
 
-    def run(self, bench: Workbench, report: Callable[[int], None]) -> Strays:
+    def run(self, job_context: JobContext, report: Callable[[int], None]) -> Strays:
         form, strays = FORMATS[self.kind], Strays()
-        with open_store(form, self.databases, bench) as store:
+        with open_store(form, self.databases, job_context) as store:
             for _, _, rows in store.align(()):
                 keys = list(record_keys(form, (key for key, _ in rows)))
                 found = [key for key in keys if self.routing.partition(key, self.count) != self.partition]
@@ -144,6 +144,6 @@ def _with_placement(compared: Compared, result: PlacementResult, strays: Strays 
     if result.is_suspect:
         check = replace(check, notes=(*check.notes, explain_placement(compared.store.layout, result)))
     if result.placement is Placement.MISPLACED and strays:
-        verdict = check.verdict if check.verdict is Verdict.DIFFERS else Verdict.MISPLACED
+        verdict = check.verdict if check.verdict is StoreVerdict.DIFFERS else StoreVerdict.MISPLACED
         check = replace(check, verdict=verdict, misplaced=strays.rows)
     return check

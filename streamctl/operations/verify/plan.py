@@ -25,7 +25,7 @@ from streamctl.operations.verify.copies import (
     stores_of,
     unchecked,
 )
-from streamctl.operations.verify.values import StoreCheck, Verdict
+from streamctl.operations.verify.values import StoreCheck, StoreVerdict
 
 
 class Planned(NamedTuple):
@@ -44,7 +44,7 @@ class Planner:
     logs: Changelogs | None
 
     def plan(self, task: SavedTask, store: SavedStore) -> Planned:
-        check = StoreCheck(task.id, store.name, Verdict.UNCHECKED, store.layout.kind.known, offsets_of(store))
+        check = StoreCheck(task.id, store.name, StoreVerdict.UNCHECKED, store.layout.kind.known, offsets_of(store))
         try:
             require_comparable(store, task, self.state)
             if self.other:

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from streamctl.model.units import counted
 from streamctl.operations.verify.comparison import Comparison
-from streamctl.operations.verify.job import Tally
+from streamctl.operations.verify.job import ComparisonCounts
 from streamctl.operations.verify.plan import Planned
-from streamctl.operations.verify.values import FAULTS, RowOutcome, StoreCheck, Verdict
+from streamctl.operations.verify.values import FAULTS, RowOutcome, StoreCheck, StoreVerdict
 
 _OPPOSITE = {RowOutcome.MISSING: RowOutcome.EXTRA, RowOutcome.EXTRA: RowOutcome.MISSING}
 
 
-def conclude(planned: Planned, comparison: Comparison, tally: Tally) -> StoreCheck:
+def conclude(planned: Planned, comparison: Comparison, tally: ComparisonCounts) -> StoreCheck:
     check = planned.check
     if tally.stopped:
         return replace(check, verdict=tally.stopped[0], notes=tally.stopped[1:])
@@ -21,19 +21,19 @@ def conclude(planned: Planned, comparison: Comparison, tally: Tally) -> StoreChe
     if planned.is_reversed:
         rows, examples = tally.baseline_rows, [each.reversed() for each in examples]
         counts = Counter({_OPPOSITE.get(outcome, outcome): count for outcome, count in counts.items()})
-    verdict = Verdict.DIFFERS if any(counts[fault] for fault in FAULTS) else Verdict.MATCHES
+    verdict = StoreVerdict.DIFFERS if any(counts[fault] for fault in FAULTS) else StoreVerdict.MATCHES
     notes = [*check.notes, *_remarks(comparison, counts)]
-    if verdict is Verdict.DIFFERS:
+    if verdict is StoreVerdict.DIFFERS:
         notes += planned.causes
         if comparison.form.has_versions and not comparison.expiry.is_known:
-            verdict = Verdict.UNCHECKED
+            verdict = StoreVerdict.UNCHECKED
     elif doubt := _why_inconclusive(tally):
-        verdict, notes = Verdict.UNCHECKED, [doubt]
+        verdict, notes = StoreVerdict.UNCHECKED, [doubt]
     examples = sorted(examples, key=lambda each: FAULTS.index(each.fault))
     return replace(check, verdict=verdict, rows=rows, counts=counts, examples=tuple(examples), notes=tuple(notes))
 
 
-def _why_inconclusive(tally: Tally) -> str | None:
+def _why_inconclusive(tally: ComparisonCounts) -> str | None:
     """Of a comparison that found no fault."""
     if tally.maybe_lost:
         return (

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from streamctl.application.saved import locate_state, read_saved_state
 from streamctl.errors import AbsentError, NotFoundError, UsageError
-from streamctl.fold.context import DEFAULT_MEMORY, Workbench
+from streamctl.fold.context import DEFAULT_MEMORY, JobContext
 from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.topics import LogSource
 from streamctl.operations.sources import open_log_dirs
 from streamctl.operations.verify.checksums import ChecksumJob, sum_up
 from streamctl.operations.verify.compare import Runner, compare_stores
 from streamctl.operations.verify.selection import select
-from streamctl.operations.verify.values import Verdict, Verification, VerifyRequest
+from streamctl.operations.verify.values import StoreVerdict, Verification, VerifyRequest
 from streamctl.state.directory import find_application
 from streamctl.state.locate import task_dirs
 from streamctl.state.lock import require_unlocked
@@ -41,13 +41,13 @@ def verify_state(
             scratch_directory(request.scratch_dir) as scratch,
             nullcontext(source) if source else open_log_dirs([]) as logs,
         ):
-            runner = Runner(Workbench(logs, scratch, memory), jobs, on_progress)
+            runner = Runner(JobContext(logs, scratch, memory), jobs, on_progress)
             result = Verification(evidence.application_id, (), (), other_dir, named=(*request.tasks, *request.stores))
             if request.checksums:
                 result = _read_checksums(result, application_dir, request, runner)
             if not (source or other_dir):
                 return result
-            if result.having(Verdict.DAMAGED):
+            if result.having(StoreVerdict.DAMAGED):
                 return replace(result, warnings=("Nothing was compared, as the state is damaged.",))
             state = read_saved_state(application_dir, evidence, source)
             other = read_saved_state(other_dir, evidence, None) if other_dir else None

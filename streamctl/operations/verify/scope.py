@@ -7,7 +7,7 @@ from streamctl.application.saved import SavedState, SavedStore, SavedTask
 from streamctl.model.names import store_of_changelog
 from streamctl.model.task import GLOBAL_TASK, TaskId
 from streamctl.operations.verify.copies import belongs_on_disk, is_held, stores_of
-from streamctl.operations.verify.values import StoreCheck, Verdict, VerifyRequest
+from streamctl.operations.verify.values import StoreCheck, StoreVerdict, VerifyRequest
 
 StoreInTask: TypeAlias = tuple[TaskId, str]
 
@@ -21,7 +21,7 @@ def find_subjects(state: SavedState, other: SavedState | None) -> dict[StoreInTa
     """The result stands in for a store of which too little is left to compare."""
     tasks = {task.id for task in state.tasks}
     unchecked = [
-        StoreCheck(task.id, store.name, Verdict.UNCHECKED, notes=("Only the other copy has it.",))
+        StoreCheck(task.id, store.name, StoreVerdict.UNCHECKED, notes=("Only the other copy has it.",))
         for task in (other.tasks if other else ())
         for store in task.stores
         if task.id in tasks
@@ -70,4 +70,4 @@ def _only_offsets(task: SavedTask, state: SavedState) -> Iterator[StoreCheck]:
                 f"The task has an offset in {partition.topic}, but no directory of a store that is restored from it. "
                 "If the application no longer has that store, --topology shows so."
             )
-            yield StoreCheck(task.id, name, Verdict.UNCHECKED, offsets={partition: line.offset}, notes=(note,))
+            yield StoreCheck(task.id, name, StoreVerdict.UNCHECKED, offsets={partition: line.offset}, notes=(note,))

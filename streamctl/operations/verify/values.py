@@ -50,7 +50,7 @@ class RowOutcome(StrEnum):
 FAULTS: Final = (RowOutcome.MISSING, RowOutcome.EXTRA, RowOutcome.DIFFERING)
 
 
-class Verdict(StrEnum):
+class StoreVerdict(StrEnum):
     MATCHES = "matches"
     DIFFERS = "differs"
     MISPLACED = "misplaced"
@@ -88,7 +88,7 @@ class StoreCheck:
 
     task: TaskId
     store: str
-    verdict: Verdict
+    verdict: StoreVerdict
     kind: str | None = None
     offsets: Mapping[TopicPartition, int] = field(default_factory=dict)
     """As Streams saves them."""
@@ -134,14 +134,14 @@ class Verification:
     named: tuple[TaskId | str, ...] = ()
     """The tasks and stores that the request names."""
 
-    def having(self, verdict: Verdict) -> list[StoreCheck]:
+    def having(self, verdict: StoreVerdict) -> list[StoreCheck]:
         return [each for each in self.stores if each.verdict is verdict]
 
     @property
     def named_but_skipped(self) -> list[StoreCheck]:
         """Those of a task or store that was asked for by name, and of which nothing was checked."""
         checked = {
-            name for each in self.stores if each.verdict is not Verdict.SKIPPED for name in (each.task, each.store)
+            name for each in self.stores if each.verdict is not StoreVerdict.SKIPPED for name in (each.task, each.store)
         }
         unmet = set(self.named) - checked
         return [each for each in self.stores if unmet & {each.task, each.store}]
@@ -149,5 +149,5 @@ class Verification:
     @property
     def ok(self) -> bool:
         """Something was checked, as was all that was named, and all that could be checked passed."""
-        verdicts = {each.verdict for each in self.stores} - {Verdict.SKIPPED}
-        return verdicts in ({Verdict.MATCHES}, {Verdict.INTACT}) and not self.named_but_skipped
+        verdicts = {each.verdict for each in self.stores} - {StoreVerdict.SKIPPED}
+        return verdicts in ({StoreVerdict.MATCHES}, {StoreVerdict.INTACT}) and not self.named_but_skipped

@@ -9,8 +9,8 @@ from streamctl.formats.binary import MalformedError
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.names import listed
 from streamctl.model.units import counted, show_age, show_duration, show_size
-from streamctl.operations.compaction.cleaner import Hold
-from streamctl.operations.compaction.run import AGES, Census, PartitionCensus
+from streamctl.operations.compaction.cleaner import UncompactedRecords
+from streamctl.operations.compaction.run import AGES, CompactionStats, PartitionStats
 from streamctl.output.report import Age, Cell, Report, Row, Size, Table, Time, as_time
 from streamctl.serdes.builtin import KeyFormats
 
@@ -25,7 +25,7 @@ _SEGMENTS = ("topic", "partition", "base_offset", "size", "records", "max_timest
 _BAR = 30
 
 
-def compaction_report(census: Census, key_format: KeyFormats, most_rewritten: int) -> Report:
+def compaction_report(census: CompactionStats, key_format: KeyFormats, most_rewritten: int) -> Report:
     partitions = census.partitions
     by_topic = {topic: list(found) for topic, found in groupby(partitions, lambda each: each.partition.topic)}
     place = ("topic",) if len(by_topic) == 1 else ()
@@ -63,16 +63,16 @@ def compaction_report(census: Census, key_format: KeyFormats, most_rewritten: in
     return Report("compaction", tables, facts, closing, census.warnings, failure)
 
 
-def _place(census: PartitionCensus) -> dict[str, Cell]:
+def _place(census: PartitionStats) -> dict[str, Cell]:
     return {"topic": census.partition.topic, "partition": census.partition.partition}
 
 
-def _partition_row(census: PartitionCensus, at: int) -> Row:
+def _partition_row(census: PartitionStats, at: int) -> Row:
     log = (*census.bounds, census.cleaned_to, census.skipped)
     return _place(census) | _totals([census], at) | dict(zip(_LOG, log, strict=True))
 
 
-def _totals(partitions: Sequence[PartitionCensus], at: int) -> dict[str, Cell]:
+def _totals(partitions: Sequence[PartitionStats], at: int) -> dict[str, Cell]:
     summaries = [each.summary for each in partitions]
     counts = {name: sum(getattr(each, name) for each in summaries) for name in _COUNTS}
     sizes = {
@@ -89,9 +89,7 @@ def _totals(partitions: Sequence[PartitionCensus], at: int) -> dict[str, Cell]:
     }
 
 
-def _rewritten(
-    partitions: Sequence[PartitionCensus], key_format: KeyFormats, most: int, hidden: Sequence[str]
-) -> Table:
+def _rewritten(partitions: Sequence[PartitionStats], key_format: KeyFormats, most: int, hidden: Sequence[str]) -> Table:
     ranked = [(count, each, key) for each in partitions for key, count in each.summary.most_rewritten]
     ranked.sort(key=lambda found: -found[0])
     rows = [_place(each) | _key_cells(each, key, key_format) | {"records": count} for count, each, key in ranked[:most]]
@@ -99,7 +97,7 @@ def _rewritten(
     return Table("most_rewritten", columns, rows, "Most rewritten:", hidden, ("window_start",), ("key",))
 
 
-def _key_cells(census: PartitionCensus, key: bytes, formats: KeyFormats) -> dict[str, Cell]:
+def _key_cells(census: PartitionStats, key: bytes, formats: KeyFormats) -> dict[str, Cell]:
     key_format = formats(census.store.name if census.store else None)
     forms = [FORMATS[kind] for kind in census.store.possible_kinds if kind in FORMATS] if census.store else []
     try:
@@ -112,7 +110,7 @@ def _key_cells(census: PartitionCensus, key: bytes, formats: KeyFormats) -> dict
     return {"key": key_format.show(key)}
 
 
-def _segments(partitions: Sequence[PartitionCensus]) -> Iterator[Row]:
+def _segments(partitions: Sequence[PartitionStats]) -> Iterator[Row]:
     """Only a log directory shows the real ones."""
     for census in partitions:
         segments = census.summary.segments if census.cleaned_to is not None else []
@@ -131,7 +129,7 @@ def _segments(partitions: Sequence[PartitionCensus]) -> Iterator[Row]:
             }
 
 
-def _buckets(partitions: Sequence[PartitionCensus]) -> list[tuple[int, int | None, int, int]]:
+def _buckets(partitions: Sequence[PartitionStats]) -> list[tuple[int, int | None, int, int]]:
     """The youngest first."""
     limits = zip((0, *AGES), (*AGES, None), strict=True)
     return [
@@ -145,11 +143,11 @@ def _buckets(partitions: Sequence[PartitionCensus]) -> list[tuple[int, int | Non
     ]
 
 
-def _ages(partitions: Sequence[PartitionCensus]) -> Iterator[Row]:
+def _ages(partitions: Sequence[PartitionStats]) -> Iterator[Row]:
     return (dict(zip(("from_age", "to_age", "live", "garbage"), each, strict=True)) for each in _buckets(partitions))
 
 
-def _histogram(partitions: Sequence[PartitionCensus]) -> Iterator[str]:
+def _histogram(partitions: Sequence[PartitionStats]) -> Iterator[str]:
     buckets = _buckets(partitions)
     used = [index for index, (_, _, live, garbage) in enumerate(buckets) if live + garbage]
     if not used:
@@ -163,17 +161,17 @@ def _histogram(partitions: Sequence[PartitionCensus]) -> Iterator[str]:
     yield ""
 
 
-def _hold_cells(hold: Hold) -> dict[str, Cell]:
+def _hold_cells(hold: UncompactedRecords) -> dict[str, Cell]:
     return {name: getattr(hold, name) for name in ("cause", "records", "reason", "fix")} | {
         "estimate": hold.is_estimate
     }
 
 
-def _explanations(by_topic: dict[str, list[PartitionCensus]]) -> Iterator[str]:
+def _explanations(by_topic: dict[str, list[PartitionStats]]) -> Iterator[str]:
     """A cause is told once for a topic, in the words of the partition where it weighs most. A fix is told once."""
     fixes: set[str] = set()
     for topic, partitions in by_topic.items():
-        causes: dict[str, list[tuple[Hold, int]]] = defaultdict(list)
+        causes: dict[str, list[tuple[UncompactedRecords, int]]] = defaultdict(list)
         for census in partitions:
             for hold in census.holds:
                 causes[hold.cause].append((hold, census.partition.partition))
@@ -187,7 +185,7 @@ def _explanations(by_topic: dict[str, list[PartitionCensus]]) -> Iterator[str]:
             fixes.add(hold.fix)
 
 
-def _in_total(partitions: Sequence[PartitionCensus]) -> str:
+def _in_total(partitions: Sequence[PartitionStats]) -> str:
     summaries = [each.summary for each in partitions]
     records, live = sum(each.records for each in summaries), sum(each.live_keys for each in summaries)
     size, freeable = sum(each.size for each in summaries), sum(each.freeable_size for each in partitions)

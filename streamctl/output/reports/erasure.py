@@ -7,16 +7,16 @@ from streamctl.errors import CheckFailedError, RunningError, StreamctlError
 from streamctl.model.names import listed
 from streamctl.model.units import counted
 from streamctl.operations.erasure.search_keys import quoted
-from streamctl.operations.erasure.values import Area, Doubt, Erasure, Place, Verdict
+from streamctl.operations.erasure.values import Area, Doubt, ErasureResult, KeyLocation, KeyVerdict
 from streamctl.output.report import Cell, Report, Row, Table
 from streamctl.serdes.builtin import AUTO, SERDES, Serde
 
 _MEANINGS = {
-    Verdict.LIVE: "live",
-    Verdict.VALUES_REMAIN: "deleted, but old values remain",
-    Verdict.TOMBSTONE_REMAINS: "deleted, but a tombstone still shows the key",
-    Verdict.UNDECIDED: "not found, but may be there",
-    Verdict.GONE: "never seen or fully removed",
+    KeyVerdict.LIVE: "live",
+    KeyVerdict.VALUES_REMAIN: "deleted, but old values remain",
+    KeyVerdict.TOMBSTONE_REMAINS: "deleted, but a tombstone still shows the key",
+    KeyVerdict.UNDECIDED: "not found, but may be there",
+    KeyVerdict.GONE: "never seen or fully removed",
 }
 _PLACE = ("area", "place", "partition", "store")
 _TRACES = ("key", *_PLACE, "found", "count", "first_offset", "last_offset")
@@ -26,7 +26,7 @@ _SIMILAR = ("key", *_PLACE, "other_key")
 _TOLD = 5
 
 
-def erasure_report(erasure: Erasure) -> Report:
+def erasure_report(erasure: ErasureResult) -> Report:
     serde = SERDES.get(erasure.key_format, AUTO)  # A key with a schema is shown as it was typed.
     keys: Iterator[Row] = (
         {"key": serde.show(key), "verdict": verdict, "answer": _MEANINGS[verdict]}
@@ -55,16 +55,16 @@ def erasure_report(erasure: Erasure) -> Report:
     return Report("tombstones", tables, facts, list(_closing(erasure)), _warnings(erasure, serde), _failure(erasure))
 
 
-def _place(place: Place) -> dict[str, Cell]:
+def _place(place: KeyLocation) -> dict[str, Cell]:
     return {"area": place.area, "place": place.name, "partition": place.partition, "store": place.store}
 
 
-def _doubt_row(doubt: Doubt, erasure: Erasure) -> Row:
+def _doubt_row(doubt: Doubt, erasure: ErasureResult) -> Row:
     error, keys = doubt
     return {"code": error.code, "keys": len(keys or erasure.verdicts), "reason": error.message, "fix": error.hint}
 
 
-def _closing(erasure: Erasure) -> Iterator[str]:
+def _closing(erasure: ErasureResult) -> Iterator[str]:
     yield "Searched:" if erasure.searched else "There was nothing to search."
     for area in Area:
         if searched := [each for each in erasure.searched if each.place.area is area]:
@@ -78,21 +78,23 @@ def _closing(erasure: Erasure) -> Iterator[str]:
     if len(erasure.doubts) > _TOLD:
         yield f"  And {len(erasure.doubts) - _TOLD} more, which --output json lists."
     verdicts = Counter(erasure.verdicts.values())
-    parts = [f"{verdicts[each]:,} {each}" for each in Verdict if verdicts[each]]
+    parts = [f"{verdicts[each]:,} {each}" for each in KeyVerdict if verdicts[each]]
     yield f"{counted(len(erasure.verdicts), 'key')}: {', '.join(parts)}."
 
 
-def _warnings(erasure: Erasure, serde: Serde) -> list[str]:
+def _warnings(erasure: ErasureResult, serde: Serde) -> list[str]:
     return [
         f"{quoted(key, serde)} is part of other keys, such as {quoted(other)} in {place}. Those do not count."
         for key, place, other in erasure.similar[:_TOLD]
     ]
 
 
-def _failure(erasure: Erasure) -> StreamctlError | None:
+def _failure(erasure: ErasureResult) -> StreamctlError | None:
     """A key that was found settles the check, whatever else is in doubt."""
     total = len(erasure.verdicts)
-    if remaining := sum(verdict not in (Verdict.GONE, Verdict.UNDECIDED) for verdict in erasure.verdicts.values()):
+    if remaining := sum(
+        verdict not in (KeyVerdict.GONE, KeyVerdict.UNDECIDED) for verdict in erasure.verdicts.values()
+    ):
         return CheckFailedError(
             "The key is not gone." if total == 1 else f"Not gone: {remaining:,} of {total:,} keys.",
             "With only --topic, this command says what the removal of each deleted key waits for.",

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from streamctl.formats.base import Detail, StoreFormat
 from streamctl.model.query import Entry, StoredRow
 from streamctl.model.units import counted, show_size
-from streamctl.operations.inspect.local import Listing, StoreSummary
+from streamctl.operations.inspect.local import StoreListing, StoreSummary
 from streamctl.operations.inspect.statistics import DatabaseStatistics, Statistics
 from streamctl.output.report import Cell, HeaderList, Report, Row, Size, Table, as_text, as_time
 from streamctl.output.reports.offsets import offset_cells
 from streamctl.serdes.builtin import AUTO, HEX, KEY_ID_HEADER, VALUE_ID_HEADER, Serde, header_named
-from streamctl.stores.query import Found, Part, StoreView
+from streamctl.stores.query import FoundEntry, StoreView, TaskStore
 
 if TYPE_CHECKING:
     from streamctl.operations.inspect.changelog import Changelog, LoggedEntry
@@ -43,7 +43,7 @@ class Decoding:
         return cells
 
 
-def listing_report(listing: Listing) -> Report:
+def listing_report(listing: StoreListing) -> Report:
     columns = ("application_id", "task", "store", "kind", "size", "rows", "offset", "offsets")
     applications = list(dict.fromkeys(each.application_id for each in listing.stores))
     is_one = len(applications) == 1
@@ -59,7 +59,7 @@ def listing_report(listing: Listing) -> Report:
     return Report(_COMMAND, [table], closing=[f"{stores}, {size} in all."], warnings=listing.warnings)
 
 
-def entries_report(view: StoreView, found: Iterable[Found], decoding: Decoding) -> Report:
+def entries_report(view: StoreView, found: Iterable[FoundEntry], decoding: Decoding) -> Report:
     form = view.form
     rows = (_place(part) | decoding.cells(entry, form) for part, _, entry in found)
     return _report(view, [_entry_table(("task", "partition"), form, rows, _hidden_place(view))], kind=form.kind)
@@ -76,7 +76,7 @@ def history_report(log: "Changelog", found: Iterable["LoggedEntry"], decoding: D
     return Report(_COMMAND, [table], facts, warnings=log.warnings)
 
 
-def raw_report(view: StoreView, found: Iterable[tuple[Part, int | None, StoredRow]]) -> Report:
+def raw_report(view: StoreView, found: Iterable[tuple[TaskStore, int | None, StoredRow]]) -> Report:
     rows = (
         _place(part)
         | {"segment": segment, "family": row.family, "key": HEX.show(row.key), "value": HEX.show(row.value)}
@@ -92,7 +92,7 @@ def count_report(count: int, store: str, warnings: Sequence[str]) -> Report:
 
 
 def statistics_report(view: StoreView, statistics: Statistics, decoding: Decoding) -> Report:
-    def largest(name: str, found: list[Found]) -> Table:
+    def largest(name: str, found: list[FoundEntry]) -> Table:
         rows: list[Row] = [
             _place(part)
             | {
@@ -137,7 +137,7 @@ def _entry_table(place: Sequence[str], form: StoreFormat, rows: Iterable[Row], h
     )
 
 
-def _place(part: Part) -> dict[str, Cell]:
+def _place(part: TaskStore) -> dict[str, Cell]:
     return {"task": as_text(part.task), "partition": part.partition}
 
 

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 from streamctl.fold.path import is_native, path_in_words
 from streamctl.model.names import listed_tasks
-from streamctl.model.offsets import OffsetHome
+from streamctl.model.offsets import OffsetStorage
 from streamctl.model.units import counted, show_size
-from streamctl.operations.restore.values import Action, RestorePlan, RestoreResult, StorePlan
+from streamctl.operations.restore.values import RestoreAction, RestorePlan, RestoreResult, StorePlan
 from streamctl.output.report import Report, Row, Size, Table, as_size, as_text
 from streamctl.output.reports.offsets import offset_cells
 
 _HOMES = {
-    OffsetHome.CHECKPOINT: "Kafka 3.0 to 4.2",
-    OffsetHome.STORE: "Kafka 4.3 and later",
-    OffsetHome.PORTABLE: "any Kafka 3.x or 4.x",
+    OffsetStorage.CHECKPOINT: "Kafka 3.0 to 4.2",
+    OffsetStorage.STORE: "Kafka 4.3 and later",
+    OffsetStorage.PORTABLE: "any Kafka 3.x or 4.x",
 }
 _TOLD = 3
 _COLUMNS = (
@@ -66,7 +66,7 @@ def _report(result: RestoreResult, hidden: tuple[str, ...]) -> Report:
     facts: Row = {
         "application_id": plan.application_id,
         "application_dir": str(plan.application_dir),
-        "offsets_in": "store" if plan.home is OffsetHome.STORE else "checkpoint",
+        "offsets_in": "store" if plan.home is OffsetStorage.STORE else "checkpoint",
         "native": is_native(),
         "dry_run": False,
         "seconds": round(result.seconds, 3),
@@ -109,7 +109,7 @@ def _share(plan: RestorePlan) -> Iterator[str]:
 
 
 def _rebuilds(plan: RestorePlan) -> Iterator[str]:
-    stores = [each for each in plan.stores if each.action is Action.REBUILD and not each.reason.startswith("--")]
+    stores = [each for each in plan.stores if each.action is RestoreAction.REBUILD and not each.reason.startswith("--")]
     for store in stores[:_TOLD]:
         yield f"Store {store.store} of task {store.task} starts over: {store.reason}."
     if len(stores) > _TOLD:

@@ -8,7 +8,7 @@ from streamctl.model.retention import FOREVER
 from streamctl.model.summary import Tombstone
 from streamctl.model.topics import TopicInfo
 from streamctl.model.units import counted, show_age, show_duration
-from streamctl.operations.erasure.changelog_keys import Frames
+from streamctl.operations.erasure.changelog_keys import ChangelogKeyDecoder
 from streamctl.operations.tombstones.listing import ListedPartition, TombstoneListing
 from streamctl.output.report import Cell, Report, Row, Table, as_time
 from streamctl.serdes.builtin import AUTO, HEX, KeyFormats, Serde
@@ -63,7 +63,7 @@ def tombstones_report(listing: TombstoneListing, keys: KeyFormats, limit: int | 
 
 def _rows(partition: ListedPartition, formats: KeyFormats) -> Iterator[Row]:
     keys = formats(partition.topic.store.name if partition.topic.store else None)
-    schedule, frames = partition.schedule, Frames.of_topic(partition.topic.name, partition.topic.store)
+    schedule, frames = partition.schedule, ChangelogKeyDecoder.of_topic(partition.topic.name, partition.topic.store)
     for each in partition.tombstones():
         earliest, waits_for = schedule.removal(each)
         age = schedule.now - each.timestamp if each.timestamp >= 0 else None
@@ -83,7 +83,7 @@ def _rows(partition: ListedPartition, formats: KeyFormats) -> Iterator[Row]:
         }
 
 
-def _key_cells(tombstone: Tombstone, frames: Frames, keys: Serde) -> dict[str, Cell]:
+def _key_cells(tombstone: Tombstone, frames: ChangelogKeyDecoder, keys: Serde) -> dict[str, Cell]:
     reading = frames.settled(tombstone.key)
     if reading is None or reading.entry.key == tombstone.key:
         return {"key": keys.show(tombstone.key)}

@@ -6,7 +6,14 @@ from streamctl.formats.base import Detail, StoreFormat
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.query import Entry, StoredRow
-from streamctl.operations.verify.values import Difference, MisplacedKey, RowOutcome, StoreCheck, Verdict, Verification
+from streamctl.operations.verify.values import (
+    Difference,
+    MisplacedKey,
+    RowOutcome,
+    StoreCheck,
+    StoreVerdict,
+    Verification,
+)
 from streamctl.output.report import Cell, Report, Row, Table, as_text
 from streamctl.output.reports.inspect import Decoding
 from streamctl.output.reports.offsets import offset_cells
@@ -66,7 +73,7 @@ def verify_report(result: Verification, decoding_of: Callable[[str], Decoding]) 
 
 
 def _store_row(check: StoreCheck) -> Row:
-    was_compared = check.rows is not None and check.verdict is not Verdict.INTACT
+    was_compared = check.rows is not None and check.verdict is not StoreVerdict.INTACT
     counts = {outcome.value: check.counts[outcome] for outcome in RowOutcome if was_compared}
     return vars(check) | {"task": str(check.task), **offset_cells(check.offsets), **counts}
 

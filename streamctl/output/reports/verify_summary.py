@@ -9,7 +9,7 @@ from streamctl.errors import CheckFailedError, DamagedError, StreamctlError, Und
 from streamctl.model.names import listed, listed_tasks
 from streamctl.model.task import TaskId
 from streamctl.model.units import counted
-from streamctl.operations.verify.values import RowOutcome, StoreCheck, Verdict, Verification
+from streamctl.operations.verify.values import RowOutcome, StoreCheck, StoreVerdict, Verification
 
 
 def closing_lines(result: Verification) -> list[str]:
@@ -34,15 +34,15 @@ def _absences(result: Verification) -> Iterator[str]:
 
 def _summary(result: Verification) -> str:
     verdicts = Counter(each.verdict for each in result.stores)
-    words = {Verdict.MATCHES: "matching", Verdict.DIFFERS: "differing"}
-    parts = [f"{verdicts[each]:,} {words.get(each, each)}" for each in Verdict if verdicts[each]]
+    words = {StoreVerdict.MATCHES: "matching", StoreVerdict.DIFFERS: "differing"}
+    parts = [f"{verdicts[each]:,} {words.get(each, each)}" for each in StoreVerdict if verdicts[each]]
     read = f" Read every block of {counted(len(result.databases), 'database')}." if result.databases else ""
     return f"{counted(len(result.stores), 'store')}: {', '.join(parts)}.{read}"
 
 
 def warnings_of(result: Verification) -> Iterator[str]:
     yield from result.warnings
-    if skipped := result.having(Verdict.SKIPPED):
+    if skipped := result.having(StoreVerdict.SKIPPED):
         yield f"Skipped, as there is nothing to check them against: {_names(skipped)}."
     if partly := [each for each in result.stores if each.counts[RowOutcome.NOT_CHECKABLE]]:
         rows = counted(sum(each.counts[RowOutcome.NOT_CHECKABLE] for each in partly), "row")
@@ -53,7 +53,7 @@ def warnings_of(result: Verification) -> Iterator[str]:
 
 def failure_of(result: Verification) -> StreamctlError | None:
     rebuild = "streamctl restore --rebuild makes a store anew from its changelog."
-    if damaged := result.having(Verdict.DAMAGED):
+    if damaged := result.having(StoreVerdict.DAMAGED):
         return DamagedError(f"Damaged: {_names(damaged)}.", rebuild)
     # Before any difference, since rebuilding the store would mend that and leave this.
     if misplaced := [each for each in result.stores if each.placement is Placement.MISPLACED]:
@@ -61,12 +61,12 @@ def failure_of(result: Verification) -> StreamctlError | None:
             f"Keys of {_names(misplaced)} lie in tasks that no longer get their records, as partitions were added.",
             REMEDY,
         )
-    if differing := result.having(Verdict.DIFFERS):
+    if differing := result.having(StoreVerdict.DIFFERS):
         if result.against:
             hint = "Verify each copy against the changelog to learn which is right."
             return CheckFailedError(f"The two copies differ in {_names(differing)}.", hint)
         return CheckFailedError(f"The state differs from its changelog in {_names(differing)}.", rebuild)
-    if unchecked := result.having(Verdict.UNCHECKED):
+    if unchecked := result.having(StoreVerdict.UNCHECKED):
         return UndecidedError(f"Could not check {_names(unchecked)}.", f"{unchecked[0].store}: {unchecked[0].notes[0]}")
     if result.ok:
         return None

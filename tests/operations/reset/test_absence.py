@@ -11,7 +11,7 @@ import streamctl as api
 from streamctl.cluster.cluster import Cluster
 from streamctl.operations.reset import backup
 from streamctl.operations.reset.evidence import group_claims
-from streamctl.operations.reset.ownership import Claims, judge_topic
+from streamctl.operations.reset.ownership import OwnershipEvidence, judge_topic
 from tests.harness.application import unique
 from tests.harness.cli import report, streamctl
 from tests.harness.waiting import wait_for
@@ -26,7 +26,7 @@ def test_a_longer_id_that_the_listing_lacks_is_found_by_name(foo):
     foo.client.commit(f"{foo.id}-bar-baz", {(foo.input, 0): 1})
 
     with api.open_cluster(api.Connection(foo.client.address)) as cluster:
-        claims = group_claims(cluster, Claims(foo.id), [], [theirs, ours])
+        claims = group_claims(cluster, OwnershipEvidence(foo.id), [], [theirs, ours])
 
     assert judge_topic(theirs, claims).reason == f"it belongs to application {foo.id}-bar-baz"
     assert judge_topic(ours, claims).fate == "delete"
