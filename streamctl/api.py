@@ -4,7 +4,7 @@ from streamctl.application.evidence import Clues as Clues
 from streamctl.application.topic_choice import TopicChoice as TopicChoice
 from streamctl.errors import StreamctlError as StreamctlError
 from streamctl.model.query import Query as Query
-from streamctl.model.shard import Shard as Shard
+from streamctl.model.task import Shard as Shard
 from streamctl.model.task import TaskId as TaskId
 from streamctl.model.version import KafkaVersion as KafkaVersion
 from streamctl.model.version import Runtime as Runtime

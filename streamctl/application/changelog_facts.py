@@ -10,7 +10,7 @@ from streamctl.model.offsets import next_to_read
 from streamctl.model.topics import Span
 from streamctl.model.units import counted
 from streamctl.state.database import open_database
-from streamctl.stores import guesses
+from streamctl.stores import health
 from streamctl.stores.local import TaskCopy
 from streamctl.stores.reading import possible_kinds
 from streamctl.stores.unused_changelog import count_unlogged_rows
@@ -65,10 +65,10 @@ def find_verbatim(store: StoreLayout, evidence: Evidence) -> Fact[bool]:
 
 
 def _named_by_offsets(store: str, own: str, tasks: list[TaskCopy]) -> Fact[str] | None:
-    for task in sorted(tasks, key=lambda task: not guesses.shows_kind(task, store)):
+    for task in sorted(tasks, key=lambda task: not health.shows_kind(task, store)):
         if topic := task.logged_to(store):
             is_own = topic == changelog_topic(task.application_id, store)
-            if is_own or guesses.shows_kind(task, store):
+            if is_own or health.shows_kind(task, store):
                 return settled(own if is_own else topic, "offsets in the state directory")
             return Fact(topic, "restore assumed that, and Streams has not used the store since")
     return None
@@ -113,7 +113,7 @@ def _holds_records_of(store: StoreLayout, topic: str, evidence: Evidence) -> boo
         form = FORMATS.get(next(iter(possible_kinds([copy])), ""))
         if (
             form is None
-            or not guesses.shows_everything(task, store.name)
+            or not health.shows_everything(task, store.name)
             or form.shape != "key-value"
             or not (latest := _last_applied(task, store.name, topic, evidence))
         ):

@@ -5,16 +5,14 @@ from dataclasses import replace
 
 from streamctl.application.changelog_facts import find_changelog, find_partitions, find_verbatim
 from streamctl.application.evidence import Evidence
-from streamctl.application.internal_topics import longer_claimant
+from streamctl.application.internal_topics import longer_claimant, require_not_hidden, require_prefix_not_hidden
 from streamctl.application.kind_facts import NOT_ON_DISK, find_kind, find_retention
-from streamctl.application.visibility import require_not_hidden, require_prefix_not_hidden
 from streamctl.errors import AbsentError, NotFoundError
 from streamctl.model.layout import Fact, Layout, StoreLayout, settled
 from streamctl.model.names import changelog_topic, listed, store_of_changelog, suggestion
 from streamctl.model.topics import LogSource
-from streamctl.stores.levels import find_levels
-from streamctl.stores.old_streams import old_state_warnings
-from streamctl.stores.reading import offsets_in_stores
+from streamctl.stores.health import old_state_warnings
+from streamctl.stores.reading import find_levels, offsets_in_stores
 
 
 def discover_layout(

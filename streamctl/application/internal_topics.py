@@ -1,7 +1,14 @@
-"""The names that Streams gives to its internal topics."""
+"""The names that Streams gives to its internal topics, and whether ACLs hide such a topic.
+
+Tells a topic that is absent from one that ACLs hide.
+A broker leaves a hidden topic out of its listings in silence, but refuses a question that names it.
+"""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+
+from streamctl.model.names import changelog_topic
+from streamctl.model.topics import LogSource
 
 _INTERNAL = re.compile(
     r"(.+)-(?:changelog|repartition|subscription-(?:registration|response)-topic)"
@@ -47,3 +54,12 @@ def without_number(name: str) -> str:
 def is_numbered(name: str) -> bool:
     """As is_generated, and also true of an unnamed table's store, which starts with the name of its topic."""
     return without_number(name) != name
+
+
+def require_not_hidden(source: LogSource, topics: Iterable[str], listed: Collection[str]) -> None:
+    """Raises DeniedError if any of the topics that are not listed may exist all the same."""
+    source.topic_ids({topic for topic in topics if topic and topic not in listed})
+
+
+def require_prefix_not_hidden(source: LogSource, application_id: str) -> None:
+    require_not_hidden(source, [changelog_topic(application_id, "streamctl-any-store")], ())

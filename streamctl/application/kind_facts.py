@@ -15,7 +15,7 @@ from streamctl.model.layout import Fact, StoreLayout
 from streamctl.model.names import changelog_topic
 from streamctl.model.retention import FOREVER, Retention
 from streamctl.model.topics import Record, Span, TopicInfo, TopicPartition
-from streamctl.stores import guesses
+from streamctl.stores import health
 from streamctl.stores.local import StoreCopy, TaskCopy
 from streamctl.stores.reading import possible_kinds
 
@@ -74,7 +74,7 @@ def find_retention(store: StoreLayout, evidence: Evidence) -> Fact[Retention]:
         return Fact()
     if (declared := evidence.declared(store.name).retention_as(form.kind)).settled:
         return declared
-    copies = _copies(store, evidence, guesses.shows_everything)
+    copies = _copies(store, evidence, health.shows_everything)
     samples = [sample for copy in copies for sample in copy.samples] if form.kind in possible_kinds(copies) else []
     starts = sorted({each.segment for copy in copies for each in copy.directory.databases if each.segment is not None})
     setting = "min.compaction.lag.ms" if form.has_versions else "retention.ms"
@@ -90,7 +90,7 @@ def find_retention(store: StoreLayout, evidence: Evidence) -> Fact[Retention]:
 
 
 def _weigh_state(candidates: _Candidates, store: StoreLayout, evidence: Evidence) -> None:
-    if copies := _copies(store, evidence, guesses.shows_kind):
+    if copies := _copies(store, evidence, health.shows_kind):
         candidates.keep(possible_kinds(copies), "state directory")
     elif _would_be_on_disk(store, evidence):
         candidates.keep(_IN_MEMORY, NOT_ON_DISK)

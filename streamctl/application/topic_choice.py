@@ -6,8 +6,12 @@ from pathlib import Path
 
 from streamctl.application.discovery import discover_layout
 from streamctl.application.evidence import Clues, read_clues, read_tasks
-from streamctl.application.internal_topics import internal_name, longer_claimant
-from streamctl.application.visibility import require_not_hidden, require_prefix_not_hidden
+from streamctl.application.internal_topics import (
+    internal_name,
+    longer_claimant,
+    require_not_hidden,
+    require_prefix_not_hidden,
+)
 from streamctl.errors import AbsentError, DeniedError, NotFoundError, UsageError
 from streamctl.model.layout import Layout, StoreLayout
 from streamctl.model.names import checked_name, listed, suggestion

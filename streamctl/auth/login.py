@@ -5,9 +5,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from streamctl.auth.jaas import LoginModule, parse_jaas
-from streamctl.auth.msk import MskSigner
 from streamctl.auth.oauth import oauth_tokens
-from streamctl.auth.tokens import Tokens
+from streamctl.auth.tokens import MskSigner, Tokens
 from streamctl.errors import UsageError
 
 _PASSWORD_MODULES = ("PlainLoginModule", "ScramLoginModule")

@@ -50,7 +50,7 @@ def config(
     """Show the settings in force and where each comes from, with secrets masked."""
     from streamctl.operations.config import check_services, effective_settings, ignored_settings
     from streamctl.output.reports.config import config_report
-    from streamctl.registry.login import RegistryLogin
+    from streamctl.registry.client import RegistryLogin
 
     output = common.output_of(context, output_format, debug)
     properties = Properties.load(command_config, command_property or (), application_id)

@@ -8,10 +8,10 @@ from importlib import import_module
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from streamctl import __version__
 from streamctl.cli.common import if_interrupted
-from streamctl.cli.help import Command, Group, example
 from streamctl.cli.options import ALIASES
 from streamctl.errors import UsageError
 from streamctl.fold.path import path_in_words
@@ -32,6 +32,8 @@ _COMMANDS = (
     "demo",
 )
 """Each is the function of its name in the module of its name, beside an EXAMPLE."""
+
+_WIDTH = 74
 
 
 def _show_version(wanted: bool) -> None:
@@ -105,3 +107,33 @@ def _format_for_failures(arguments: Sequence[str]) -> Format:
     asked = re.findall(r"(?:^| )(?:-o ?|--output[ =])(\S+)", " ".join(arguments))
     name = asked[-1] if asked else os.environ.get("STREAMCTL_OUTPUT")
     return Format(name) if name in ("json", "jsonl") else Format.TABLE
+
+
+def example(command: str) -> str:
+    """It breaks only before a flag, and with a backslash, so that it can be copied from a narrow terminal."""
+    first, *flags = f"Example: {command}".replace(" -", "\0-").split("\0")
+    lines = [first]
+    for flag in flags:
+        if len(lines[-1]) + len(flag) < _WIDTH:
+            lines[-1] += f" {flag}"
+        else:
+            lines.append(flag)
+    return " \\\n".join(lines)
+
+
+def _without_types(options: list[Any]) -> list[Any]:
+    """typer would show its own switches as taking a <bool>."""
+    for option in options:
+        if getattr(option, "is_flag", False):
+            option.metavar = " "
+    return options
+
+
+class Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types(super().get_params(ctx))
+
+
+class Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_types(super().get_params(ctx))

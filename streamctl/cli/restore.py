@@ -8,7 +8,7 @@ import typer
 from streamctl.cli import common
 from streamctl.cli import options as shared
 from streamctl.cli.options import EVIDENCE, GENERAL, SELECTION, flag
-from streamctl.model.shard import Shard
+from streamctl.model.task import Shard
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 

@@ -12,7 +12,7 @@ from streamctl.cli.formats import Formats, serdes_of
 from streamctl.cli.options import SELECTION, SHOWING, flag, within
 from streamctl.errors import UsageError
 from streamctl.model.topics import LogSource
-from streamctl.operations.erasure.keys_file import read_keys
+from streamctl.operations.erasure.search_keys import read_keys
 from streamctl.output.report import Format
 from streamctl.output.streams import Output
 from streamctl.serdes.builtin import KeyFormats

@@ -1,7 +1,17 @@
-"""When two values under one key say the same, although their bytes differ."""
+"""When two values under one key say the same, although their bytes differ.
+
+Compares one key of a versioned store by its versions.
+The bytes of history rows depend on restarts and on how a restore was batched, so they prove nothing.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.binary import MalformedError
+from streamctl.formats.version_history import Version
 from streamctl.model.query import Entry, StoredRow
 
 
@@ -38,3 +48,70 @@ def could_hold(form: StoreFormat, restored: bytes, held: bytes, *, is_input: boo
 
 def _entry(form: StoreFormat, value: bytes) -> Entry:
     return form.unwrap(StoredRow(form.envelope.family, b"", value))
+
+
+class Validity(NamedTuple):
+    valid_from: int
+    value: bytes
+    valid_to: int | None
+
+
+def visible_versions(form: StoreFormat, key: bytes, value: bytes | None, horizon: int) -> set[Validity]:
+    """Those of a row that a query for `horizon` or later can find. Raises MalformedError."""
+    versions = set()
+    for entry in [] if value is None else form.row_entries(StoredRow(form.envelope.family, key, value)):
+        end = entry.details["valid_to"]
+        if entry.value is not None and not (isinstance(end, int) and end <= horizon):
+            versions.add(Validity(entry.timestamp or 0, entry.value, end if isinstance(end, int) else None))
+    return versions
+
+
+@dataclass(frozen=True)
+class VersionGap:
+    """The versions of one key that only one side has."""
+
+    lacking: Collection[Validity]
+    surplus: Collection[Validity]
+    horizon: int
+
+    def reversed(self) -> "VersionGap":
+        return VersionGap(self.surplus, self.lacking, self.horizon)
+
+    def explained_by(self, puts: Collection[Version]) -> set[Validity]:
+        """Those that would differ so if the store had applied some of `puts` too."""
+        made = {Version(*each[:2]) for each in self.lacking}.union(puts)
+        applied = [put for put in puts if put.value is None or put in self._held]
+        ends = {put.valid_from for put in puts} | {each.valid_to for each in self.lacking}
+        return {
+            *(each for each in self.lacking if any(self._ends(put, each) for put in applied)),
+            *(each for each in self.surplus if each[:2] in made and (each.valid_to in ends or each[:2] in puts)),
+        }
+
+    def explained_by_compaction(self, *, has_other_records: bool) -> set[Validity]:
+        """Those that records which are now gone may account for.
+
+        Compaction keeps a key's last record, which need not be its newest. It may also be one that the store
+        refused as too late, which no longer shows once the records before it are gone.
+        """
+        logged = {each.valid_from for each in self.lacking}
+        newest = max((each.valid_from for each in self.surplus), default=-1)
+        is_logged = has_other_records or bool(self.lacking)
+        return {
+            *(each for each in self.lacking if each.valid_from < max(self.horizon, newest) or each[:2] in self._held),
+            *(
+                each
+                for each in self.surplus
+                if each.valid_to is not None or (is_logged and each.valid_from not in logged)
+            ),
+        }
+
+    @cached_property
+    def _held(self) -> set[Version]:
+        return {Version(*each[:2]) for each in self.surplus}
+
+    def _ends(self, put: Version, version: Validity) -> bool:
+        """Whether the put replaces the version or cuts it short, and the store shows what is left of it."""
+        time = put.valid_from
+        if time < version.valid_from or (version.valid_to is not None and time >= version.valid_to):
+            return False
+        return time == version.valid_from or time <= self.horizon or version[:2] in self._held

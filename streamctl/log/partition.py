@@ -1,16 +1,20 @@
 """One partition's log on disk."""
 
+import os
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
-from streamctl.errors import StaleError
-from streamctl.log.batch import Batch, damaged
-from streamctl.log.segment import list_segments, read_segment
-from streamctl.log.transactions import Transactions
+from streamctl.errors import DamagedError, StaleError, UnsupportedError
+from streamctl.log.batch import PREFIX, Batch, damaged
+from streamctl.log.scan import Transactions
 from streamctl.model.topics import Bounds, RawChunk
 
 _CHUNK_SIZE = 1 << 20
+
+_SEGMENT_FILE = re.compile(r"([0-9]{20})\.(log|index|log\.swap)")
 
 
 class PartitionLog:
@@ -21,7 +25,7 @@ class PartitionLog:
 
     def __init__(self, directory: Path, checkpointed_start: int) -> None:
         self.directory = directory
-        self._segments = list_segments(directory)
+        self._segments = _list_segments(directory)
         self._transactions = Transactions()
         self.first_segment = end = min(self._segments)
         self.gaps_between_segments: list[range] = []
@@ -32,7 +36,7 @@ class PartitionLog:
                 raise damaged(str(path), f"the segment before it already reaches offset {end - 1}")
             self.gaps_between_segments += [range(end, base_offset)] if end < base_offset else []
             end = base_offset
-            for batch in read_segment(path, base_offset):
+            for batch in _read_segment(path, base_offset):
                 self._transactions.follow(batch)
                 if batch.count(end, batch.next_offset) < batch.next_offset - end:
                     self.last_inner_gap = batch.next_offset
@@ -70,7 +74,7 @@ def _runs(path: Path, base_offset: int, start: int, stop: int) -> Iterator[list[
     """The batches that reach into the offsets, in at least one run, so that an empty segment shows too."""
     run: list[Batch] = []
     size = 0
-    for batch in read_segment(path, base_offset):
+    for batch in _read_segment(path, base_offset):
         if batch.base_offset >= stop:
             break
         if size >= _CHUNK_SIZE:
@@ -82,3 +86,57 @@ def _runs(path: Path, base_offset: int, start: int, stop: int) -> Iterator[list[
         if batch.next_offset >= stop:
             break  # What follows may be a write that a running broker has only begun.
     yield run
+
+
+def _list_segments(directory: Path) -> dict[int, Path]:
+    """The segment files by base offset, in order."""
+    found = [match for path in sorted(directory.iterdir()) if (match := _SEGMENT_FILE.fullmatch(path.name))]
+    segments = {int(match[1]): directory / match[0] for match in found if match[2] == "log"}
+    for match in found:
+        if match[2] == "log.swap":
+            raise UnsupportedError(
+                f"{directory / match[0]} shows that the broker stopped in the middle of a compaction.",
+                "Start the broker once so that it finishes, or use the log of another replica.",
+            )
+        # Compaction leaves gaps between offsets, so only its index can give a lost segment away.
+        if int(match[1]) not in segments:
+            raise damaged(str(directory), f"{match[0]} is there but its segment {match[1]}.log is not")
+    if not segments:
+        raise damaged(str(directory), "it holds no log segment")
+    return segments
+
+
+def _read_segment(path: Path, base_offset: int) -> Iterator[Batch]:
+    next_offset = base_offset
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        while (position := file.tell()) < size:
+            where = f"The batch at byte {position} of {path}"
+            prefix = file.read(PREFIX.size)
+            if not any(prefix) and _only_zeros_follow(file):
+                return  # log.preallocate pads the active segment.
+            length = PREFIX.unpack(prefix)[1] if len(prefix) == PREFIX.size else size
+            if not 0 <= length <= size - file.tell():
+                raise _cut_short(path, position)
+            batch = Batch(prefix + file.read(length), where)
+            if batch.base_offset < next_offset:
+                raise damaged(where, f"its offset {batch.base_offset} is out of order")
+            next_offset = batch.next_offset
+            yield batch
+
+
+def _only_zeros_follow(file: BinaryIO) -> bool:
+    position = file.tell()
+    while block := file.read(1 << 20):
+        if block.count(0) != len(block):
+            file.seek(position)
+            return False
+    return True
+
+
+def _cut_short(path: Path, position: int) -> DamagedError:
+    return DamagedError(
+        f"{path} is cut short or damaged in the batch at byte {position}.",
+        "Copy it again, or use another replica. If a crash tore the last write of the newest segment, "
+        f"cutting a copy to {position} bytes drops that write, as the broker would.",
+    )

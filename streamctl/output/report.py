@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Final, TypeAlias
 
 from streamctl.errors import StreamctlError
+from streamctl.model.topics import TopicPartition
 from streamctl.serdes.builtin import Shown
 
 SCHEMA_VERSION: Final = 1
@@ -81,3 +82,11 @@ def as_time(time: int | None) -> Time | None:
 
 def as_text(value: object) -> str | None:
     return None if value is None else str(value)
+
+
+def offset_cells(offsets: Mapping[TopicPartition, int]) -> Row:
+    """`offset` is empty for a global store that has several; `offsets` has them all."""
+    return {
+        "offset": Offset(*offsets.values()) if len(offsets) == 1 else None,
+        "offsets": {str(partition): at for partition, at in sorted(offsets.items())},
+    }

@@ -10,7 +10,7 @@ from decimal import Decimal
 from itertools import islice, permutations, product
 from typing import Any
 
-from streamctl.serdes import avro_logical
+from streamctl.serdes import avro_reader
 from streamctl.serdes.avro_reader import AvroReader
 from streamctl.serdes.builtin import Decoded
 from streamctl.serdes.schemas import AVRO, Schema, as_decoded, require
@@ -74,7 +74,7 @@ class AvroCodec:
     def _written(self, schema: Any, value: Any) -> list[bytes]:
         if isinstance(schema := self._resolved(schema), list):
             return self._union(schema, value)
-        match schema["type"], avro_logical.underlying(schema, value):
+        match schema["type"], avro_reader.underlying(schema, value):
             case (("record" | "error"), dict()):
                 return self._record(schema, value)
             case "array", list():

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from streamctl.errors import StreamctlError
-from streamctl.settings.secrets import is_secret
 from streamctl.settings.sources.entries import Entry
 from streamctl.settings.uses import is_unfamiliar
 
@@ -23,6 +22,12 @@ _PLAINLY = {
 """A value of this shape is what its name says, wherever it came from, and other commands print it too."""
 _SWALLOWED = re.compile(r"\.(password|passphrase|secret|token|key|jaas\.config|user\.info)\s*=")
 """A stray backslash at the end of a line makes the next line part of the value."""
+
+_SECRET = re.compile(
+    r"password|passwd|passphrase|secret|credential|jaas\.?(config|options)|user\.?info|api\.?key|private\.?key"
+    r"|(^|\.)(token|key|key\.pem|assertion|oauthbearer\.(config|extensions))$"
+)
+_ONLY_NAMES_ONE = re.compile(r"credentials\.(source|client\.id)$")
 
 
 def shown_value(name: str, entry: Entry) -> str:
@@ -69,3 +74,9 @@ def _is_hidden(name: str, entry: Entry) -> bool:
         return True
     is_plain = _KAFKAS_WORDS.fullmatch(entry.value) or (name in _PLAINLY and _PLAINLY[name].fullmatch(entry.value))
     return bool(entry.through) and not is_plain
+
+
+def is_secret(name: str) -> bool:
+    """By the name alone, with any prefix and in any framework's spelling."""
+    dotted = re.sub(r"[-_]", ".", name.lower())
+    return bool(_SECRET.search(dotted)) and not _ONLY_NAMES_ONE.search(dotted)

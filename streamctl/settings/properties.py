@@ -8,12 +8,36 @@ from typing import Self
 
 from streamctl.errors import UsageError
 from streamctl.settings.connection import DEFAULT_HEARTBEAT, Connection
-from streamctl.settings.guarantee import AT_LEAST_ONCE, Guarantee
 from streamctl.settings.masking import hiding, shown_value
 from streamctl.settings.registry import RegistryAddress
 from streamctl.settings.sources.entries import Entry
 from streamctl.settings.sources.resolution import Resolution, id_of, resolve
 from streamctl.settings.uses import TOPIC_PREFIX, is_for_cluster, is_for_registry, is_used, layer_of
+
+AT_LEAST_ONCE = "at_least_once"
+_NAMES = (AT_LEAST_ONCE, "exactly_once", "exactly_once_beta", "exactly_once_v2")
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    written: str
+    """As the flag or the settings spell it. Streams itself accepts only the spelling of `name`."""
+    is_stated: bool
+    """False for a default, which the application's code, variables or profile may replace."""
+
+    def __post_init__(self) -> None:
+        if self.name not in _NAMES:
+            raise UsageError(
+                f"{self.written!r} is not a processing guarantee.", "Choose at_least_once or exactly_once_v2."
+            )
+
+    @property
+    def name(self) -> str:
+        return self.written.strip().lower().replace("-", "_")
+
+    @property
+    def is_exactly_once(self) -> bool:
+        return self.name != AT_LEAST_ONCE
 
 
 class _Values(Mapping[str, str]):

@@ -14,8 +14,8 @@ from streamctl.errors import RunningError, StreamctlError
 from streamctl.model.query import StoredRow
 from streamctl.state.failures import DamagedDatabaseError as DamagedDatabaseError
 from streamctl.state.failures import damaged, failure_to_read, vanished
+from streamctl.state.files import scratch_directory
 from streamctl.state.options import reading_options
-from streamctl.state.scratch import scratch_directory
 
 _ATTEMPTS = 10
 _BLOCK_ROWS, _BLOCK_BYTES = 2_048, 1 << 20

@@ -1,19 +1,27 @@
-"""What streamctl remembers of a task that it restored, and that Streams' own files cannot say."""
+"""The small versioned JSON files in which streamctl remembers what Streams' own files cannot say."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from streamctl.errors import DamagedError, UnsupportedError
 from streamctl.model.retention import Retention
-from streamctl.model.task import TaskId
+from streamctl.model.task import Shard, TaskId
 from streamctl.model.topics import TopicPartition
+from streamctl.state import files
 from streamctl.state.directory import OWN_DIRECTORY, StoreDir, identities
-from streamctl.state.records import read_record, write_record
 
 _VERSION = 1
 _NO_TOPIC_ID = "A" * 22
 """What brokers before 2.8 give as the id of every topic. Release 0.1 noted it like a real one."""
+
+T = TypeVar("T")
+
+_RESET_NOTES_VERSION = 1
+
+_SHARD_MARKER_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -74,3 +82,67 @@ def _task_notes(document: dict[str, Any]) -> TaskNotes:
 def _store_note(retention: dict[str, int] | None, topic_id: str | None, **fields: Any) -> StoreNote:
     topic_id = None if topic_id == _NO_TOPIC_ID else topic_id
     return StoreNote(retention=Retention(**retention) if retention else None, topic_id=topic_id, **fields)
+
+
+def read_record(path: Path, version: int, parse: Callable[[dict[str, Any]], T]) -> T | None:
+    """None if there is no such file."""
+    try:
+        document = json.loads(path.read_bytes())
+        if document["version"] != version:
+            raise UnsupportedError(f"{path} was written by a newer streamctl.", "Upgrade streamctl.")
+        return parse(document)
+    except FileNotFoundError:
+        return None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise DamagedError(f"{path} is damaged.", "Delete it. It holds only streamctl's own notes.") from error
+
+
+def write_record(path: Path, version: int, fields: Mapping[str, object]) -> None:
+    files.make_directory(path.parent)
+    files.write_atomically(path, json.dumps({"version": version, **fields}, indent=2) + "\n")
+
+
+@dataclass(frozen=True)
+class ResetNotes:
+    """Cleared state can no longer tell whose a topic is, and a rerun must judge as the first run did."""
+
+    stores: list[str] = field(default_factory=list)
+    topics_read: list[str] = field(default_factory=list)
+    tokens: list[str] = field(default_factory=list)
+    """Those for which --once has cleared."""
+
+
+def read_reset_notes(application_dir: Path) -> ResetNotes:
+    def parse(document: dict[str, list[str]]) -> ResetNotes:
+        return ResetNotes(*(list(document[name]) for name in ("stores", "topics_read", "tokens")))
+
+    return read_record(_reset_notes_path(application_dir), _RESET_NOTES_VERSION, parse) or ResetNotes()
+
+
+def write_reset_notes(application_dir: Path, notes: ResetNotes) -> None:
+    write_record(_reset_notes_path(application_dir), _RESET_NOTES_VERSION, asdict(notes))
+
+
+def _reset_notes_path(application_dir: Path) -> Path:
+    return application_dir / OWN_DIRECTORY / "reset.json"
+
+
+def unfinished_shard(application_dir: Path) -> str | None:
+    return read_record(
+        _shard_marker_path(application_dir), _SHARD_MARKER_VERSION, lambda document: str(document["shard"])
+    )
+
+
+def mark_unfinished(application_dir: Path, shard: Shard) -> None:
+    write_record(_shard_marker_path(application_dir), _SHARD_MARKER_VERSION, {"shard": str(shard)})
+
+
+def mark_finished(application_dir: Path) -> None:
+    path = _shard_marker_path(application_dir)
+    if path.exists():
+        path.unlink()
+        files.sync(path.parent)
+
+
+def _shard_marker_path(application_dir: Path) -> Path:
+    return application_dir / OWN_DIRECTORY / "unfinished-shard.json"

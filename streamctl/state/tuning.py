@@ -1,4 +1,4 @@
-"""How a database was opened, as its OPTIONS files tell. RocksDB writes one at each opening, and reads none."""
+"""What the files of a RocksDB database tell without its being opened: its options, its openings and its formats."""
 
 import re
 from contextlib import suppress
@@ -14,6 +14,8 @@ _ROCKSDB_OF_KAFKA_3_0 = (6, 19)
 _BYTEWISE = "leveldb.BytewiseComparator"
 _OTHER_TABLES = ("PlainTable", "CuckooTable")
 _CHECKSUMS = ("kNoChecksum", "kCRC32c", "kxxHash", "kxxHash64", "kXXH3")
+
+_FOOTER = 53
 
 
 @dataclass(frozen=True)
@@ -75,3 +77,39 @@ def _custom_part(comparator: str, table: str) -> str | None:
     if comparator and _BYTEWISE not in comparator:
         return f"the comparator {comparator}"
     return f"{table} files" if table in _OTHER_TABLES else None
+
+
+def was_opened_by_streams(database: Path) -> bool:
+    """Since streamctl made it. Only an opening that succeeds leaves an OPTIONS file."""
+    return read_tuning(database).is_applications
+
+
+def opened_before(database: Path, time: int) -> int:
+    """The last opening up to `time`, or else the first one that is known. All in nanoseconds.
+
+    An opening writes CURRENT, and renames the last LOG after the time in microseconds.
+    """
+    renamed = [int(path.suffix[1:]) * 1000 for path in database.glob("LOG.old.*") if path.suffix[1:].isdecimal()]
+    times = [*renamed, (database / "CURRENT").stat().st_mtime_ns]
+    return max((each for each in times if each <= time), default=min(times))
+
+
+def table_formats(path: Path) -> set[TableFormat]:
+    """A table's footer starts with the type of its checksums, and ends in its version and a magic number."""
+    formats = set()
+    for table in path.glob("*.sst"):
+        try:
+            with table.open("rb") as file:
+                file.seek(max(table.stat().st_size - _FOOTER, 0))
+                footer = file.read(_FOOTER)
+        except FileNotFoundError:
+            continue  # A running application has compacted it away.
+        version = int.from_bytes(footer[-12:-8], "little")
+        if len(footer) == _FOOTER and footer.endswith(bytes.fromhex("f7cff485b741e288")):
+            formats.add(TableFormat(version, footer[0]))
+    return formats
+
+
+def next_table_formats(path: Path) -> set[TableFormat]:
+    """Those in which the application that has the database open will flush it."""
+    return set(read_tuning(path).table_formats)

@@ -8,9 +8,9 @@ from streamctl.log.scan import scan
 from streamctl.model.topics import LogSource, Span, TopicInfo
 from streamctl.model.units import now, show_duration
 from streamctl.model.version import KafkaVersion
-from streamctl.state.database_files import table_formats
 from streamctl.state.directory import CHECKPOINT, newest_table_time, store_checkpoint
 from streamctl.state.manifest import last_flush_time, last_table_creation
+from streamctl.state.tuning import table_formats, was_opened_by_streams
 from streamctl.stores.local import StoreCopy, TaskCopy
 from streamctl.stores.reading import possible_kinds
 
@@ -123,3 +123,48 @@ def saved_at(task: TaskCopy, store: str) -> int:
 
 def _differ(noted: str | None, current: str | None) -> bool:
     return None not in (noted, current) and noted != current
+
+
+def _is_guessed(task: TaskCopy, store: str) -> bool:
+    note = task.note(store)
+    return note is not None and note.assumed
+
+
+def shows_kind(task: TaskCopy, store: str) -> bool:
+    """Streams cannot open a database with the column families of another kind.
+
+    The kinds that have only the default family differ in their rows alone, so Streams must have written some.
+    """
+    if not _is_guessed(task, store):
+        return True
+    return was_opened(task, store) and (len(task.stores[store].families) > 1 or shows_everything(task, store))
+
+
+def shows_everything(task: TaskCopy, store: str) -> bool:
+    """Retention and the like show only in what Streams writes: it opens segments of a wrong size with no error."""
+    note = task.note(store)
+    if note is None or not note.assumed:
+        return True
+    saved = task.saved_offsets(store, note.topic)
+    return was_opened(task, store) and bool(saved) and not note.describes(saved)
+
+
+def was_opened(task: TaskCopy, store: str) -> bool:
+    """By Streams."""
+    return any(was_opened_by_streams(path) for _, path in task.stores[store].directory.databases)
+
+
+def first_old_store(tasks: Iterable[TaskCopy]) -> Path | None:
+    return next(
+        (copy.directory.path for task in tasks for copy in task.stores.values() if copy.is_before_kafka_3), None
+    )
+
+
+def old_state_warnings(tasks: Iterable[TaskCopy], version: KafkaVersion | None = None) -> list[str]:
+    if store := first_old_store(tasks):
+        needed = f"Start the application on Kafka {version} only" if version else "Upgrade the application first"
+        return [
+            f"{store} was last opened by a Kafka Streams older than 3.0, which cannot open a store that streamctl "
+            f"has built, caught up or migrated. {needed}."
+        ]
+    return []

@@ -14,8 +14,7 @@ from streamctl.model.topics import TopicPartition
 from streamctl.state.directory import StoreDir
 from streamctl.state.locate import TaskDir
 from streamctl.state.notes import StoreNote, TaskNotes
-from streamctl.state.offsets_family import StoredOffsets
-from streamctl.state.position import merge_positions
+from streamctl.state.offsets_family import StoredOffsets, merge_positions
 from streamctl.state.tuning import Tuning
 
 

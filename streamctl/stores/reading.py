@@ -12,6 +12,7 @@ from streamctl.formats.kinds import CUSTOM
 from streamctl.formats.recognition import kinds_on_disk, segment_times
 from streamctl.formats.table import Times
 from streamctl.log.checkpoint import read_checkpoint, read_lines
+from streamctl.model.layout import Fact, StoreLayout, settled
 from streamctl.model.names import changelog_topic
 from streamctl.state.database import Database, open_database
 from streamctl.state.directory import CHECKPOINT, DatabaseDir, StoreDir, position_file, read_store_dir, store_checkpoint
@@ -153,3 +154,13 @@ def _application_id(topics: Collection[str], stores: Collection[str], directory_
     if directory_name in votes or not votes:
         return directory_name
     return min(votes, key=lambda name: (-votes[name], len(name)))
+
+
+def find_levels(store: StoreLayout, tasks: Iterable[TaskCopy]) -> Fact[int]:
+    """Where copies differ the fewest are taken, since a database with too few levels opens all the same."""
+    if store.levels.settled:
+        return store.levels
+    tunings = [each for task in tasks if store.name in task.stores for each in task.stores[store.name].tunings.values()]
+    witnesses = [each for each in tunings if each.is_applications] or tunings
+    counts = [each.levels for each in witnesses if each.levels]
+    return settled(min(counts), "RocksDB's OPTIONS file") if counts else Fact()

@@ -21,8 +21,8 @@ from streamctl.model.topics import Bounds, LogSource, Span, TopicPartition
 from streamctl.state.database import open_database
 from streamctl.state.directory import newest_table_time
 from streamctl.state.lock import lock_holder
-from streamctl.state.openings import opened_before
-from streamctl.stores import guesses
+from streamctl.state.tuning import opened_before
+from streamctl.stores import health
 from streamctl.stores.local import StoreCopy, TaskCopy
 from streamctl.stores.reading import possible_kinds
 
@@ -51,7 +51,7 @@ def count_unlogged_rows(task: TaskCopy, store: str, topic: str, source: LogSourc
 def _is_known_to_be_logged(task: TaskCopy, store: str, topic: str) -> bool:
     """A running instance has no offsets on disk under exactly-once, and its rows are still changing."""
     copy, home = task.stores[store], task.directory.application_dir
-    is_as_restored = task.note(store) and not guesses.was_opened(task, store)
+    is_as_restored = task.note(store) and not health.was_opened(task, store)
     is_listed = any(each.topic == topic for each in [*task.checkpoint_lines, *copy.offsets])
     return bool(is_listed or task.checkpoint_damage or is_as_restored or (home and lock_holder(home)))
 

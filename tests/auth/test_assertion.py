@@ -3,7 +3,7 @@ import json
 import jwt
 import pytest
 
-from streamctl.auth.assertion import Assertion
+from streamctl.auth.oauth import Assertion
 from streamctl.errors import UsageError
 from tests.harness.certificates import KEY_PASSWORD, Party
 

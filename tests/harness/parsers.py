@@ -33,17 +33,17 @@ from streamctl.model.folding import FoldRule
 from streamctl.model.query import StoredRow
 from streamctl.model.topics import Span, TopicPartition
 from streamctl.operations.config import effective_settings, ignored_settings
-from streamctl.operations.erasure.keys_file import read_keys
+from streamctl.operations.erasure.search_keys import read_keys
 from streamctl.operations.reset.offsets_file import read_offsets_file
 from streamctl.operations.reset.plan_file import load_plan
-from streamctl.registry.login import RegistryLogin
+from streamctl.registry.client import RegistryLogin
 from streamctl.serdes import wire
 from streamctl.serdes.choice import Serdes
 from streamctl.serdes.framed import bodies_of
 from streamctl.serdes.schemas import as_json
 from streamctl.settings.properties import Properties
 from streamctl.state.manifest import has_torn_manifest, last_flush_time
-from streamctl.state.position import pack_position, unpack_position
+from streamctl.state.offsets_family import pack_position, unpack_position
 from tests.harness.batches import batch_of, sealed
 from tests.harness.histories import random_record
 from tests.harness.orders import START

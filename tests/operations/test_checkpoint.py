@@ -8,8 +8,8 @@ import pytest
 
 from streamctl.model.topics import TopicPartition
 from streamctl.state import files
-from streamctl.state.database_files import table_formats
-from streamctl.state.position import pack_position, unpack_position
+from streamctl.state.offsets_family import pack_position, unpack_position
+from streamctl.state.tuning import table_formats
 from tests.harness.cli import at_terminal, report, streamctl
 from tests.harness.logs import APP, window_key
 from tests.harness.orders import START

@@ -9,8 +9,8 @@ import pytest
 import streamctl as api
 from streamctl.errors import StaleError
 from streamctl.state import files
-from streamctl.state.database_files import table_formats
 from streamctl.state.lock import hold_lock
+from streamctl.state.tuning import table_formats
 from tests.harness.cli import at_terminal, report, streamctl
 from tests.harness.client import Sent
 from tests.harness.logs import COMPACTED, window_key

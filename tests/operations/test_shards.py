@@ -10,7 +10,7 @@ import pytest
 
 import streamctl as api
 from streamctl.errors import RunningError
-from streamctl.model.shard import Shard
+from streamctl.model.task import Shard
 from streamctl.state.lock import hold_lock
 from tests.harness.cli import streamctl
 from tests.harness.stores import snapshot

@@ -4,11 +4,11 @@ import shutil
 
 from kafka.partitioner.default import murmur2
 
-from streamctl.application.placement.samples import logged_keys
+from streamctl.application.placement.examiner import logged_keys
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.topics import Span, TopicPartition
 from streamctl.operations.sources import open_log_dirs
-from streamctl.operations.verify.key_sampler import KeySampler
+from streamctl.operations.verify.job import KeySampler
 from streamctl.operations.verify.misplaced import StrayJob
 from tests.harness.logs import APP, window_key
 from tests.harness.orders import START

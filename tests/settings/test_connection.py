@@ -7,7 +7,7 @@ import pytest
 
 from streamctl.errors import DeniedError, UsageError
 from streamctl.settings.connection import Connection
-from streamctl.settings.secrets import is_secret
+from streamctl.settings.masking import is_secret
 
 PLAIN = {"security.protocol": "sasl_plaintext", "sasl.mechanism": "PLAIN"}
 OAUTH = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "OAUTHBEARER"}

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from streamctl.settings.guarantee import Guarantee
+from streamctl.settings.properties import Guarantee
 from streamctl.settings.uses import NEXT_START, SPRING_CLEANUP
 from tests.settings.test_frameworks import BINDER, load, used
 

@@ -15,11 +15,11 @@ from streamctl.model.topics import TopicPartition
 from streamctl.model.version import KafkaVersion
 from streamctl.operations.checkpoint.space import require_space
 from streamctl.operations.checkpoint.values import DatabaseChange, MigrationPlan, TaskMigration
-from streamctl.state.database_files import table_formats
 from streamctl.state.directory import CHECKPOINT
 from streamctl.state.editing import editing
 from streamctl.state.notes import read_notes, write_notes
 from streamctl.state.staging import Staging, require_unchanged, staging_area
+from streamctl.state.tuning import table_formats
 
 
 def apply_migration(plan: MigrationPlan, *, on_progress: OnProgress = ignore_progress) -> list[TaskId]:

@@ -15,7 +15,7 @@ from streamctl.operations.checkpoint.values import MigrationPlan, MigrationReque
 from streamctl.state import files
 from streamctl.state.lock import require_unlocked
 from streamctl.state.staging import check_own_directory, task_fingerprints
-from streamctl.stores.old_streams import old_state_warnings
+from streamctl.stores.health import old_state_warnings
 
 
 def plan_migration(request: MigrationRequest) -> MigrationPlan:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from streamctl.application.evidence import Clues
+from streamctl.application.internal_topics import require_not_hidden
 from streamctl.application.saved import OffsetLocation, SavedStore, SavedTask, locate_state, read_saved_state
-from streamctl.application.visibility import require_not_hidden
 from streamctl.errors import DamagedError, NotFoundError, UnsupportedError
 from streamctl.model.names import suggestion
 from streamctl.model.offsets import UNKNOWN_OFFSET, is_valid_offset, next_to_read

@@ -17,7 +17,7 @@ from streamctl.model.summary import Summary, SummaryRule
 from streamctl.model.topics import Bounds, LogSource, Span, TopicPartition
 from streamctl.model.units import MILLISECONDS, now, show_age
 from streamctl.operations.compaction.cleaner import Cleaner, CleanerSettings, UncompactedRecords
-from streamctl.state.scratch import scratch_directory
+from streamctl.state.files import scratch_directory
 from streamctl.workers.pool import run_jobs
 
 AGES: Final = tuple(MILLISECONDS["m"] * each for each in (10, 60, 6 * 60, 1440, 7 * 1440, 30 * 1440, 365 * 1440))

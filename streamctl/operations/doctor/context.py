@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from streamctl.application.evidence import Clues, Evidence
+from streamctl.application.internal_topics import require_not_hidden, require_prefix_not_hidden
 from streamctl.application.saved import SavedState, SavedTask, partitions_of
-from streamctl.application.visibility import require_not_hidden, require_prefix_not_hidden
 from streamctl.errors import DeniedError
 from streamctl.model.layout import Layout, StoreLayout
 from streamctl.model.names import changelog_topic

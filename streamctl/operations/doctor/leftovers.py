@@ -11,8 +11,8 @@ from streamctl.application.saved import SavedState, SavedStore, SavedTask
 from streamctl.model.names import changelog_topic, listed
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY, TaskId
 from streamctl.model.units import show_duration
+from streamctl.operations.doctor.app_settings import cleanup_of
 from streamctl.operations.doctor.change import TopologyChange
-from streamctl.operations.doctor.cleanup import cleanup_of
 from streamctl.operations.doctor.context import Deployment, DoctorContext
 from streamctl.operations.doctor.findings import Check, Effect, Finding
 from streamctl.state.locate import TaskDir

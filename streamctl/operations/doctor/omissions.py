@@ -7,8 +7,7 @@ from streamctl.application.kind_facts import NOT_ON_DISK
 from streamctl.model.layout import UNLOGGED
 from streamctl.model.names import listed
 from streamctl.model.task import TaskId
-from streamctl.operations.doctor.app_settings import source_tables
-from streamctl.operations.doctor.cleanup import deadline_warnings
+from streamctl.operations.doctor.app_settings import deadline_warnings, source_tables
 from streamctl.operations.doctor.context import ClusterFacts, Deployment, DoctorContext
 from streamctl.operations.doctor.findings import Check
 from streamctl.operations.doctor.topic_settings import judged_as

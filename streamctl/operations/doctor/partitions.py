@@ -1,11 +1,12 @@
-"""Whether the topics have the partitions that the topology needs. Streams refuses to run otherwise."""
+"""Whether the topics have the partitions that the topology needs, and the keys still lie in the right tasks."""
 
 import re
 from collections.abc import Iterator, Mapping
 
-from streamctl.application.internal_topics import is_generated, looks_internal
+from streamctl.application.internal_topics import is_generated, looks_internal, require_not_hidden
+from streamctl.application.placement.examiner import PlacementExaminer
+from streamctl.application.placement.values import REMEDY, Placement, explain_placement
 from streamctl.application.topology import Topology
-from streamctl.application.visibility import require_not_hidden
 from streamctl.model.layout import StoreLayout
 from streamctl.model.names import listed
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY
@@ -127,3 +128,25 @@ def _tasks_by_state(store: StoreLayout, deployment: Deployment, facts: ClusterFa
         if task.id.subtopology == store.subtopology.known:
             topics.update(topic for each in task.stores for topic, _ in each.copy.position)
     return max((facts.topics[topic] for topic in topics if topic in facts.topics), default=None)
+
+
+def check_placement(deployment: Deployment) -> Iterator[Finding]:
+    """It concerns the whole application, so the changelog is sampled also for tasks that are on other instances."""
+    cluster, topics = (facts.cluster, facts.topics) if (facts := deployment.facts) else (None, {})
+    examiner = PlacementExaminer(
+        deployment.application_id, deployment.evidence.topology, deployment.tasks, cluster, topics
+    )
+    for store in deployment.layout.stores:
+        if store.is_global or not store.changelog.known or (store.partitions.value or 1) == 1:
+            continue
+        result, sample = examiner.judge_with_changelog(store, examiner.sample_state(store))
+        if not result.is_suspect:
+            continue
+        reason = f"Store {store.name}: {explain_placement(store, result)}"
+        if result.placement is Placement.MISPLACED:
+            reason += f" That holds for {len(result.strays):,} of {counted(len(sample.keys), 'sampled key')}."
+            fix = f"streamctl verify names the keys. {REMEDY} {deployment.rebuild_from_input()}"
+            yield Finding(Check.MISPLACED_KEYS, Effect.RISK, reason, fix, store=store.name)
+        else:
+            fix = "Nothing is wrong unless partitions were added to the store's input. Find out whether any were."
+            yield Finding(Check.MISPLACED_KEYS, Effect.WARNING, reason, fix, store=store.name)

@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from streamctl.application.internal_topics import is_numbered, without_number
 from streamctl.application.topology import Topology
-from streamctl.model.names import listed
+from streamctl.model.names import changelog_topic, listed
+from streamctl.model.topics import Span
 from streamctl.operations.doctor.change import TopologyChange, alike, renumbered
-from streamctl.operations.doctor.context import Deployment
+from streamctl.operations.doctor.context import ClusterFacts, Deployment
 from streamctl.operations.doctor.findings import Check, Effect, Finding
 
 _CANNOT_BE_NAMED = re.compile(r".*(-store|(SUPPRESS|SUBSCRIPTION)-STATE-STORE-[0-9]+)")
 _CONFIRM = "The description of the topology that runs now shows which operator has which store."
+
+_PROBE = 100
+"""Records at each end of a partition."""
 
 
 class Inputs:
@@ -123,3 +128,34 @@ def _how_to_name(store: str) -> str:
     if is_numbered(store):
         return "by having as many operators before it in the code as there were"
     return "in the code"
+
+
+def check_rollback(facts: ClusterFacts, change: TopologyChange) -> Iterator[Finding]:
+    if change.added:
+        return  # Then every dropped store already counts as lost.
+    rivals = {store: kept for store in change.dropped if (kept := alike(store, change.kept))}
+    times = {store: _times(store, facts) for store in set(rivals).union(*rivals.values())}
+    for store, kept in rivals.items():
+        if older := [each for each in kept if times[each] and times[store] and max(times[each]) < min(times[store])]:
+            reason = (
+                f"The state of store {store} ({change.rows[store]}) would be lost: the topology has no such store. "
+                f"It has {listed(older, 4)}, with changelogs that end before that of {store} begins. Generated names "
+                "seem to be shifting back, as in a rollback, and the operators would go on from that older state."
+            )
+            fix = (
+                f'To keep the newer state, name the store of its operator with Materialized.as("{store}"). '
+                f"If the store was removed on purpose, run doctor with --ignore {Check.STATE_LOST}."
+            )
+            yield Finding(Check.STATE_LOST, Effect.RISK, reason, fix, store=store)
+
+
+def _times(store: str, facts: ClusterFacts) -> list[int]:
+    """Of the first and the last records of the store's changelog."""
+    times = []
+    for partition, (start, stable, _) in facts.bounds_of([changelog_topic(facts.application_id, store)]).items():
+        for first in {start, max(stable - _PROBE, start)} if stable > start else ():
+            # Compaction can leave the start of a log empty, so this reads on until there are records.
+            chunks = facts.cluster.read(Span(partition, first, stable), headers=False)
+            records = (record for chunk in chunks for record in chunk.records)
+            times += [time for _, _, time, _, _ in islice(records, _PROBE)]
+    return times

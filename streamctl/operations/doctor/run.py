@@ -12,22 +12,18 @@ from streamctl.errors import AbsentError, UsageError
 from streamctl.model.task import TaskId
 from streamctl.model.version import Runtime
 from streamctl.operations.doctor.app_settings import check_optimization, check_values
-from streamctl.operations.doctor.change import read_change
+from streamctl.operations.doctor.change import check_unprocessed, read_change
 from streamctl.operations.doctor.context import ClusterFacts, Deployment, DoctorContext
 from streamctl.operations.doctor.findings import Check, Effect, Finding
-from streamctl.operations.doctor.guarantee import weigh_guarantee
 from streamctl.operations.doctor.host import check_place, check_space
 from streamctl.operations.doctor.identity import check_identity, require_known
 from streamctl.operations.doctor.leftovers import check_directories, check_names, with_renumbered_tasks
 from streamctl.operations.doctor.omissions import SkippedCheck, find_skipped_checks, find_warnings
-from streamctl.operations.doctor.partitions import check_partitions
-from streamctl.operations.doctor.placement import check_placement
-from streamctl.operations.doctor.prediction import Prediction, predict_tasks
-from streamctl.operations.doctor.renames import check_renames
+from streamctl.operations.doctor.partitions import check_partitions, check_placement
+from streamctl.operations.doctor.prediction import Prediction, predict_tasks, weigh_guarantee
+from streamctl.operations.doctor.renames import check_renames, check_rollback
 from streamctl.operations.doctor.replay import ReplayCounter, check_replay
-from streamctl.operations.doctor.rollback import check_rollback
 from streamctl.operations.doctor.topic_settings import check_settings
-from streamctl.operations.doctor.unprocessed import check_unprocessed
 from streamctl.settings.next_start import NextStart
 from streamctl.state.lock import lock_holder
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from streamctl.application.evidence import read_clues
-from streamctl.application.internal_topics import internal_name
+from streamctl.application.internal_topics import internal_name, require_not_hidden
 from streamctl.application.topic_choice import ChosenTopic, ChosenTopics, TopicChoice, choose_topics
-from streamctl.application.visibility import require_not_hidden
 from streamctl.errors import AbsentError, DeniedError, NotFoundError, UndecidedError
 from streamctl.model.layout import Layout
 from streamctl.model.names import listed, suggestion
 from streamctl.model.topics import LogSource, TopicPartition
-from streamctl.operations.erasure.locations import SearchLocation, holdings
+from streamctl.operations.erasure.in_state import SearchLocation, holdings
 from streamctl.operations.erasure.values import Doubt, ErasureRequest
 from streamctl.state.directory import find_application
 

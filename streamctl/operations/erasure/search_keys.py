@@ -7,11 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 from streamctl.errors import UsageError
 from streamctl.serdes.builtin import AUTO, SERDES, Serde, serde_named
 from streamctl.serdes.wire import possible_bodies
+from streamctl.textfile import read_text
 
 _EXACT_BYTES = ("hex", "base64", "bytes")
 _TWINS = {"long": "double", "double": "long", "integer": "float", "float": "integer"}
@@ -104,3 +106,13 @@ def _spellings(text: str) -> Iterator[str]:
                 yield json.dumps(parsed, separators=separators, ensure_ascii=False).encode(errors="replace").decode()
     else:
         yield re.split(r"[,;\t]", text)[0]  # A row of a table, whose first column is the key.
+
+
+def read_keys(path: Path) -> list[str]:
+    """Spaces around a key may be part of it or a slip, so such a line gives the key both ways."""
+    # Files that were joined have a byte order mark at the start of each part.
+    lines = [line.removeprefix("\ufeff") for line in read_text(path, "keys file").split("\n")]
+    keys = [key for line in lines if line.strip() for key in (line.strip(), line)]
+    if not keys:
+        raise UsageError(f"The keys file {path} holds no key.", "Write one key on each line.")
+    return list(dict.fromkeys(keys))

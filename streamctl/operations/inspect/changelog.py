@@ -22,7 +22,7 @@ from streamctl.model.retention import KEEP_EVERYTHING
 from streamctl.model.task import GLOBAL_TASK, TaskId
 from streamctl.model.topics import LogSource, Record, Span
 from streamctl.state.directory import read_store_dir, store_path
-from streamctl.state.scratch import scratch_directory
+from streamctl.state.files import scratch_directory
 from streamctl.stores.build import StoreJob
 from streamctl.stores.end_offsets import EndOffsets, Until
 from streamctl.stores.query import StoreView, TaskStore

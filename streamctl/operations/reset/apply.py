@@ -10,9 +10,8 @@ from streamctl.errors import PartlyAppliedError, RunningError, StreamctlError, U
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, TopicPartition
 from streamctl.operations.reset import backup
-from streamctl.operations.reset.backup_group import copy_offsets_to_backup_group, delete_backup_group
+from streamctl.operations.reset.backup_group import Mark, copy_offsets_to_backup_group, delete_backup_group, read_mark
 from streamctl.operations.reset.local import clear_local
-from streamctl.operations.reset.marks import Mark, read_mark
 from streamctl.operations.reset.ownership import TopicAction
 from streamctl.operations.reset.rights import require_commits_seen, require_rights, require_topic_deletion
 from streamctl.operations.reset.staleness import require_current, require_unclaimed

@@ -1,17 +1,27 @@
-"""Deletes the application's group without losing its commits, wherever the reset is cut short.
+"""What a reset keeps in commits, so that a rerun on any machine loses no offset and moves none twice.
 
 Between the deletion and the next commit they lie in a second group, where a rerun on any machine finds them.
+
+Marks in the metadata of commits, by which a rerun on any machine knows a reset that did not finish.
+A finished reset commits once more, without them.
 """
 
+import base64
+import hashlib
+import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from streamctl.errors import DeniedError, UndecidedError
 from streamctl.model.topics import Commit, TopicPartition
+from streamctl.operations.reset.values import ResetRequest
 
 if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
+
+
+_MARK = re.compile(rb"streamctl:1:([0-9a-f]+):([0-9]*)")
 
 
 def backup_group(application_id: str) -> str:
@@ -47,3 +57,27 @@ def copy_offsets_to_backup_group(
 def delete_backup_group(cluster: "Cluster", application_id: str) -> None:
     with suppress(DeniedError):
         cluster.wire.delete(backup_group(application_id))
+
+
+class Mark(NamedTuple):
+    token: str
+    previous: int | None
+    """The commit before the reset."""
+
+    def metadata(self) -> str:
+        """Streams expects base64, and ignores what starts with a version byte that it does not know."""
+        previous = "" if self.previous is None else self.previous
+        return base64.b64encode(f"streamctl:1:{self.token}:{previous}".encode()).decode()
+
+
+def read_mark(commit: Commit) -> Mark | None:
+    try:
+        match = _MARK.fullmatch(base64.b64decode(commit.metadata, validate=True))
+    except ValueError:
+        return None
+    return Mark(match[1].decode(), int(match[2]) if match[2] else None) if match else None
+
+
+def token_of(request: ResetRequest) -> str:
+    """Of the target alone: a rerun may add a flag to get past what stopped it."""
+    return hashlib.sha256(repr(request.target).encode()).hexdigest()[:16]

@@ -13,7 +13,7 @@ from streamctl.model.task import GLOBAL_TASK
 from streamctl.operations.reset.ownership import OwnershipEvidence, possible_longer_owners
 from streamctl.state.directory import list_applications, list_stores, list_tasks
 from streamctl.state.locate import TaskDir, task_dirs
-from streamctl.state.reset_notes import read_reset_notes, write_reset_notes
+from streamctl.state.notes import read_reset_notes, write_reset_notes
 from streamctl.stores.local import TaskCopy
 from streamctl.stores.reading import read_task
 

@@ -1,18 +1,22 @@
-"""Which topics the application reads, and which of their records a reset leaves unread."""
+"""Which topics the application reads, and where each input partition is to be read from next."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from streamctl.application.internal_topics import internal_name, looks_internal
+from streamctl.application.internal_topics import internal_name, looks_internal, require_not_hidden
 from streamctl.application.topology import Topology
-from streamctl.application.visibility import require_not_hidden
-from streamctl.errors import DeniedError, UndecidedError
-from streamctl.model.topics import Bounds, TopicPartition
+from streamctl.errors import DeniedError, NotFoundError, UndecidedError, UsageError
+from streamctl.model.names import listed, suggestion
+from streamctl.model.retention import FOREVER
+from streamctl.model.topics import Bounds, Commit, TopicPartition
+from streamctl.model.units import now
+from streamctl.operations.reset import values
+from streamctl.operations.reset.backup_group import read_mark, token_of
 from streamctl.operations.reset.evidence import sample_tasks
 from streamctl.operations.reset.ownership import OwnershipEvidence, judge_topic
 from streamctl.operations.reset.rights import hides_any, may_hide_inputs
-from streamctl.operations.reset.seeks import named_inputs
-from streamctl.operations.reset.values import ResetRequest
+from streamctl.operations.reset.values import ResetRequest, Seek
 
 if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
@@ -80,3 +84,97 @@ def left_unread(
 
 def _has_pattern(topology: Topology) -> bool:
     return any(node.role == "Source" and not node.names for node in topology.nodes.values())
+
+
+def choose_partitions(
+    wanted: Mapping[str, Collection[int] | None], topics: Mapping[str, int], *, missing_ok: bool
+) -> list[TopicPartition]:
+    chosen = []
+    for topic, numbers in sorted(wanted.items()):
+        every = range(topics.get(topic, 0))
+        if topic not in topics and not missing_ok:
+            raise NotFoundError(f"There is no input topic {topic}.", suggestion(topic, topics))
+        if every and (lacking := sorted(set(numbers or ()) - set(every))):
+            raise NotFoundError(f"Topic {topic} has no partition {lacking[0]}; its last is {every[-1]}.")
+        chosen += [TopicPartition(topic, number) for number in every if numbers is None or number in numbers]
+    return chosen
+
+
+def named_inputs(request: ResetRequest, application_id: str) -> Mapping[str, Collection[int] | None]:
+    """An export of the group's commits also lists its repartition topics, which are no inputs."""
+    if request.input_topics or not isinstance(request.target, values.ToOffsets):
+        return request.input_topics
+    inputs: dict[str, list[int]] = {}
+    for topic, number in request.target.offsets:
+        if topic.endswith("-changelog") or not internal_name(topic, application_id):
+            inputs.setdefault(topic, []).append(number)
+    return inputs
+
+
+def plan_seeks(
+    cluster: "Cluster",
+    inputs: list[TopicPartition],
+    bounds: Mapping[TopicPartition, Bounds],
+    commits: Mapping[TopicPartition, Commit],
+    request: ResetRequest,
+) -> tuple[Seek, ...]:
+    """`bounds` are those of the inputs and of the intermediate topics."""
+    target = request.target
+    if isinstance(target, values.ToOffsets) and (lacking := [each for each in inputs if each not in target.offsets]):
+        raise UsageError(
+            f"The offsets file has no line for {listed(lacking)}.", "Add them, or name only its partitions."
+        )
+    if isinstance(target, values.ShiftBy) and request.delete_group and inputs and not commits:
+        raise UndecidedError(
+            "The group has no commit to shift from, as after a --delete-group that did not finish.",
+            "Commit the offsets that it saved with --from-file, or choose another target.",
+        )
+    if isinstance(target, values.ByDuration):
+        target = values.ToTime(min(max(now() - target.milliseconds, 0), FOREVER))
+    by_time = cluster.admin.first_offsets_from(inputs, target.time) if isinstance(target, values.ToTime) else {}
+    seeks = []
+    for partition, (start, stable, end) in bounds.items():
+        commit = commits.get(partition)
+        log = _Log(partition, start, stable if request.read_committed else end, commit.offset if commit else None)
+        mark = read_mark(commit) if commit else None
+        if commit and mark and mark.token == token_of(request):
+            seeks.append(Seek(partition, mark.previous, commit.offset, log.end, "already moved by an unfinished reset"))
+        elif partition.topic in request.intermediate_topics and partition not in inputs:
+            seeks.append(log.seek(log.end, "an intermediate topic goes to its end"))
+        else:
+            seeks.append(_aim(log, target, by_time.get(partition), request))
+    return tuple(seeks)
+
+
+@dataclass(frozen=True)
+class _Log:
+    partition: TopicPartition
+    start: int
+    end: int
+    current: int | None
+
+    def seek(self, wanted: int, note: str = "") -> Seek:
+        target = min(max(wanted, self.start), self.end)
+        clamp = f"{wanted} is {'before the start' if wanted < target else 'beyond the end'}" if wanted != target else ""
+        return Seek(self.partition, self.current, target, self.end, "; ".join(filter(None, (note, clamp))))
+
+
+def _aim(log: _Log, target: values.Target, by_time: int | None, request: ResetRequest) -> Seek:
+    match target:
+        case values.ToEarliest():
+            return log.seek(log.start)
+        case values.ToLatest():
+            return log.seek(log.end)
+        case values.ToOffset(offset):
+            return log.seek(offset)
+        case values.ToOffsets(offsets):
+            return log.seek(offsets[log.partition])
+        case values.ShiftBy(records) if log.current is not None:
+            return log.seek(log.current + records)
+        case values.ShiftBy(records):
+            name, origin = ("start", log.start) if request.uncommitted_at_start else ("end", log.end)
+            return log.seek(origin + records, f"no commit, so shifted from the {name}")
+        case _:
+            return (
+                log.seek(log.end, "no record from that time on, so the end") if by_time is None else log.seek(by_time)
+            )

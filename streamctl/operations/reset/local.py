@@ -10,7 +10,7 @@ from streamctl.model.task import TaskId
 from streamctl.operations.reset.evidence import remember_claims
 from streamctl.operations.reset.values import LocalPlan, ResetPlan, ResetRequest, TaskToClear
 from streamctl.state.directory import list_tasks, size_of
-from streamctl.state.reset_notes import read_reset_notes, write_reset_notes
+from streamctl.state.notes import read_reset_notes, write_reset_notes
 from streamctl.state.staging import Staging, check_own_directory
 
 

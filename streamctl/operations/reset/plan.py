@@ -1,34 +1,42 @@
 """Works out a reset. Nothing is changed, so the application may still be running."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from streamctl.application.evidence import Clues, Evidence, read_clues
-from streamctl.application.internal_topics import could_have_longer_owner
+from streamctl.application.internal_topics import could_have_longer_owner, require_not_hidden
 from streamctl.application.liveness import Liveness
-from streamctl.application.visibility import require_not_hidden
-from streamctl.errors import NotFoundError, UsageError
-from streamctl.model.names import suggestion
+from streamctl.errors import NotFoundError, UnreachableError, UsageError
+from streamctl.model.names import listed, suggestion
 from streamctl.model.topics import TopicPartition
-from streamctl.operations.reset import cautions
 from streamctl.operations.reset.backup import check_backup_dir
-from streamctl.operations.reset.backup_group import backup_group, read_commits
+from streamctl.operations.reset.backup_group import backup_group, read_commits, read_mark, token_of
 from streamctl.operations.reset.evidence import described_claims, group_claims, local_claims
-from streamctl.operations.reset.inputs import committed_inputs, input_topics, left_unread, sees_every_input
+from streamctl.operations.reset.inputs import (
+    choose_partitions,
+    committed_inputs,
+    input_topics,
+    left_unread,
+    named_inputs,
+    plan_seeks,
+    sees_every_input,
+)
 from streamctl.operations.reset.local import plan_local
-from streamctl.operations.reset.marks import read_mark, token_of
-from streamctl.operations.reset.missing import require_none_hidden, without_topics
+from streamctl.operations.reset.missing import judge_topics, require_none_hidden, without_topics
 from streamctl.operations.reset.ownership import OwnershipEvidence, TopicAction, TopicDecision, judge_topic
 from streamctl.operations.reset.rights import blind_spots
-from streamctl.operations.reset.seeks import choose_partitions, named_inputs, plan_seeks
-from streamctl.operations.reset.subjects import plan_subjects
-from streamctl.operations.reset.topics import judge_topics
-from streamctl.operations.reset.values import ResetPlan, ResetRequest, ShiftBy, TopicPlan
+from streamctl.operations.reset.values import ResetPlan, ResetRequest, ShiftBy, ToOffsets, TopicPlan
+from streamctl.registry.client import Registry
 from streamctl.settings.registry import RegistryAddress
 
 if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
+
+
+_SUBJECT = re.compile(r"(.+?)(?:-(?:pk|fk|vh))?-(?:key|value)")
+"""A foreign-key join also serializes under its topic's name with -pk, -fk or -vh added."""
 
 
 def read_evidence(request: ResetRequest) -> Evidence:
@@ -49,7 +57,7 @@ def plan_reset(cluster: "Cluster | None", request: ResetRequest, registry: Regis
         application_id=evidence.application_id, only_tasks=tuple(request.tasks), once=request.once, purge=request.purge
     )
     if cluster:
-        plan = plan_subjects(_ClusterPlanner(cluster, request, evidence).complete(plan), registry)
+        plan = _plan_subjects(_ClusterPlanner(cluster, request, evidence).complete(plan), registry)
     elif not request.state_dirs:
         raise UsageError("This needs --state-dir.")
     plan = replace(plan, local=plan_local(plan.application_id, request), local_only=cluster is None)
@@ -102,8 +110,8 @@ class _ClusterPlanner:
             *blind_spots(cluster, plan, claims),
             *plan.warnings,
             *(without_topics(claims, self._topics, request) if lacks_topics else ()),
-            *cautions.about_topics(verdicts, has_commits=bool(self._commits)),
-            *cautions.about_request(plan, self._topics, request),
+            *_about_topics(verdicts, has_commits=bool(self._commits)),
+            *_about_request(plan, self._topics, request),
         )
         changed = {*plan.doomed, *(seek.partition.topic for seek in plan.seeks)}
         return replace(plan, topic_ids=cluster.topic_ids(changed), warnings=warnings)
@@ -145,7 +153,7 @@ class _ClusterPlanner:
             unread=left_unread(cluster, positions, bounds) if rebuilds else (),
         )
         expired = [each for each in inputs if bounds[each].start]
-        return replace(plan, warnings=tuple(cautions.about_inputs(plan, unmoved, expired)))
+        return replace(plan, warnings=tuple(_about_inputs(plan, unmoved, expired)))
 
     def _sized(self, verdicts: Mapping[str, TopicDecision]) -> tuple[TopicPlan, ...]:
         chosen = {*self._request.delete_topics, *self._request.internal_topics}
@@ -157,3 +165,66 @@ class _ClusterPlanner:
             TopicPlan(topic, each.fate, each.reason, totals.get(topic), topic in chosen)
             for topic, each in verdicts.items()
         )
+
+
+def _about_inputs(
+    plan: ResetPlan, unmoved: Collection[TopicPartition], expired: Collection[TopicPartition]
+) -> Iterator[str]:
+    if unmoved:
+        yield f"These inputs have commits that stay where they are: {listed(sorted(unmoved))}. See --all-input-topics."
+    if expired and plan.seeks and not plan.offsets_only:
+        yield f"The oldest records of {listed(expired)} have expired, so reprocessing may not reproduce the state."
+    if plan.unread:
+        yield (
+            "The state would be rebuilt from only part of the input: this reset deletes the state, and the "
+            f"application will not read the earlier records of {listed(plan.unread)} again. "
+            "To move the offsets and keep the state, use --offsets-only."
+        )
+
+
+def _about_topics(verdicts: Mapping[str, TopicDecision], *, has_commits: bool) -> Iterator[str]:
+    if read := [topic for topic, verdict in verdicts.items() if verdict.is_read]:
+        yield f"Kept for another group's sake: {listed(read)}. Streams will restore from them. See --delete-topic."
+    if not has_commits and (guessed := [topic for topic, verdict in verdicts.items() if verdict.is_by_name]):
+        yield (
+            f"The group has no commits that would tell its inputs from its internal topics, so {listed(guessed)} "
+            "would go by name alone. --topology and --state-dir can tell, and --keep-topic keeps a topic."
+        )
+
+
+def _about_request(plan: ResetPlan, topics: Collection[str], request: ResetRequest) -> Iterator[str]:
+    from_end = isinstance(request.target, ShiftBy) and not request.uncommitted_at_start
+    if from_end and (skipped := [seek.partition for seek in plan.seeks if seek.current is None and seek.target]):
+        yield (
+            f"The partitions {listed(skipped)} have no commit, so --shift-by counts from their end. Streams would have "
+            "read them from their start, unless its auto.offset.reset says otherwise. "
+            "Name only the partitions to move, or pass -X auto.offset.reset=earliest."
+        )
+    filed = set(request.target.offsets if isinstance(request.target, ToOffsets) else ())
+    if unused := sorted(filed - {seek.partition for seek in plan.seeks}):
+        yield f"The offsets file also has {listed(unused)}, which this reset does not move."
+    named = {*request.input_topics, *request.intermediate_topics, *request.internal_topics, *request.delete_topics}
+    if absent := sorted(named - set(topics)):
+        yield f"These topics do not exist, and are passed over: {listed(absent)}."
+    if request.intermediate_topics:
+        yield "Kafka has deprecated --intermediate-topics, along with the through() operator that needed it."
+
+
+def _plan_subjects(plan: ResetPlan, address: RegistryAddress | None) -> ResetPlan:
+    if address is None:
+        if plan.delete_subjects:
+            raise UsageError("--delete-subjects needs --schema-registry, or schema.registry.url in the settings.")
+        return plan
+    registry = Registry(address)
+    try:
+        subjects = registry.subjects() if plan.doomed else set()
+    except UnreachableError as error:
+        if plan.delete_subjects:
+            raise
+        return replace(plan, warnings=(*plan.warnings, f"Subjects are not listed. {error}"))
+    if plan.delete_subjects:
+        # A registry with ACLs leaves hidden subjects out of its listing, but refuses a question that names one.
+        unlisted = {f"{topic}-{part}" for topic in plan.doomed for part in ("key", "value")} - subjects
+        subjects |= {name for name in sorted(unlisted) if registry.get(f"subjects/{name}/versions", list)}
+    matches = filter(None, map(_SUBJECT.fullmatch, sorted(subjects)))
+    return replace(plan, subjects=tuple(match[0] for match in matches if match[1] in plan.doomed))

@@ -7,7 +7,7 @@ It says so only when it is asked for a name.
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from streamctl.application.visibility import require_not_hidden, require_prefix_not_hidden
+from streamctl.application.internal_topics import require_not_hidden, require_prefix_not_hidden
 from streamctl.errors import DeniedError
 from streamctl.model.names import listed
 from streamctl.operations.reset.ownership import OwnershipEvidence

@@ -15,8 +15,7 @@ from streamctl.model.offsets import UNKNOWN_OFFSET, OffsetStorage, offset_to_sav
 from streamctl.model.task import TaskId
 from streamctl.model.topics import LogSource, Span, TopicInfo, TopicPartition
 from streamctl.model.units import show_size
-from streamctl.operations.restore.compatibility import require_openable
-from streamctl.operations.restore.scope import RestoreScope, StoreToRestore, find_scope
+from streamctl.operations.restore.scope import RestoreScope, StoreToRestore, find_scope, require_openable
 from streamctl.operations.restore.shard import plan_shard
 from streamctl.operations.restore.store_plan import choose_action
 from streamctl.operations.restore.values import RestoreAction, RestorePlan, RestoreRequest, StorePlan, TaskPlan
@@ -26,10 +25,9 @@ from streamctl.state.directory import is_application_dir, list_applications, lis
 from streamctl.state.lock import require_unlocked
 from streamctl.state.staging import check_own_directory, task_fingerprints
 from streamctl.stores.end_offsets import EndOffsets
-from streamctl.stores.levels import find_levels
+from streamctl.stores.health import old_state_warnings
 from streamctl.stores.local import TaskCopy
-from streamctl.stores.old_streams import old_state_warnings
-from streamctl.stores.reading import offsets_in_stores
+from streamctl.stores.reading import find_levels, offsets_in_stores
 from streamctl.stores.resumption import RestoreTarget
 
 _EMPTY_SEGMENTED_KIND = "window"

@@ -1,6 +1,6 @@
 """Which stores a restore builds, in which tasks, and which it leaves to Streams."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from streamctl.application.questions import (
@@ -11,7 +11,7 @@ from streamctl.application.questions import (
     open_questions,
     undecided,
 )
-from streamctl.errors import NotFoundError
+from streamctl.errors import NotFoundError, UnsupportedError
 from streamctl.formats.kinds import CUSTOM
 from streamctl.model.layout import UNLOGGED, Layout, StoreLayout
 from streamctl.model.names import listed, suggestion
@@ -19,6 +19,8 @@ from streamctl.model.task import GLOBAL_TASK, TaskId
 from streamctl.model.topics import TopicPartition
 from streamctl.operations.restore.values import RestoreRequest, ShardAssignment, SkippedStore
 from streamctl.stores.end_offsets import ChangelogRange, EndOffsets
+from streamctl.stores.health import first_old_store
+from streamctl.stores.local import StoreCopy, TaskCopy
 
 
 @dataclass(frozen=True)
@@ -144,3 +146,30 @@ def _check_filters(layout: Layout, tasks: list[TaskId], request: RestoreRequest)
                 f"Application {layout.application_id} has no {noun} {lacking[0]} to restore.",
                 suggestion(lacking[0], names),
             )
+
+
+def require_openable(copies: Sequence[TaskCopy], layout: Layout, request: RestoreRequest) -> None:
+    """`copies` are the state that is there and that of --like."""
+    if request.kafka_version is None and (store := first_old_store(copies)):
+        raise UnsupportedError(
+            f"{store} was last opened by a Kafka Streams older than 3.0, which cannot open the stores that "
+            "`streamctl restore` writes. Nothing was changed.",
+            "If the application is being upgraded, name the version that will open the state, "
+            "such as `--kafka-version 3.9`.",
+        )
+    for each in layout.stores:
+        if request.wants_store(each.name) and each.kind.known != CUSTOM and each.changelog.known != UNLOGGED:
+            _check_store(each, [task.stores[each.name] for task in copies if each.name in task.stores], request)
+
+
+def _check_store(store: StoreLayout, copies: Sequence[StoreCopy], request: RestoreRequest) -> None:
+    needs_a_copy = not (store.kind.settled or request.assume_defaults or request.skip_unknown)
+    for copy in copies:
+        if copy.custom_part:
+            raise UnsupportedError(
+                f"The application opens {copy.directory.path} with {copy.custom_part}, "
+                f"and so could not open a store {store.name} that streamctl has written.",
+                f'Give store {store.name} `kind = "custom"` in the --layout file, which leaves the store to Streams.',
+            )
+        if needs_a_copy and isinstance(copy.damage, UnsupportedError):
+            raise UnsupportedError(copy.damage.message, f"Give the kind of store {store.name} in a --layout file.")

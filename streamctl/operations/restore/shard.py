@@ -1,20 +1,24 @@
-"""The tasks that fall to a shard, and what its directory needs besides them."""
+"""The tasks that fall to a shard, and what its directory needs besides them.
+
+Which instance Streams' default assignor gives each task to.
+It deals the sorted stateful tasks in turn over the sorted process ids, and does not start again at a new
+sub-topology. A task is stateful if any of its stores has a changelog, be that store in memory. The other tasks
+are placed afterwards, and so move none of these.
+"""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from uuid import UUID
 
-from streamctl.application.questions import is_on_disk
+from streamctl.application.questions import Question, is_on_disk
 from streamctl.errors import UndecidedError
-from streamctl.model.layout import UNLOGGED, Layout
+from streamctl.model.layout import UNLOGGED, Layout, StoreLayout
 from streamctl.model.names import listed, listed_tasks
-from streamctl.model.shard import Shard
-from streamctl.model.task import TaskId
-from streamctl.operations.restore.assignment import assign_tasks, doubts_about_assignment, tasks_of
+from streamctl.model.task import Shard, TaskId
 from streamctl.operations.restore.values import RestoreRequest, ShardAssignment
 from streamctl.state.directory import list_stores
+from streamctl.state.notes import mark_finished, mark_unfinished, unfinished_shard
 from streamctl.state.process_id import ensure_process_id, has_process_file, process_file, rank_of, read_process_id
-from streamctl.state.shard_notes import mark_finished, mark_unfinished, unfinished_shard
 from streamctl.stores.local import TaskCopy
 
 
@@ -27,7 +31,7 @@ def plan_shard(layout: Layout, existing: Sequence[TaskCopy], request: RestoreReq
     held = {copy.task for copy in existing if copy.task in restorable and copy.stores}
     unfinished = unfinished_shard(application_dir)
     is_dealt = not held or unfinished == str(shard)
-    dealt = set(assign_tasks(layout, shard) if is_dealt else ())
+    dealt = set(_assign_tasks(layout, shard) if is_dealt else ())
     tasks = tuple(sorted(dealt | held))
     process_id = read_process_id(application_dir)
     warnings = list(_filter_warnings(shard, tasks, request))
@@ -59,7 +63,7 @@ def _restorable_tasks(layout: Layout) -> set[TaskId]:
 
 
 def _check_assignment(layout: Layout, shard: Shard, request: RestoreRequest) -> list[str]:
-    doubts = list(doubts_about_assignment(layout, shard))
+    doubts = list(_doubts_about_assignment(layout, shard))
     if not doubts:
         return []
     if request.assume_defaults or request.skip_unknown:
@@ -89,3 +93,36 @@ def _id_warnings(application_dir: Path, shard: Shard, process_id: UUID | None) -
             f"{process_file(application_dir)} holds {holding}, so Streams may deal other tasks to this instance. "
             "To get an id that sorts as it should, delete the file and run this again."
         )
+
+
+def _assign_tasks(layout: Layout, shard: Shard) -> list[TaskId]:
+    """Where the evidence is open, it goes by what is likeliest."""
+    tasks = {task for store in layout.stores if store.changelog.value for task in tasks_of(store)}
+    return sorted(tasks)[shard.index :: shard.count]
+
+
+def tasks_of(store: StoreLayout) -> list[TaskId]:
+    """Empty for a global store, which every instance has, and for one that is not placed."""
+    subtopology = store.subtopology.known
+    if subtopology is None or store.is_global:
+        return []
+    return [TaskId(subtopology, number) for number in range(store.partitions.value or 0)]
+
+
+def _doubts_about_assignment(layout: Layout, shard: Shard) -> Iterator[Question]:
+    """The open questions whose answers could move a task to another shard."""
+    stores = [store for store in layout.stores if not store.is_global and store.changelog.known != UNLOGGED]
+    certain = {store.subtopology.known for store in stores if store.changelog.settled and store.partitions.settled}
+    last = max((store.subtopology.known or 0 for store in stores), default=0)
+    has_gap = not certain.issuperset(range(min(last, len(certain) + 1)))
+    for store in stores if shard.count > 1 else ():
+        if store.subtopology.known is None:
+            fills_rounds = store.partitions.known is not None and store.partitions.known % shard.count == 0
+            if has_gap and not fills_rounds:
+                yield Question(store.name, "subtopology", "which sub-topology holds it?")
+        elif store.subtopology.known in certain:
+            continue
+        elif not store.changelog.settled:
+            yield Question(store.name, "changelog", "does it have a changelog?")
+        elif store.subtopology.known < last:
+            yield Question(store.name, "partitions", "how many partitions does it have?")

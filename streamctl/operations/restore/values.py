@@ -9,8 +9,7 @@ from uuid import UUID
 from streamctl.application.evidence import Clues
 from streamctl.model.offsets import OffsetStorage
 from streamctl.model.retention import Retention
-from streamctl.model.shard import Shard
-from streamctl.model.task import TaskId
+from streamctl.model.task import Shard, TaskId
 from streamctl.model.topics import Span, TopicPartition
 from streamctl.model.version import KafkaVersion
 from streamctl.stores.end_offsets import Until

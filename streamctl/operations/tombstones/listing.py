@@ -17,10 +17,9 @@ from streamctl.model.retention import FOREVER
 from streamctl.model.summary import Summary, SummaryRule, Tombstone
 from streamctl.model.topics import LogSource, Span, TopicInfo
 from streamctl.model.units import now
-from streamctl.operations.tombstones.groups import LaggingGroup, lagging_groups, last_old_gap, read_commits
-from streamctl.operations.tombstones.removal import Schedule
+from streamctl.operations.tombstones.removal import LaggingGroup, Schedule, lagging_groups, last_old_gap, read_commits
 from streamctl.settings.topic_settings import with_settings
-from streamctl.state.scratch import scratch_directory
+from streamctl.state.files import scratch_directory
 from streamctl.workers.pool import run_jobs
 
 

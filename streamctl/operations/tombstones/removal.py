@@ -1,13 +1,18 @@
-"""The earliest time at which a broker can remove a tombstone."""
+"""When a broker can remove a tombstone, and which consumer groups are so far behind that they may miss it."""
 
 from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from streamctl.errors import DeniedError
+from streamctl.log.scan import scan
+from streamctl.model.names import listed
 from streamctl.model.retention import FOREVER
 from streamctl.model.summary import Summary, Tombstone
-from streamctl.model.topics import TopicInfo
+from streamctl.model.topics import LogSource, Span, TopicInfo, TopicPartition
 
 
 class Wait(StrEnum):
@@ -85,3 +90,78 @@ class Schedule:
         if tombstone.offset >= self.stable:
             return Wait.TRANSACTION
         return Wait.ROLL if tombstone.offset >= self.summary.segments[-1].base_offset else None
+
+
+@dataclass
+class LaggingGroup:
+    group: str
+    partition: TopicPartition
+    commit: int
+    lag: int
+    may_have_missed: bool
+    """Records beyond its commit have been removed, and are old enough to have been tombstones."""
+    at_risk: int = 0
+    """Unread tombstones that are the last record of their key, and whose time is running or has run out."""
+    read_by: int | None = None
+    """When the first of them can go."""
+
+
+def read_commits(
+    source: LogSource, partitions: Collection[TopicPartition], warnings: list[str]
+) -> dict[TopicPartition, dict[str, int]]:
+    """Without commits of 0: whoever has read nothing holds nothing that should be deleted."""
+    commits: dict[TopicPartition, dict[str, int]] = defaultdict(dict)
+    denied = []
+    for group in source.group_ids():
+        try:
+            for partition, offset in source.commits(group).items():
+                if partition in partitions and offset > 0:
+                    commits[partition][group] = offset
+        except DeniedError:
+            denied.append(group)
+    if denied:
+        warnings.append(f"The login may not read the commits of {listed(denied, 3)}, so those are not checked.")
+    return commits
+
+
+def last_old_gap(source: LogSource, span: Span, old: int) -> int:
+    """The last missing offset that may have been written by the time `old`, or -1."""
+    gap, expected, written_after = -1, span.start, -1
+    for batch, _ in scan(source, span):
+        if batch.base_offset > expected and written_after <= old:
+            gap = batch.base_offset - 1
+        first, expected = max(batch.base_offset, span.start), batch.next_offset
+        if batch.count(first, expected) < expected - first and min(written_after, batch.max_timestamp) <= old:
+            times = {offset: time for _, _, time, _, offset in batch.all_records(first, expected)}
+            for offset in range(first, expected):
+                written_after = times.get(offset, written_after)
+                gap = offset if offset not in times and written_after <= old else gap
+        written_after = written_after if batch.is_empty else batch.max_timestamp
+    return gap
+
+
+def lagging_groups(
+    span: Span, commits: Mapping[str, int], gap: int, tombstones: Iterable[Tombstone], schedule: Schedule
+) -> Iterator[LaggingGroup]:
+    groups = [
+        LaggingGroup(group, span.partition, commit, span.stop - commit, commit < span.start or commit <= gap)
+        for group, commit in sorted(commits.items())
+        if commit < span.stop
+    ]
+    oldest = min((each.commit for each in groups), default=span.stop)
+    for tombstone in tombstones if groups else ():
+        if tombstone.is_last and tombstone.offset >= oldest and (time := _deadline(tombstone, schedule)) is not None:
+            for group in (each for each in groups if each.commit <= tombstone.offset):
+                group.at_risk, group.read_by = group.at_risk + 1, min(group.read_by or time, time)
+    return (each for each in groups if each.at_risk or each.may_have_missed)
+
+
+def _deadline(tombstone: Tombstone, schedule: Schedule) -> int | None:
+    """None for a tombstone that a healthy consumer may just not have reached yet."""
+    earliest, waits_for = schedule.removal(tombstone)
+    if earliest is None or waits_for is Wait.PURGE:  # An application purges only what it has read.
+        return None
+    allowed = schedule.info.tombstone_retention if schedule.info.compacts else schedule.info.retention
+    is_overdue = allowed is not None and allowed < schedule.now - tombstone.timestamp
+    is_expired = waits_for is Wait.AGE and earliest <= schedule.now
+    return earliest if is_overdue or is_expired or schedule.horizon(tombstone.offset) is not None else None

@@ -1,7 +1,7 @@
 """Compares the chosen stores, and then looks at where their keys lie."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -11,20 +11,21 @@ from streamctl.application.saved import SavedState
 from streamctl.fold.context import JobContext
 from streamctl.model.progress import OnProgress
 from streamctl.model.topics import LogSource
-from streamctl.operations.verify.changelogs import Changelogs
-from streamctl.operations.verify.job import CompareJob
+from streamctl.model.units import counted
+from streamctl.operations.verify.comparison import Comparison
+from streamctl.operations.verify.job import CompareJob, ComparisonCounts
 from streamctl.operations.verify.misplaced import Compared, check_placement
-from streamctl.operations.verify.plan import Planner
-from streamctl.operations.verify.results import conclude
-from streamctl.operations.verify.scope import StoreInTask, Subject, absent_stores, absent_tasks, find_subjects
-from streamctl.operations.verify.selection import select
-from streamctl.operations.verify.values import StoreCheck, Verification, VerifyRequest
+from streamctl.operations.verify.plan import Changelogs, Planned, Planner
+from streamctl.operations.verify.scope import StoreInTask, Subject, absent_stores, absent_tasks, find_subjects, select
+from streamctl.operations.verify.values import FAULTS, RowOutcome, StoreCheck, StoreVerdict, Verification, VerifyRequest
 from streamctl.workers.pool import Job, run_jobs
 
 Result = TypeVar("Result")
 
 _SAMPLED_KEYS, _LEAST_SAMPLED_KEYS = 2_000, 20
 """Of a store in all its tasks, and in each."""
+
+_OPPOSITE = {RowOutcome.MISSING: RowOutcome.EXTRA, RowOutcome.EXTRA: RowOutcome.MISSING}
 
 
 @dataclass(frozen=True)
@@ -85,3 +86,51 @@ def _compare_rows(
         if not (tally.stopped or check.task.is_global):
             compared[check.task.subtopology, check.store].append(Compared(subjects[place].store, check, tally))
     return checks, list(compared.values())
+
+
+def conclude(planned: Planned, comparison: Comparison, tally: ComparisonCounts) -> StoreCheck:
+    check = planned.check
+    if tally.stopped:
+        return replace(check, verdict=tally.stopped[0], notes=tally.stopped[1:])
+    rows, counts, examples = tally.rows, +tally.counts, tally.examples
+    if planned.is_reversed:
+        rows, examples = tally.baseline_rows, [each.reversed() for each in examples]
+        counts = Counter({_OPPOSITE.get(outcome, outcome): count for outcome, count in counts.items()})
+    verdict = StoreVerdict.DIFFERS if any(counts[fault] for fault in FAULTS) else StoreVerdict.MATCHES
+    notes = [*check.notes, *_remarks(comparison, counts)]
+    if verdict is StoreVerdict.DIFFERS:
+        notes += planned.causes
+        if comparison.form.has_versions and not comparison.expiry.is_known:
+            verdict = StoreVerdict.UNCHECKED
+    elif doubt := _why_inconclusive(tally):
+        verdict, notes = StoreVerdict.UNCHECKED, [doubt]
+    examples = sorted(examples, key=lambda each: FAULTS.index(each.fault))
+    return replace(check, verdict=verdict, rows=rows, counts=counts, examples=tuple(examples), notes=tuple(notes))
+
+
+def _why_inconclusive(tally: ComparisonCounts) -> str | None:
+    """Of a comparison that found no fault."""
+    if tally.maybe_lost:
+        return (
+            f"The store's retention is not known, so it cannot be told whether {counted(tally.maybe_lost, 'row')} "
+            "older than its oldest segment expired or got lost. Give the retention in a --layout file."
+        )
+    confirmed = tally.equal_rows + tally.counts[RowOutcome.EQUIVALENT] + tally.counts[RowOutcome.AHEAD]
+    if tally.counts[RowOutcome.NOT_CHECKABLE] and not confirmed:
+        return "Not one row could be compared, as compaction or retention has removed the records of all of them."
+    return None
+
+
+def _remarks(comparison: Comparison, counts: Counter[RowOutcome]) -> Iterator[str]:
+    has_faults = any(counts[fault] for fault in FAULTS)
+    if not comparison.expiry.is_known and (has_faults or counts[RowOutcome.EXPIRED]):
+        effect = (
+            "expired versions and late records cannot be told from lost ones"
+            if comparison.form.has_versions
+            else "whatever is older than its oldest segment is taken to have expired"
+        )
+        yield f"Its retention is not known, so {effect}. A --layout file can give it."
+    if comparison.is_input and counts[RowOutcome.DIFFERING]:
+        yield "Its changelog is an input topic, whose values the application's serdes may write back differently."
+    if has_faults and not comparison.applied:
+        yield "With no log to read, a copy that is ahead of its saved offset differs too."

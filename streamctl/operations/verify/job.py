@@ -1,7 +1,7 @@
 """Compares one store of one task: a merge of all its rows, and then a closer look at those that differ."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from streamctl.fold.context import JobContext
@@ -9,15 +9,29 @@ from streamctl.fold.sorter import Sorter
 from streamctl.formats.base import Replay
 from streamctl.formats.binary import MalformedError
 from streamctl.operations.verify.changelog_lookup import ChangelogLookup
-from streamctl.operations.verify.classify import RowClassifier
+from streamctl.operations.verify.classify import RowClassifier, VersionClassifier
 from streamctl.operations.verify.comparison import Comparison
 from streamctl.operations.verify.differing_rows import DifferingRows, Item
-from streamctl.operations.verify.judging_versions import VersionClassifier
-from streamctl.operations.verify.key_sampler import KeySampler
 from streamctl.operations.verify.merge import Aligned, OpenStore, open_store
 from streamctl.operations.verify.values import FAULTS, Difference, RowOutcome, StoreVerdict
 from streamctl.state.database import DamagedDatabaseError
 from streamctl.stores.rows import Recipe, replay
+
+
+@dataclass
+class KeySampler:
+    """It ends with all the keys, or with between `size` and twice as many. The others are never touched."""
+
+    size: int
+    keys: list[bytes] = field(default_factory=list)
+    _step: int = 1
+    _seen: int = 0
+
+    def add(self, rows: Sequence[tuple[bytes, object]]) -> None:
+        self.keys += [key for key, _ in rows[-self._seen % self._step :: self._step]]
+        self._seen += len(rows)
+        while len(self.keys) > 2 * self.size:
+            self.keys, self._step = self.keys[::2], 2 * self._step
 
 
 @dataclass

@@ -5,10 +5,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from streamctl.application.placement.examiner import PlacementExaminer
-from streamctl.application.placement.samples import record_keys
-from streamctl.application.placement.values import KeySample, PlacedKey, Placement, PlacementResult, Routing
-from streamctl.application.placement.wording import explain_placement
+from streamctl.application.placement.examiner import PlacementExaminer, record_keys
+from streamctl.application.placement.values import (
+    KeySample,
+    PlacedKey,
+    Placement,
+    PlacementResult,
+    Routing,
+    explain_placement,
+)
 from streamctl.application.saved import SavedStore
 from streamctl.fold.context import JobContext
 from streamctl.formats.kinds import FORMATS

@@ -1,17 +1,17 @@
 """Works out what each store is to be compared with."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from streamctl.application.saved import SavedState, SavedStore, SavedTask
+from streamctl.errors import StaleError
 from streamctl.log.scan import committed_records
 from streamctl.model.names import changelog_topic
 from streamctl.model.offsets import UNKNOWN_OFFSET, next_to_read
 from streamctl.model.task import TaskId
-from streamctl.model.topics import Bounds, Span, TopicPartition
-from streamctl.operations.verify.changelogs import Changelogs
+from streamctl.model.topics import Bounds, LogSource, Span, TopicInfo, TopicPartition
 from streamctl.operations.verify.comparison import Comparison
 from streamctl.operations.verify.copies import (
     NotComparedError,
@@ -26,6 +26,41 @@ from streamctl.operations.verify.copies import (
     unchecked,
 )
 from streamctl.operations.verify.values import StoreCheck, StoreVerdict
+from streamctl.stores import health
+
+
+@dataclass(frozen=True)
+class Changelogs:
+    source: LogSource
+    topics: Mapping[str, int]
+    cluster_id: str | None
+    described: Mapping[str, TopicInfo]
+    bounds: Mapping[TopicPartition, Bounds]
+    """Of the partitions that exist, and can be read here."""
+
+    @classmethod
+    def read(cls, source: LogSource, stores: Collection[SavedStore]) -> Self:
+        topics, wanted = source.topics(), {each for store in stores for each in store.partitions()}
+        present = [each for each in wanted if each.partition < topics.get(each.topic, 0) and source.holds(each)]
+        described = source.describe({topic for topic, _ in present})
+        return cls(source, topics, source.cluster_id(), described, source.bounds(present))
+
+    def bounds_of(self, store: SavedStore) -> dict[TopicPartition, Bounds]:
+        """Raises NotComparedError unless the store's changelog is all there, and is the one that it was built from."""
+        topic, partitions = store.topic or "", store.partitions()
+        absent = [each for each in partitions if each not in self.bounds]
+        if absent or not partitions:
+            raise unchecked(f"Its changelog {absent[0] if absent else topic} is not in {self.source.name}.")
+        if reason := health.why_from_another_log(store.task, store.name, self.cluster_id, topic, self.described[topic]):
+            raise unchecked(f"This is not its log: {reason}.")
+        return {each: self.bounds[each] for each in partitions}
+
+    def require_unchanged(self) -> None:
+        ids = self.source.topic_ids(self.described)
+        if changed := sorted(topic for topic, info in self.described.items() if ids[topic] != info.id):
+            raise StaleError(
+                f"Topic {changed[0]} was deleted or made anew while it was being read.", "Run streamctl verify again."
+            )
 
 
 class Planned(NamedTuple):

@@ -1,23 +1,52 @@
 """Verifies an instance's state. Nothing is changed."""
 
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from streamctl.application.saved import locate_state, read_saved_state
 from streamctl.errors import AbsentError, NotFoundError, UsageError
 from streamctl.fold.context import DEFAULT_MEMORY, JobContext
 from streamctl.model.progress import OnProgress, ignore_progress
+from streamctl.model.task import TaskId
 from streamctl.model.topics import LogSource
 from streamctl.operations.sources import open_log_dirs
-from streamctl.operations.verify.checksums import ChecksumJob, sum_up
 from streamctl.operations.verify.compare import Runner, compare_stores
-from streamctl.operations.verify.selection import select
-from streamctl.operations.verify.values import StoreVerdict, Verification, VerifyRequest
-from streamctl.state.directory import find_application
+from streamctl.operations.verify.scope import select
+from streamctl.operations.verify.values import DatabaseCheck, StoreCheck, StoreVerdict, Verification, VerifyRequest
+from streamctl.state.database import DamagedDatabaseError, read_every_block
+from streamctl.state.directory import DatabaseDir, StoreDir, find_application, size_of
+from streamctl.state.files import scratch_directory
 from streamctl.state.locate import task_dirs
 from streamctl.state.lock import require_unlocked
-from streamctl.state.scratch import scratch_directory
+from streamctl.state.manifest import has_torn_manifest
+from streamctl.stores.reading import read_store
+
+
+@dataclass(frozen=True)
+class ChecksumJob:
+    task: TaskId
+    store: str
+    path: Path
+
+    @property
+    def length(self) -> int:
+        """In bytes."""
+        return size_of(self.path)
+
+    def run(self, job_context: JobContext, report: Callable[[int], None]) -> DatabaseCheck:
+        try:
+            rows, damage = read_every_block(self.path, job_context.scratch), None
+        except DamagedDatabaseError as error:
+            rows, damage = None, error.message
+        if damage is None and has_torn_manifest(self.path):
+            # RocksDB opens such a database without the files that the lost entries named, and reports nothing.
+            alone = StoreDir(self.store, self.path, segmented=False, databases=(DatabaseDir(None, self.path),))
+            if found := read_store(alone, self.path, job_context.scratch).damage:
+                rows, damage = None, found.message
+        report(self.length)
+        return DatabaseCheck(self.task, self.store, self.path, rows, damage)
 
 
 def verify_state(
@@ -68,7 +97,7 @@ def _read_checksums(
     databases = runner.run(jobs)
     in_order = iter(databases)
     stores = tuple(
-        sum_up(task, store, [next(in_order) for _ in store.databases]) for (task, _), store in chosen.items()
+        _sum_up(task, store, [next(in_order) for _ in store.databases]) for (task, _), store in chosen.items()
     )
     return replace(result, stores=stores, databases=tuple(databases))
 
@@ -86,3 +115,11 @@ def _locate_other(path: Path, application_dir: Path) -> Path:
 def _require_stopped(*directories: Path | None) -> None:
     for directory in filter(None, directories):
         require_unlocked(directory)
+
+
+def _sum_up(task: TaskId, store: StoreDir, databases: Sequence[DatabaseCheck]) -> StoreCheck:
+    if store.is_foreign:
+        return StoreCheck(task, store.name, StoreVerdict.SKIPPED, notes=("It has no RocksDB database.",))
+    if damage := tuple(each.damage for each in databases if each.damage):
+        return StoreCheck(task, store.name, StoreVerdict.DAMAGED, notes=damage)
+    return StoreCheck(task, store.name, StoreVerdict.INTACT, rows=sum(each.rows or 0 for each in databases))

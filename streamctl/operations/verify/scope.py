@@ -1,15 +1,19 @@
 """Every store that a verification must account for, also those that should be in the directory and are not."""
 
-from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from streamctl.application.saved import SavedState, SavedStore, SavedTask
-from streamctl.model.names import store_of_changelog
+from streamctl.errors import AbsentError, NotFoundError
+from streamctl.model.names import store_of_changelog, suggestion
 from streamctl.model.task import GLOBAL_TASK, TaskId
 from streamctl.operations.verify.copies import belongs_on_disk, is_held, stores_of
 from streamctl.operations.verify.values import StoreCheck, StoreVerdict, VerifyRequest
 
 StoreInTask: TypeAlias = tuple[TaskId, str]
+
+T = TypeVar("T")
 
 
 class Subject(NamedTuple):
@@ -71,3 +75,26 @@ def _only_offsets(task: SavedTask, state: SavedState) -> Iterator[StoreCheck]:
                 "If the application no longer has that store, --topology shows so."
             )
             yield StoreCheck(task.id, name, StoreVerdict.UNCHECKED, offsets={partition: line.offset}, notes=(note,))
+
+
+def select(
+    found: Mapping[tuple[TaskId, str], T], request: VerifyRequest, application_dir: Path
+) -> dict[tuple[TaskId, str], T]:
+    """Ordered by task and store. A filter that matches nothing is an error, since nothing would pass for all."""
+    if not found:
+        raise AbsentError(
+            f"{application_dir} holds no store.", "Stores that are kept in memory leave nothing to check."
+        )
+    tasks = {task for task, _ in found}
+    if lacking := [str(task) for task in request.tasks if task not in tasks]:
+        raise NotFoundError(
+            f"There is no store of task {lacking[0]} in {application_dir}.", suggestion(lacking[0], map(str, tasks))
+        )
+    places = sorted(place for place in found if not request.tasks or place[0] in request.tasks)
+    names = {name for _, name in places}
+    if lacking := [name for name in request.stores if name not in names]:
+        where = "those tasks of " if request.tasks else ""
+        raise NotFoundError(
+            f"There is no store {lacking[0]} in {where}{application_dir}.", suggestion(lacking[0], names)
+        )
+    return {place: found[place] for place in places if not request.stores or place[1] in request.stores}

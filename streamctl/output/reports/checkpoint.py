@@ -7,8 +7,7 @@ from streamctl.model.topics import TopicPartition
 from streamctl.model.units import counted, show_size
 from streamctl.operations.checkpoint.show import SavedOffset, SavedOffsets
 from streamctl.operations.checkpoint.values import MigrationPlan, StoreMigration, TaskMigration
-from streamctl.output.report import Report, Row, Size, Table
-from streamctl.output.reports.offsets import offset_cells
+from streamctl.output.report import Report, Row, Size, Table, offset_cells
 
 _SHOWN = ("task", "store", "topic", "partition", "offset", "saved_in", "line", "status", "log_start", "log_end", "lag")
 _DETAILS = ("position", "other_copies", "note")

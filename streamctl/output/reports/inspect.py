@@ -9,8 +9,7 @@ from streamctl.model.query import Entry, StoredRow
 from streamctl.model.units import counted, show_size
 from streamctl.operations.inspect.local import StoreListing, StoreSummary
 from streamctl.operations.inspect.statistics import DatabaseStatistics, Statistics
-from streamctl.output.report import Cell, HeaderList, Report, Row, Size, Table, as_text, as_time
-from streamctl.output.reports.offsets import offset_cells
+from streamctl.output.report import Cell, HeaderList, Report, Row, Size, Table, as_text, as_time, offset_cells
 from streamctl.serdes.builtin import AUTO, HEX, KEY_ID_HEADER, VALUE_ID_HEADER, Serde, header_named
 from streamctl.stores.query import FoundEntry, StoreView, TaskStore
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from streamctl.model.names import listed
 from streamctl.model.topics import TopicPartition
-from streamctl.operations.reset.topic_lists import topic_list_text
+from streamctl.operations.reset.offsets_file import topic_list_text
 from streamctl.operations.reset.values import LocalPlan, ResetPlan, ResetResult
 from streamctl.state.staging import backup_path
 

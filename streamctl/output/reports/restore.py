@@ -8,8 +8,7 @@ from streamctl.model.names import listed_tasks
 from streamctl.model.offsets import OffsetStorage
 from streamctl.model.units import counted, show_size
 from streamctl.operations.restore.values import RestoreAction, RestorePlan, RestoreResult, StorePlan
-from streamctl.output.report import Report, Row, Size, Table, as_size, as_text
-from streamctl.output.reports.offsets import offset_cells
+from streamctl.output.report import Report, Row, Size, Table, as_size, as_text, offset_cells
 
 _HOMES = {
     OffsetStorage.CHECKPOINT: "Kafka 3.0 to 4.2",

@@ -1,11 +1,17 @@
 """Each store's verdict, and examples of the rows that differ."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
+from streamctl.application.placement.values import REMEDY, Placement
+from streamctl.errors import CheckFailedError, DamagedError, StreamctlError, UndecidedError
 from streamctl.formats.base import Detail, StoreFormat
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.kinds import FORMATS
+from streamctl.model.names import listed, listed_tasks
 from streamctl.model.query import Entry, StoredRow
+from streamctl.model.task import TaskId
+from streamctl.model.units import counted
 from streamctl.operations.verify.values import (
     Difference,
     MisplacedKey,
@@ -14,10 +20,8 @@ from streamctl.operations.verify.values import (
     StoreVerdict,
     Verification,
 )
-from streamctl.output.report import Cell, Report, Row, Table, as_text
+from streamctl.output.report import Cell, Report, Row, Table, as_text, offset_cells
 from streamctl.output.reports.inspect import Decoding
-from streamctl.output.reports.offsets import offset_cells
-from streamctl.output.reports.verify_summary import closing_lines, failure_of, warnings_of
 from streamctl.serdes.builtin import HEX
 
 _COUNTS = tuple(outcome.value for outcome in RowOutcome)
@@ -69,7 +73,7 @@ def verify_report(result: Verification, decoding_of: Callable[[str], Decoding]) 
         "absent_tasks": [str(task) for task in result.absent_tasks],
         "absent_stores": result.absent_stores,
     }
-    return Report("verify", tables, facts, closing_lines(result), list(warnings_of(result)), failure_of(result))
+    return Report("verify", tables, facts, _closing_lines(result), list(_warnings_of(result)), _failure_of(result))
 
 
 def _store_row(check: StoreCheck) -> Row:
@@ -133,3 +137,71 @@ def _alike(examples: list[Row]) -> Iterator[str]:
     for field in ("timestamp", "headers"):
         if all(row.get(f"expected_{field}") == row.get(f"found_{field}") for row in pairs):
             yield from (f"{side}_{field}" for side in _SIDES)
+
+
+def _closing_lines(result: Verification) -> list[str]:
+    return [*_notes(result), *_absences(result), _summary(result)]
+
+
+def _notes(result: Verification) -> Iterator[str]:
+    """Tasks that share a note on a store are told once."""
+    groups: dict[tuple[str, str], list[TaskId]] = defaultdict(list)
+    for check in result.stores:
+        for note in check.notes:
+            groups[check.store, note].append(check.task)
+    return (f"{store} in {listed_tasks(tasks)}: {note}" for (store, note), tasks in groups.items())
+
+
+def _absences(result: Verification) -> Iterator[str]:
+    if result.absent_tasks:
+        yield f"Not in this directory, and so not checked: {listed_tasks(result.absent_tasks)}."
+    if result.absent_stores:
+        yield f"Kept in memory or on other instances, and so not checked: {listed(result.absent_stores)}."
+
+
+def _summary(result: Verification) -> str:
+    verdicts = Counter(each.verdict for each in result.stores)
+    words = {StoreVerdict.MATCHES: "matching", StoreVerdict.DIFFERS: "differing"}
+    parts = [f"{verdicts[each]:,} {words.get(each, each)}" for each in StoreVerdict if verdicts[each]]
+    read = f" Read every block of {counted(len(result.databases), 'database')}." if result.databases else ""
+    return f"{counted(len(result.stores), 'store')}: {', '.join(parts)}.{read}"
+
+
+def _warnings_of(result: Verification) -> Iterator[str]:
+    yield from result.warnings
+    if skipped := result.having(StoreVerdict.SKIPPED):
+        yield f"Skipped, as there is nothing to check them against: {_names(skipped)}."
+    if partly := [each for each in result.stores if each.counts[RowOutcome.NOT_CHECKABLE]]:
+        rows = counted(sum(each.counts[RowOutcome.NOT_CHECKABLE] for each in partly), "row")
+        yield f"{rows} of {_names(partly)} cannot be checked: compaction or retention has removed the records."
+    if undecided := [each for each in result.stores if each.placement is Placement.UNDECIDED]:
+        yield f"Cannot tell whether the keys of {_names(undecided)} lie in the tasks that get their records."
+
+
+def _failure_of(result: Verification) -> StreamctlError | None:
+    rebuild = "streamctl restore --rebuild makes a store anew from its changelog."
+    if damaged := result.having(StoreVerdict.DAMAGED):
+        return DamagedError(f"Damaged: {_names(damaged)}.", rebuild)
+    # Before any difference, since rebuilding the store would mend that and leave this.
+    if misplaced := [each for each in result.stores if each.placement is Placement.MISPLACED]:
+        return CheckFailedError(
+            f"Keys of {_names(misplaced)} lie in tasks that no longer get their records, as partitions were added.",
+            REMEDY,
+        )
+    if differing := result.having(StoreVerdict.DIFFERS):
+        if result.against:
+            hint = "Verify each copy against the changelog to learn which is right."
+            return CheckFailedError(f"The two copies differ in {_names(differing)}.", hint)
+        return CheckFailedError(f"The state differs from its changelog in {_names(differing)}.", rebuild)
+    if unchecked := result.having(StoreVerdict.UNCHECKED):
+        return UndecidedError(f"Could not check {_names(unchecked)}.", f"{unchecked[0].store}: {unchecked[0].notes[0]}")
+    if result.ok:
+        return None
+    skipped = result.named_but_skipped or list(result.stores)
+    if len(skipped) == len(result.stores):
+        return UndecidedError("No store was checked.", skipped[0].notes[0])
+    return UndecidedError(f"Could not check {_names(skipped)}, which the command names.", skipped[0].notes[0])
+
+
+def _names(checks: list[StoreCheck]) -> str:
+    return listed(dict.fromkeys(each.store for each in checks))

@@ -6,13 +6,17 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from streamctl.settings.sources.entries import Entry, UnresolvedError, trimmed
-from streamctl.settings.sources.jvm import is_set_by_jvm, jvm_property
 
 _OPENING = re.compile(r"(\\?)\$\{")
 _MOST_STEPS, _DEEPEST, _LONGEST = 1000, 32, 1 << 20
 _PUBLIC = ("spring.application.name", "quarkus.application.name")
 
 Lookup = Callable[[str], Entry | None]
+
+_ON_LINUX = {"java.io.tmpdir": "/tmp", "file.separator": "/", "path.separator": ":", "os.name": "Linux"}
+_PER_PROCESS = re.compile(r"user\.(home|dir|name)|java\.(home|version)|os\.(arch|version)")
+_OPTIONS = ("JAVA_OPTS", "JDK_JAVA_OPTIONS", "JAVA_TOOL_OPTIONS")
+"""An earlier one overrides a later one."""
 
 
 def expand(entry: Entry, lookup: Lookup, providers: Collection[str] = ()) -> Entry:
@@ -53,8 +57,8 @@ class _Expansion:
     def _value(self, written: str, default: str | None, depth: int) -> str:
         name = self.text(written, depth)
         entry = self._lookup(name)
-        if is_set_by_jvm(name):
-            value, source = (entry.value, entry.source) if entry and entry.source == "-X" else jvm_property(name)
+        if _is_set_by_jvm(name):
+            value, source = (entry.value, entry.source) if entry and entry.source == "-X" else _jvm_property(name)
             self.through.append(f"${{{name}}} from {source}")
             return value
         if variable := next((each for each in _variables(name) if each in os.environ), None):
@@ -88,3 +92,19 @@ def _ends(text: str, start: int) -> tuple[int, int] | None:
             colon = colon or sign.start()
         depth += {"{": 1, "}": -1, ":": 0}[sign[0]]
     return None
+
+
+def _is_set_by_jvm(name: str) -> bool:
+    return name in _ON_LINUX or bool(_PER_PROCESS.fullmatch(name))
+
+
+def _jvm_property(name: str) -> tuple[str, str]:
+    """Its value, and where that comes from."""
+    for variable in _OPTIONS:
+        if given := re.findall(rf"""-D{re.escape(name)}=("[^"]*"|'[^']*'|\S*)""", os.environ.get(variable, "")):
+            return given[-1].strip("\"'"), f"variable {variable}"
+    if name not in _ON_LINUX:
+        raise UnresolvedError(
+            f"the application's JVM sets ${{{name}}}, to a value that only -X {name}=VALUE can tell streamctl"
+        )
+    return _ON_LINUX[name], "the JVM's default on Linux"

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from streamctl.settings.sources.documents import Document, read_documents
 from streamctl.settings.sources.entries import Entry, trimmed
-from streamctl.settings.sources.foreign import refuse_if_not_read
 from streamctl.settings.sources.providers import Providers
 from streamctl.settings.sources.scope import with_lists_joined
-from streamctl.settings.sources.spring_profiles import ACTIVE, set_by_other_profiles, spring_scope
-from streamctl.settings.sources.strays import strays_among, without_templates
+from streamctl.settings.sources.spring import ACTIVE, set_by_other_profiles, spring_scope
+from streamctl.settings.sources.strays import refuse_if_not_read, strays_among, without_templates
 
 _SPRING = re.compile(r"spring[._]", re.IGNORECASE)
 _QUARKUS = re.compile(r"(%[\w,-]+\.)?(quarkus\.|kafka-streams\.|kafka\.(bootstrap\.servers|security\.protocol)$)")

@@ -1,8 +1,7 @@
 import pytest
 
 from streamctl.errors import UsageError
-from streamctl.operations.reset.offsets_file import read_offsets_file
-from streamctl.operations.reset.topic_lists import parse_topic_list
+from streamctl.operations.reset.offsets_file import parse_topic_list, read_offsets_file
 
 
 @pytest.mark.parametrize(
