@@ -11,8 +11,7 @@ from streamctl.model.topics import Span
 from streamctl.model.units import counted
 from streamctl.state.database import open_database
 from streamctl.stores import health
-from streamctl.stores.local import TaskCopy
-from streamctl.stores.reading import possible_kinds
+from streamctl.stores.local import LocalStore, possible_kinds
 from streamctl.stores.unused_changelog import count_unlogged_rows
 
 _PROBE = 200
@@ -20,17 +19,17 @@ _PROBE = 200
 
 def find_changelog(store: StoreLayout, evidence: Evidence) -> Fact[str]:
     name, own = store.name, changelog_topic(evidence.application_id, store.name)
-    tasks = evidence.tasks_with(name, store.subtopology.known)
+    copies = evidence.copies_of(name, store.subtopology.known)
     feeding = evidence.topology.feeding_topic(name) if evidence.topology else None
     if store.is_global and feeding:
         return settled(feeding, "topology")
-    if found := _if_unused(store, own, tasks, evidence) or _named_by_offsets(name, own, tasks):
+    if found := _if_unused(own, copies, evidence) or _named_by_offsets(own, copies):
         return found
     if own in evidence.topics and not store.is_global:
         return settled(own, "topic name")
-    if unclaimed := sorted({topic for task in tasks for topic in task.unclaimed_topics()}):
+    if unclaimed := sorted({topic for copy in copies for topic in copy.task.unclaimed_topics()}):
         return _choose_source_topic(store, unclaimed, feeding, evidence)
-    if any(_has_offsets_but_none_for(task, name) for task in tasks):
+    if any(map(_has_offsets_but_none_for, copies)):
         return settled(UNLOGGED, "offsets in the state directory")
     if store.is_global:
         return Fact(None, "--topology names it")
@@ -44,9 +43,9 @@ def find_partitions(store: StoreLayout, evidence: Evidence) -> Fact[int]:
     listed = evidence.topics.get(store.changelog.value or "")
     if listed and evidence.source and evidence.source.lists_everything:
         return settled(listed, "topic")
-    tasks = evidence.tasks_with(store.name, store.subtopology.known)
-    numbers = [each.task.partition for each in tasks if each.task and not store.is_global]
-    numbers += [number for each in tasks for _, number in each.saved_offsets(store.name, store.changelog.value or "")]
+    copies = evidence.copies_of(store.name, store.subtopology.known)
+    numbers = [each.task.id.partition for each in copies if not store.is_global]
+    numbers += [number for each in copies for _, number in each.applied_offsets(store.changelog.value or "")]
     most = max([listed or 0, *(number + 1 for number in numbers)])
     if (store.partitions.known or -1) >= most:
         return store.partitions
@@ -64,36 +63,36 @@ def find_verbatim(store: StoreLayout, evidence: Evidence) -> Fact[bool]:
     return Fact(False, "its rows differ from the topic's records")
 
 
-def _named_by_offsets(store: str, own: str, tasks: list[TaskCopy]) -> Fact[str] | None:
-    for task in sorted(tasks, key=lambda task: not health.shows_kind(task, store)):
-        if topic := task.logged_to(store):
-            is_own = topic == changelog_topic(task.application_id, store)
-            if is_own or health.shows_kind(task, store):
+def _named_by_offsets(own: str, copies: list[LocalStore]) -> Fact[str] | None:
+    for copy in sorted(copies, key=lambda copy: not health.shows_kind(copy)):
+        if topic := copy.logged_to:
+            is_own = topic == changelog_topic(copy.task.application_id, copy.name)
+            if is_own or health.shows_kind(copy):
                 return settled(own if is_own else topic, "offsets in the state directory")
             return Fact(topic, "restore assumed that, and Streams has not used the store since")
     return None
 
 
-def _if_unused(layout: StoreLayout, topic: str, tasks: list[TaskCopy], evidence: Evidence) -> Fact[str] | None:
+def _if_unused(topic: str, copies: list[LocalStore], evidence: Evidence) -> Fact[str] | None:
     """That the store has no changelog, if it has rows that the topic of its name never had."""
-    store, source, partitions = layout.name, evidence.source, evidence.topics.get(topic, 0)
-    for task in tasks:
-        has_other = task.logged_to(store) not in (None, topic) or task.application_id != evidence.application_id
-        if source is None or has_other or task.task is None or task.task.is_global or task.task.partition >= partitions:
+    source, partitions = evidence.source, evidence.topics.get(topic, 0)
+    for copy in copies:
+        task = copy.task
+        has_other = copy.logged_to not in (None, topic) or task.application_id != evidence.application_id
+        if source is None or has_other or task.id.is_global or task.id.partition >= partitions:
             continue
-        is_certain = _has_offsets_but_none_for(task, store)
+        is_certain = _has_offsets_but_none_for(copy)
         if not is_certain and evidence.may_replace_rows:
             continue
-        if count := count_unlogged_rows(task, store, topic, source, evidence.scratch):
-            rows = f"task {task.task} has no offset in {topic}, and {counted(count, 'row')} that the topic never had"
+        if count := count_unlogged_rows(copy, topic, source, evidence.scratch):
+            rows = f"task {task.id} has no offset in {topic}, and {counted(count, 'row')} that the topic never had"
             return Fact(UNLOGGED, f"{rows}, as when logging was turned off", is_certain)
     return None
 
 
-def _has_offsets_but_none_for(task: TaskCopy, store: str) -> bool:
-    copy = task.stores[store]
+def _has_offsets_but_none_for(copy: LocalStore) -> bool:
     closed_without = copy.keeps_offsets and not copy.is_open and not copy.offsets
-    return copy.damage is None and (closed_without or (bool(task.checkpoint) and not copy.keeps_offsets))
+    return copy.damage is None and (closed_without or (bool(copy.task.checkpoint) and not copy.keeps_offsets))
 
 
 def _choose_source_topic(store: StoreLayout, topics: list[str], feeding: str | None, evidence: Evidence) -> Fact[str]:
@@ -108,14 +107,13 @@ def _choose_source_topic(store: StoreLayout, topics: list[str], feeding: str | N
 def _holds_records_of(store: StoreLayout, topic: str, evidence: Evidence) -> bool | None:
     """Whether the last records that a copy has applied stand in it unchanged. None if that cannot be told."""
     verdicts = []
-    for task in evidence.tasks_with(store.name, store.subtopology.known):
-        copy = task.stores[store.name]
+    for copy in evidence.copies_of(store.name, store.subtopology.known):
         form = FORMATS.get(next(iter(possible_kinds([copy])), ""))
         if (
             form is None
-            or not health.shows_everything(task, store.name)
+            or not health.shows_everything(copy)
             or form.shape != "key-value"
-            or not (latest := _last_applied(task, store.name, topic, evidence))
+            or not (latest := _last_applied(copy, topic, evidence))
         ):
             continue
         with open_database(copy.directory.databases[0].path, evidence.scratch) as database:
@@ -128,17 +126,15 @@ def _holds_records_of(store: StoreLayout, topic: str, evidence: Evidence) -> boo
     return all(verdicts) if verdicts else None
 
 
-def _last_applied(task: TaskCopy, store: str, topic: str, evidence: Evidence) -> dict[bytes, bytes | None]:
-    if evidence.source is None or task.task is None:
+def _last_applied(copy: LocalStore, topic: str, evidence: Evidence) -> dict[bytes, bytes | None]:
+    if evidence.source is None:
         return {}
     saved = {
-        each: at
-        for each, at in task.saved_offsets(store, topic).items()
-        if each.partition < evidence.topics.get(topic, 0)
+        each: at for each, at in copy.applied_offsets(topic).items() if each.partition < evidence.topics.get(topic, 0)
     }
     latest: dict[bytes, bytes | None] = {}
     for partition, bounds in evidence.source.bounds(saved).items():
-        stop = min(next_to_read(task.task, saved[partition]), bounds.stable)
+        stop = min(next_to_read(copy.task.id, saved[partition]), bounds.stable)
         for chunk in evidence.source.read(Span(partition, max(stop - _PROBE, bounds.start), stop), headers=False):
             latest.update((key, value) for key, value, _, _, _ in chunk.records)
     # Tombstones alone would be matched by any store at all.

@@ -83,7 +83,7 @@ def _place(name: str, evidence: Evidence) -> StoreLayout:
 def _find_subtopology(store: str, evidence: Evidence) -> Fact[int]:
     if evidence.topology and store in (described := evidence.topology.stores()):
         return settled(described[store], "topology")
-    seen = sorted({each.task.subtopology for each in evidence.tasks_with(store, None) if each.task})
+    seen = sorted({each.task.id.subtopology for each in evidence.copies_of(store, None)})
     if len(seen) == 1:
         return settled(seen[0], "state directory")
     return Fact(None, f"the state directory has it in sub-topologies {listed(seen)}" if seen else "")
@@ -128,10 +128,10 @@ def _warnings(stores: list[StoreLayout], ignored: set[str], evidence: Evidence) 
             "A --layout file settles it."
         )
     for store in stores:
-        usable = evidence.tasks_with(store.name, store.subtopology.known)
-        if evidence.tasks_with(store.name, None) and not usable:
+        usable = evidence.copies_of(store.name, store.subtopology.known)
+        if evidence.copies_of(store.name, None) and not usable:
             warnings.append(f"The state directory has store {store.name} in another task, and so is no guide to it.")
-        damaged = [damage for task in usable if (damage := task.stores[store.name].damage)]
+        damaged = [copy.damage for copy in usable if copy.damage]
         if damaged and len(damaged) == len(usable):
             warnings.append(f"No copy of store {store.name} can be read. {damaged[0]}")
     return warnings

@@ -12,7 +12,7 @@ from streamctl.model.topics import LogSource, TopicInfo
 from streamctl.model.version import KafkaVersion
 from streamctl.state.directory import find_application, list_applications
 from streamctl.state.locate import task_dirs
-from streamctl.stores.local import TaskCopy
+from streamctl.stores.local import LocalStore, LocalTask
 from streamctl.stores.reading import read_task
 
 
@@ -33,7 +33,7 @@ class Evidence:
     application_id: str
     layout: LayoutFile | None = None
     topology: Topology | None = None
-    tasks: list[TaskCopy] = field(default_factory=list)
+    tasks: list[LocalTask] = field(default_factory=list)
     source: LogSource | None = None
     topics: Mapping[str, int] = field(default_factory=dict)
     described: Mapping[str, TopicInfo] = field(default_factory=dict)
@@ -46,12 +46,12 @@ class Evidence:
     def declared(self, store: str) -> DeclaredStore:
         return (self.layout.stores.get(store) if self.layout else None) or DeclaredStore(store)
 
-    def tasks_with(self, store: str, subtopology: int | None) -> list[TaskCopy]:
+    def copies_of(self, store: str, subtopology: int | None) -> list[LocalStore]:
         """A directory under another sub-topology is from another topology, and may be another store."""
-        return [task for task in self.tasks_of(subtopology) if store in task.stores]
+        return [task.stores[store] for task in self.tasks_of(subtopology) if store in task.stores]
 
-    def tasks_of(self, subtopology: int | None) -> list[TaskCopy]:
-        return [each for each in self.tasks if each.task and subtopology in (None, each.task.subtopology)]
+    def tasks_of(self, subtopology: int | None) -> list[LocalTask]:
+        return [each for each in self.tasks if subtopology in (None, each.id.subtopology)]
 
 
 def read_clues(
@@ -75,7 +75,7 @@ def read_clues(
     return Evidence(application_id, layout, topology, tasks, scratch=scratch)
 
 
-def read_tasks(application_dir: Path, scratch: Path | None) -> list[TaskCopy]:
+def read_tasks(application_dir: Path, scratch: Path | None) -> list[LocalTask]:
     directories = task_dirs(application_dir)
     if any(each.task and each.task.named_topology for each in directories):
         raise UnsupportedError(f"{application_dir} holds named topologies, which cannot be restored.")

@@ -16,8 +16,7 @@ from streamctl.model.names import changelog_topic
 from streamctl.model.retention import FOREVER, Retention
 from streamctl.model.topics import Record, Span, TopicInfo, TopicPartition
 from streamctl.stores import health
-from streamctl.stores.local import StoreCopy, TaskCopy
-from streamctl.stores.reading import possible_kinds
+from streamctl.stores.local import LocalStore, possible_kinds
 
 NOT_ON_DISK: Final = "absent from the state directory"
 
@@ -100,7 +99,7 @@ def _would_be_on_disk(store: StoreLayout, evidence: Evidence) -> bool:
     """Whether the copy would show the store if it were persistent. Streams makes every store of a task."""
     if any(task.notes and store.name in task.notes.in_memory for task in evidence.tasks):
         return True
-    if evidence.tasks_with(store.name, None):
+    if evidence.copies_of(store.name, None):
         return False
     tasks = [task for task in evidence.tasks_of(store.subtopology.known) if task.stores and not task.notes]
     if store.subtopology.settled:
@@ -108,10 +107,12 @@ def _would_be_on_disk(store: StoreLayout, evidence: Evidence) -> bool:
     # The store's task is unknown, so the copy must be that of an instance which ran every task.
     held: Counter[tuple[int, int]] = Counter()
     for task in tasks:
-        topics = [task.logged_to(name) or changelog_topic(evidence.application_id, name) for name in task.stores]
+        topics = [
+            each.logged_to or changelog_topic(evidence.application_id, name) for name, each in task.stores.items()
+        ]
         expected = max(evidence.topics.get(topic, 0) for topic in topics)
-        if task.task and not task.task.is_global and expected:
-            held[task.task.subtopology, expected] += 1
+        if not task.id.is_global and expected:
+            held[task.id.subtopology, expected] += 1
     is_whole = all(count == expected for (_, expected), count in held.items())
     return is_whole and store.partitions.value in {expected for _, expected in held}
 
@@ -146,10 +147,9 @@ def _from_setting(form: StoreFormat, info: TopicInfo, setting: str) -> Retention
     return form.retention(FOREVER if value == FOREVER else value - _DAY)
 
 
-def _copies(store: StoreLayout, evidence: Evidence, is_evidence: Callable[[TaskCopy, str], bool]) -> list[StoreCopy]:
+def _copies(store: StoreLayout, evidence: Evidence, is_evidence: Callable[[LocalStore], bool]) -> list[LocalStore]:
     """Without those that streamctl built on an assumption, which would only confirm it."""
-    tasks = evidence.tasks_with(store.name, store.subtopology.known)
-    return [task.stores[store.name] for task in tasks if is_evidence(task, store.name)]
+    return list(filter(is_evidence, evidence.copies_of(store.name, store.subtopology.known)))
 
 
 def _sample_changelog(store: StoreLayout, evidence: Evidence) -> Sequence[Record]:

@@ -19,7 +19,7 @@ from streamctl.model.names import changelog_topic
 from streamctl.model.topics import Bounds, LogSource, Record, Span, TopicInfo, TopicPartition
 from streamctl.state.database import open_database
 from streamctl.stores import health
-from streamctl.stores.local import StoreCopy, TaskCopy
+from streamctl.stores.local import LocalStore
 
 _Held: TypeAlias = dict[bytes, list[bytes | None]]
 """For each changelog key, the values that the store has under it."""
@@ -62,8 +62,7 @@ class Agreement:
 
 
 def compare_with_log(
-    task: TaskCopy,
-    store: str,
+    store: LocalStore,
     form: StoreFormat | None,
     info: TopicInfo,
     logs: Mapping[TopicPartition, tuple[int, Bounds]],
@@ -71,28 +70,28 @@ def compare_with_log(
     scratch: Path | None,
 ) -> Agreement:
     """`logs` has, for each partition, the next offset that the store would read, and the log's bounds."""
-    copy, topic = task.stores[store], next(iter(logs)).topic
-    if form is None or copy.damage or health.is_of_this_topic(task, store, info):
+    topic = next(iter(logs)).topic
+    if form is None or store.damage or health.is_of_this_topic(store, info):
         return Agreement(topic)
     try:
         applied = [Span(each, bounds.start, min(at, bounds.stable)) for each, (at, bounds) in logs.items()]
-        logged = dict(chain.from_iterable(_last_values(source, span, form, copy).items() for span in applied))
-        held = _look_up(copy, form, list(logged), scratch) if logged else {}
+        logged = dict(chain.from_iterable(_last_values(source, span, form, store).items() for span in applied))
+        held = _look_up(store, form, list(logged), scratch) if logged else {}
     except MalformedError:
         return Agreement(topic, is_unknown=True)
     differing = {key: values for key, values in held.items() if logged[key] not in values}
     for partition, (at, bounds) in logs.items():
         _drop_written_later(differing, source, Span(partition, at, min(bounds.end, at + _LOOK_AHEAD)))
-    if topic != changelog_topic(task.application_id, store):
+    if topic != changelog_topic(store.task.application_id, store.name):
         # The records of an input topic pass the serdes, which may change their bytes or skip a bad one.
         absent = sum(not values for values in differing.values())
         if 2 * absent <= len(logged):
-            return Agreement(topic, len(logged), is_unknown=bool(copy.samples) and len(differing) == len(logged))
-    is_unknown = bool(copy.samples) and not logged
-    return Agreement(topic, len(logged), len(differing), is_unknown, health.was_left_unclean(task, store))
+            return Agreement(topic, len(logged), is_unknown=bool(store.samples) and len(differing) == len(logged))
+    is_unknown = bool(store.samples) and not logged
+    return Agreement(topic, len(logged), len(differing), is_unknown, health.was_left_unclean(store))
 
 
-def _last_values(source: LogSource, applied: Span, form: StoreFormat, copy: StoreCopy) -> dict[bytes, bytes | None]:
+def _last_values(source: LogSource, applied: Span, form: StoreFormat, store: LocalStore) -> dict[bytes, bytes | None]:
     """By changelog key: values that a store must have if it has applied this span, and nothing after it."""
     for length in _LOOK_BACK:
         span = applied._replace(start=max(applied.start, applied.stop - length))
@@ -101,7 +100,7 @@ def _last_values(source: LogSource, applied: Span, form: StoreFormat, copy: Stor
         live = sorted((record for record in latest.values() if record[1] is not None), key=lambda record: record[4])
         if live or span == applied:
             break
-    return {key: value for key, value, _, _, _ in _not_expired(live, form, copy)[-_MOST_KEYS:]}
+    return {key: value for key, value, _, _, _ in _not_expired(live, form, store)[-_MOST_KEYS:]}
 
 
 def _in_time_order(records: Iterable[Record]) -> Iterator[Record]:
@@ -113,21 +112,21 @@ def _in_time_order(records: Iterable[Record]) -> Iterator[Record]:
             yield record
 
 
-def _not_expired(records: list[Record], form: StoreFormat, copy: StoreCopy) -> list[Record]:
+def _not_expired(records: list[Record], form: StoreFormat, store: LocalStore) -> list[Record]:
     """Only those with the newest time are sure to have been neither refused as late nor dropped since."""
     if not form.expires or not records:
         return records
     times = [form.time_of(record[0]) if isinstance(form, Segmented) else record[2] for record in records]
-    oldest_segment = copy.directory.databases[0].segment if copy.directory.databases else None
+    oldest_segment = store.directory.databases[0].segment if store.directory.databases else None
     newest = max(times)
     if form.segmented and (oldest_segment is None or newest < oldest_segment):
         return []
     return [record for record, time in zip(records, times, strict=True) if time == newest]
 
 
-def _look_up(copy: StoreCopy, form: StoreFormat, keys: Sequence[bytes], scratch: Path | None) -> _Held:
+def _look_up(store: LocalStore, form: StoreFormat, keys: Sequence[bytes], scratch: Path | None) -> _Held:
     with ExitStack() as stack:
-        opened = [stack.enter_context(open_database(path, scratch)) for _, path in copy.directory.databases]
+        opened = [stack.enter_context(open_database(path, scratch)) for _, path in store.directory.databases]
         tables = [Rows(database, form.envelopes) for database in opened]
         return {key: [value for rows in tables for value in form.held_values(rows, key)] for key in keys}
 

@@ -1,19 +1,16 @@
 """Reads what a state directory says of itself: each store's form, a sample of its rows, and its offsets."""
 
 import time
-from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
 from streamctl.errors import DamagedError, UnsupportedError
 from streamctl.formats.base import Sample
-from streamctl.formats.kinds import CUSTOM
-from streamctl.formats.recognition import kinds_on_disk, segment_times
+from streamctl.formats.recognition import segment_times
 from streamctl.formats.table import Times
 from streamctl.log.checkpoint import read_checkpoint, read_lines
 from streamctl.model.layout import Fact, StoreLayout, settled
-from streamctl.model.names import changelog_topic
 from streamctl.state.database import Database, open_database
 from streamctl.state.directory import CHECKPOINT, DatabaseDir, StoreDir, position_file, read_store_dir, store_checkpoint
 from streamctl.state.failures import VanishedError, unsupported
@@ -23,19 +20,19 @@ from streamctl.state.manifest import has_torn_manifest
 from streamctl.state.notes import read_notes
 from streamctl.state.offsets_family import OFFSETS_FAMILY, read_offsets
 from streamctl.state.tuning import read_tuning
-from streamctl.stores.local import StoreCopy, TaskCopy
+from streamctl.stores.local import LocalStore, LocalTask
 
 _SAMPLE = 20
 """Rows from each end of a column family."""
 _PAUSES = (0, 0.1, 0.5)
 
 
-def read_task(directory: TaskDir, scratch: Path | None, only: Collection[str] | None = None) -> TaskCopy:
+def read_task(directory: TaskDir, scratch: Path | None, only: Collection[str] | None = None) -> LocalTask:
     """Damage is noted, not raised. Stores outside `only` are listed but not opened."""
     stores = {
         store.name: read_store(store, directory.path, scratch)
         if only is None or store.name in only
-        else StoreCopy(store)
+        else LocalStore(store)
         for store in directory.stores
     }
     checkpoint, damage = {}, None
@@ -49,12 +46,10 @@ def read_task(directory: TaskDir, scratch: Path | None, only: Collection[str] | 
         notes = read_notes(application_dir, task) if application_dir and task else None
     except DamagedError as error:
         notes_damage = error
-    topics = {topic for topic, _ in [*checkpoint, *(each for copy in stores.values() for each in copy.offsets)]}
-    written_as = _application_id(topics, stores, application_dir.name if application_dir else "")
-    return TaskCopy(directory, stores, checkpoint, damage, notes, notes_damage, written_as)
+    return LocalTask(directory, stores, checkpoint, damage, notes, notes_damage)
 
 
-def read_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> StoreCopy:
+def read_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> LocalStore:
     """A running application adds and drops segments, so the store is listed again if one is not there whole."""
     for pause in _PAUSES:
         try:
@@ -67,8 +62,8 @@ def read_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> Sto
     return _read_store(directory, task_dir, scratch)
 
 
-def _read_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> StoreCopy:
-    copy, path = StoreCopy(directory), directory.path
+def _read_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> LocalStore:
+    copy, path = LocalStore(directory), directory.path
     copy.tunings = {each.path: read_tuning(each.path) for each in directory.databases}
     try:
         _require_supported(copy)
@@ -83,7 +78,7 @@ def _read_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> St
     return copy
 
 
-def _require_supported(copy: StoreCopy) -> None:
+def _require_supported(copy: LocalStore) -> None:
     directory = copy.directory
     if copy.custom_part:
         raise unsupported(directory.path, f"it uses {copy.custom_part}.")
@@ -100,39 +95,18 @@ def with_times(databases: Sequence[DatabaseDir]) -> list[tuple[DatabaseDir, Time
     return list(zip(databases, segment_times(starts) or [Times()] * len(databases), strict=True))
 
 
-def offsets_in_stores(tasks: Iterable[TaskCopy]) -> bool | None:
+def offsets_in_stores(tasks: Iterable[LocalTask]) -> bool | None:
     """Whether the state is in the form of 4.3 and later, if it shows a version at all."""
     forms = [
         copy.keeps_offsets
         for task in tasks
-        for name, copy in task.stores.items()
-        if copy.families and (copy.keeps_offsets or not ((note := task.current_note(name)) and note.portable))
+        for copy in task.stores.values()
+        if copy.families and (copy.keeps_offsets or not ((note := copy.current_note) and note.portable))
     ]
     return any(forms) if forms else None
 
 
-def possible_kinds(copies: Iterable[StoreCopy]) -> list[str]:
-    """What the readable copies of one store, in any tasks, allow it to be."""
-    copies = list(copies)
-    if any(copy.custom_part for copy in copies):
-        return [CUSTOM]
-    readable = [copy for copy in copies if copy.damage is None]
-    # One that is only a .checkpoint_<store> tells nothing beside a real directory.
-    readable = [copy for copy in readable if copy.directory.path.exists()] or readable
-    if not readable:
-        return []
-    directory = readable[0].directory
-    if any(copy.directory.is_foreign for copy in readable):
-        return [CUSTOM]
-    return kinds_on_disk(
-        directory.name,
-        segmented=directory.segmented,
-        families={family for copy in readable for family in copy.families},
-        samples=[sample for copy in readable for sample in copy.samples],
-    ) or [CUSTOM]
-
-
-def _note_database(copy: StoreCopy, path: Path, database: Database, times: Times) -> None:
+def _note_database(copy: LocalStore, path: Path, database: Database, times: Times) -> None:
     for family in set(database.families) - {OFFSETS_FAMILY}:
         copy.families.add(family)
         ends = (islice(database.scan(family, reverse=reverse), _SAMPLE) for reverse in (False, True))
@@ -148,15 +122,7 @@ def _note_database(copy: StoreCopy, path: Path, database: Database, times: Times
         copy.stored[path] = stored
 
 
-def _application_id(topics: Collection[str], stores: Collection[str], directory_name: str) -> str:
-    suffixes = [changelog_topic("", store) for store in stores]
-    votes = Counter(topic.removesuffix(end) for topic in topics for end in suffixes if topic.endswith(end))
-    if directory_name in votes or not votes:
-        return directory_name
-    return min(votes, key=lambda name: (-votes[name], len(name)))
-
-
-def find_levels(store: StoreLayout, tasks: Iterable[TaskCopy]) -> Fact[int]:
+def find_levels(store: StoreLayout, tasks: Iterable[LocalTask]) -> Fact[int]:
     """Where copies differ the fewest are taken, since a database with too few levels opens all the same."""
     if store.levels.settled:
         return store.levels

@@ -23,54 +23,53 @@ from streamctl.state.directory import newest_table_time
 from streamctl.state.lock import lock_holder
 from streamctl.state.tuning import opened_before
 from streamctl.stores import health
-from streamctl.stores.local import StoreCopy, TaskCopy
-from streamctl.stores.reading import possible_kinds
+from streamctl.stores.local import LocalStore, possible_kinds
 
 _LAST_OFFSETS = 50
 _MEMORY = 64 << 20
 _STEP = 1_000
 
 
-def count_unlogged_rows(task: TaskCopy, store: str, topic: str, source: LogSource, scratch: Path | None) -> int:
+def count_unlogged_rows(store: LocalStore, topic: str, source: LogSource, scratch: Path | None) -> int:
     """Rows whose values were never written to `topic`. 0 without a read of the log if the store is known to use it."""
-    copy, form = task.stores[store], FORMATS.get(next(iter(possible_kinds([task.stores[store]])), ""))
-    if task.task is None or form is None or not copy.samples or _is_known_to_be_logged(task, store, topic):
+    task, form = store.task, FORMATS.get(next(iter(possible_kinds([store])), ""))
+    if form is None or not store.samples or _is_known_to_be_logged(store, topic):
         return 0
-    partition = TopicPartition(topic, task.task.partition)
+    partition = TopicPartition(topic, task.id.partition)
     if not source.holds(partition):
         return 0
     bounds = source.bounds([partition])[partition]
-    if _was_written_along(copy, partition, bounds, source):
+    if _was_written_along(store, partition, bounds, source):
         return 0
     try:
-        return _count_absent(_stored(copy, form, scratch), _logged(source, partition, bounds, form), scratch)
+        return _count_absent(_stored(store, form, scratch), _logged(source, partition, bounds, form), scratch)
     except MalformedError:
         return 0  # The kind is in doubt, which is reported where the rows are to be used.
 
 
-def _is_known_to_be_logged(task: TaskCopy, store: str, topic: str) -> bool:
+def _is_known_to_be_logged(store: LocalStore, topic: str) -> bool:
     """A running instance has no offsets on disk under exactly-once, and its rows are still changing."""
-    copy, home = task.stores[store], task.directory.application_dir
-    is_as_restored = task.note(store) and not health.was_opened(task, store)
-    is_listed = any(each.topic == topic for each in [*task.checkpoint_lines, *copy.offsets])
+    task, home = store.task, store.task.directory.application_dir
+    is_as_restored = store.note and not health.was_opened(store)
+    is_listed = any(each.topic == topic for each in [*task.checkpoint_lines, *store.offsets])
     return bool(is_listed or task.checkpoint_damage or is_as_restored or (home and lock_holder(home)))
 
 
-def _was_written_along(copy: StoreCopy, partition: TopicPartition, bounds: Bounds, source: LogSource) -> bool:
+def _was_written_along(store: LocalStore, partition: TopicPartition, bounds: Bounds, source: LogSource) -> bool:
     """Whether the topic had a transaction during or after the run that last flushed the store.
 
     The marker that ends a transaction has the broker's time, where records have the time of their events.
     """
     if bounds.stable < bounds.end:
         return True
-    flushed_at = newest_table_time(copy.directory)
-    opened_at = max(opened_before(path, flushed_at) for _, path in copy.directory.databases)
+    flushed_at = newest_table_time(store.directory)
+    opened_at = max(opened_before(path, flushed_at) for _, path in store.directory.databases)
     last = Span(partition, max(bounds.start, bounds.end - _LAST_OFFSETS), bounds.end)
     return any(batch.is_marker and batch.max_timestamp * 10**6 > opened_at for batch, _ in scan(source, last))
 
 
-def _stored(copy: StoreCopy, form: StoreFormat, scratch: Path | None) -> Iterator[Entry]:
-    for _, path in copy.directory.databases:
+def _stored(store: LocalStore, form: StoreFormat, scratch: Path | None) -> Iterator[Entry]:
+    for _, path in store.directory.databases:
         with open_database(path, scratch) as database:
             for row in Rows(database, form.envelopes).scan():
                 yield from () if form.indexed_key(row.key) else form.row_entries(row)

@@ -7,7 +7,6 @@ from functools import cached_property
 
 from streamctl.application.placement.rule import judge_placement
 from streamctl.application.placement.values import KeySample, Placement, PlacementResult
-from streamctl.application.saved import SavedStore, SavedTask
 from streamctl.application.topology import Topology
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.binary import MalformedError
@@ -17,6 +16,7 @@ from streamctl.log.scan import committed_records
 from streamctl.model.layout import StoreLayout
 from streamctl.model.retention import Retention
 from streamctl.model.topics import LogSource, Span, TopicPartition
+from streamctl.stores.local import LocalStore, LocalTask
 
 _LOWEST, _HIGHEST = 4, 2
 """The changelog partitions that are sampled. Every growth leaves keys behind in the lowest."""
@@ -30,7 +30,7 @@ _KEYS_AT_EACH_END = 500
 class PlacementExaminer:
     application_id: str
     topology: Topology | None
-    tasks: Sequence[SavedTask]
+    tasks: Sequence[LocalTask]
     source: LogSource | None
     topics: Mapping[str, int]
 
@@ -42,7 +42,7 @@ class PlacementExaminer:
         sample = KeySample()
         for partition, copy in self._copies(store):
             oldest = (oldest_segments or {}).get(partition, 0)
-            rows = [row for row, times in copy.copy.samples if times.first >= oldest]
+            rows = [row for row, times in copy.samples if times.first >= oldest]
             if form := copy.form:
                 sample.add(partition, record_keys(form, (form.as_written(row.key, row.value)[0] for row in rows)))
         return sample
@@ -96,21 +96,21 @@ class PlacementExaminer:
         described = frozenset[str]().union(*topology.users_of(store.name).values()) if topology else ()
         if described:
             return {prefix + name if prefix + name in self.topics else name for name in described}
-        return {topic for _, copy in self._copies(store) for topic, _ in copy.copy.position}
+        return {topic for _, copy in self._copies(store) for topic, _ in copy.position}
 
     def _possible_inputs(self, store: StoreLayout) -> set[str]:
         """All that the application reads, less those that a store of another sub-topology has seen."""
         own = store.subtopology.known
-        others = [each for task in self.tasks for each in task.stores if own not in (None, task.id.subtopology)]
-        return self._committed_topics - {topic for each in others for topic, _ in each.copy.position}
+        others = [each for task in self.tasks for each in task.current_stores if own not in (None, task.id.subtopology)]
+        return self._committed_topics - {topic for each in others for topic, _ in each.position}
 
     @cached_property
     def _committed_topics(self) -> set[str]:
         return {topic for topic, _ in self.source.commits(self.application_id)} if self.source else set()
 
-    def _copies(self, store: StoreLayout) -> Iterator[tuple[int, SavedStore]]:
+    def _copies(self, store: StoreLayout) -> Iterator[tuple[int, LocalStore]]:
         for task in self.tasks:
-            yield from ((task.id.partition, each) for each in task.stores if each.name == store.name)
+            yield from ((task.id.partition, each) for each in task.current_stores if each.name == store.name)
 
 
 def record_keys(form: StoreFormat, row_keys: Iterable[bytes]) -> Iterator[bytes]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from streamctl.application.saved import SavedStore, SavedTask
 from streamctl.errors import UnsupportedError
 from streamctl.model.offsets import UNKNOWN_OFFSET, is_valid_offset
 from streamctl.model.topics import TopicPartition
@@ -13,6 +12,7 @@ from streamctl.operations.checkpoint.space import rewritten_size
 from streamctl.operations.checkpoint.values import DatabaseChange, StoreMigration, TaskMigration
 from streamctl.state.directory import newest_table_time, position_file, store_checkpoint
 from streamctl.stores import health
+from streamctl.stores.local import LocalStore, LocalTask
 
 _LEFT_OPEN = (
     "A store of {tasks} was not closed cleanly, so no .checkpoint is written and Streams will restore it all. "
@@ -22,23 +22,22 @@ _NO_OFFSET = "Streams will replay or rebuild {tasks}: a store has no offset."
 
 
 def plan_downgrade(
-    task: SavedTask, version: KafkaVersion, scratch: Path | None, *, at_least_once: bool
+    task: LocalTask, version: KafkaVersion, scratch: Path | None, *, at_least_once: bool
 ) -> TaskMigration:
-    stores = [_plan_store(task, store, version, scratch) for store in task.every_store]
+    stores = [_plan_store(task, store, version, scratch) for store in task.stores.values()]
     entries = {each: line.offset for each, line in task.loose_entries().items() if is_valid_offset(line.offset)}
     entries |= {each: at for store in stores for each, at in store.offsets.items()}
-    if not at_least_once and any(health.was_left_unclean(task.copy, store.name) for store in task.stores):
+    if not at_least_once and any(health.was_left_unclean(store) for store in task.current_stores):
         forgotten = [replace(store, offsets={}, note="the task was not closed") for store in stores]
         return TaskMigration(task.id, tuple(forgotten), {}, (_LEFT_OPEN,))
-    lacks_offset = any(set(store.partitions()) - set(entries) for store in task.stores)
-    is_settled = entries == task.copy.checkpoint and not any(each.copy.keeps_offsets for each in task.every_store)
+    lacks_offset = any(set(store.partitions()) - set(entries) for store in task.current_stores)
+    is_settled = entries == task.checkpoint and not any(each.keeps_offsets for each in task.stores.values())
     return TaskMigration(task.id, tuple(stores), None if is_settled else entries, (_NO_OFFSET,) * lacks_offset)
 
 
-def _plan_store(task: SavedTask, store: SavedStore, version: KafkaVersion, scratch: Path | None) -> StoreMigration:
-    copy = store.copy
+def _plan_store(task: LocalTask, store: LocalStore, version: KafkaVersion, scratch: Path | None) -> StoreMigration:
     databases = tuple(_database_changes(store, version, scratch))
-    if kind := health.kind_unknown_to(copy, version):
+    if kind := health.kind_unknown_to(store, version):
         raise UnsupportedError(
             f"Store {store.name} of task {task.id} is of kind {kind}, which Kafka {version} does not have.",
             f"Build it anew with streamctl restore --rebuild --kafka-version {version}, "
@@ -50,27 +49,27 @@ def _plan_store(task: SavedTask, store: SavedStore, version: KafkaVersion, scrat
             f"Have Streams rebuild it: streamctl reset --local-only --task {task.id}.",
         )
     files: dict[Path, dict[TopicPartition, int]] = {}
-    if copy.own_file is not None:
+    if store.own_file is not None:
         files[store_checkpoint(task.path, store.name)] = {}
-    if copy.position != copy.position_file:
-        files[position_file(task.path, store.name)] = copy.position
+    if store.position != store.position_file:
+        files[position_file(task.path, store.name)] = store.position
     offsets = {each: at for each in store.partitions() if (at := _safe_offset(task, store, each)) is not None}
-    saved_at = newest_table_time(copy.directory) or health.saved_at(task.copy, store.name)
-    note = "its segments disagree, so the lowest offset is taken" if health.lagging_segments(copy) else ""
+    saved_at = newest_table_time(store.directory) or health.saved_at(store)
+    note = "its segments disagree, so the lowest offset is taken" if health.lagging_segments(store) else ""
     return StoreMigration(store.name, offsets, saved_at, databases, files, note)
 
 
-def _safe_offset(task: SavedTask, store: SavedStore, partition: TopicPartition) -> int | None:
-    believed = store.believed(partition, from_4_3=store.copy.keeps_offsets)
+def _safe_offset(task: LocalTask, store: LocalStore, partition: TopicPartition) -> int | None:
+    believed = store.offset_at_start(partition, from_4_3=store.keeps_offsets)
     if believed is None:
         return UNKNOWN_OFFSET if task.can_start_empty(store) else None
-    behind = [store.copy.stored[path].offsets for path in health.lagging_segments(store.copy)]
+    behind = [store.stored[path].offsets for path in health.lagging_segments(store)]
     return min([believed.offset, *(offsets.get(partition, UNKNOWN_OFFSET) for offsets in behind)])
 
 
-def _database_changes(store: SavedStore, version: KafkaVersion, scratch: Path | None) -> Iterator[DatabaseChange]:
-    too_new = health.unreadable_databases(store.copy, version)
-    for _, path in store.copy.directory.databases:
-        if path in too_new or path in store.copy.stored:
+def _database_changes(store: LocalStore, version: KafkaVersion, scratch: Path | None) -> Iterator[DatabaseChange]:
+    too_new = health.unreadable_databases(store, version)
+    for _, path in store.directory.databases:
+        if path in too_new or path in store.stored:
             size = rewritten_size(path, scratch) if path in too_new else 0
-            yield DatabaseChange(path, drop_offsets=path in store.copy.stored, rewrite_size=size)
+            yield DatabaseChange(path, drop_offsets=path in store.stored, rewrite_size=size)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from streamctl.application.saved import SavedTask, locate_state, read_saved_state
+from streamctl.application.saved import locate_state, read_saved_state
 from streamctl.errors import DamagedError, UnsupportedError
 from streamctl.model.names import listed_tasks
 from streamctl.model.task import TaskId
@@ -16,6 +16,7 @@ from streamctl.state import files
 from streamctl.state.lock import require_unlocked
 from streamctl.state.staging import check_own_directory, task_fingerprints
 from streamctl.stores.health import old_state_warnings
+from streamctl.stores.local import LocalTask
 
 
 def plan_migration(request: MigrationRequest) -> MigrationPlan:
@@ -28,15 +29,15 @@ def plan_migration(request: MigrationRequest) -> MigrationPlan:
     chosen = read_saved_state(application_dir, evidence, None).chosen(request.tasks)
     tasks = [replace(_plan_task(task, request), fingerprint=fingerprints.get(task.id, "")) for task in chosen]
     needed, version = require_space(application_dir, tasks), request.kafka_version
-    old = old_state_warnings((each.copy for each, task in zip(chosen, tasks, strict=True) if task.changes), version)
+    old = old_state_warnings((each for each, task in zip(chosen, tasks, strict=True) if task.changes), version)
     warnings = (*old, *_warnings(tasks))
     return MigrationPlan(evidence.application_id, application_dir, version, tuple(tasks), needed, warnings)
 
 
-def _plan_task(task: SavedTask, request: MigrationRequest) -> TaskMigration:
+def _plan_task(task: LocalTask, request: MigrationRequest) -> TaskMigration:
     for path in files.walk(task.path):
         files.refuse_symlink(path)
-    for damage in filter(None, [task.copy.checkpoint_damage, *(store.copy.damage for store in task.every_store)]):
+    for damage in filter(None, [task.checkpoint_damage, *(store.damage for store in task.stores.values())]):
         if isinstance(damage, UnsupportedError):
             raise UnsupportedError(damage.message, f"Leave task {task.id} out, by naming the others with --task.")
         raise DamagedError(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from streamctl.application.evidence import Clues
 from streamctl.application.internal_topics import require_not_hidden
-from streamctl.application.saved import OffsetLocation, SavedStore, SavedTask, locate_state, read_saved_state
+from streamctl.application.saved import locate_state, read_saved_state
 from streamctl.errors import DamagedError, NotFoundError, UnsupportedError
 from streamctl.model.names import suggestion
 from streamctl.model.offsets import UNKNOWN_OFFSET, is_valid_offset, next_to_read
@@ -15,6 +15,8 @@ from streamctl.model.topics import Bounds, LogSource, TopicPartition
 from streamctl.model.version import KafkaVersion
 from streamctl.state.directory import CHECKPOINT
 from streamctl.state.lock import lock_holder
+from streamctl.stores.local import LocalStore, LocalTask
+from streamctl.stores.offsets import OffsetLocation
 from streamctl.stores.reading import offsets_in_stores
 
 
@@ -67,15 +69,15 @@ def show_offsets(source: LogSource | None, request: OffsetsRequest) -> SavedOffs
         request.state_dir, request.application_id, request.clues, request.scratch_dir
     )
     state, version = read_saved_state(application_dir, evidence, source), request.kafka_version
-    from_4_3 = version.keeps_offsets_in_stores if version else offsets_in_stores(task.copy for task in state.tasks)
+    from_4_3 = version.keeps_offsets_in_stores if version else offsets_in_stores(state.tasks)
     tasks = state.chosen(request.tasks)
     rows = [row for task in tasks for row in _offsets_of(task, bool(from_4_3))]
     known = {row.store for row in rows if row.store}
     if lacking := sorted(set(request.stores) - known):
         raise NotFoundError(f"There is no store {lacking[0]} in {application_dir}.", suggestion(lacking[0], known))
     rows = [row for row in rows if not request.stores or row.store in request.stores]
-    stores = [each for task in tasks for each in task.every_store if each.name in (request.stores or known)]
-    damage = [*(task.copy.checkpoint_damage for task in tasks), *(each.copy.damage for each in stores)]
+    stores = [each for task in tasks for each in task.stores.values() if each.name in (request.stores or known)]
+    damage = [*(task.checkpoint_damage for task in tasks), *(each.damage for each in stores)]
     warnings = []
     if holder := lock_holder(application_dir):
         warnings.append(f"The application is running ({holder}), and is further on than what it has saved so far.")
@@ -87,15 +89,17 @@ def show_offsets(source: LogSource | None, request: OffsetsRequest) -> SavedOffs
     )
 
 
-def _offsets_of(task: SavedTask, from_4_3: bool) -> Iterator[SavedOffset]:
-    for store in task.every_store:
-        statuses = [each.is_open for each in store.copy.stored.values() if each.is_open is not None]
-        row = SavedOffset(task.id, store.name, None, None, (), max(statuses, default=None), store.copy.position)
+def _offsets_of(task: LocalTask, from_4_3: bool) -> Iterator[SavedOffset]:
+    for store in task.stores.values():
+        statuses = [each.is_open for each in store.stored.values() if each.is_open is not None]
+        row = SavedOffset(task.id, store.name, None, None, (), max(statuses, default=None), store.position)
         if not store.partitions():
             yield replace(row, note=_why_none(store, None))
         for partition in store.partitions():
-            believed = store.believed(partition, from_4_3=from_4_3)
-            others = tuple(each for each in store.places(partition) if not believed or each.offset != believed.offset)
+            believed = store.offset_at_start(partition, from_4_3=from_4_3)
+            others = tuple(
+                each for each in store.offset_locations(partition) if not believed or each.offset != believed.offset
+            )
             note = _remark(believed) if believed else _why_none(store, partition)
             yield replace(row, partition=partition, believed=believed, others=others, note=note)
     for partition, line in task.loose_entries().items():
@@ -108,16 +112,16 @@ def _remark(believed: OffsetLocation) -> str:
     return f"unknown ({believed}): read from the log start" if believed.offset == UNKNOWN_OFFSET else ""
 
 
-def _why_none(store: SavedStore, partition: TopicPartition | None) -> str:
-    if store.task.checkpoint_damage or store.copy.damage:
+def _why_none(store: LocalStore, partition: TopicPartition | None) -> str:
+    if store.task.checkpoint_damage or store.damage:
         return "unreadable"
     if partition is None:
         return "no changelog" if store.topic is not None else "--topology tells which entry is its own"
-    if invalid := [each for each in store.places(partition) if not is_valid_offset(each.offset)]:
+    if invalid := [each for each in store.offset_locations(partition) if not is_valid_offset(each.offset)]:
         return f"{invalid[0].offset} is no offset ({invalid[0]})"
-    if store.copy.directory.segmented and not store.copy.directory.databases:
+    if store.directory.segmented and not store.directory.databases:
         return "no segment to hold an offset"
-    has_home = store.copy.keeps_offsets or (store.task.directory.path / CHECKPOINT).exists()
+    has_home = store.keeps_offsets or (store.task.directory.path / CHECKPOINT).exists()
     return "no offset" if has_home else f"no {CHECKPOINT}"
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from streamctl.application.questions import is_on_disk
-from streamctl.application.saved import SavedStore, SavedTask, partitions_of
 from streamctl.errors import UndecidedError
 from streamctl.model.names import store_of_changelog
 from streamctl.model.offsets import UNKNOWN_OFFSET, is_valid_offset
@@ -13,6 +12,7 @@ from streamctl.operations.checkpoint.values import DatabaseChange, StoreMigratio
 from streamctl.state.directory import CHECKPOINT, database_path, position_file, store_checkpoint
 from streamctl.state.offsets_family import StoredOffsets
 from streamctl.stores import health
+from streamctl.stores.local import LocalStore, LocalTask, partitions_of
 
 _UNCLEAN = (
     "Under exactly-once Streams will rebuild {tasks}: rows were written after .checkpoint, as before a crash. "
@@ -25,13 +25,13 @@ _LOOSE = (
 )
 
 
-def plan_upgrade(task: SavedTask, *, at_least_once: bool) -> TaskMigration:
-    stores = [_plan_store(task, store, at_least_once) for store in task.every_store]
+def plan_upgrade(task: LocalTask, *, at_least_once: bool) -> TaskMigration:
+    stores = [_plan_store(task, store, at_least_once) for store in task.stores.values()]
     loose = {each: line.offset for each, line in task.loose_entries().items() if is_valid_offset(line.offset)}
     for partition, store in list(_without_directory(task, loose)):
         stores.append(store)
         del loose[partition]
-    if UNKNOWN_OFFSET in loose.values() and any(store.topic is None for store in task.stores):
+    if UNKNOWN_OFFSET in loose.values() and any(store.topic is None for store in task.current_stores):
         raise UndecidedError(
             f"Task {task.id} has an unknown offset in {CHECKPOINT}, which Kafka 4.3 would lose, "
             "and nothing tells which store it is of.",
@@ -47,24 +47,24 @@ def plan_upgrade(task: SavedTask, *, at_least_once: bool) -> TaskMigration:
         ),
         _LOOSE: bool(loose),
     }
-    is_settled = len(loose) == len(task.copy.checkpoint_lines) and (loose or not (task.path / CHECKPOINT).exists())
+    is_settled = len(loose) == len(task.checkpoint_lines) and (loose or not (task.path / CHECKPOINT).exists())
     found = tuple(text for text, applies in warnings.items() if applies)
     return TaskMigration(task.id, tuple(stores), None if is_settled else loose, found)
 
 
-def _plan_store(task: SavedTask, store: SavedStore, at_least_once: bool) -> StoreMigration:
-    offsets, to_write, saved_at = {}, {}, health.saved_at(task.copy, store.name)
+def _plan_store(task: LocalTask, store: LocalStore, at_least_once: bool) -> StoreMigration:
+    offsets, to_write, saved_at = {}, {}, health.saved_at(store)
     for partition in store.partitions():
-        believed = store.believed(partition, from_4_3=True) or store.believed(partition, from_4_3=False)
+        believed = store.offset_at_start(partition, from_4_3=True) or store.offset_at_start(partition, from_4_3=False)
         # An offset that has outlived its segments vouches for rows that are gone.
         if (believed and store.lacks_a_segment and not task.id.is_global) or task.can_start_empty(store):
             offsets[partition] = to_write[partition] = UNKNOWN_OFFSET
         elif believed and not store.lacks_a_segment:
             offsets[partition] = believed.offset
             to_write |= {partition: believed.offset} if believed.path.name == CHECKPOINT else {}
-    if not (offsets or store.copy.keeps_offsets or store.topic == ""):
+    if not (offsets or store.keeps_offsets or store.topic == ""):
         return StoreMigration(store.name, {}, saved_at, note="it has no offset to move")
-    is_unclean = not at_least_once and health.was_left_unclean(task.copy, store.name)
+    is_unclean = not at_least_once and health.was_left_unclean(store)
     files: dict[Path, dict[TopicPartition, int]] = {}
     if store.uses_own_file:
         if to_write:
@@ -74,40 +74,39 @@ def _plan_store(task: SavedTask, store: SavedStore, at_least_once: bool) -> Stor
     databases = tuple(_database_changes(store, to_write, is_unclean))
     if databases and (file := position_file(task.path, store.name)).exists():
         files[file] = {}
-    note = "it gets an empty segment to hold its offset" if databases and not store.copy.directory.databases else ""
+    note = "it gets an empty segment to hold its offset" if databases and not store.directory.databases else ""
     return StoreMigration(store.name, offsets, saved_at, databases, files, "it was not closed" if is_unclean else note)
 
 
 def _database_changes(
-    store: SavedStore, offsets: dict[TopicPartition, int], is_unclean: bool
+    store: LocalStore, offsets: dict[TopicPartition, int], is_unclean: bool
 ) -> Iterator[DatabaseChange]:
-    copy = store.copy
-    paths = [path for _, path in copy.directory.databases]
-    if store.form is None and not copy.stored:
+    paths = [path for _, path in store.directory.databases]
+    if store.form is None and not store.stored:
         return  # The files of a custom store are its own business.
     if offsets and not paths:
-        paths = [database_path(copy.directory.path, 0)]
+        paths = [database_path(store.directory.path, 0)]
     has_position_file = position_file(store.task.directory.path, store.name).exists()
     for path in paths:
-        if offsets or has_position_file or not copy.stored:
+        if offsets or has_position_file or not store.stored:
             # A status that Streams wrote stays as it is.
-            is_open = None if path in copy.stored else is_unclean
-            yield DatabaseChange(path, StoredOffsets(offsets, copy.position, is_open))
+            is_open = None if path in store.stored else is_unclean
+            yield DatabaseChange(path, StoredOffsets(offsets, store.position, is_open))
 
 
 def _without_directory(
-    task: SavedTask, loose: dict[TopicPartition, int]
+    task: LocalTask, loose: dict[TopicPartition, int]
 ) -> Iterator[tuple[TopicPartition, StoreMigration]]:
     """Their changelogs' names give them away, unless some store may have such a topic as its source.
 
     Only a custom store reads its own file, so if the store is one of Streams' after all, it is rebuilt.
     """
     lost = {store.name: "its directory is gone, so its offset is dropped" for store in task.absent if is_on_disk(store)}
-    if any(store.topic is None for store in task.stores):
+    if any(store.topic is None for store in task.current_stores):
         return
     written_at = (task.path / CHECKPOINT).stat().st_mtime_ns if loose else 0
     for partition, offset in loose.items():
-        if name := store_of_changelog(task.copy.application_id, partition.topic):
+        if name := store_of_changelog(task.application_id, partition.topic):
             offsets = {partition: offset}
             files = {} if name in lost else {store_checkpoint(task.path, name): offsets}
             yield (

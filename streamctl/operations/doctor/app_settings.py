@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from streamctl.application.saved import SavedTask
 from streamctl.application.topology import Topology
 from streamctl.model.layout import UNLOGGED, StoreLayout
 from streamctl.model.names import listed
@@ -12,6 +11,7 @@ from streamctl.model.version import KafkaVersion
 from streamctl.operations.doctor.context import Deployment, DoctorContext
 from streamctl.operations.doctor.findings import Check, Effect, Finding
 from streamctl.settings.next_start import MAX_AGE, ON_SHUTDOWN, ON_STARTUP, OPTIMIZATION
+from streamctl.stores.local import LocalTask
 
 
 def check_values(deployment: Deployment, version: KafkaVersion, *, exactly_once: bool) -> Iterator[Finding]:
@@ -56,7 +56,7 @@ def _turned_on(store: StoreLayout, source: str, deployment: Deployment) -> Itera
         f"Leave reuse.ktable.source.topics out of {OPTIMIZATION}. If {source} is compacted, and the replay is "
         f"acceptable, run doctor with --ignore {Check.CHANGELOG_SWITCHED}."
     )
-    tasks = [task.id for task in deployment.tasks if store.name in task.copy.stores]
+    tasks = [task.id for task in deployment.tasks if store.name in task.stores]
     yield from (Finding(Check.CHANGELOG_SWITCHED, Effect.UNSAFE, reason, fix, task, store.name) for task in tasks)
     if not tasks:  # The changelog stays on the cluster for good, so the change may be long past.
         yield Finding(Check.CHANGELOG_SWITCHED, Effect.WARNING, reason, fix, store=store.name)
@@ -73,13 +73,13 @@ def _turned_off(store: StoreLayout, deployment: Deployment) -> Iterator[Finding]
         f"run doctor with -X {OPTIMIZATION}=all."
     )
     for task in deployment.tasks:
-        if store.name in task.copy.stores:
+        if store.name in task.stores:
             yield Finding(Check.CHANGELOG_SWITCHED, Effect.UNSAFE, reason, fix, task.id, store.name)
 
 
-def cleanup_of(task: SavedTask, context: DoctorContext) -> Finding | None:
+def cleanup_of(task: LocalTask, context: DoctorContext) -> Finding | None:
     settings = context.settings
-    if not (task.copy.stores and task.path.exists()):
+    if not (task.stores and task.path.exists()):
         return None
     by_spring = [ON_STARTUP, ON_SHUTDOWN] if context.is_running else [ON_STARTUP]
     if name := next(filter(settings.is_on, by_spring), None):
@@ -90,13 +90,13 @@ def cleanup_of(task: SavedTask, context: DoctorContext) -> Finding | None:
         fix = f"To keep the state, raise {MAX_AGE} or touch the task directories, and run doctor again."
     else:
         return None
-    if unlogged := [store.name for store in task.stores if store.topic == UNLOGGED]:
+    if unlogged := [store.name for store in task.current_stores if store.topic == UNLOGGED]:
         reason += f" The rows of {listed(unlogged)} have no changelog, and will be lost."
     return Finding(Check.STATE_CLEANUP, Effect.WIPE, reason, fix, task.id)
 
 
 def deadline_warnings(context: DoctorContext) -> Iterator[str]:
-    deadlines = [_deadline(task, context) for task in context.tasks if task.copy.stores]
+    deadlines = [_deadline(task, context) for task in context.tasks if task.stores]
     if ahead := [each for each in deadlines if each is not None and each >= now()]:
         yield (
             f"This holds for a start before {show_time(min(ahead))}. "
@@ -104,7 +104,7 @@ def deadline_warnings(context: DoctorContext) -> Iterator[str]:
         )
 
 
-def _deadline(task: SavedTask, context: DoctorContext) -> int | None:
+def _deadline(task: LocalTask, context: DoctorContext) -> int | None:
     """Streams goes by the time of the directory itself, which a clean shutdown sets."""
     max_age = context.settings.number(MAX_AGE)
     if max_age in (None, -1) or task.id.is_global or not context.runtime.version.is_from(4, 3):

@@ -13,7 +13,6 @@ from streamctl.application.internal_topics import (
     require_prefix_not_hidden,
     without_number,
 )
-from streamctl.application.saved import SavedStore
 from streamctl.application.topology import Topology
 from streamctl.log.scan import BatchStatus, scan
 from streamctl.model.layout import UNLOGGED
@@ -24,6 +23,7 @@ from streamctl.operations.doctor.app_settings import source_tables
 from streamctl.operations.doctor.context import ClusterFacts, Deployment
 from streamctl.operations.doctor.findings import Check, Effect, Finding
 from streamctl.operations.doctor.partitions import RequiredPartitions
+from streamctl.stores.local import LocalStore
 
 _MOST_COUNTED = 100_000
 _FIX = (
@@ -56,7 +56,7 @@ def read_change(deployment: Deployment) -> TopologyChange:
     copies = [
         store
         for task in deployment.tasks
-        for store in task.every_store
+        for store in task.stores.values()
         if not task.id.is_global and store.topic in (None, UNLOGGED, changelog_topic(own_id, store.name))
     ]
     current = {store.name for store in deployment.layout.stores}
@@ -116,21 +116,21 @@ def _stores_of_their_own(deployment: Deployment, topology: Topology) -> set[str]
     }
 
 
-def _rows(stores: Collection[str], copies: Collection[SavedStore], deployment: Deployment) -> dict[str, str]:
+def _rows(stores: Collection[str], copies: Collection[LocalStore], deployment: Deployment) -> dict[str, str]:
     changelogs = {changelog_topic(deployment.application_id, name): name for name in stores}
     rows = {store.name: f"under {deployment.application_dir}" for store in copies if _may_have_rows(store, deployment)}
     filled = deployment.facts.with_records(changelogs) if deployment.facts else ()
     return rows | {changelogs[topic]: f"in topic {topic}" for topic in filled}
 
 
-def _may_have_rows(store: SavedStore, deployment: Deployment) -> bool:
+def _may_have_rows(store: LocalStore, deployment: Deployment) -> bool:
     """Those of a running instance may all be in memory still."""
-    return bool(store.copy.samples or store.copy.damage) or store.copy.directory.is_foreign or deployment.is_running
+    return bool(store.samples or store.damage) or store.directory.is_foreign or deployment.is_running
 
 
 def _never_run(stores: set[str], dropped: Collection[str], deployment: Deployment) -> set[str]:
     facts, own_id = deployment.facts, deployment.application_id
-    stores = stores.difference(*(task.copy.stores for task in deployment.tasks))
+    stores = stores.difference(*(task.stores for task in deployment.tasks))
     unlogged = {store.name for store in deployment.layout.stores if store.changelog.known == UNLOGGED}
     if facts is None:
         return stores

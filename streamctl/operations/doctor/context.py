@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from streamctl.application.evidence import Clues, Evidence
 from streamctl.application.internal_topics import require_not_hidden, require_prefix_not_hidden
-from streamctl.application.saved import SavedState, SavedTask, partitions_of
+from streamctl.application.saved import SavedState
 from streamctl.errors import DeniedError
 from streamctl.model.layout import Layout, StoreLayout
 from streamctl.model.names import changelog_topic
@@ -19,6 +19,7 @@ from streamctl.model.version import Runtime
 from streamctl.settings.next_start import NextStart
 from streamctl.state.directory import CHECKPOINT
 from streamctl.state.staging import backup_path
+from streamctl.stores.local import LocalTask, partitions_of
 
 if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
@@ -35,7 +36,7 @@ class ClusterFacts:
     application_id: str
 
     @classmethod
-    def read(cls, cluster: "Cluster", layout: Layout, tasks: Sequence[SavedTask]) -> Self:
+    def read(cls, cluster: "Cluster", layout: Layout, tasks: Sequence[LocalTask]) -> Self:
         topics = cluster.topics()
         used = {each for task in tasks for each in task.loose_entries()}
         used |= {each for task in tasks for store in task.layouts for each in partitions_of(store, task.id)}
@@ -75,7 +76,7 @@ class Deployment:
     evidence: Evidence
     layout: Layout
     application_dir: Path | None
-    tasks: tuple[SavedTask, ...]
+    tasks: tuple[LocalTask, ...]
     is_running: bool
     """Then the start that matters is the one after a clean shutdown."""
     facts: ClusterFacts | None
@@ -124,9 +125,9 @@ class DoctorContext(Deployment):
 
     @cached_property
     def written_from_4_3(self) -> bool:
-        return any(store.copy.keeps_offsets for task in self.tasks for store in task.stores)
+        return any(store.keeps_offsets for task in self.tasks for store in task.current_stores)
 
-    def wipes(self, task: SavedTask) -> bool:
+    def wipes(self, task: LocalTask) -> bool:
         """Whether a store without an offset would have the task wiped."""
         if task.id.is_global or not (self.runtime.wipes_without_offset and task.path.exists()):
             return False
@@ -147,12 +148,12 @@ class DoctorContext(Deployment):
     def clear(self, task: TaskId) -> str:
         return self._command("reset", "--local-only", "--task", str(task), "--execute")
 
-    def keep_first(self, task: SavedTask, then: str) -> str:
+    def keep_first(self, task: LocalTask, then: str) -> str:
         """Advice for a task whose directory holds rows that no log may have. `then` is a sentence."""
         copy = shlex.join(["cp", "-a", str(task.path.resolve()), "DIR"])
         return f"The directory of task {task.id} may be the only copy of its rows. Save it first, with `{copy}`. {then}"
 
-    def backup_notice(self, task: SavedTask) -> str:
+    def backup_notice(self, task: LocalTask) -> str:
         """For a finding whose fix is a bare command that replaces rows which the log may no longer have."""
         backup = backup_path(self.application_dir, task.id)
         return f"The fix moves the present rows to {backup}, where they may be the only copy."

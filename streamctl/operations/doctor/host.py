@@ -31,7 +31,7 @@ def check_place(context: DoctorContext) -> Iterator[Finding]:
 def check_space(context: DoctorContext, to_replay: int) -> Iterator[Finding]:
     """A compaction may hold a database twice. `to_replay` is bytes of log, of which a store keeps at most all."""
     databases = [
-        each for task in context.state.tasks for store in task.stores for each in store.copy.directory.databases
+        each for task in context.state.tasks for store in task.current_stores for each in store.directory.databases
     ]
     needed = to_replay + max((size_of(path) for _, path in databases), default=0)
     if needed > (free := files.free_space(context.state.application_dir)):

@@ -76,9 +76,9 @@ def _changed_id(own_id: str, other: str, sign: str, changelogs: list[str]) -> Fi
 
 def _lost_commits(deployment: Deployment, facts: ClusterFacts) -> Iterator[Finding]:
     """A store's position shows that Streams has fed it, which a store that was only restored does not."""
-    stores = [store for task in deployment.tasks if not task.id.is_global for store in task.stores]
+    stores = [store for task in deployment.tasks if not task.id.is_global for store in task.current_stores]
     logged = [store for store in stores if store.topic in facts.topics]
-    if fed_from := sorted({topic for store in logged for topic, _ in store.copy.position if topic in facts.topics}):
+    if fed_from := sorted({topic for store in logged for topic, _ in store.position if topic in facts.topics}):
         reason = (
             f"The stores hold what came from {listed(fed_from, 3)}, but group {deployment.application_id} has no "
             "commits, as when they have expired. Streams will go by auto.offset.reset, and by default process all "

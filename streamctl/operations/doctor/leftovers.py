@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from streamctl.application.internal_topics import is_numbered
-from streamctl.application.saved import SavedState, SavedStore, SavedTask
+from streamctl.application.saved import SavedState
 from streamctl.model.names import changelog_topic, listed
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY, TaskId
 from streamctl.model.units import show_duration
@@ -16,7 +16,7 @@ from streamctl.operations.doctor.change import TopologyChange
 from streamctl.operations.doctor.context import Deployment, DoctorContext
 from streamctl.operations.doctor.findings import Check, Effect, Finding
 from streamctl.state.locate import TaskDir
-from streamctl.stores.reading import read_task
+from streamctl.stores.local import LocalStore, LocalTask
 
 _CLEANUP_DELAY = 600_000
 
@@ -54,12 +54,12 @@ def check_directories(context: DoctorContext) -> Iterator[Finding]:
                 yield Finding(Check.ORPHANED_STORE, Effect.WARNING, reason, fix, task.id, store.name)
 
 
-def is_orphaned(task: SavedTask, context: DoctorContext) -> bool:
+def is_orphaned(task: LocalTask, context: DoctorContext) -> bool:
     """Whether the application will never be given this task."""
     if topology := context.evidence.topology:
         if task.id.subtopology not in topology.subtopologies():
             return True
-    elif task.orphans and not task.stores:
+    elif task.orphans and not task.current_stores:
         return True
     counts = [each.partitions.known for each in task.layouts if each.changelog.known and context.facts]
     return not task.id.is_global and task.id.partition >= max(filter(None, counts), default=task.id.partition + 1)
@@ -70,22 +70,21 @@ def with_renumbered_tasks(state: SavedState) -> SavedState:
     targets = {_new_task(task, store, state) for task in state.tasks for store in task.orphans}
     tasks = list(state.tasks)
     for task in set(filter(None, targets)) - {each.id for each in tasks}:
-        copy = read_task(TaskDir(state.application_dir, task, state.application_dir / task.directory, []), None)
-        stores = tuple(store for store in state.layout.stores if store.subtopology.known == task.subtopology)
-        tasks.append(SavedTask(task, replace(copy, notes=None), (), (), stores))
+        directory = TaskDir(state.application_dir, task, state.application_dir / task.directory, [])
+        tasks.append(LocalTask(directory, {}).with_layout(state.layout))
     return replace(state, tasks=tuple(sorted(tasks, key=lambda task: task.id)))
 
 
-def _new_task(task: SavedTask, store: SavedStore, state: SavedState) -> TaskId | None:
+def _new_task(task: LocalTask, store: LocalStore, state: SavedState) -> TaskId | None:
     """The task that is to have the store from now on, unless that already has a copy of it."""
     subtopology = next((each.subtopology.known for each in state.layout.stores if each.name == store.name), None)
     if subtopology is None or GLOBAL_SUBTOPOLOGY in (subtopology, task.id.subtopology):
         return None
-    has_run = any(each.id.subtopology == subtopology and store.name in each.copy.stores for each in state.tasks)
+    has_run = any(each.id.subtopology == subtopology and store.name in each.stores for each in state.tasks)
     return None if has_run else TaskId(subtopology, task.id.partition)
 
 
-def _moved(task: SavedTask, store: SavedStore, target: TaskId, context: DoctorContext) -> Iterator[Finding]:
+def _moved(task: LocalTask, store: LocalStore, target: TaskId, context: DoctorContext) -> Iterator[Finding]:
     reason = (
         f"Store {store.name} moves from sub-topology {task.id.subtopology} to {target.subtopology}, and Streams does "
         "not take its directory along. "
@@ -99,14 +98,14 @@ def _moved(task: SavedTask, store: SavedStore, target: TaskId, context: DoctorCo
         yield Finding(Check.STATE_LOST, Effect.RISK, reason, context.keep_first(task, keep), task.id, store.name)
 
 
-def _is_logged(store: SavedStore, context: DoctorContext) -> bool:
+def _is_logged(store: LocalStore, context: DoctorContext) -> bool:
     if context.facts is None:
         return bool(store.topic)
     return (store.topic or changelog_topic(context.application_id, store.name)) in context.facts.topics
 
 
-def _orphaned_task(task: SavedTask, context: DoctorContext) -> Iterator[Finding]:
-    if not task.copy.stores:
+def _orphaned_task(task: LocalTask, context: DoctorContext) -> Iterator[Finding]:
+    if not task.stores:
         return  # Streams makes empty directories for stateless tasks, and clears them itself.
     topology = context.evidence.topology
     effect, reason = Effect.WARNING, f"The application has no task {task.id} any more."
@@ -116,7 +115,7 @@ def _orphaned_task(task: SavedTask, context: DoctorContext) -> Iterator[Finding]
         effect = Effect.FAIL if topology else Effect.UNSAFE
         reason += " From Kafka 4.3, its directory crashes the start of an application that has a global store."
         fix = context.keep_first(task, "Then move the directory out of state.dir.")
-        if context.facts and all(_is_logged(store, context) for store in task.every_store):
+        if context.facts and all(_is_logged(store, context) for store in task.stores.values()):
             reason, fix = f"{reason} {context.backup_notice(task)}", context.clear(task.id)
     else:
         delay = show_duration(max(context.settings.number("state.cleanup.delay.ms") or _CLEANUP_DELAY, 0))

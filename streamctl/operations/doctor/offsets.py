@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from streamctl.application.kind_facts import NOT_ON_DISK
 from streamctl.application.questions import is_in_memory
-from streamctl.application.saved import SavedStore, SavedTask, partitions_of
 from streamctl.formats.kinds import CUSTOM
 from streamctl.model.layout import UNLOGGED, StoreLayout
 from streamctl.model.names import store_of_changelog
@@ -14,6 +13,7 @@ from streamctl.model.topics import TopicPartition
 from streamctl.operations.doctor.context import DoctorContext
 from streamctl.operations.doctor.findings import Check, Effect, Finding
 from streamctl.state.directory import CHECKPOINT
+from streamctl.stores.local import LocalStore, LocalTask, partitions_of
 
 _Problem = tuple[Effect, str, str]
 
@@ -27,7 +27,7 @@ class RestorePosition:
     """The next offset to read; None for the log start."""
     layout: StoreLayout | None = None
     """None for an entry of .checkpoint whose store is not known."""
-    saved: SavedStore | None = None
+    saved: LocalStore | None = None
     """None if the store has no directory."""
     is_current: bool = False
     """A running instance has applied it all."""
@@ -39,19 +39,19 @@ class RestorePositions:
     findings: list[Finding] = field(default_factory=list)
 
 
-def find_positions(task: SavedTask, context: DoctorContext) -> RestorePositions:
+def find_positions(task: LocalTask, context: DoctorContext) -> RestorePositions:
     found = RestorePositions()
-    for store in task.stores:
+    for store in task.current_stores:
         for partition in store.partitions():
             (_after_shutdown if context.is_running else _as_saved)(found, task, store, partition, context)
     for layout in task.absent:
         for partition in partitions_of(layout, task.id) if layout.changelog.settled else ():
-            line = task.copy.checkpoint_lines.get(partition)
+            line = task.checkpoint_lines.get(partition)
             position = next_to_read(task.id, line.offset) if line and line.offset >= 0 else None
             found.readings.append(RestorePosition(partition, position, layout))
     claimed = {store.changelog.value for store in task.absent}
     for partition, line in task.loose_entries().items():
-        if partition.topic not in claimed and any(store.topic is None for store in task.stores):
+        if partition.topic not in claimed and any(store.topic is None for store in task.current_stores):
             position = None if line.offset < 0 else next_to_read(task.id, line.offset)
             found.readings.append(RestorePosition(partition, position, is_current=context.is_running))
     found.findings += _stray_global_entries(task, context)
@@ -59,16 +59,16 @@ def find_positions(task: SavedTask, context: DoctorContext) -> RestorePositions:
 
 
 def _as_saved(
-    found: RestorePositions, task: SavedTask, store: SavedStore, partition: TopicPartition, context: DoctorContext
+    found: RestorePositions, task: LocalTask, store: LocalStore, partition: TopicPartition, context: DoctorContext
 ) -> None:
-    believed = store.believed(partition, from_4_3=context.runtime.version.keeps_offsets_in_stores)
+    believed = store.offset_at_start(partition, from_4_3=context.runtime.version.keeps_offsets_in_stores)
     position = next_to_read(task.id, believed.offset) if believed and believed.offset != UNKNOWN_OFFSET else None
     found.readings.append(RestorePosition(partition, position, store.layout, store))
-    is_unreadable = task.copy.checkpoint_damage or store.copy.damage
-    is_too_new = store.copy.stored and not context.runtime.version.keeps_offsets_in_stores
+    is_unreadable = task.checkpoint_damage or store.damage
+    is_too_new = store.stored and not context.runtime.version.keeps_offsets_in_stores
     if believed is None and not (is_unreadable or is_too_new):
         found.findings.append(_missing(task, store, partition, context))
-    elif believed and position is None and store.copy.samples:
+    elif believed and position is None and store.samples:
         reason = f"Store {store.name} has rows but an unknown offset ({believed}), so its log is replayed over them."
         found.findings.append(
             Finding(Check.OFFSET_UNKNOWN, Effect.WARNING, reason, context.restore(), task.id, store.name)
@@ -76,7 +76,7 @@ def _as_saved(
 
 
 def _after_shutdown(
-    found: RestorePositions, task: SavedTask, store: SavedStore, partition: TopicPartition, context: DoctorContext
+    found: RestorePositions, task: LocalTask, store: LocalStore, partition: TopicPartition, context: DoctorContext
 ) -> None:
     found.readings.append(RestorePosition(partition, None, store.layout, store, is_current=True))
     if not (context.runtime.version.keeps_offsets_in_stores and context.wipes(task)):
@@ -92,10 +92,10 @@ def _after_shutdown(
     found.findings.append(Finding(check, Effect.WIPE, reason, context.migrate(), task.id, store.name))
 
 
-def _missing(task: SavedTask, store: SavedStore, partition: TopicPartition, context: DoctorContext) -> Finding:
+def _missing(task: LocalTask, store: LocalStore, partition: TopicPartition, context: DoctorContext) -> Finding:
     check, fix = Check.OFFSET_MISSING, context.restore()
     effect = Effect.WIPE if context.wipes(task) else Effect.WARNING
-    line, evidence = task.copy.checkpoint_lines.get(partition), context.state.evidence
+    line, evidence = task.checkpoint_lines.get(partition), context.state.evidence
     where = f"{CHECKPOINT}, line {line.number}" if line else ""
     if line and not is_valid_offset(line.offset):
         check, reason = (
@@ -105,14 +105,14 @@ def _missing(task: SavedTask, store: SavedStore, partition: TopicPartition, cont
     elif line and line.offset == UNKNOWN_OFFSET:
         check, fix = Check.OFFSET_UNKNOWN, context.migrate()
         reason = f"The offset of store {store.name} is {UNKNOWN_OFFSET} ({where}), which Kafka 4.3 does not take over."
-    elif (line and not store.copy.directory.databases) or task.can_start_empty(store):
+    elif (line and not store.directory.databases) or task.can_start_empty(store):
         reason, fix = f"Store {store.name} has no segment in which to keep an offset.", context.migrate()
-    elif store.copy.own_file is not None and not context.runtime.version.keeps_offsets_in_stores:
+    elif store.own_file is not None and not context.runtime.version.keeps_offsets_in_stores:
         reason, fix = f"The offset of store {store.name} is in a file that only Kafka 4.3 reads.", context.migrate()
-    elif store.copy.keeps_offsets:
-        cause = "after a crash" if store.copy.is_open else "when its logging was turned off, or its offset dropped"
+    elif store.keeps_offsets:
+        cause = "after a crash" if store.is_open else "when its logging was turned off, or its offset dropped"
         reason = f"Store {store.name} has no saved offset, as {cause}."
-    elif not task.copy.checkpoint_lines:
+    elif not task.checkpoint_lines:
         reason = (
             f"The task has no {CHECKPOINT} file. Streams leaves none after a crash under exactly-once, "
             "or if no store of the task has a changelog."
@@ -130,52 +130,52 @@ def _missing(task: SavedTask, store: SavedStore, partition: TopicPartition, cont
     return Finding(check, effect, reason, fix, task.id, store.name)
 
 
-def _stray_global_entries(task: SavedTask, context: DoctorContext) -> Iterator[Finding]:
+def _stray_global_entries(task: LocalTask, context: DoctorContext) -> Iterator[Finding]:
     """Up to 4.2, an entry that no global store claims stops the application."""
     if not task.id.is_global:
         return
     claimed = {store.changelog.value for store in task.layouts}
     effect = Effect.WARNING if context.runtime.version.keeps_offsets_in_stores else Effect.FAIL
-    for topic, line in {each.topic: line for each, line in task.copy.checkpoint_lines.items()}.items():
+    for topic, line in {each.topic: line for each, line in task.checkpoint_lines.items()}.items():
         if topic not in claimed and None not in claimed:
             reason = f"global/{CHECKPOINT} names {topic} at line {line.number}, and no global store reads that topic."
             fix = context.keep_first(task, f"Then have Streams read the global topics again: {context.clear(task.id)}")
             yield Finding(Check.ORPHANED_TOPIC, effect, reason, fix, task.id)
 
 
-def _may_hold_aborted_writes(task: SavedTask, store: SavedStore) -> bool:
+def _may_hold_aborted_writes(task: LocalTask, store: LocalStore) -> bool:
     """A store that was already transactional has written none."""
-    was_transactional = store.copy.stored and all(each.is_open is None for each in store.copy.stored.values())
-    is_clean = store.copy.is_open or task.copy.checkpoint_lines or was_transactional
-    return bool(store.copy.samples) and not (task.id.is_global or is_clean)
+    was_transactional = store.stored and all(each.is_open is None for each in store.stored.values())
+    is_clean = store.is_open or task.checkpoint_lines or was_transactional
+    return bool(store.samples) and not (task.id.is_global or is_clean)
 
 
-def check_absent(task: SavedTask, context: DoctorContext) -> Iterator[Finding]:
+def check_absent(task: LocalTask, context: DoctorContext) -> Iterator[Finding]:
     for store in [*task.absent, *_unplaced(task, context)]:
         if problem := _problem(task, store, context):
             yield Finding(Check.STORE_MISSING, *problem, task.id, store.name)
 
 
-def _unplaced(task: SavedTask, context: DoctorContext) -> Iterator[StoreLayout]:
+def _unplaced(task: LocalTask, context: DoctorContext) -> Iterator[StoreLayout]:
     """Those that only an entry of .checkpoint, or the notes of a restore, show to be of this task."""
     layout = context.state.layout
-    known = {*task.copy.stores, *layout.ignored, *(each.name for each in layout.stores if each.subtopology.settled)}
+    known = {*task.stores, *layout.ignored, *(each.name for each in layout.stores if each.subtopology.settled)}
     names = {store_of_changelog(layout.application_id, topic) for topic, _ in task.loose_entries()}
-    if context.state.evidence.topology or any(store.topic is None for store in task.stores):
+    if context.state.evidence.topology or any(store.topic is None for store in task.current_stores):
         return
-    for name in sorted({*filter(None, names), *(task.copy.notes.unbuilt if task.copy.notes else ())} - known):
+    for name in sorted({*filter(None, names), *(task.notes.unbuilt if task.notes else ())} - known):
         yield StoreLayout.persistent(layout.application_id, name)
 
 
-def _problem(task: SavedTask, store: StoreLayout, context: DoctorContext) -> _Problem | None:
-    lines = [line for each in partitions_of(store, task.id) if (line := task.copy.checkpoint_lines.get(each))]
+def _problem(task: LocalTask, store: StoreLayout, context: DoctorContext) -> _Problem | None:
+    lines = [line for each in partitions_of(store, task.id) if (line := task.checkpoint_lines.get(each))]
     if any(line.offset >= 0 for line in lines) and store.kind.known != CUSTOM:
         reason = f"Store {store.name} has an offset but no directory, so Streams will resume it without its rows."
         doubt = "" if store.kind.settled else " If it is a custom store that lies elsewhere, --layout can say so."
         return Effect.RISK, reason + doubt, context.restore()
     if lines or store.changelog.known == UNLOGGED or not context.wipes(task):
         return None
-    was_left_out = task.copy.notes is not None and store.name in task.copy.notes.unbuilt
+    was_left_out = task.notes is not None and store.name in task.notes.unbuilt
     if was_left_out or (store.kind.settled and store.changelog.settled and not is_in_memory(store)):
         return Effect.WIPE, f"Store {store.name} has neither a directory nor an offset.", context.restore()
     # A store is taken to be in memory for lack of a directory. Without a changelog either, it has never run.

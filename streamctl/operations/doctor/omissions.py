@@ -53,7 +53,7 @@ def find_skipped_checks(deployment: Deployment, *, knows_version: bool) -> Itera
 def find_warnings(context: DoctorContext) -> Iterator[str]:
     if all(task.id.is_global for task in context.tasks):
         yield f"{context.application_dir} holds no task, so the instance will restore all that it is given."
-    on_disk = {store.name for task in context.tasks for store in task.stores}
+    on_disk = {store.name for task in context.tasks for store in task.current_stores}
     if unplaced := [
         each.name for each in context.layout.stores if each.subtopology.known is None and each.name not in on_disk
     ]:
@@ -128,7 +128,7 @@ def _of_cluster(deployment: Deployment, facts: ClusterFacts) -> Iterator[Skipped
 
 def _of_stores(context: DoctorContext) -> Iterator[SkippedCheck]:
     stores = [store for store in context.layout.stores if store.changelog.known != UNLOGGED]
-    on_disk = {store.name for task in context.tasks for store in task.stores}
+    on_disk = {store.name for task in context.tasks for store in task.current_stores}
     unplaced = [store.name for store in stores if store.subtopology.known is None and store.name not in on_disk]
     yield from _for("store-missing max-replay", "--topology, to place {}, of which there is no directory", unplaced)
     inferred = [

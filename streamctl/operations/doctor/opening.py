@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from streamctl.application.questions import open_questions
-from streamctl.application.saved import SavedStore, SavedTask
 from streamctl.errors import UnsupportedError
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.layout import UNLOGGED
@@ -15,27 +14,28 @@ from streamctl.state.directory import CHECKPOINT
 from streamctl.state.manifest import has_torn_manifest
 from streamctl.state.tuning import next_table_formats
 from streamctl.stores import health
+from streamctl.stores.local import LocalStore, LocalTask
 from streamctl.stores.resumption import why_other_kind
 
 _Problem = tuple[Check, Effect, str, str]
 
 
-def check_opening(task: SavedTask, context: DoctorContext) -> Iterator[Finding]:
-    if (damage := task.copy.checkpoint_damage) and not context.is_running:
+def check_opening(task: LocalTask, context: DoctorContext) -> Iterator[Finding]:
+    if (damage := task.checkpoint_damage) and not context.is_running:
         yield Finding(Check.OFFSET_MALFORMED, Effect.FAIL, damage.message, context.restore(), task.id)
-    if damage := task.copy.notes_damage:
+    if damage := task.notes_damage:
         reason = (
             f"{damage.message} Without streamctl's notes on the task, it is not known whether its stores were "
             "restored whole, from this cluster and without a guess."
         )
         yield Finding(Check.NOTES_DAMAGED, Effect.RISK, reason, context.restore(), task.id)
-    for store in task.stores:
+    for store in task.current_stores:
         for check in (_damage, _format, _closing):
             yield from (Finding(*problem, task.id, store.name) for problem in check(store, context))
 
 
-def _damage(store: SavedStore, context: DoctorContext) -> Iterator[_Problem]:
-    damage, path = store.copy.damage, store.copy.damaged_path
+def _damage(store: LocalStore, context: DoctorContext) -> Iterator[_Problem]:
+    damage, path = store.damage, store.damaged_path
     if isinstance(damage, UnsupportedError):
         raise UnsupportedError(damage.message, "No start can be predicted for its task. Name the others with --task.")
     if damage and path and not path.is_dir():
@@ -45,14 +45,14 @@ def _damage(store: SavedStore, context: DoctorContext) -> Iterator[_Problem]:
         # Given a directory without its CURRENT, or a torn MANIFEST, RocksDB may well open an emptier database.
         opens = path and (not (path / "CURRENT").exists() or has_torn_manifest(path))
         yield Check.STORE_DAMAGED, Effect.UNSAFE if opens else Effect.FAIL, damage.message, context.restore()
-    elif not context.is_running and (reason := health.why_incomplete(store.task, store.name)):
+    elif not context.is_running and (reason := health.why_incomplete(store)):
         yield Check.STORE_DAMAGED, Effect.RISK, f"Store {store.name} lacks rows: {reason}.", context.restore()
 
 
-def _format(store: SavedStore, context: DoctorContext) -> Iterator[_Problem]:
-    copy, version = store.copy, context.runtime.version
-    to_come = [each for _, path in copy.directory.databases if context.is_running for each in next_table_formats(path)]
-    if kind := health.kind_unknown_to(copy, version):
+def _format(store: LocalStore, context: DoctorContext) -> Iterator[_Problem]:
+    version = context.runtime.version
+    to_come = [each for _, path in store.directory.databases if context.is_running for each in next_table_formats(path)]
+    if kind := health.kind_unknown_to(store, version):
         reason = f"Store {store.name} is of kind {kind}, which Kafka {version} does not have."
         yield (
             Check.STORE_FORMAT,
@@ -60,13 +60,13 @@ def _format(store: SavedStore, context: DoctorContext) -> Iterator[_Problem]:
             reason,
             f"Give the kind that it has in a layout file, and then: {context.restore()}",
         )
-    elif copy.stored and not version.keeps_offsets_in_stores:
+    elif store.stored and not version.keeps_offsets_in_stores:
         reason = f"Store {store.name} keeps its offsets as Kafka 4.3 does, and {version} cannot open it."
         yield Check.STORE_FORMAT, Effect.FAIL, reason, context.migrate()
-    elif health.unreadable_databases(copy, version) or not all(map(version.reads, to_come)):
+    elif health.unreadable_databases(store, version) or not all(map(version.reads, to_come)):
         reason = f"The RocksDB files of store {store.name} are too new for Kafka {version}."
         yield Check.STORE_FORMAT, Effect.FAIL, reason, context.migrate()
-    elif copy.has_more_levels_than(store.layout.levels.known):
+    elif store.has_more_levels_than(store.layout.levels.known):
         reason = f"Store {store.name} has more RocksDB levels than the application's config setter allows."
         yield Check.STORE_FORMAT, Effect.FAIL, reason, context.restore()
     elif store.form and store.form.needs_4_3 and context.settings.stores_headers is False:
@@ -78,19 +78,19 @@ def _format(store: SavedStore, context: DoctorContext) -> Iterator[_Problem]:
         yield Check.STORE_FORMAT, Effect.UNSAFE, reason, fix
 
 
-def _closing(store: SavedStore, context: DoctorContext) -> Iterator[_Problem]:
-    if context.is_running or store.copy.damage:
+def _closing(store: LocalStore, context: DoctorContext) -> Iterator[_Problem]:
+    if context.is_running or store.damage:
         return
-    runtime, copy = context.runtime, store.copy
-    if runtime.exactly_once and copy.is_open:
+    runtime = context.runtime
+    if runtime.exactly_once and store.is_open:
         yield _left_open(store, context)
-    elif runtime.exactly_once and health.was_left_unclean(store.task, store.name):
+    elif runtime.exactly_once and health.was_left_unclean(store):
         reason = (
             f"Store {store.name} has rows that are newer than {CHECKPOINT}, as after a crash. Streams will take it "
             "for clean, though it may hold aborted writes. A copy that lost its files' times looks the same."
         )
         yield Check.UNCLEAN_CLOSE, Effect.RISK, reason, context.restore()
-    elif lagging := health.lagging_segments(copy):
+    elif lagging := health.lagging_segments(store):
         reason = (
             f"Segment {lagging[0].name} was not flushed as far as the newest one, whose offset Streams believes. "
             "What lies between will not be replayed."
@@ -98,8 +98,8 @@ def _closing(store: SavedStore, context: DoctorContext) -> Iterator[_Problem]:
         yield Check.SEGMENTS_DISAGREE, Effect.RISK, reason, context.restore()
 
 
-def _left_open(store: SavedStore, context: DoctorContext) -> _Problem:
-    reason, task = f"Store {store.name} was not closed cleanly.", store.task.task
+def _left_open(store: LocalStore, context: DoctorContext) -> _Problem:
+    reason, task = f"Store {store.name} was not closed cleanly.", store.task.id
     if task and task.is_global:
         return Check.UNCLEAN_CLOSE, Effect.FAIL, f"{reason} Every start fails on that.", context.restore()
     if context.runtime.transactional_stores:
@@ -108,8 +108,8 @@ def _left_open(store: SavedStore, context: DoctorContext) -> _Problem:
     return Check.UNCLEAN_CLOSE, Effect.WIPE, reason, context.restore()
 
 
-def check_guesses(task: SavedTask, context: DoctorContext) -> Iterator[Finding]:
-    for store in task.stores:
+def check_guesses(task: LocalTask, context: DoctorContext) -> Iterator[Finding]:
+    for store in task.current_stores:
         if (
             problem := _wrong_kind(store, context)
             or _unconfirmed(store, context)
@@ -118,7 +118,7 @@ def check_guesses(task: SavedTask, context: DoctorContext) -> Iterator[Finding]:
             yield Finding(*problem, task.id, store.name)
 
 
-def _wrong_kind(store: SavedStore, context: DoctorContext) -> _Problem | None:
+def _wrong_kind(store: LocalStore, context: DoctorContext) -> _Problem | None:
     if cause := _why_built_wrongly(store):
         reason = f"Store {store.name} was restored wrongly: {cause}. Streams will fail to open it, or miss its rows."
         fix = f"Give the store's kind and retention in a --layout file, and run: {context.restore()}"
@@ -126,24 +126,23 @@ def _wrong_kind(store: SavedStore, context: DoctorContext) -> _Problem | None:
     return None
 
 
-def _why_built_wrongly(store: SavedStore) -> str | None:
+def _why_built_wrongly(store: LocalStore) -> str | None:
     """By restore. What Streams built is of the right kind, whatever a layout file says."""
-    task, name, built = store.task, store.name, store.form
-    note, stated = task.note(name), FORMATS.get(store.layout.kind.known or "")
-    if note is None or store.copy.damage or not store.copy.samples:
+    built, note, stated = store.form, store.note, FORMATS.get(store.layout.kind.known or "")
+    if note is None or store.damage or not store.samples:
         return None
-    if note.assumed and health.shows_everything(task, name):
-        return why_other_kind(task, name, built, note.retention) if built else "Streams has added rows of another kind"
-    if health.was_opened(task, name) or not (stated and built) or stated.in_memory:
+    if note.assumed and health.shows_everything(store):
+        return why_other_kind(store, built, note.retention) if built else "Streams has added rows of another kind"
+    if health.was_opened(store) or not (stated and built) or stated.in_memory:
         return None
     is_lazy_upgrade = stated.shape == built.shape and built.envelope in stated.envelopes[1:]
-    return None if is_lazy_upgrade else why_other_kind(task, name, stated, store.layout.retention.known)
+    return None if is_lazy_upgrade else why_other_kind(store, stated, store.layout.retention.known)
 
 
-def _unconfirmed(store: SavedStore, context: DoctorContext) -> _Problem | None:
-    if health.shows_everything(store.task, store.name):
+def _unconfirmed(store: LocalStore, context: DoctorContext) -> _Problem | None:
+    if health.shows_everything(store):
         return None
-    questions = open_questions(store.layout, has_records=bool(store.copy.samples))
+    questions = open_questions(store.layout, has_records=bool(store.samples))
     if not questions:
         return None
     reason = (
@@ -158,7 +157,7 @@ def _unconfirmed(store: SavedStore, context: DoctorContext) -> _Problem | None:
     return Check.UNCONFIRMED_GUESS, Effect.UNSAFE, reason, fix
 
 
-def _unused_changelog(task: SavedTask, store: SavedStore, context: DoctorContext) -> _Problem | None:
+def _unused_changelog(task: LocalTask, store: LocalStore, context: DoctorContext) -> _Problem | None:
     changelog, topic = store.layout.changelog, changelog_topic(context.application_id, store.name)
     if changelog.value != UNLOGGED or changelog.settled or not (context.facts and topic in context.facts.topics):
         return None

@@ -126,7 +126,7 @@ def _tasks_by_state(store: StoreLayout, deployment: Deployment, facts: ClusterFa
     topics = {each.changelog.value or "" for each in fellows if deployment.is_own_changelog(each)}
     for task in deployment.tasks:
         if task.id.subtopology == store.subtopology.known:
-            topics.update(topic for each in task.stores for topic, _ in each.copy.position)
+            topics.update(topic for each in task.current_stores for topic, _ in each.position)
     return max((facts.topics[topic] for topic in topics if topic in facts.topics), default=None)
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from streamctl.application.saved import SavedTask
 from streamctl.errors import UndecidedError
 from streamctl.model.task import TaskId
 from streamctl.model.topics import Span
@@ -16,6 +15,7 @@ from streamctl.operations.doctor.omissions import SkippedCheck
 from streamctl.operations.doctor.opening import check_guesses, check_opening
 from streamctl.operations.doctor.replay import ReplayCounter
 from streamctl.operations.doctor.seeking import check_seeking
+from streamctl.stores.local import LocalTask
 
 _OF_THE_LOG = (Check.CHANGELOG_MISSING, Check.OPEN_TRANSACTION)
 
@@ -37,12 +37,12 @@ def predict_tasks(
     context: DoctorContext, counter: ReplayCounter | None, general: Sequence[Finding], wanted: Collection[TaskId]
 ) -> list[Prediction]:
     tasks = context.state.chosen(wanted)
-    stateful = [task for task in tasks if task.layouts or task.copy.checkpoint_lines or task.copy.checkpoint_damage]
+    stateful = [task for task in tasks if task.layouts or task.checkpoint_lines or task.checkpoint_damage]
     return [_predict(task, context, counter, general) for task in stateful if not is_orphaned(task, context)]
 
 
 def _predict(
-    task: SavedTask, context: DoctorContext, counter: ReplayCounter | None, general: Sequence[Finding]
+    task: LocalTask, context: DoctorContext, counter: ReplayCounter | None, general: Sequence[Finding]
 ) -> Prediction:
     """`general` is what has been found of the instance as a whole."""
     found = find_positions(task, context)
@@ -70,7 +70,7 @@ def _predict(
         count = counter.count(found.readings, from_start=from_start)
     has_no_offset = any(each.position is None and not each.is_current for each in found.readings)
     lacks_offset = has_no_offset and any(each.check.startswith("offset-") for each in findings)
-    stores = {*task.copy.stores, *(each.name for each in task.absent)}
+    stores = {*task.stores, *(each.name for each in task.absent)}
     grave = [each for each in everything if each.task or _bears_on(stores, each)]
     return Prediction(
         task.id,

@@ -33,7 +33,7 @@ class Inputs:
         return not (present and past) or bool(present & past)
 
     def positions(self, store: str) -> set[str]:
-        copies = [task.copy.stores[store] for task in self._deployment.tasks if store in task.copy.stores]
+        copies = [task.stores[store] for task in self._deployment.tasks if store in task.stores]
         return {self._short(topic) for copy in copies for topic, _ in copy.position}
 
     def _present(self, store: str) -> set[str]:

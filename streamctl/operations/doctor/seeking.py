@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from streamctl.application.saved import SavedStore, SavedTask
 from streamctl.model.topics import Bounds, Span, TopicPartition
 from streamctl.model.units import now, show_age
 from streamctl.operations.doctor.context import ClusterFacts, DoctorContext
 from streamctl.operations.doctor.findings import Check, Effect, Finding
 from streamctl.operations.doctor.offsets import RestorePosition
 from streamctl.stores import health
+from streamctl.stores.local import LocalStore, LocalTask
 from streamctl.stores.log_agreement import compare_with_log
 
 _Problem = tuple[Check, Effect, str, str]
@@ -19,7 +19,7 @@ _NEAR = 10
 
 
 def check_seeking(
-    task: SavedTask, reading: RestorePosition, context: DoctorContext, facts: ClusterFacts
+    task: LocalTask, reading: RestorePosition, context: DoctorContext, facts: ClusterFacts
 ) -> Iterator[Finding]:
     bounds = facts.bounds.get(reading.partition)
     if bounds is None:
@@ -35,7 +35,7 @@ def check_seeking(
 
 
 def _no_log(
-    task: SavedTask, reading: RestorePosition, context: DoctorContext, facts: ClusterFacts
+    task: LocalTask, reading: RestorePosition, context: DoctorContext, facts: ClusterFacts
 ) -> Iterator[_Problem]:
     topic = reading.partition.topic
     if topic in facts.topics:
@@ -44,7 +44,7 @@ def _no_log(
         reason = f"Task {task.id} is restored from topic {topic}, which does not exist."
         then = f"If this is the right cluster, create and fill the topic, and then: {context.clear(task.id)}"
         yield Check.CHANGELOG_MISSING, Effect.FAIL, reason, context.keep_first(task, then)
-    elif reading.position or (reading.saved and reading.saved.copy.samples):
+    elif reading.position or (reading.saved and reading.saved.samples):
         reason = (
             f"Changelog {topic} does not exist, as after a reset or on the wrong cluster. Streams will create it "
             "empty, and then either wipe the task or go on with rows that no log backs."
@@ -54,7 +54,7 @@ def _no_log(
 
 
 def _out_of_range(
-    task: SavedTask, reading: RestorePosition, bounds: Bounds, context: DoctorContext
+    task: LocalTask, reading: RestorePosition, bounds: Bounds, context: DoctorContext
 ) -> Iterator[_Problem]:
     position = reading.position
     if position is None or bounds.start <= position <= bounds.end:
@@ -91,27 +91,25 @@ def _doubts(
         yield Check.NEAR_LOG_START, Effect.WARNING, reason, context.restore()
     if store is None:
         return
-    if store.copy.directory.segmented and not store.copy.directory.databases and position > bounds.start:
+    if store.directory.segmented and not store.directory.databases and position > bounds.start:
         reason = f"Store {store.name} has an offset but no segment, so Streams will resume it without its rows."
         yield Check.STORE_MISSING, Effect.RISK, reason, context.restore("--rebuild", "--store", store.name)
-    if cause := health.why_from_another_log(store.task, store.name, facts.cluster.cluster_id(), partition.topic, info):
+    if cause := health.why_from_another_log(store, facts.cluster.cluster_id(), partition.topic, info):
         reason = f"Store {store.name} was not made from this changelog, and Streams will not notice: {cause}."
         yield Check.OTHER_LOG, Effect.RISK, reason, context.restore("--allow-rebuild")
     elif reading.position is not None and store.layout.verbatim.known is not False:
         yield from _disagreement(store, partition, position, context, facts)
     unread = [Span(partition, position, bounds.stable)]
-    if cause := health.why_tombstones_may_be_missed(store.task, store.name, info, facts.cluster, unread):
+    if cause := health.why_tombstones_may_be_missed(store, info, facts.cluster, unread):
         reason = f"Keys that were deleted may come back in store {store.name}, if their tombstones are gone: {cause}."
         yield Check.STALE_STATE, Effect.RISK, reason, context.restore()
 
 
 def _disagreement(
-    store: SavedStore, partition: TopicPartition, position: int, context: DoctorContext, facts: ClusterFacts
+    store: LocalStore, partition: TopicPartition, position: int, context: DoctorContext, facts: ClusterFacts
 ) -> Iterator[_Problem]:
     logs, info = {partition: (position, facts.bounds[partition])}, facts.described[partition.topic]
-    found = compare_with_log(
-        store.task, store.name, store.form, info, logs, facts.cluster, context.state.evidence.scratch
-    )
+    found = compare_with_log(store, store.form, info, logs, facts.cluster, context.state.evidence.scratch)
     # A global store whose rows differ from its topic may just be filled by a processor.
     if found.is_unknown or (found.differing and store.layout.verbatim.value is False):
         reason = (

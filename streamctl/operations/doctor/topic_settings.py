@@ -75,7 +75,7 @@ def _least_retention(store: StoreLayout, form: StoreFormat, deployment: Deployme
     """Streams drops every segment that ends a whole retention before the newest key."""
     spreads = [0]
     for task in deployment.tasks:
-        databases = task.copy.stores[store.name].directory.databases if store.name in task.copy.stores else ()
+        databases = task.stores[store.name].directory.databases if store.name in task.stores else ()
         starts = [each.segment for each in databases if each.segment]
         if form.segmented and len(starts) > 1:
             spreads.append(starts[-1] - starts[0] - math.gcd(*starts))

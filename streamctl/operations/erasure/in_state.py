@@ -25,7 +25,8 @@ from streamctl.operations.erasure.values import Area, KeyLocation, OccurrenceKin
 from streamctl.state.database import open_database
 from streamctl.state.directory import OWN_DIRECTORY, StoreDir, is_bare_store, read_store_dir
 from streamctl.state.offsets_family import OFFSETS_FAMILY
-from streamctl.stores.reading import possible_kinds, read_store
+from streamctl.stores.local import possible_kinds
+from streamctl.stores.reading import read_store
 
 _CURRENT_VERSION, _INDEX = I64.pack(-1), b"\x01"
 _BLOCK = 1 << 20

@@ -17,9 +17,9 @@ from streamctl.state.directory import size_of
 from streamctl.state.locate import TaskDir, locate
 from streamctl.state.lock import lock_holder
 from streamctl.stores import health
-from streamctl.stores.local import TaskCopy
+from streamctl.stores.local import LocalTask, possible_kinds
 from streamctl.stores.query import StoreView, TaskStore
-from streamctl.stores.reading import possible_kinds, read_task
+from streamctl.stores.reading import read_task
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,7 +122,7 @@ def _locate(state: LocalState) -> list[TaskDir]:
     ]
 
 
-def _view(name: str, tasks: Sequence[TaskCopy], state: LocalState, holder: str | None) -> StoreView:
+def _view(name: str, tasks: Sequence[LocalTask], state: LocalState, holder: str | None) -> StoreView:
     """`holder` is whoever has the application's lock."""
     for task in tasks:
         if damage := task.stores[name].damage:
@@ -130,8 +130,8 @@ def _view(name: str, tasks: Sequence[TaskCopy], state: LocalState, holder: str |
     form, application_dir = _format_of(name, tasks, state), tasks[0].directory.application_dir
     parts = [
         TaskStore(
-            task.task,
-            task.task.partition if task.task and not task.task.is_global else None,
+            task.directory.task,
+            task.id.partition if task.directory.task and not task.id.is_global else None,
             task.stores[name].directory.databases,
             0 if state.include_expired or isinstance(form, StreamctlError) else _horizon(name, task, form),
         )
@@ -150,7 +150,7 @@ def _view(name: str, tasks: Sequence[TaskCopy], state: LocalState, holder: str |
     )
 
 
-def _format_of(name: str, tasks: Sequence[TaskCopy], state: LocalState) -> StoreFormat | StreamctlError:
+def _format_of(name: str, tasks: Sequence[LocalTask], state: LocalState) -> StoreFormat | StreamctlError:
     declared = read_layout(state.layout).stores.get(name) if state.layout else None
     copies = [task.stores[name] for task in tasks]
     kinds = possible_kinds(copies)
@@ -169,15 +169,15 @@ def _format_of(name: str, tasks: Sequence[TaskCopy], state: LocalState) -> Store
     return FORMATS[kinds[0]]
 
 
-def _horizon(name: str, task: TaskCopy, form: StoreFormat) -> int:
+def _horizon(name: str, task: LocalTask, form: StoreFormat) -> int:
     """Streams saves neither retention nor stream time, so these are known only of what streamctl restored."""
-    note = task.current_note(name)
+    note = task.stores[name].current_note
     if note is None or note.retention is None or note.stream_time is None:
         return 0
     return form.oldest_visible(note.retention, note.stream_time)
 
 
-def _warnings(name: str, tasks: Sequence[TaskCopy], holder: str | None) -> list[str]:
+def _warnings(name: str, tasks: Sequence[LocalTask], holder: str | None) -> list[str]:
     application_dir = tasks[0].directory.application_dir
     if application_dir and holder:
         return [
@@ -185,11 +185,11 @@ def _warnings(name: str, tasks: Sequence[TaskCopy], holder: str | None) -> list[
             "What it has not flushed yet, which can be everything, is missing from this answer."
         ]
     warnings = [str(damage) for task in tasks for damage in (task.checkpoint_damage, task.notes_damage) if damage]
-    if len({task.task.subtopology for task in tasks if task.task}) > 1:
+    if len({task.id.subtopology for task in tasks if task.directory.task}) > 1:
         warnings.append(
             f"Store {name} lies in several sub-topologies, as after a change of topology. --task picks one."
         )
-    if unclean := [task.task for task in tasks if task.task and health.was_left_unclean(task, name)]:
+    if unclean := [task.id for task in tasks if task.directory.task and health.was_left_unclean(task.stores[name])]:
         warnings.append(
             f"Store {name} was not closed cleanly in {listed_tasks(unclean)}. "
             "What the application had not flushed is missing from this answer."
@@ -199,20 +199,20 @@ def _warnings(name: str, tasks: Sequence[TaskCopy], holder: str | None) -> list[
     return warnings
 
 
-def _summaries(view: StoreView, tasks: Sequence[TaskCopy], count_rows: bool) -> Iterator[StoreSummary]:
+def _summaries(view: StoreView, tasks: Sequence[LocalTask], count_rows: bool) -> Iterator[StoreSummary]:
     kinds = possible_kinds(task.stores[view.name] for task in tasks)
     is_readable = not isinstance(view.format_or_reason, StreamctlError)
     kind = kinds[0] if len(kinds) == 1 else None
     if is_readable and any(task.stores[view.name].samples for task in tasks):
         kind = view.form.kind
     for task, part in zip(tasks, view.parts, strict=True):
-        alone = replace(view, parts=[part])
+        store, alone = task.stores[view.name], replace(view, parts=[part])
         yield StoreSummary(
             view.application_id,
-            task.task,
+            task.directory.task,
             view.name,
             kind,
-            size_of(task.stores[view.name].directory.path),
+            size_of(store.directory.path),
             alone.count(Query()) if count_rows and is_readable else None,
-            task.saved_offsets(view.name, task.logged_to(view.name) or ""),
+            store.applied_offsets(store.logged_to or ""),
         )

@@ -14,7 +14,7 @@ from streamctl.operations.reset.ownership import OwnershipEvidence, possible_lon
 from streamctl.state.directory import list_applications, list_stores, list_tasks
 from streamctl.state.locate import TaskDir, task_dirs
 from streamctl.state.notes import read_reset_notes, write_reset_notes
-from streamctl.stores.local import TaskCopy
+from streamctl.stores.local import LocalTask
 from streamctl.stores.reading import read_task
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def local_claims(
     )
 
 
-def sample_tasks(state_dirs: Collection[Path], application_id: str) -> list[TaskCopy]:
+def sample_tasks(state_dirs: Collection[Path], application_id: str) -> list[LocalTask]:
     """One task of each sub-topology, of those that can be read."""
     directories = [each for state_dir in state_dirs for each in task_dirs(state_dir / application_id) if each.stores]
     chosen = {each.task.subtopology: each for each in directories if each.task and not each.task.is_global}
@@ -129,12 +129,12 @@ def _topics_read(application_dir: Path) -> tuple[set[str], bool]:
     return topics - own, has_global_sources
 
 
-def _topics_of(task: TaskCopy) -> set[str]:
+def _topics_of(task: LocalTask) -> set[str]:
     in_stores = [each for store in task.stores.values() for each in (*store.offsets, *store.position)]
     return {topic for topic, _ in (*task.checkpoint, *in_stores)}
 
 
-def _survey(directory: TaskDir) -> TaskCopy | None:
+def _survey(directory: TaskDir) -> LocalTask | None:
     try:
         return read_task(directory, None)
     except (StreamctlError, OSError):

@@ -26,7 +26,7 @@ from streamctl.state.lock import require_unlocked
 from streamctl.state.staging import check_own_directory, task_fingerprints
 from streamctl.stores.end_offsets import EndOffsets
 from streamctl.stores.health import old_state_warnings
-from streamctl.stores.local import TaskCopy
+from streamctl.stores.local import LocalTask
 from streamctl.stores.reading import find_levels, offsets_in_stores
 from streamctl.stores.resumption import RestoreTarget
 
@@ -81,7 +81,7 @@ class _Planner:
     request: RestoreRequest
     home: OffsetStorage
     cluster_id: str | None
-    existing: Mapping[TaskId | None, TaskCopy]
+    existing: Mapping[TaskId, LocalTask]
     described: Mapping[str, TopicInfo]
     sizes: Mapping[TopicPartition, int]
     levels: Mapping[str, int | None]
@@ -93,12 +93,12 @@ class _Planner:
         request: RestoreRequest,
         home: OffsetStorage,
         scope: RestoreScope,
-        existing: list[TaskCopy],
-        witnesses: list[TaskCopy],
+        existing: list[LocalTask],
+        witnesses: list[LocalTask],
     ) -> "_Planner":
         partitions = [partition for store in scope.stores for partition in store.reach.bounds]
         described = source.describe({partition.topic for partition in partitions})
-        copies = {copy.task: copy for copy in existing}
+        copies = {copy.id: copy for copy in existing}
         levels = {store.layout.name: find_levels(store.layout, witnesses).known for store in scope.stores}
         return cls(source, request, home, source.cluster_id(), copies, described, source.sizes(partitions), levels)
 
@@ -106,38 +106,33 @@ class _Planner:
         return tuple(self._plan_store(task, store) for store in scope.stores if task in store.partitions)
 
     def _plan_store(self, task: TaskId, store: StoreToRestore) -> StorePlan:
-        wanted, existing = self._wanted(task, store), self.existing.get(task)
+        target, name = self._target(task, store), store.layout.name
+        existing = self.existing[task].stores.get(name) if task in self.existing else None
         whole = tuple(map(store.reach.whole, store.partitions[task]))
-        levels = self.levels[wanted.store]
-        action, spans, reason, unconfirmed = choose_action(existing, wanted, whole, self.request, levels)
-        note = (
-            existing.current_note(wanted.store)
-            if existing and action in (RestoreAction.CATCH_UP, RestoreAction.NONE)
-            else None
-        )
+        levels = self.levels[name]
+        action, spans, reason, unconfirmed = choose_action(existing, target, whole, self.request, levels)
+        note = existing.current_note if existing and action in (RestoreAction.CATCH_UP, RestoreAction.NONE) else None
         return StorePlan(
             task,
-            wanted.store,
-            wanted.form.kind if wanted.form else _EMPTY_SEGMENTED_KIND,
+            name,
+            target.form.kind if target.form else _EMPTY_SEGMENTED_KIND,
             action,
             reason,
             spans,
             {span.partition: offset_to_save(task, span.stop) for span in spans},
-            self._size_of(spans, wanted),
-            wanted.retention,
+            self._size_of(spans, target),
+            target.retention,
             note.stream_time if note else None,
-            wanted.info.id,
+            target.info.id,
             0 if self.request.until else min(self.source.current_at(span.partition) for span in spans),
             rests_on_assumption(store.layout),
             unconfirmed,
             levels,
         )
 
-    def _wanted(self, task: TaskId, store: StoreToRestore) -> RestoreTarget:
+    def _target(self, task: TaskId, store: StoreToRestore) -> RestoreTarget:
         layout, partitions = store.layout, store.partitions[task]
         return RestoreTarget(
-            task,
-            layout.name,
             FORMATS.get(layout.kind.known or ""),
             layout.retention.known,
             partitions[0].topic,
@@ -152,10 +147,10 @@ class _Planner:
             self.request.scratch_dir,
         )
 
-    def _size_of(self, spans: tuple[Span, ...], wanted: RestoreTarget) -> int | None:
+    def _size_of(self, spans: tuple[Span, ...], target: RestoreTarget) -> int | None:
         if any(span.partition not in self.sizes for span in spans):
             return None
-        return sum(wanted.bounds[span.partition].share(span, self.sizes[span.partition]) for span in spans)
+        return sum(target.bounds[span.partition].share(span, self.sizes[span.partition]) for span in spans)
 
 
 def _unconfirmed_warnings(tasks: Sequence[TaskPlan]) -> Iterator[str]:
@@ -175,7 +170,7 @@ def _present_clues(request: RestoreRequest) -> Clues:
 
 
 def _choose_home(
-    layout: Layout, existing: list[TaskCopy], scope: RestoreScope, request: RestoreRequest
+    layout: Layout, existing: list[LocalTask], scope: RestoreScope, request: RestoreRequest
 ) -> OffsetStorage:
     forms = {each.layout.name: FORMATS[each.layout.kind.known] for each in scope.stores if each.layout.kind.known}
     version = request.kafka_version

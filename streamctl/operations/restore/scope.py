@@ -20,7 +20,7 @@ from streamctl.model.topics import TopicPartition
 from streamctl.operations.restore.values import RestoreRequest, ShardAssignment, SkippedStore
 from streamctl.stores.end_offsets import ChangelogRange, EndOffsets
 from streamctl.stores.health import first_old_store
-from streamctl.stores.local import StoreCopy, TaskCopy
+from streamctl.stores.local import LocalStore, LocalTask
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ def _check_filters(layout: Layout, tasks: list[TaskId], request: RestoreRequest)
             )
 
 
-def require_openable(copies: Sequence[TaskCopy], layout: Layout, request: RestoreRequest) -> None:
+def require_openable(copies: Sequence[LocalTask], layout: Layout, request: RestoreRequest) -> None:
     """`copies` are the state that is there and that of --like."""
     if request.kafka_version is None and (store := first_old_store(copies)):
         raise UnsupportedError(
@@ -162,7 +162,7 @@ def require_openable(copies: Sequence[TaskCopy], layout: Layout, request: Restor
             _check_store(each, [task.stores[each.name] for task in copies if each.name in task.stores], request)
 
 
-def _check_store(store: StoreLayout, copies: Sequence[StoreCopy], request: RestoreRequest) -> None:
+def _check_store(store: StoreLayout, copies: Sequence[LocalStore], request: RestoreRequest) -> None:
     needs_a_copy = not (store.kind.settled or request.assume_defaults or request.skip_unknown)
     for copy in copies:
         if copy.custom_part:

@@ -19,16 +19,16 @@ from streamctl.operations.restore.values import RestoreRequest, ShardAssignment
 from streamctl.state.directory import list_stores
 from streamctl.state.notes import mark_finished, mark_unfinished, unfinished_shard
 from streamctl.state.process_id import ensure_process_id, has_process_file, process_file, rank_of, read_process_id
-from streamctl.stores.local import TaskCopy
+from streamctl.stores.local import LocalTask
 
 
-def plan_shard(layout: Layout, existing: Sequence[TaskCopy], request: RestoreRequest) -> ShardAssignment | None:
+def plan_shard(layout: Layout, existing: Sequence[LocalTask], request: RestoreRequest) -> ShardAssignment | None:
     """The filters play no part, so that they cannot change which shard a task falls to."""
     if (shard := request.shard) is None:
         return None
     application_dir = request.state_dir / layout.application_id
     restorable = _restorable_tasks(layout)
-    held = {copy.task for copy in existing if copy.task in restorable and copy.stores}
+    held = {copy.id for copy in existing if copy.id in restorable and copy.stores}
     unfinished = unfinished_shard(application_dir)
     is_dealt = not held or unfinished == str(shard)
     dealt = set(_assign_tasks(layout, shard) if is_dealt else ())

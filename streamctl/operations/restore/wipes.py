@@ -9,7 +9,7 @@ from streamctl.model.names import listed_tasks
 from streamctl.model.offsets import OffsetStorage
 from streamctl.model.task import TaskId
 from streamctl.operations.restore.values import RestoreAction, TaskPlan
-from streamctl.stores.local import TaskCopy
+from streamctl.stores.local import LocalTask
 
 _WIPE = "Under exactly-once Streams will wipe {tasks} and restore it all itself: store {store} "
 
@@ -17,7 +17,7 @@ _WIPE = "Under exactly-once Streams will wipe {tasks} and restore it all itself:
 def wipe_warnings(
     tasks: Sequence[TaskPlan],
     stores: Sequence[StoreLayout],
-    existing: Mapping[TaskId | None, TaskCopy],
+    existing: Mapping[TaskId, LocalTask],
     home: OffsetStorage,
 ) -> list[str]:
     affected: dict[tuple[str, str], list[TaskId]] = defaultdict(list)
@@ -29,7 +29,7 @@ def wipe_warnings(
     return [warning.format(tasks=listed_tasks(ids), store=store) for (warning, store), ids in affected.items()]
 
 
-def _warning(store: StoreLayout, plan: TaskPlan, existing: TaskCopy | None, home: OffsetStorage) -> str | None:
+def _warning(store: StoreLayout, plan: TaskPlan, existing: LocalTask | None, home: OffsetStorage) -> str | None:
     if is_in_memory(store) or plan.task.is_global or store.subtopology.known not in (None, plan.task.subtopology):
         return None
     if not store.subtopology.settled:
@@ -40,7 +40,7 @@ def _warning(store: StoreLayout, plan: TaskPlan, existing: TaskCopy | None, home
     if copy and copy.is_open:
         return _WIPE + "was not closed cleanly."
     if store.changelog.known != UNLOGGED:
-        has_offset = existing and copy and existing.saved_offsets(store.name, store.changelog.value or "")
+        has_offset = copy and copy.applied_offsets(store.changelog.value or "")
         return None if has_offset else _WIPE + "has no saved offset."
     if copy and any(each.action is RestoreAction.REBUILD for each in plan.stores):
         return "Store {store} has no changelog and stays as it is in {tasks}, though the others are rebuilt."

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from streamctl.application.saved import SavedState, SavedStore, SavedTask
+from streamctl.application.saved import SavedState
 from streamctl.errors import UnsupportedError
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import CUSTOM, FORMATS
@@ -16,7 +16,7 @@ from streamctl.operations.verify.comparison import Expiry
 from streamctl.operations.verify.values import StoreVerdict
 from streamctl.state.directory import StoreDir
 from streamctl.stores import health
-from streamctl.stores.local import StoreCopy
+from streamctl.stores.local import LocalStore, LocalTask
 
 
 class NotComparedError(Exception):
@@ -29,9 +29,9 @@ def unchecked(reason: str) -> NotComparedError:
     return NotComparedError(StoreVerdict.UNCHECKED, reason)
 
 
-def is_held(task: SavedTask) -> bool:
+def is_held(task: LocalTask) -> bool:
     """Streams can leave an empty directory behind when a task moves away."""
-    return bool(task.copy.stores or task.copy.checkpoint_lines)
+    return bool(task.stores or task.checkpoint_lines)
 
 
 def belongs_on_disk(store: StoreLayout) -> bool:
@@ -40,40 +40,41 @@ def belongs_on_disk(store: StoreLayout) -> bool:
     return form is not None and not form.in_memory and bool(store.changelog.value)
 
 
-def stores_of(task: SavedTask, state: SavedState) -> list[SavedStore]:
+def stores_of(task: LocalTask, state: SavedState) -> list[LocalStore]:
     """With those that have no directory, although the task has an offset for them or is known to have them."""
     topics = {partition.topic for partition in task.loose_entries()}
     expected = {each.name for each in task.absent if belongs_on_disk(each) and is_held(task)}
     lost = [
         each
         for each in state.layout.stores
-        if each.name in expected or (each.changelog.value in topics and each.name not in task.copy.stores)
+        if each.name in expected or (each.changelog.value in topics and each.name not in task.stores)
     ]
-    empty = {each.name: StoreCopy(StoreDir(each.name, task.path / each.name, True, ())) for each in lost}
-    copy = replace(task.copy, stores={**task.copy.stores, **empty})
-    return sorted([*task.every_store, *(SavedStore(copy, each) for each in lost)], key=lambda store: store.name)
+    empty = {each.name: LocalStore(StoreDir(each.name, task.path / each.name, True, ())) for each in lost}
+    known = {**task.known_stores, **{each.name: each for each in lost}}
+    whole = replace(task, stores={**task.stores, **empty}, known_stores=known)
+    return [task.stores.get(name, store) for name, store in whole.stores.items()]
 
 
-def require_readable(store: SavedStore) -> None:
+def require_readable(store: LocalStore) -> None:
     """A database that streamctl cannot open is not damaged, and gets no verdict."""
-    damage = store.copy.damage or store.task.checkpoint_damage
+    damage = store.damage or store.task.checkpoint_damage
     if isinstance(damage, UnsupportedError):
         raise damage
     if damage:
         raise NotComparedError(StoreVerdict.DAMAGED, damage.message)
 
 
-def require_comparable(store: SavedStore, task: SavedTask, state: SavedState) -> None:
+def require_comparable(store: LocalStore, task: LocalTask, state: SavedState) -> None:
     layout = store.layout
-    if not isinstance(store.copy.damage, UnsupportedError):
+    if not isinstance(store.damage, UnsupportedError):
         require_readable(store)
-    if store.copy.directory.is_foreign and not store.copy.directory.path.exists() and belongs_on_disk(layout):
+    if store.directory.is_foreign and not store.directory.path.exists() and belongs_on_disk(layout):
         raise unchecked("Its directory is gone, though its offset is still saved.")
     reasons = {
         "The application no longer has it in this task.": store.name in {each.name for each in task.orphans},
         f"It has no changelog ({layout.changelog.source}).": layout.changelog.known == UNLOGGED,
         "A processor fills it.": layout.verbatim.known is False,
-        "It is a custom store.": store.copy.directory.is_foreign or state.evidence.declared(store.name).kind == CUSTOM,
+        "It is a custom store.": store.directory.is_foreign or state.evidence.declared(store.name).kind == CUSTOM,
     }
     if reason := next((reason for reason, holds in reasons.items() if holds), None):
         raise NotComparedError(StoreVerdict.SKIPPED, reason)
@@ -82,55 +83,55 @@ def require_comparable(store: SavedStore, task: SavedTask, state: SavedState) ->
         raise unchecked(f"Its changelog is not known ({layout.changelog.source}). Supply --topology or --layout.")
 
 
-def form_of(store: SavedStore, state: SavedState) -> StoreFormat:
+def form_of(store: LocalStore, state: SavedState) -> StoreFormat:
     """A few malformed rows are what a verification is to find, so they do not change the kind."""
-    copy, stated = store.copy, FORMATS.get(store.layout.kind.value or "")
+    stated = FORMATS.get(store.layout.kind.value or "")
     is_declared = state.evidence.declared(store.name).kind is not None
-    if stated and not copy.directory.databases:
+    if stated and not store.directory.databases:
         return stated
-    if stated and is_declared and copy.directory.segmented == stated.segmented and copy.families <= stated.families:
+    if stated and is_declared and store.directory.segmented == stated.segmented and store.families <= stated.families:
         return stated
     if store.layout.kind.value != CUSTOM and store.form:
         return store.form
     kinds = kinds_of_most_rows(
-        store.name, segmented=copy.directory.segmented, families=copy.families, samples=copy.samples
+        store.name, segmented=store.directory.segmented, families=store.families, samples=store.samples
     )
     if not kinds:
         raise unchecked("Its rows fit no kind of store. A --layout file can give its kind, or say that it is custom.")
     return FORMATS[kinds[0]]
 
 
-def offsets_of(store: SavedStore) -> dict[TopicPartition, int]:
-    places = {each: store.believed(each, from_4_3=store.copy.keeps_offsets) for each in store.partitions()}
+def offsets_of(store: LocalStore) -> dict[TopicPartition, int]:
+    places = {each: store.offset_at_start(each, from_4_3=store.keeps_offsets) for each in store.partitions()}
     return {partition: place.offset for partition, place in places.items() if place}
 
 
-def expiry_of(form: StoreFormat, copies: Sequence[SavedStore], state: SavedState) -> Expiry:
+def expiry_of(form: StoreFormat, copies: Sequence[LocalStore], state: SavedState) -> Expiry:
     if not form.expires:
         return Expiry(KEEP_EVERYTHING, is_known=True)
     store = copies[0]
-    fact, note = store.layout.retention, store.task.note(store.name)
+    fact, note = store.layout.retention, store.note
     declared = state.evidence.declared(store.name).retention_as(form.kind).known
     if known := declared or fact.known or (note.retention if note else None):
         return Expiry(known, is_known=True)
     if form.has_versions:
         return Expiry(fact.value or KEEP_EVERYTHING, is_known=fact.value is not None)
     # Every start is a multiple of the true interval, and so is their greatest divisor.
-    interval = math.gcd(*(each.segment or 0 for copy in copies for each in copy.copy.directory.databases))
+    interval = math.gcd(*(each.segment or 0 for copy in copies for each in copy.directory.databases))
     return Expiry(Retention(fact.value.period if fact.value else FOREVER, interval or FOREVER), is_known=False)
 
 
-def possible_causes(store: SavedStore) -> Iterator[str]:
+def possible_causes(store: LocalStore) -> Iterator[str]:
     """What the state says of itself that may explain a difference."""
-    if not store.copy.directory.path.exists():
+    if not store.directory.path.exists():
         yield "Its directory is gone, though its offset is still saved."
         return
-    if health.was_left_unclean(store.task, store.name):
+    if health.was_left_unclean(store):
         yield "It was not closed cleanly, so it may hold writes that never reached the changelog or were aborted."
-    if lagging := health.lagging_segments(store.copy):
+    if lagging := health.lagging_segments(store):
         yield f"Its segment {lagging[0].name} was not flushed as far as the others."
-    if store.copy.unlisted_files:
-        yield f"Its MANIFEST does not list {store.copy.unlisted_files[0].name}."
+    if store.unlisted_files:
+        yield f"Its MANIFEST does not list {store.unlisted_files[0].name}."
     if not store.layout.kind.settled:
         yield "Its kind is a guess. A --layout file can give it."
     if store.layout.is_global and not store.layout.verbatim.settled:

@@ -14,7 +14,6 @@ from streamctl.application.placement.values import (
     Routing,
     explain_placement,
 )
-from streamctl.application.saved import SavedStore
 from streamctl.fold.context import JobContext
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.layout import StoreLayout
@@ -23,6 +22,7 @@ from streamctl.operations.verify.job import ComparisonCounts
 from streamctl.operations.verify.merge import open_store
 from streamctl.operations.verify.values import MisplacedKey, StoreCheck, StoreVerdict
 from streamctl.state.directory import DatabaseDir
+from streamctl.stores.local import LocalStore
 
 _STRAYS_AS_EVIDENCE = 200
 """From each task."""
@@ -31,7 +31,7 @@ _STRAYS_AS_EVIDENCE = 200
 class Compared(NamedTuple):
     """A store in one task, all of whose rows have been read."""
 
-    store: SavedStore
+    store: LocalStore
     check: StoreCheck
     tally: ComparisonCounts
 
@@ -139,7 +139,7 @@ def _examples(
 
 
 def _unexpired(compared: Compared) -> tuple[DatabaseDir, ...]:
-    databases, oldest = compared.store.copy.directory.databases, compared.tally.oldest_segment
+    databases, oldest = compared.store.directory.databases, compared.tally.oldest_segment
     return tuple(each for each in databases if each.segment is None or each.segment >= oldest)
 
 

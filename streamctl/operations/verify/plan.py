@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from streamctl.application.saved import SavedState, SavedStore, SavedTask
+from streamctl.application.saved import SavedState
 from streamctl.errors import StaleError
 from streamctl.log.scan import committed_records
 from streamctl.model.names import changelog_topic
@@ -27,6 +27,7 @@ from streamctl.operations.verify.copies import (
 )
 from streamctl.operations.verify.values import StoreCheck, StoreVerdict
 from streamctl.stores import health
+from streamctl.stores.local import LocalStore, LocalTask
 
 
 @dataclass(frozen=True)
@@ -39,19 +40,19 @@ class Changelogs:
     """Of the partitions that exist, and can be read here."""
 
     @classmethod
-    def read(cls, source: LogSource, stores: Collection[SavedStore]) -> Self:
+    def read(cls, source: LogSource, stores: Collection[LocalStore]) -> Self:
         topics, wanted = source.topics(), {each for store in stores for each in store.partitions()}
         present = [each for each in wanted if each.partition < topics.get(each.topic, 0) and source.holds(each)]
         described = source.describe({topic for topic, _ in present})
         return cls(source, topics, source.cluster_id(), described, source.bounds(present))
 
-    def bounds_of(self, store: SavedStore) -> dict[TopicPartition, Bounds]:
+    def bounds_of(self, store: LocalStore) -> dict[TopicPartition, Bounds]:
         """Raises NotComparedError unless the store's changelog is all there, and is the one that it was built from."""
         topic, partitions = store.topic or "", store.partitions()
         absent = [each for each in partitions if each not in self.bounds]
         if absent or not partitions:
             raise unchecked(f"Its changelog {absent[0] if absent else topic} is not in {self.source.name}.")
-        if reason := health.why_from_another_log(store.task, store.name, self.cluster_id, topic, self.described[topic]):
+        if reason := health.why_from_another_log(store, self.cluster_id, topic, self.described[topic]):
             raise unchecked(f"This is not its log: {reason}.")
         return {each: self.bounds[each] for each in partitions}
 
@@ -78,7 +79,7 @@ class Planner:
     other: SavedState | None
     logs: Changelogs | None
 
-    def plan(self, task: SavedTask, store: SavedStore) -> Planned:
+    def plan(self, task: LocalTask, store: LocalStore) -> Planned:
         check = StoreCheck(task.id, store.name, StoreVerdict.UNCHECKED, store.layout.kind.known, offsets_of(store))
         try:
             require_comparable(store, task, self.state)
@@ -89,17 +90,17 @@ class Planner:
             return Planned(replace(check, verdict=error.verdict, notes=(str(error),)))
 
     @cached_property
-    def _other_tasks(self) -> dict[TaskId, SavedTask]:
+    def _other_tasks(self) -> dict[TaskId, LocalTask]:
         return {task.id: task for task in self.other.tasks} if self.other else {}
 
-    def _alone(self, check: StoreCheck, store: SavedStore) -> Planned:
+    def _alone(self, check: StoreCheck, store: LocalStore) -> Planned:
         assert self.logs
         bounds = self.logs.bounds_of(store)
         positions = self._positions(check.task, store, bounds, "It")
         comparison = self._comparison([store], positions, bounds)
         return Planned(replace(check, kind=comparison.kind), comparison, causes=tuple(possible_causes(store)))
 
-    def _pair(self, check: StoreCheck, store: SavedStore, twin: SavedStore) -> Planned:
+    def _pair(self, check: StoreCheck, store: LocalStore, twin: LocalStore) -> Planned:
         bounds = self.logs.bounds_of(store) | self.logs.bounds_of(twin) if self.logs else {}
         ours, theirs = (
             self._positions(check.task, each, bounds, subject)
@@ -117,14 +118,14 @@ class Planner:
         (behind, low), (ahead, high) = [(store, ours), (twin, theirs)][:: 1 if is_reversed else -1]
         comparison = replace(
             self._comparison([ahead, behind], high, bounds),
-            baseline=behind.copy.directory.databases,
+            baseline=behind.directory.databases,
             changes=tuple(Span(each, low[each], high[each]) for each in low if low[each] < high[each]),
         )
         causes = [*possible_causes(store), *(f"The other copy: {each}" for each in possible_causes(twin))]
         return Planned(replace(check, kind=comparison.kind), comparison, is_reversed, tuple(causes))
 
     def _comparison(
-        self, copies: list[SavedStore], positions: Mapping[TopicPartition, int], bounds: Mapping[TopicPartition, Bounds]
+        self, copies: list[LocalStore], positions: Mapping[TopicPartition, int], bounds: Mapping[TopicPartition, Bounds]
     ) -> Comparison:
         """Of the first of `copies` with its changelog."""
         store, forms = copies[0], [form_of(each, self.state) for each in copies]
@@ -135,21 +136,21 @@ class Planner:
         return Comparison(
             form.kind,
             expiry_of(form, copies, self.state),
-            store.copy.directory.databases,
+            store.directory.databases,
             baseline=None,
             changes=applied,
             applied=applied,
             pending=tuple(Span(each, positions[each], stable) for each, (_, stable, _) in bounds.items()),
             is_input=store.topic != changelog_topic(self.state.layout.application_id, store.name),
-            may_have_skipped=any(each.copy.keeps_offsets and not each.task.note(each.name) for each in copies),
+            may_have_skipped=any(each.keeps_offsets and not each.note for each in copies),
         )
 
     def _positions(
-        self, task: TaskId, store: SavedStore, bounds: Mapping[TopicPartition, Bounds], subject: str
+        self, task: TaskId, store: LocalStore, bounds: Mapping[TopicPartition, Bounds], subject: str
     ) -> dict[TopicPartition, int]:
         """The next offset to read in each partition."""
         saved, positions = offsets_of(store), {}
-        if not saved and store.copy.samples:
+        if not saved and store.samples:
             raise unchecked(f"{subject} has rows but no saved offset, so no point in the changelog to compare with.")
         if not saved and self._has_values(bounds):
             raise unchecked(
@@ -177,11 +178,11 @@ def _why_out_of_reach(position: int, bounds: Bounds) -> str | None:
     return f"but the log now starts at {bounds.start}" if position < bounds.start else None
 
 
-def _twin(store: SavedStore, task: SavedTask | None, other: SavedState) -> SavedStore:
+def _twin(store: LocalStore, task: LocalTask | None, other: SavedState) -> LocalStore:
     if task is None or not is_held(task):
         raise unchecked("The other copy does not have this task. To compare only those that both have, use --task.")
     twin = next((each for each in stores_of(task, other) if each.name == store.name), None)
-    if twin is None or not (twin.copy.directory.path.exists() or offsets_of(twin)):
+    if twin is None or not (twin.directory.path.exists() or offsets_of(twin)):
         raise unchecked("The other copy has this task, but not this store.")
     require_readable(twin)
-    return replace(twin, layout=store.layout)
+    return replace(twin.task, known_stores={store.name: store.layout}).stores[store.name]

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from streamctl.application.saved import SavedState, SavedStore, SavedTask
+from streamctl.application.saved import SavedState
 from streamctl.errors import AbsentError, NotFoundError
 from streamctl.model.names import store_of_changelog, suggestion
 from streamctl.model.task import GLOBAL_TASK, TaskId
 from streamctl.operations.verify.copies import belongs_on_disk, is_held, stores_of
 from streamctl.operations.verify.values import StoreCheck, StoreVerdict, VerifyRequest
+from streamctl.stores.local import LocalStore, LocalTask
 
 StoreInTask: TypeAlias = tuple[TaskId, str]
 
@@ -17,8 +18,8 @@ T = TypeVar("T")
 
 
 class Subject(NamedTuple):
-    task: SavedTask
-    store: SavedStore
+    task: LocalTask
+    store: LocalStore
 
 
 def find_subjects(state: SavedState, other: SavedState | None) -> dict[StoreInTask, Subject | StoreCheck]:
@@ -27,7 +28,7 @@ def find_subjects(state: SavedState, other: SavedState | None) -> dict[StoreInTa
     unchecked = [
         StoreCheck(task.id, store.name, StoreVerdict.UNCHECKED, notes=("Only the other copy has it.",))
         for task in (other.tasks if other else ())
-        for store in task.stores
+        for store in task.current_stores
         if task.id in tasks
     ]
     unchecked += [check for task in state.tasks for check in _only_offsets(task, state)]
@@ -49,7 +50,7 @@ def absent_tasks(state: SavedState, other: SavedState | None, request: VerifyReq
         elif (subtopology := store.subtopology.known) is not None:
             expected.update(TaskId(subtopology, number) for number in range(store.partitions.value or 0))
     for task in other.tasks if other else ():
-        if any(not request.stores or store.name in names for store in task.stores):
+        if any(not request.stores or store.name in names for store in task.current_stores):
             expected.add(task.id)
     return tuple(sorted(expected - {task.id for task in state.tasks if is_held(task)}))
 
@@ -60,15 +61,15 @@ def absent_stores(state: SavedState, request: VerifyRequest) -> tuple[str, ...]:
     return () if request.stores else tuple(each.name for each in state.layout.stores if each.name not in here)
 
 
-def _only_offsets(task: SavedTask, state: SavedState) -> Iterator[StoreCheck]:
+def _only_offsets(task: LocalTask, state: SavedState) -> Iterator[StoreCheck]:
     """Entries of .checkpoint whose store has no directory, and no changelog by which it would be known."""
     layout = state.layout
     # A topology lists every store, so any other entry is one that Streams will drop.
-    if state.evidence.topology or any(store.topic is None for store in task.stores):
+    if state.evidence.topology or any(store.topic is None for store in task.current_stores):
         return
     known = {store.changelog.value for store in layout.stores}
     for partition, line in task.loose_entries().items():
-        name = store_of_changelog(task.copy.application_id, partition.topic) or partition.topic
+        name = store_of_changelog(task.application_id, partition.topic) or partition.topic
         if line.offset >= 0 and partition.topic not in known and name not in layout.ignored:
             note = (
                 f"The task has an offset in {partition.topic}, but no directory of a store that is restored from it. "
