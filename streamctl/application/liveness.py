@@ -47,7 +47,7 @@ class Liveness:
         group = self._group()
         if not (self._cluster and group and group.members):
             return
-        self._cluster.wire.evict(self._application_id, group.members)
+        self._cluster.groups.evict(self._application_id, group.members)
         deadline = time.monotonic() + _QUIET_HEARTBEATS * heartbeat + 1
         while time.monotonic() < deadline:
             time.sleep(_POLL)
@@ -75,7 +75,7 @@ class Liveness:
     def _group(self) -> "Group | None":
         if self._cluster is None:
             return None
-        wire = self._cluster.wire
+        wire = self._cluster.groups
         try:
             return wire.groups_named([self._application_id]).get(self._application_id)
         except DeniedError:

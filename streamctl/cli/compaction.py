@@ -68,11 +68,14 @@ def compaction(
     if max_garbage_ratio is not None and not 0 <= max_garbage_ratio <= 1:
         raise UsageError("--max-garbage-ratio is a share, from 0 to 1.")
     properties = Properties.load(command_config, command_property or (), application_id)
-    formats = Formats(serdes_of(properties, schema_registry, timeout), layout, key_format)
+    application_id = properties.application_id(application_id)
+    formats = Formats(
+        serdes_of(properties, schema_registry, timeout), layout, key_format, application_id=application_id
+    )
     request = CompactionRequest(
         choice=TopicChoice(
             topics=common.names_of(topic),
-            application_id=properties.application_id(application_id),
+            application_id=application_id,
             clues=Clues(like, topology, layout),
             partitions=partition or (),
             scratch_dir=scratch_dir,

@@ -82,7 +82,10 @@ def tombstones(
 
     output = common.output_of(context, output_format, debug)
     properties = Properties.load(command_config, command_property or (), application_id)
-    formats = Formats(serdes_of(properties, schema_registry, timeout), layout, key_format)
+    application_id = properties.application_id(application_id)
+    formats = Formats(
+        serdes_of(properties, schema_registry, timeout), layout, key_format, application_id=application_id
+    )
     resources = common.resources_of(jobs, memory)
     settings = parse_assignments(topic_setting or (), "--topic-setting")
     keys = [*(key or ()), *(each for path in keys_from or () for each in read_keys(path))]
@@ -92,7 +95,7 @@ def tombstones(
         raise UsageError("--store, --in-values and --all-partitions need --key or --keys-from.")
     choice = TopicChoice(
         topics=common.names_of(topic),
-        application_id=properties.application_id(application_id),
+        application_id=application_id,
         clues=Clues(like, topology, layout),
         state_dir=properties.state_dir(state_dir),
         partitions=partition or (),

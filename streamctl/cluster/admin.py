@@ -26,7 +26,7 @@ _NOT_CONTROLLER, _DELETION_DISABLED = 41, 73
 class Admin:
     def __init__(self, connection: Connection, brokers: Collection[Address] = ()) -> None:
         self._calls = calls = Calls(connection, brokers)
-        self.wire = GroupAdmin(calls)
+        self.groups = GroupAdmin(calls)
         self.last_leaders: dict[TopicPartition, Address | None] = {}
         self.cluster_id: str | None = calls.run("connecting", lambda: calls.metadata([])).answer.cluster_id
 
@@ -101,19 +101,6 @@ class Admin:
         while (left := set(topics) & self.topics().keys() - refused.keys()) and retry.again():
             pass
         return {name: name_of(code) for name, code in refused.items()} | dict.fromkeys(left, "it is still listed")
-
-    def lacking_on_group(self, group: str, needed: Collection[str]) -> list[str]:
-        return self.wire.lacking(group, needed)
-
-    def commits(self, groups: Collection[str], *, skip_denied: bool = False) -> dict[str, dict[TopicPartition, int]]:
-        found = self.wire.commits_of(groups, skip_denied=skip_denied)
-        return {group: {each: at.offset for each, at in commits.items()} for group, commits in found.items()}
-
-    def assigned_by_streams(self, groups: Collection[str]) -> set[str]:
-        return self.wire.assigned_by_streams(groups)
-
-    def delete_group(self, group: str) -> None:
-        self.wire.delete(group)
 
     def close(self) -> None:
         self._calls.close()

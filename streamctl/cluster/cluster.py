@@ -44,69 +44,81 @@ class Cluster:
         return type(self)(replace(self._connection, max_rate=rate), *self._learnt())
 
     @cached_property
-    def admin(self) -> "Admin":
+    def _admin(self) -> "Admin":
         from streamctl.cluster.admin import Admin
 
         return Admin(self._connection, self._addresses)
 
     @property
-    def wire(self) -> "GroupAdmin":
-        return self.admin.wire
+    def groups(self) -> "GroupAdmin":
+        return self._admin.groups
 
     @cached_property
     def _logs(self) -> Logs:
-        return Logs(self._connection, self._learnt()[0], lambda: self.admin.leaders(), self._identities)
+        return Logs(self._connection, self._learnt()[0], lambda: self._admin.leaders(), self._identities)
 
     def _learnt(self) -> tuple[Leaders, tuple[Address, ...], Identities]:
         """What a worker takes over."""
-        if "admin" in vars(self):
-            return self.admin.last_leaders, self.admin.brokers, self._identities
+        if "_admin" in vars(self):
+            return self._admin.last_leaders, self._admin.brokers, self._identities
         return self._leaders, self._addresses, self._identities
 
     def cluster_id(self) -> str | None:
-        return self.admin.cluster_id
+        return self._admin.cluster_id
 
     def topics(self) -> Mapping[str, int]:
-        return self.admin.topics()
+        return self._admin.topics()
 
     def holds(self, partition: TopicPartition) -> bool:
         return True
 
     def describe(self, topics: Collection[str]) -> Mapping[str, TopicInfo]:
-        return self.admin.describe(topics)
+        return self._admin.describe(topics)
 
     def topic_ids(self, topics: Collection[str]) -> Mapping[str, str | None]:
-        return self.admin.topic_ids(topics)
+        return self._admin.topic_ids(topics)
 
     def bounds(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, Bounds]:
         """Later reads of these topics fail if a topic has been made anew since."""
         ids = self.topic_ids({topic for topic, _ in partitions})
-        self._logs.remember(ids, bounds := self.admin.bounds(partitions))
+        self._logs.remember(ids, bounds := self._admin.bounds(partitions))
         return bounds
 
     def sizes(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, int]:
-        return self.admin.sizes(partitions)
+        return self._admin.sizes(partitions)
 
     def group_ids(self) -> Collection[str]:
-        return [group.id for group in self.wire.groups()]
+        return [group.id for group in self.groups.listed()]
 
     def lists_every_group(self) -> bool:
-        return self.admin.lists_every_group()
+        return self._admin.lists_every_group()
 
     def commits(self, group: str) -> Mapping[TopicPartition, int]:
-        return self.admin.commits([group])[group]
+        return {partition: commit.offset for partition, commit in self.groups.commits(group).items()}
 
     def committed_topics(self, groups: Collection[str]) -> dict[str, set[str]]:
         """Without the groups that the login may not describe."""
-        commits = self.admin.commits(groups, skip_denied=True)
+        commits = self.groups.commits_of(groups, skip_denied=True)
         return {group: {each.topic for each in found} for group, found in commits.items()}
 
+    def lacking_on_topics(self, needed: Collection[tuple[str, str]]) -> list[tuple[str, str]]:
+        return self._admin.lacking_on_topics(needed)
+
+    def deletes_topics(self, prefix: str) -> bool:
+        return self._admin.deletes_topics(prefix)
+
+    def delete_topics(self, topics: Collection[str]) -> dict[str, str]:
+        return self._admin.delete_topics(topics)
+
+    def first_offsets_from(self, partitions: Collection[TopicPartition], time: int) -> dict[TopicPartition, int]:
+        return self._admin.first_offsets_from(partitions, time)
+
     def open_transaction(self, partition: TopicPartition) -> Transaction | None:
-        return self.admin.open_transaction(partition)
+        return self._admin.open_transaction(partition)
 
     def first_offset_after(self, partition: TopicPartition, time: int) -> int | None:
         # The broker's answer may be a transaction marker, which has the time of the wall clock.
-        earliest = self.admin.first_offsets_from([partition], time + 1).get(partition)
+        earliest = self._admin.first_offsets_from([partition], time + 1).get(partition)
         if earliest is None:
             return None
         chunks = self.read(
@@ -138,6 +150,6 @@ class Cluster:
         return self._logs.read(span, headers=headers)
 
     def close(self) -> None:
-        for name in ("_logs", "admin"):
+        for name in ("_logs", "_admin"):
             if client := vars(self).pop(name, None):
                 client.close()

@@ -36,11 +36,11 @@ class GroupAdmin:
     def __init__(self, calls: Calls) -> None:
         self._calls = calls
 
-    def groups(self) -> list[Group]:
+    def listed(self) -> list[Group]:
         """All that the login may see. It fails rather than leave out those whose coordinator is away."""
         return self._calls.run("listing groups", lambda: coordinators.every(self._calls))
 
-    def groups_named(self, groups: Collection[str], *, skip_denied: bool = False) -> dict[str, Group]:
+    def named(self, groups: Collection[str], *, skip_denied: bool = False) -> dict[str, Group]:
         """Those that exist. A login that may not describe one is refused, where a listing would omit it."""
         return self._calls.run(
             f"describing {_words(groups)}",

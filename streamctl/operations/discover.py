@@ -73,7 +73,7 @@ def save_layout(layout: Layout, path: Path, *, overwrite: bool = False) -> None:
 
 def list_cluster_applications(cluster: "Cluster") -> ClusterApplications:
     """A Streams application is a group of the streams protocol or assignor, or one that has internal topics."""
-    groups = cluster.wire.groups()
+    groups = cluster.groups.listed()
     owned: dict[str, list[str]] = {group.id: [] for group in groups}
     orphans = []
     for topic in sorted(cluster.topics()):
@@ -83,10 +83,10 @@ def list_cluster_applications(cluster: "Cluster") -> ClusterApplications:
             owned[owners[-1]].append(topic)
         elif fitting:
             orphans.append(topic)
-    stateless = cluster.wire.assigned_by_streams([each.id for each in groups if each.protocol == "consumer"])
+    stateless = cluster.groups.assigned_by_streams([each.id for each in groups if each.protocol == "consumer"])
     groups = [group for group in groups if group.protocol == "streams" or owned[group.id] or group.id in stateless]
     # Before Kafka 2.6 a listing has no states.
-    described = cluster.wire.groups_named([group.id for group in groups if not group.state], skip_denied=True)
+    described = cluster.groups.named([group.id for group in groups if not group.state], skip_denied=True)
     applications = [
         ClusterApplication(
             group.id,
@@ -100,7 +100,7 @@ def list_cluster_applications(cluster: "Cluster") -> ClusterApplications:
     warnings = []
     if orphans:
         warnings.append(f"No group fits these topics, as when an idle application's has expired: {listed(orphans)}.")
-    if not cluster.admin.lists_every_group():
+    if not cluster.lists_every_group():
         warnings.append(
             "ACLs may hide other applications. Without Describe on the cluster, "
             "a login sees only the groups that it may describe."

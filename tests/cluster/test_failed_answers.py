@@ -108,9 +108,9 @@ def test_a_change_that_a_broker_turns_away_is_sent_again(proxy, cluster, foo):
     proxy.inject(failing(lambda answer: answer.results, LOADING), "DeleteGroups", 1)
     proxy.inject(failing(lambda answer: answer.responses, NOT_CONTROLLER), "DeleteTopics", 1)
 
-    assert cluster.wire.commit(foo.id, {TopicPartition(foo.input, 0): Commit(1)}) == {}
-    cluster.wire.delete(foo.id)
-    assert cluster.admin.delete_topics([foo.changelog]) == {}
+    assert cluster.groups.commit(foo.id, {TopicPartition(foo.input, 0): Commit(1)}) == {}
+    cluster.groups.delete(foo.id)
+    assert cluster.delete_topics([foo.changelog]) == {}
 
     assert [proxy.counts[each] for each in ("OffsetCommit", "DeleteGroups", "DeleteTopics")] == [2, 2, 2]
     assert proxy.counts["FindCoordinator"] == 4
@@ -120,7 +120,7 @@ def test_an_error_that_does_not_pass_is_named_at_once(proxy, cluster, foo):
     proxy.inject(failing(partitions, 43, offset=-1), "ListOffsets")
 
     with pytest.raises(api.StreamctlError, match=f"UNSUPPORTED_FOR_MESSAGE_FORMAT for {foo.input}"):
-        cluster.admin.first_offsets_from([TopicPartition(foo.input, 0)], 1)
+        cluster.first_offsets_from([TopicPartition(foo.input, 0)], 1)
 
     assert proxy.counts["ListOffsets"] == 1
 
@@ -163,7 +163,7 @@ def test_bootstrap_addresses_that_never_answer_are_passed_over(foo, workspace, f
 
 
 def test_a_group_with_no_name_is_read_like_any_other(cluster, foo):
-    assert cluster.wire.commit("", {TopicPartition(foo.input, 0): Commit(2)}) == {}
+    assert cluster.groups.commit("", {TopicPartition(foo.input, 0): Commit(2)}) == {}
 
     assert "" in cluster.group_ids()
     assert cluster.committed_topics([""]) == {"": {foo.input}}

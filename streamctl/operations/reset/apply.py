@@ -145,7 +145,7 @@ class _Run:
         # The commits that the reset leaves where they are would go with the group.
         commits = {partition: Commit(offset) for partition, offset in self._old.items()} | targets
         self._may_lose_commits = not copy_offsets_to_backup_group(cluster, application_id, commits)
-        cluster.wire.delete(application_id)
+        cluster.groups.delete(application_id)
         self._commit(cluster, commits)
         delete_backup_group(cluster, application_id)
 
@@ -154,7 +154,7 @@ class _Run:
         return {seek.partition: Commit(seek.target, mark.metadata() if marked else "") for seek, mark in marks.items()}
 
     def _commit(self, cluster: "Cluster", commits: Mapping[TopicPartition, Commit]) -> None:
-        if refused := cluster.wire.commit(self._plan.application_id, commits):
+        if refused := cluster.groups.commit(self._plan.application_id, commits):
             raise StreamctlError(f"The broker refused offsets: {_reasons(refused)}.")
 
     def _clear_local(self) -> None:
@@ -168,7 +168,7 @@ class _Run:
 
     def _delete_topics(self, cluster: "Cluster") -> None:
         Liveness(cluster, self._plan.application_id).require_stopped()
-        if failed := cluster.admin.delete_topics(self._plan.doomed):
+        if failed := cluster.delete_topics(self._plan.doomed):
             raise StreamctlError(f"These topics are not deleted: {_reasons(failed)}.")
 
     def _partly_applied(self, error: StreamctlError, left: list[str]) -> PartlyAppliedError:
@@ -184,7 +184,7 @@ class _Run:
 
 def _require_no_pending_commit(cluster: "Cluster", application_id: str) -> None:
     """An empty group can still have a producer that is about to commit."""
-    if pending := cluster.wire.pending_commits(application_id):
+    if pending := cluster.groups.pending_commits(application_id):
         raise RunningError(
             f"Application {application_id} has an open transaction, which may yet commit on {listed(sorted(pending))}.",
             "Stop every instance. The broker aborts the transaction after transaction.timeout.ms: run the reset then.",

@@ -30,10 +30,10 @@ def backup_group(application_id: str) -> str:
 
 def read_commits(cluster: "Cluster", application_id: str, *, deletes_group: bool) -> dict[TopicPartition, Commit]:
     """The group's own, or else those that an unfinished reset holds for it."""
-    if commits := cluster.wire.commits(application_id):
+    if commits := cluster.groups.commits(application_id):
         return commits
     with suppress(DeniedError):
-        commits = cluster.wire.commits(backup_group(application_id))
+        commits = cluster.groups.commits(backup_group(application_id))
     if commits and not deletes_group:
         raise UndecidedError(
             f"An unfinished reset has deleted the group {application_id}, and holds its commits in the group "
@@ -47,16 +47,16 @@ def copy_offsets_to_backup_group(
     cluster: "Cluster", application_id: str, commits: Mapping[TopicPartition, Commit]
 ) -> bool:
     """Whether they are held. Without the ACLs for the second group, only the saved offsets file has them."""
-    if cluster.wire.commits(application_id):  # Otherwise what is held may be the only copy.
+    if cluster.groups.commits(application_id):  # Otherwise what is held may be the only copy.
         delete_backup_group(cluster, application_id)
     with suppress(DeniedError):
-        return not cluster.wire.commit(backup_group(application_id), commits)
+        return not cluster.groups.commit(backup_group(application_id), commits)
     return False
 
 
 def delete_backup_group(cluster: "Cluster", application_id: str) -> None:
     with suppress(DeniedError):
-        cluster.wire.delete(backup_group(application_id))
+        cluster.groups.delete(backup_group(application_id))
 
 
 class Mark(NamedTuple):

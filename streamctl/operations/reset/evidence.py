@@ -32,14 +32,14 @@ def group_claims(
     unlisted = {each for topic in topics for each in possible_longer_owners(topic, claims.application_id)} - {*groups}
     read = cluster.committed_topics({*groups, *unlisted} - set(claims.committed))
     bare = {group for group in unlisted if group in read and not read[group]}
-    absent = bare - set(cluster.wire.groups_named(bare))
+    absent = bare - set(cluster.groups.named(bare))
     denied = unlisted - set(read)
     found = {group: read.get(group, ()) for group in {*groups, *read} - absent}
     return replace(
         claims,
         committed={**found, **claims.committed},
         unread_groups=set(groups) - {*read, *claims.committed},
-        hidden_groups=denied if denied and not cluster.admin.lists_every_group() else (),
+        hidden_groups=denied if denied and not cluster.lists_every_group() else (),
     )
 
 

@@ -78,7 +78,7 @@ def left_unread(
     """The partitions that have a record before the position from which the application will read."""
     inside = [each for each, position in positions.items() if position > bounds[each].start]
     # Compaction can leave a log's first record far beyond its start.
-    first = cluster.admin.first_offsets_from(inside, 0)
+    first = cluster.first_offsets_from(inside, 0)
     return tuple(sorted(each for each in inside if positions[each] > first.get(each, bounds[each].start)))
 
 
@@ -131,7 +131,7 @@ def plan_seeks(
         )
     if isinstance(target, values.ByDuration):
         target = values.ToTime(min(max(now() - target.milliseconds, 0), FOREVER))
-    by_time = cluster.admin.first_offsets_from(inputs, target.time) if isinstance(target, values.ToTime) else {}
+    by_time = cluster.first_offsets_from(inputs, target.time) if isinstance(target, values.ToTime) else {}
     seeks = []
     for partition, (start, stable, end) in bounds.items():
         commit = commits.get(partition)

@@ -42,7 +42,7 @@ def blind_spots(cluster: "Cluster", plan: ResetPlan, claims: OwnershipEvidence) 
     if plan.offsets_only:
         return
     risk = "and a topic of theirs could pass for this application's"
-    if not cluster.admin.lists_every_group():
+    if not cluster.lists_every_group():
         yield f"ACLs may be hiding other applications, {risk}. Describe on the cluster shows every group."
     if unread := sorted(claims.unread_groups):
         yield f"ACLs hide what the groups {listed(unread)} read, {risk}. Describe on them shows it."
@@ -62,9 +62,9 @@ def require_rights(cluster: "Cluster", plan: ResetPlan) -> None:
     if plan.delete_group:  # The commits that do not move are made again too.
         needed += [("Read", topic) for topic in sorted(set(plan.inputs or ()) - read)]
     on_group = ["Read"] * bool(plan.seeks or plan.delete_group) + ["Delete"] * plan.delete_group
-    lacking = [f"{right} on topic {topic}" for right, topic in cluster.admin.lacking_on_topics(needed)]
+    lacking = [f"{right} on topic {topic}" for right, topic in cluster.lacking_on_topics(needed)]
     lacking += [
-        f"{right} on group {plan.application_id}" for right in cluster.wire.lacking(plan.application_id, on_group)
+        f"{right} on group {plan.application_id}" for right in cluster.groups.lacking(plan.application_id, on_group)
     ]
     if lacking:
         raise DeniedError(f"Access would be denied: the login lacks {listed(lacking, 20)}.", "Nothing was changed.")
@@ -82,7 +82,7 @@ def require_commits_seen(cluster: "Cluster", plan: ResetPlan) -> None:
 
 
 def require_topic_deletion(cluster: "Cluster", plan: ResetPlan) -> None:
-    if plan.doomed and not cluster.admin.deletes_topics(f"{plan.application_id}-"):
+    if plan.doomed and not cluster.deletes_topics(f"{plan.application_id}-"):
         raise DeniedError(
             f"The cluster has delete.topic.enable=false, so the reset could not delete {listed(plan.doomed)}. "
             "Nothing was changed.",
