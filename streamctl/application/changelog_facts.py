@@ -108,16 +108,16 @@ def _holds_records_of(store: StoreLayout, topic: str, evidence: Evidence) -> boo
     """Whether the last records that a copy has applied stand in it unchanged. None if that cannot be told."""
     verdicts = []
     for copy in evidence.copies_of(store.name, store.subtopology.known):
-        form = FORMATS.get(next(iter(possible_kinds([copy])), ""))
+        store_format = FORMATS.get(next(iter(possible_kinds([copy])), ""))
         if (
-            form is None
+            store_format is None
             or not health.shows_everything(copy)
-            or form.shape != "key-value"
+            or store_format.shape != "key-value"
             or not (latest := _last_applied(copy, topic, evidence))
         ):
             continue
         with open_database(copy.directory.databases[0].path, evidence.scratch) as database:
-            rows = Rows(database, form.envelopes)
+            rows = Rows(database, store_format.envelopes)
             try:
                 held = {key: rows.unwrap(row).value if (row := rows.get(key)) else None for key in latest}
             except MalformedError:

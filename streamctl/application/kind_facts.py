@@ -23,8 +23,8 @@ NOT_ON_DISK: Final = "absent from the state directory"
 _DAY = 86_400_000
 """What Streams adds to a store's retention when it sets up the changelog."""
 _SAMPLE = 200
-_IN_MEMORY = [kind for kind, form in FORMATS.items() if form.in_memory]
-_WINDOWED = [kind for kind, form in FORMATS.items() if form.shape in ("window", "session")]
+_IN_MEMORY = [kind for kind, store_format in FORMATS.items() if store_format.in_memory]
+_WINDOWED = [kind for kind, store_format in FORMATS.items() if store_format.shape in ("window", "session")]
 
 
 @dataclass
@@ -48,7 +48,9 @@ def find_kind(store: StoreLayout, evidence: Evidence) -> tuple[Fact[str], tuple[
     """The kind, and all those that remain possible."""
     if store.kind.value is not None:
         return store.kind, (store.kind.value,)
-    candidates = _Candidates([*(kind for kind, form in FORMATS.items() if form.suits_name(store.name)), CUSTOM])
+    candidates = _Candidates(
+        [*(kind for kind, store_format in FORMATS.items() if store_format.suits_name(store.name)), CUSTOM]
+    )
     _weigh_state(candidates, store, evidence)
     candidates.keep(evidence.declared(store.name).possible_kinds, "layout file")
     info = evidence.described.get(store.changelog.value or "", TopicInfo())
@@ -61,25 +63,29 @@ def find_kind(store: StoreLayout, evidence: Evidence) -> tuple[Fact[str], tuple[
         _weigh_settings(candidates, info, has_records=bool(records))
     candidates.keep(kinds_by_name(store.name, candidates.kinds), "store name")
     if version := evidence.version:
-        candidates.drop((kind for kind, form in FORMATS.items() if not form.exists_in(version)), "Kafka version")
+        candidates.drop(
+            (kind for kind, store_format in FORMATS.items() if not store_format.exists_in(version)), "Kafka version"
+        )
     kinds = _default_first(candidates.kinds, info, has_records=bool(records))
     is_settled = len(kinds) == 1 or set(kinds) <= set(_IN_MEMORY)
     return Fact(kinds[0], ", ".join(candidates.sources), is_settled), tuple(kinds)
 
 
 def find_retention(store: StoreLayout, evidence: Evidence) -> Fact[Retention]:
-    form = FORMATS.get(store.kind.value or "")
-    if form is None or not form.expires:
+    store_format = FORMATS.get(store.kind.value or "")
+    if store_format is None or not store_format.expires:
         return Fact()
-    if (declared := evidence.declared(store.name).retention_as(form.kind)).settled:
+    if (declared := evidence.declared(store.name).retention_as(store_format.kind)).settled:
         return declared
     copies = _copies(store, evidence, health.shows_everything)
-    samples = [sample for copy in copies for sample in copy.samples] if form.kind in possible_kinds(copies) else []
+    samples = (
+        [sample for copy in copies for sample in copy.samples] if store_format.kind in possible_kinds(copies) else []
+    )
     starts = sorted({each.segment for copy in copies for each in copy.directory.databases if each.segment is not None})
-    setting = "min.compaction.lag.ms" if form.has_versions else "retention.ms"
+    setting = "min.compaction.lag.ms" if store_format.has_versions else "retention.ms"
     # Only a guess, as an application can change both the day that is added and the setting itself.
-    if guess := _from_setting(form, evidence.described.get(store.changelog.value or "", TopicInfo()), setting):
-        proof = form.fits_retention(samples, starts, guess)
+    if guess := _from_setting(store_format, evidence.described.get(store.changelog.value or "", TopicInfo()), setting):
+        proof = store_format.fits_retention(samples, starts, guess)
         if proof is not False:
             return Fact(guess, f"{setting} less a day{', confirmed by the segments' if proof else ''}", bool(proof))
     if len([start for start in starts if start]) > 1:
@@ -140,11 +146,11 @@ def _expires(info: TopicInfo) -> bool:
     return "delete" in info.config.get("cleanup.policy", "")
 
 
-def _from_setting(form: StoreFormat, info: TopicInfo, setting: str) -> Retention | None:
+def _from_setting(store_format: StoreFormat, info: TopicInfo, setting: str) -> Retention | None:
     value = int(info.config[setting]) if setting in info.overrides else 0
     if value < _DAY:
         return None
-    return form.retention(FOREVER if value == FOREVER else value - _DAY)
+    return store_format.retention(FOREVER if value == FOREVER else value - _DAY)
 
 
 def _copies(store: StoreLayout, evidence: Evidence, is_evidence: Callable[[LocalStore], bool]) -> list[LocalStore]:

@@ -34,7 +34,7 @@ def layout_text(layout: Layout) -> str:
 
 
 def _store_lines(store: StoreLayout, application_id: str) -> Iterator[str]:
-    form = FORMATS.get(store.kind.value or "")
+    store_format = FORMATS.get(store.kind.value or "")
     if store.subtopology.settled or not is_in_memory(store):
         yield _line("subtopology", "global" if store.is_global else store.subtopology.value, store.subtopology)
     yield _line("kind", store.kind.value, store.kind)
@@ -47,10 +47,10 @@ def _store_lines(store: StoreLayout, application_id: str) -> Iterator[str]:
         yield _line("source_topic", store.changelog.value, store.changelog)
     if store.partitions.settled:
         yield _line("partitions", store.partitions.value, store.partitions)
-    if form and form.expires and not form.in_memory:
+    if store_format and store_format.expires and not store_format.in_memory:
         retention = store.retention.value
         yield _line("retention", retention and _duration(retention.period), store.retention)
-        if retention and retention != form.retention(retention.period):
+        if retention and retention != store_format.retention(retention.period):
             yield _line("segment_interval", _duration(retention.segment_interval), store.retention)
     if store.is_global:
         yield _line("verbatim", store.verbatim.value, store.verbatim)

@@ -77,7 +77,7 @@ class Liveness:
             return None
         wire = self._cluster.groups
         try:
-            return wire.groups_named([self._application_id]).get(self._application_id)
+            return wire.named([self._application_id]).get(self._application_id)
         except DeniedError:
             raise
         except UnreachableError as error:

@@ -47,7 +47,7 @@ def open_questions(store: StoreLayout, *, has_records: bool = True) -> list[Ques
         "subtopology": "which sub-topology holds it?",
         "changelog": "which topic is its changelog, if any?",
     }
-    if has_records or not all(form and form.segmented for form in formats):
+    if has_records or not all(store_format and store_format.segmented for store_format in formats):
         wanted["kind"] = f"which kind is it: {listed(store.possible_kinds, 6)}?"
     if has_records and formats[0] and formats[0].expires:
         wanted["retention"] = "what is its retention?"
@@ -63,8 +63,8 @@ def open_questions(store: StoreLayout, *, has_records: bool = True) -> list[Ques
 
 def is_on_disk(store: StoreLayout) -> bool:
     """Whether the store is, or by default would be, one of Streams' own RocksDB stores."""
-    form = FORMATS.get(store.kind.value or "")
-    return form is not None and not form.in_memory
+    store_format = FORMATS.get(store.kind.value or "")
+    return store_format is not None and not store_format.in_memory
 
 
 def is_in_memory(store: StoreLayout) -> bool:

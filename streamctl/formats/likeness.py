@@ -15,18 +15,20 @@ from streamctl.formats.version_history import Version
 from streamctl.model.query import Entry, StoredRow
 
 
-def upgraded(form: StoreFormat, row: StoredRow) -> bytes:
+def upgraded(store_format: StoreFormat, row: StoredRow) -> bytes:
     """The value as a lazy upgrade would move it into the newest family."""
-    if row.family == form.envelope.family or form.indexed_key(row.key):
+    if row.family == store_format.envelope.family or store_format.indexed_key(row.key):
         return row.value
     try:
-        entry = form.unwrap(row)
+        entry = store_format.unwrap(row)
     except MalformedError:
         return row.value
-    return form.envelope.wrap(entry.value or b"", -1 if entry.timestamp is None else entry.timestamp, entry.headers)
+    return store_format.envelope.wrap(
+        entry.value or b"", -1 if entry.timestamp is None else entry.timestamp, entry.headers
+    )
 
 
-def could_hold(form: StoreFormat, restored: bytes, held: bytes, *, is_input: bool) -> bool:
+def could_hold(store_format: StoreFormat, restored: bytes, held: bytes, *, is_input: bool) -> bool:
     """Whether a healthy store may have `held` where a restore writes `restored`.
 
     `is_input` says that the changelog is an input topic, whose records pass a timestamp extractor.
@@ -34,7 +36,7 @@ def could_hold(form: StoreFormat, restored: bytes, held: bytes, *, is_input: boo
     if restored == held:
         return True
     try:
-        logged, stored = _entry(form, restored), _entry(form, held)
+        logged, stored = _entry(store_format, restored), _entry(store_format, held)
     except MalformedError:
         return False
     # Interceptors and Streams itself append headers on the way to the log, and an upgraded row has none.
@@ -46,8 +48,8 @@ def could_hold(form: StoreFormat, restored: bytes, held: bytes, *, is_input: boo
     )
 
 
-def _entry(form: StoreFormat, value: bytes) -> Entry:
-    return form.unwrap(StoredRow(form.envelope.family, b"", value))
+def _entry(store_format: StoreFormat, value: bytes) -> Entry:
+    return store_format.unwrap(StoredRow(store_format.envelope.family, b"", value))
 
 
 class Validity(NamedTuple):
@@ -56,10 +58,10 @@ class Validity(NamedTuple):
     valid_to: int | None
 
 
-def visible_versions(form: StoreFormat, key: bytes, value: bytes | None, horizon: int) -> set[Validity]:
+def visible_versions(store_format: StoreFormat, key: bytes, value: bytes | None, horizon: int) -> set[Validity]:
     """Those of a row that a query for `horizon` or later can find. Raises MalformedError."""
     versions = set()
-    for entry in [] if value is None else form.row_entries(StoredRow(form.envelope.family, key, value)):
+    for entry in [] if value is None else store_format.row_entries(StoredRow(store_format.envelope.family, key, value)):
         end = entry.details["valid_to"]
         if entry.value is not None and not (isinstance(end, int) and end <= horizon):
             versions.add(Validity(entry.timestamp or 0, entry.value, end if isinstance(end, int) else None))

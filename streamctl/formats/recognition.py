@@ -44,12 +44,14 @@ def kinds_of_most_rows(
 ) -> list[str]:
     """For a store that fits no kind: those that it would fit but for a few rows."""
     kinds: list[str] = []
-    for form in FORMATS.values():
-        if set(families) <= form.families:
-            good = [each for each in samples if _is_well_formed(form, each)]
+    for store_format in FORMATS.values():
+        if set(families) <= store_format.families:
+            good = [each for each in samples if _is_well_formed(store_format, each)]
             is_most = 2 * len(good) > len(samples)
-            if is_most and form.kind in kinds_on_disk(store, segmented=segmented, families=families, samples=good):
-                kinds.append(form.kind)
+            if is_most and store_format.kind in kinds_on_disk(
+                store, segmented=segmented, families=families, samples=good
+            ):
+                kinds.append(store_format.kind)
     return kinds
 
 
@@ -70,9 +72,9 @@ def kinds_by_name(store: str, kinds: Iterable[str]) -> list[str]:
     return [each.kind for each in formats if each.name_pattern and each.suits_name(store)]
 
 
-def _is_well_formed(form: StoreFormat, sample: Sample) -> bool:
+def _is_well_formed(store_format: StoreFormat, sample: Sample) -> bool:
     try:
-        form.check_row(sample)
+        store_format.check_row(sample)
     except MalformedError:
         return False
     return True

@@ -63,13 +63,13 @@ def build_store(job: StoreJob, job_context: JobContext, report: Callable[[int], 
         raise
 
 
-def _build(job: StoreJob, form: StoreFormat, job_context: JobContext, report: Callable[[int], None]) -> Built:
+def _build(job: StoreJob, store_format: StoreFormat, job_context: JobContext, report: Callable[[int], None]) -> Built:
     existing = read_store_dir(job.path).databases if job.path.exists() else ()
     stream_time = job.stream_time
     if stream_time is None:
-        stream_time = find_stream_time(form, existing, job_context.scratch)
-    with replay(Recipe(form, job.retention, job.spans, existing, stream_time), job_context, report) as replayed:
-        writers = _Writers(job, form, job_context.scratch)
+        stream_time = find_stream_time(store_format, existing, job_context.scratch)
+    with replay(Recipe(store_format, job.retention, job.spans, existing, stream_time), job_context, report) as replayed:
+        writers = _Writers(job, store_format, job_context.scratch)
         for segment, rows in replayed.blocks:
             writers.of(segment).add(rows)
     writers.finish(existing, replayed.stream_time)
@@ -79,8 +79,8 @@ def _build(job: StoreJob, form: StoreFormat, job_context: JobContext, report: Ca
 class _Writers:
     """A writer for each database of the store."""
 
-    def __init__(self, job: StoreJob, form: StoreFormat, scratch: Path) -> None:
-        self._job, self._form, self._scratch = job, form, scratch
+    def __init__(self, job: StoreJob, store_format: StoreFormat, scratch: Path) -> None:
+        self._job, self._form, self._scratch = job, store_format, scratch
         self._writers: dict[int | None, DatabaseWriter] = {}
 
     def of(self, segment: int | None) -> DatabaseWriter:

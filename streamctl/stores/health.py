@@ -47,8 +47,12 @@ def unreadable_databases(store: LocalStore, version: KafkaVersion) -> list[Path]
 
 def kind_unknown_to(store: LocalStore, version: KafkaVersion) -> str | None:
     """The store's kind, if `version` has none that could open it."""
-    forms = [FORMATS[kind] for kind in possible_kinds([store]) if kind in FORMATS]
-    return forms[0].kind if forms and not any(form.exists_in(version) for form in forms) else None
+    store_formats = [FORMATS[kind] for kind in possible_kinds([store]) if kind in FORMATS]
+    return (
+        store_formats[0].kind
+        if store_formats and not any(store_format.exists_in(version) for store_format in store_formats)
+        else None
+    )
 
 
 def why_incomplete(store: LocalStore) -> str | None:

@@ -60,7 +60,7 @@ class LocalStore:
         return StoreLayout(self.name, changelog=Fact(topic), partitions=Fact(count))
 
     @cached_property
-    def form(self) -> StoreFormat | None:
+    def store_format(self) -> StoreFormat | None:
         """None for a custom store. The directory decides where the layout says otherwise."""
         on_disk, stated = possible_kinds([self]), self.layout.kind.value
         if self.layout.kind.settled and not self.directory.path.exists():
@@ -119,9 +119,9 @@ class LocalStore:
     @property
     def uses_own_file(self) -> bool:
         """Whether 4.3 and later look for its offset in .checkpoint_<store>."""
-        if (form := self.form) is None:
+        if (store_format := self.store_format) is None:
             return self.own_file is not None or not self.offsets
-        return not form.manages_offsets
+        return not store_format.manages_offsets
 
     @property
     def lacks_a_segment(self) -> bool:

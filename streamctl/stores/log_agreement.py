@@ -63,7 +63,7 @@ class Agreement:
 
 def compare_with_log(
     store: LocalStore,
-    form: StoreFormat | None,
+    store_format: StoreFormat | None,
     info: TopicInfo,
     logs: Mapping[TopicPartition, tuple[int, Bounds]],
     source: LogSource,
@@ -71,12 +71,12 @@ def compare_with_log(
 ) -> Agreement:
     """`logs` has, for each partition, the next offset that the store would read, and the log's bounds."""
     topic = next(iter(logs)).topic
-    if form is None or store.damage or health.is_of_this_topic(store, info):
+    if store_format is None or store.damage or health.is_of_this_topic(store, info):
         return Agreement(topic)
     try:
         applied = [Span(each, bounds.start, min(at, bounds.stable)) for each, (at, bounds) in logs.items()]
-        logged = dict(chain.from_iterable(_last_values(source, span, form, store).items() for span in applied))
-        held = _look_up(store, form, list(logged), scratch) if logged else {}
+        logged = dict(chain.from_iterable(_last_values(source, span, store_format, store).items() for span in applied))
+        held = _look_up(store, store_format, list(logged), scratch) if logged else {}
     except MalformedError:
         return Agreement(topic, is_unknown=True)
     differing = {key: values for key, values in held.items() if logged[key] not in values}
@@ -91,16 +91,18 @@ def compare_with_log(
     return Agreement(topic, len(logged), len(differing), is_unknown, health.was_left_unclean(store))
 
 
-def _last_values(source: LogSource, applied: Span, form: StoreFormat, store: LocalStore) -> dict[bytes, bytes | None]:
+def _last_values(
+    source: LogSource, applied: Span, store_format: StoreFormat, store: LocalStore
+) -> dict[bytes, bytes | None]:
     """By changelog key: values that a store must have if it has applied this span, and nothing after it."""
     for length in _LOOK_BACK:
         span = applied._replace(start=max(applied.start, applied.stop - length))
         records = committed_records(source, span)
-        latest = {record[0]: record for record in (_in_time_order(records) if form.has_versions else records)}
+        latest = {record[0]: record for record in (_in_time_order(records) if store_format.has_versions else records)}
         live = sorted((record for record in latest.values() if record[1] is not None), key=lambda record: record[4])
         if live or span == applied:
             break
-    return {key: value for key, value, _, _, _ in _not_expired(live, form, store)[-_MOST_KEYS:]}
+    return {key: value for key, value, _, _, _ in _not_expired(live, store_format, store)[-_MOST_KEYS:]}
 
 
 def _in_time_order(records: Iterable[Record]) -> Iterator[Record]:
@@ -112,23 +114,25 @@ def _in_time_order(records: Iterable[Record]) -> Iterator[Record]:
             yield record
 
 
-def _not_expired(records: list[Record], form: StoreFormat, store: LocalStore) -> list[Record]:
+def _not_expired(records: list[Record], store_format: StoreFormat, store: LocalStore) -> list[Record]:
     """Only those with the newest time are sure to have been neither refused as late nor dropped since."""
-    if not form.expires or not records:
+    if not store_format.expires or not records:
         return records
-    times = [form.time_of(record[0]) if isinstance(form, Segmented) else record[2] for record in records]
+    times = [
+        store_format.time_of(record[0]) if isinstance(store_format, Segmented) else record[2] for record in records
+    ]
     oldest_segment = store.directory.databases[0].segment if store.directory.databases else None
     newest = max(times)
-    if form.segmented and (oldest_segment is None or newest < oldest_segment):
+    if store_format.segmented and (oldest_segment is None or newest < oldest_segment):
         return []
     return [record for record, time in zip(records, times, strict=True) if time == newest]
 
 
-def _look_up(store: LocalStore, form: StoreFormat, keys: Sequence[bytes], scratch: Path | None) -> _Held:
+def _look_up(store: LocalStore, store_format: StoreFormat, keys: Sequence[bytes], scratch: Path | None) -> _Held:
     with ExitStack() as stack:
         opened = [stack.enter_context(open_database(path, scratch)) for _, path in store.directory.databases]
-        tables = [Rows(database, form.envelopes) for database in opened]
-        return {key: [value for rows in tables for value in form.held_values(rows, key)] for key in keys}
+        tables = [Rows(database, store_format.envelopes) for database in opened]
+        return {key: [value for rows in tables for value in store_format.held_values(rows, key)] for key in keys}
 
 
 def _drop_written_later(differing: _Held, source: LogSource, unread: Span) -> None:

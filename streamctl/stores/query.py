@@ -52,10 +52,13 @@ class StoreView:
     """The parts are those that one instance has, which need not be all."""
 
     @property
-    def form(self) -> StoreFormat:
+    def store_format(self) -> StoreFormat:
         if isinstance(self.format_or_reason, StreamctlError):
             raise self.format_or_reason
         return self.format_or_reason
+
+    form = store_format
+    """Its name in release 0.1."""
 
     def entries(self, query: Query) -> Iterator[FoundEntry]:
         """Task by task, each in the order of the store. Memory use does not grow with the answer."""
@@ -75,8 +78,8 @@ class StoreView:
     def _entries(self, query: Query) -> Iterator[FoundEntry]:
         for part, directory, times in self._databases(query.reverse):
             with self._unless_expired(directory), self._opened(directory) as database:
-                visible = self.form.unexpired(query, part.horizon)
-                for entry in self.form.entries(Rows(database, self.form.envelopes), times, visible):
+                visible = self.store_format.unexpired(query, part.horizon)
+                for entry in self.store_format.entries(Rows(database, self.store_format.envelopes), times, visible):
                     yield FoundEntry(part, directory.segment, entry)
 
     def _every_row(self, reverse: bool) -> Iterator[tuple[TaskStore, int | None, StoredRow]]:
@@ -108,17 +111,17 @@ class StoreView:
                 yield database
         except MalformedError as error:
             raise DamagedError(
-                f"A row of {directory.path} is not one of a {self.form.kind} store: {error}.",
+                f"A row of {directory.path} is not one of a {self.store_format.kind} store: {error}.",
                 "--raw shows the bytes.",
             ) from error
 
     def _check(self, query: Query) -> None:
-        form, subject = self.form, f"Store {self.name} is of kind {self.form.kind}"
-        if (query.history or query.as_of is not None) and not form.has_versions:
+        store_format, subject = self.store_format, f"Store {self.name} is of kind {self.store_format.kind}"
+        if (query.history or query.as_of is not None) and not store_format.has_versions:
             raise UsageError(
                 f"{subject}, which keeps no versions.",
                 "--from-changelog --key K --history lists a key's records for any kind of store.",
             )
-        if query.limits_time and not (form.has_time or query.history):
-            hint = "Add --history, or use --as-of." if form.has_versions else ""
+        if query.limits_time and not (store_format.has_time or query.history):
+            hint = "Add --history, or use --as-of." if store_format.has_versions else ""
             raise UsageError(f"{subject}, which --from-time and --to-time do not apply to.", hint)

@@ -97,13 +97,13 @@ def with_times(databases: Sequence[DatabaseDir]) -> list[tuple[DatabaseDir, Time
 
 def offsets_in_stores(tasks: Iterable[LocalTask]) -> bool | None:
     """Whether the state is in the form of 4.3 and later, if it shows a version at all."""
-    forms = [
+    store_formats = [
         copy.keeps_offsets
         for task in tasks
         for copy in task.stores.values()
         if copy.families and (copy.keeps_offsets or not ((note := copy.current_note) and note.portable))
     ]
-    return any(forms) if forms else None
+    return any(store_formats) if store_formats else None
 
 
 def _note_database(copy: LocalStore, path: Path, database: Database, times: Times) -> None:

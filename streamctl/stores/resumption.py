@@ -18,7 +18,7 @@ from streamctl.stores.log_agreement import compare_with_log
 class RestoreTarget:
     """What a store should become, and the log from which."""
 
-    form: StoreFormat | None
+    store_format: StoreFormat | None
     """None for a segmented store whose changelog is empty, so that its kind does not matter."""
     retention: Retention | None
     topic: str
@@ -65,7 +65,7 @@ def check_resumption(store: LocalStore, target: RestoreTarget) -> RebuildReason 
             return RebuildReason(reason)
     positions = resume_positions(store, target)
     logs = {partition: (at, target.bounds[partition]) for partition, at in positions.items()}
-    agreement = compare_with_log(store, target.form, target.info, logs, target.source, target.scratch)
+    agreement = compare_with_log(store, target.store_format, target.info, logs, target.source, target.scratch)
     if agreement.differing:
         return RebuildReason(str(agreement), last_good_copy=agreement.is_another_log)
     unread = [Span(partition, at, target.bounds[partition].stable) for partition, at in positions.items()]
@@ -93,21 +93,25 @@ def _why_damaged(store: LocalStore, target: RestoreTarget) -> str | None:
     return health.why_incomplete(store)
 
 
-def why_other_kind(store: LocalStore, form: StoreFormat | None, retention: Retention | None) -> str | None:
+def why_other_kind(store: LocalStore, store_format: StoreFormat | None, retention: Retention | None) -> str | None:
     """Why the store on disk is not one of this kind and retention. Either may be unknown."""
     note = store.note
-    if form and form.kind not in (kinds := possible_kinds([store])) and not _is_upgrade(store, form):
-        return f"it is a {kinds[0]} store, not {form.kind}"
-    if form and retention:
+    if (
+        store_format
+        and store_format.kind not in (kinds := possible_kinds([store]))
+        and not _is_upgrade(store, store_format)
+    ):
+        return f"it is a {kinds[0]} store, not {store_format.kind}"
+    if store_format and retention:
         starts = [each.segment for each in store.directory.databases if each.segment is not None]
         was_other = note and note.retention not in (None, retention)
-        if was_other or form.fits_retention(store.samples, starts, retention) is False:
+        if was_other or store_format.fits_retention(store.samples, starts, retention) is False:
             return "it was built for another retention"
     return None
 
 
 def _why_unusable(store: LocalStore, target: RestoreTarget) -> str | None:
-    if reason := why_other_kind(store, target.form, target.retention):
+    if reason := why_other_kind(store, target.store_format, target.retention):
         return reason
     if store.keeps_offsets and target.home is not OffsetStorage.STORE:
         return "it was written by Kafka 4.3 or later, and older versions cannot open it"
@@ -142,6 +146,10 @@ def _why_out_of_reach(store: LocalStore, target: RestoreTarget) -> str | None:
     return None
 
 
-def _is_upgrade(store: LocalStore, form: StoreFormat) -> bool:
+def _is_upgrade(store: LocalStore, store_format: StoreFormat) -> bool:
     """Whether the store is in an older format of this kind, and has no row yet that would need upgrading."""
-    return not store.samples and store.families <= form.families and store.directory.segmented == form.segmented
+    return (
+        not store.samples
+        and store.families <= store_format.families
+        and store.directory.segmented == store_format.segmented
+    )

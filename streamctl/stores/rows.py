@@ -20,7 +20,7 @@ from streamctl.state.directory import DatabaseDir
 
 
 class Recipe(NamedTuple):
-    form: StoreFormat
+    store_format: StoreFormat
     retention: Retention
     spans: Sequence[Span]
     existing: Sequence[DatabaseDir] = ()
@@ -39,29 +39,29 @@ class Replayed(NamedTuple):
 @contextmanager
 def replay(recipe: Recipe, job_context: JobContext, report: Callable[[int], None]) -> Iterator[Replayed]:
     """Raises MalformedError if the records are not those of the kind."""
-    form = recipe.form
-    memory = job_context.memory if form.rows_come_sorted else job_context.memory // 2
-    rule = replace(form.fold_rule(recipe.retention), headers=form.reads_headers)
-    watcher = Watcher(report, form.check_record)
+    store_format = recipe.store_format
+    memory = job_context.memory if store_format.rows_come_sorted else job_context.memory // 2
+    rule = replace(store_format.fold_rule(recipe.retention), headers=store_format.reads_headers)
+    watcher = Watcher(report, store_format.check_record)
     with ExitStack() as stack:
         folded = stack.enter_context(
             fold(recipe.spans, rule, replace(job_context, memory=memory), watcher, recipe.stream_time)
         )
         before = None
-        if recipe.existing and form.has_versions:
+        if recipe.existing and store_format.has_versions:
             before = stack.enter_context(open_database(recipe.existing[0].path, job_context.scratch))
-        blocks = form.rows(folded.blocks, Replay(recipe.retention, folded.stream_time, before))
-        if not form.rows_come_sorted:
+        blocks = store_format.rows(folded.blocks, Replay(recipe.retention, folded.stream_time, before))
+        if not store_format.rows_come_sorted:
             blocks = sort_rows(blocks, job_context.scratch, memory)
         yield Replayed(blocks, folded.records, folded.stream_time)
 
 
-def find_stream_time(form: StoreFormat, existing: Sequence[DatabaseDir], scratch: Path) -> int:
-    if not existing or not form.expires:
+def find_stream_time(store_format: StoreFormat, existing: Sequence[DatabaseDir], scratch: Path) -> int:
+    if not existing or not store_format.expires:
         return -1
     newest = existing[-1]
     with open_database(newest.path, scratch) as database:
-        return max(form.find_stream_time(Rows(database, form.envelopes)), newest.segment or -1)
+        return max(store_format.find_stream_time(Rows(database, store_format.envelopes)), newest.segment or -1)
 
 
 def sort_rows(blocks: Iterable[RowBlock], scratch: Path, memory: int) -> Iterator[RowBlock]:

@@ -32,8 +32,8 @@ _STEP = 1_000
 
 def count_unlogged_rows(store: LocalStore, topic: str, source: LogSource, scratch: Path | None) -> int:
     """Rows whose values were never written to `topic`. 0 without a read of the log if the store is known to use it."""
-    task, form = store.task, FORMATS.get(next(iter(possible_kinds([store])), ""))
-    if form is None or not store.samples or _is_known_to_be_logged(store, topic):
+    task, store_format = store.task, FORMATS.get(next(iter(possible_kinds([store])), ""))
+    if store_format is None or not store.samples or _is_known_to_be_logged(store, topic):
         return 0
     partition = TopicPartition(topic, task.id.partition)
     if not source.holds(partition):
@@ -42,7 +42,9 @@ def count_unlogged_rows(store: LocalStore, topic: str, source: LogSource, scratc
     if _was_written_along(store, partition, bounds, source):
         return 0
     try:
-        return _count_absent(_stored(store, form, scratch), _logged(source, partition, bounds, form), scratch)
+        return _count_absent(
+            _stored(store, store_format, scratch), _logged(source, partition, bounds, store_format), scratch
+        )
     except MalformedError:
         return 0  # The kind is in doubt, which is reported where the rows are to be used.
 
@@ -68,18 +70,18 @@ def _was_written_along(store: LocalStore, partition: TopicPartition, bounds: Bou
     return any(batch.is_marker and batch.max_timestamp * 10**6 > opened_at for batch, _ in scan(source, last))
 
 
-def _stored(store: LocalStore, form: StoreFormat, scratch: Path | None) -> Iterator[Entry]:
+def _stored(store: LocalStore, store_format: StoreFormat, scratch: Path | None) -> Iterator[Entry]:
     for _, path in store.directory.databases:
         with open_database(path, scratch) as database:
-            for row in Rows(database, form.envelopes).scan():
-                yield from () if form.indexed_key(row.key) else form.row_entries(row)
+            for row in Rows(database, store_format.envelopes).scan():
+                yield from () if store_format.indexed_key(row.key) else store_format.row_entries(row)
 
 
-def _logged(source: LogSource, partition: TopicPartition, bounds: Bounds, form: StoreFormat) -> Iterator[Entry]:
+def _logged(source: LogSource, partition: TopicPartition, bounds: Bounds, store_format: StoreFormat) -> Iterator[Entry]:
     """Aborted records too: a store that crashed may hold them."""
     for batch, fate in scan(source, Span(partition, bounds.start, bounds.end)):
         if fate is not BatchStatus.MARKER:
-            yield from chain.from_iterable(map(form.logged_entries, batch.records(bounds.start, bounds.end)))
+            yield from chain.from_iterable(map(store_format.logged_entries, batch.records(bounds.start, bounds.end)))
 
 
 def _count_absent(stored: Iterable[Entry], logged: Iterable[Entry], scratch: Path | None) -> int:

@@ -43,8 +43,11 @@ class PlacementExaminer:
         for partition, copy in self._copies(store):
             oldest = (oldest_segments or {}).get(partition, 0)
             rows = [row for row, times in copy.samples if times.first >= oldest]
-            if form := copy.form:
-                sample.add(partition, record_keys(form, (form.as_written(row.key, row.value)[0] for row in rows)))
+            if store_format := copy.store_format:
+                sample.add(
+                    partition,
+                    record_keys(store_format, (store_format.as_written(row.key, row.value)[0] for row in rows)),
+                )
         return sample
 
     def judge(self, store: StoreLayout, sample: KeySample) -> PlacementResult:
@@ -74,10 +77,12 @@ class PlacementExaminer:
         return [Span(each, start, stable) for each, (start, stable, _) in source.bounds(chosen).items()]
 
     def _widen(self, store: StoreLayout, sample: KeySample, spans: list[Span], depth: int) -> KeySample:
-        wider, form = KeySample(set(sample.keys)), FORMATS.get(store.kind.value or "", FORMATS["key-value"])
+        wider, store_format = KeySample(set(sample.keys)), FORMATS.get(store.kind.value or "", FORMATS["key-value"])
         for span in spans:
             assert self.source
-            wider.add(span.partition.partition, logged_keys(self.source, span, form, store.retention.value, depth))
+            wider.add(
+                span.partition.partition, logged_keys(self.source, span, store_format, store.retention.value, depth)
+            )
         return wider
 
     def _allow_for_inputs(self, store: StoreLayout, result: PlacementResult) -> PlacementResult:
@@ -113,18 +118,18 @@ class PlacementExaminer:
             yield from ((task.id.partition, each) for each in task.current_stores if each.name == store.name)
 
 
-def record_keys(form: StoreFormat, row_keys: Iterable[bytes]) -> Iterator[bytes]:
+def record_keys(store_format: StoreFormat, row_keys: Iterable[bytes]) -> Iterator[bytes]:
     """Without those of index rows, which can outlive their rows, and of malformed ones."""
     for key in row_keys:
         try:
-            if form.indexed_key(key) is None:
-                yield form.record_key(key)
+            if store_format.indexed_key(key) is None:
+                yield store_format.record_key(key)
         except MalformedError:
             continue
 
 
 def logged_keys(
-    source: LogSource, span: Span, form: StoreFormat, retention: Retention | None, depth: int
+    source: LogSource, span: Span, store_format: StoreFormat, retention: Retention | None, depth: int
 ) -> Iterator[bytes]:
     """The record keys at both ends of a changelog partition, less those that are deleted or have expired.
 
@@ -134,9 +139,9 @@ def logged_keys(
     position = _follow(source, span, live, _KEYS_AT_EACH_END, depth)
     end = span._replace(start=max(position, span.stop - _KEYS_AT_EACH_END))
     _follow(source, end, live, 2 * _KEYS_AT_EACH_END, end.length)
-    for key in _unexpired(live, form, retention):
+    for key in _unexpired(live, store_format, retention):
         with suppress(MalformedError):
-            yield form.logged_entries((key, None, 0, None, 0))[0].key
+            yield store_format.logged_entries((key, None, 0, None, 0))[0].key
 
 
 def _follow(source: LogSource, span: Span, live: set[bytes], most_keys: int, depth: int) -> int:
@@ -151,10 +156,10 @@ def _follow(source: LogSource, span: Span, live: set[bytes], most_keys: int, dep
     return span.stop
 
 
-def _unexpired(keys: set[bytes], form: StoreFormat, retention: Retention | None) -> Iterable[bytes]:
+def _unexpired(keys: set[bytes], store_format: StoreFormat, retention: Retention | None) -> Iterable[bytes]:
     """A changelog keeps windows for at least a day longer than its store does."""
-    if retention is None or not isinstance(form, Segmented):
+    if retention is None or not isinstance(store_format, Segmented):
         return keys
-    times = {key: form.time_of(key) for key in keys if len(key) >= form.tail_size}
-    oldest = form.oldest_visible(retention, max(times.values(), default=0))
+    times = {key: store_format.time_of(key) for key in keys if len(key) >= store_format.tail_size}
+    oldest = store_format.oldest_visible(retention, max(times.values(), default=0))
     return [key for key, time in times.items() if time >= oldest]

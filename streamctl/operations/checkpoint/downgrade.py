@@ -43,7 +43,7 @@ def _plan_store(task: LocalTask, store: LocalStore, version: KafkaVersion, scrat
             f"Build it anew with streamctl restore --rebuild --kafka-version {version}, "
             "and a --layout file that gives the kind which that version uses.",
         )
-    if databases and store.form is None:
+    if databases and store.store_format is None:
         raise UnsupportedError(
             f"Store {store.name} of task {task.id} is a custom store in a form that Kafka {version} cannot open.",
             f"Have Streams rebuild it: streamctl reset --local-only --task {task.id}.",

@@ -82,7 +82,7 @@ def _database_changes(
     store: LocalStore, offsets: dict[TopicPartition, int], is_unclean: bool
 ) -> Iterator[DatabaseChange]:
     paths = [path for _, path in store.directory.databases]
-    if store.form is None and not store.stored:
+    if store.store_format is None and not store.stored:
         return  # The files of a custom store are its own business.
     if offsets and not paths:
         paths = [database_path(store.directory.path, 0)]

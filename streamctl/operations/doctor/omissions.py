@@ -116,10 +116,14 @@ def _of_cluster(deployment: Deployment, facts: ClusterFacts) -> Iterator[Skipped
     checks = "changelog-policy changelog-retention near-log-start stale-state"
     yield from _for(checks, "the right to DescribeConfigs on {}", unread)
     logged = [store for store in deployment.layout.stores if store.changelog.known in facts.described]
-    forms = [(store, judged_as(store)) for store in logged]
-    kindless = [store.name for store, form in forms if form is None]
+    store_formats = [(store, judged_as(store)) for store in logged]
+    kindless = [store.name for store, store_format in store_formats if store_format is None]
     yield from _for("changelog-policy changelog-retention", "--layout with the kind of {}", kindless)
-    ageless = [store.name for store, form in forms if form and form.expires and not store.retention.settled]
+    ageless = [
+        store.name
+        for store, store_format in store_formats
+        if store_format and store_format.expires and not store.retention.settled
+    ]
     yield from _for("changelog-retention", "--layout with the retention of {}", ageless)
     if deployment.evidence.topology and facts.may_hide_topics:
         needs = f"the right to Describe every topic that starts with {deployment.application_id}-"

@@ -69,7 +69,7 @@ def _format(store: LocalStore, context: DoctorContext) -> Iterator[_Problem]:
     elif store.has_more_levels_than(store.layout.levels.known):
         reason = f"Store {store.name} has more RocksDB levels than the application's config setter allows."
         yield Check.STORE_FORMAT, Effect.FAIL, reason, context.restore()
-    elif store.form and store.form.needs_4_3 and context.settings.stores_headers is False:
+    elif store.store_format and store.store_format.needs_4_3 and context.settings.stores_headers is False:
         reason = (
             f"Store {store.name} keeps headers. With {context.settings.stated(STORE_FORMAT)} Streams fails to open it, "
             "unless the code asks for a store with headers."
@@ -128,7 +128,7 @@ def _wrong_kind(store: LocalStore, context: DoctorContext) -> _Problem | None:
 
 def _why_built_wrongly(store: LocalStore) -> str | None:
     """By restore. What Streams built is of the right kind, whatever a layout file says."""
-    built, note, stated = store.form, store.note, FORMATS.get(store.layout.kind.known or "")
+    built, note, stated = store.store_format, store.note, FORMATS.get(store.layout.kind.known or "")
     if note is None or store.damage or not store.samples:
         return None
     if note.assumed and health.shows_everything(store):

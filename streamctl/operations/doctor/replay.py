@@ -68,8 +68,10 @@ class ReplayCounter:
 
     def _skips_expired(self, reading: RestorePosition) -> bool:
         """From 4.4 a window or session store with no offset may start later than the log does."""
-        form = FORMATS.get(reading.layout.kind.value or "") if reading.layout else None
-        return bool(form and form.segmented and form.expires) and self._scene.runtime.version.is_from(4, 4)
+        store_format = FORMATS.get(reading.layout.kind.value or "") if reading.layout else None
+        return bool(
+            store_format and store_format.segmented and store_format.expires
+        ) and self._scene.runtime.version.is_from(4, 4)
 
 
 def check_replay(of_tasks: Sequence[tuple[int | None, bool]], limit: int, context: DoctorContext) -> Iterator[Finding]:

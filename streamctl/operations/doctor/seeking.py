@@ -109,7 +109,7 @@ def _disagreement(
     store: LocalStore, partition: TopicPartition, position: int, context: DoctorContext, facts: ClusterFacts
 ) -> Iterator[_Problem]:
     logs, info = {partition: (position, facts.bounds[partition])}, facts.described[partition.topic]
-    found = compare_with_log(store, store.form, info, logs, facts.cluster, context.state.evidence.scratch)
+    found = compare_with_log(store, store.store_format, info, logs, facts.cluster, context.state.evidence.scratch)
     # A global store whose rows differ from its topic may just be filled by a processor.
     if found.is_unknown or (found.differing and store.layout.verbatim.value is False):
         reason = (

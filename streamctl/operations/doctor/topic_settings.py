@@ -21,8 +21,8 @@ def check_settings(deployment: Deployment, facts: ClusterFacts) -> Iterator[Find
     for store in deployment.layout.stores:
         topic = store.changelog.known or ""
         info = facts.described.get(topic, TopicInfo())
-        form = judged_as(store)
-        for check, effect, reason, settings in _problems(store, form, info, deployment) if form else ():
+        store_format = judged_as(store)
+        for check, effect, reason, settings in _problems(store, store_format, info, deployment) if store_format else ():
             # What a user's own topic keeps is the user's choice.
             weight = effect if deployment.is_own_changelog(store) else Effect.WARNING
             yield Finding(check, weight, f"{topic} {reason}", deployment.configure(topic, settings), store=store.name)
@@ -30,18 +30,26 @@ def check_settings(deployment: Deployment, facts: ClusterFacts) -> Iterator[Find
 
 def judged_as(store: StoreLayout) -> StoreFormat | None:
     """None if the store may or may not have windows. With no copy on disk, only these very settings hint at that."""
-    forms = [FORMATS[kind] for kind in store.possible_kinds if kind in FORMATS]
-    return forms[0] if len({form.segmented and form.expires for form in forms}) == 1 else None
+    store_formats = [FORMATS[kind] for kind in store.possible_kinds if kind in FORMATS]
+    return (
+        store_formats[0]
+        if len({store_format.segmented and store_format.expires for store_format in store_formats}) == 1
+        else None
+    )
 
 
-def _problems(store: StoreLayout, form: StoreFormat, info: TopicInfo, deployment: Deployment) -> Iterator[_Problem]:
+def _problems(
+    store: StoreLayout, store_format: StoreFormat, info: TopicInfo, deployment: Deployment
+) -> Iterator[_Problem]:
     if not info.policies:
         return
-    period = store.retention.known.period if store.retention.known else _least_retention(store, form, deployment)
+    period = (
+        store.retention.known.period if store.retention.known else _least_retention(store, store_format, deployment)
+    )
     retention = info.number("retention.ms") if "delete" in info.policies else None
     retention = None if retention == -1 else retention
     is_capped = "delete" in info.policies and (info.number("retention.bytes") or -1) >= 0
-    if form.segmented and form.expires:
+    if store_format.segmented and store_format.expires:
         yield from _of_windows(store, info, period, retention)
     elif retention is not None or is_capped:
         # With compaction too, it is most likely a time to live that someone meant.
@@ -51,7 +59,7 @@ def _problems(store: StoreLayout, form: StoreFormat, info: TopicInfo, deployment
     elif "compact" not in info.policies:
         yield Check.CHANGELOG_POLICY, Effect.WARNING, "is not compacted, and grows for ever.", "cleanup.policy=compact"
     if (
-        form.has_versions
+        store_format.has_versions
         and "compact" in info.policies
         and (info.number("min.compaction.lag.ms") or 0) < max(period, 1)
     ):
@@ -71,12 +79,12 @@ def _of_windows(store: StoreLayout, info: TopicInfo, period: int, retention: int
         yield Check.CHANGELOG_RETENTION, Effect.RISK, reason, f"retention.ms={period + _DAY}"
 
 
-def _least_retention(store: StoreLayout, form: StoreFormat, deployment: Deployment) -> int:
+def _least_retention(store: StoreLayout, store_format: StoreFormat, deployment: Deployment) -> int:
     """Streams drops every segment that ends a whole retention before the newest key."""
     spreads = [0]
     for task in deployment.tasks:
         databases = task.stores[store.name].directory.databases if store.name in task.stores else ()
         starts = [each.segment for each in databases if each.segment]
-        if form.segmented and len(starts) > 1:
+        if store_format.segmented and len(starts) > 1:
             spreads.append(starts[-1] - starts[0] - math.gcd(*starts))
     return max(spreads)

@@ -10,8 +10,10 @@ from streamctl.formats.kinds import FORMATS
 from streamctl.model.layout import StoreLayout
 from streamctl.model.query import Entry
 
-_SHAPES = {form.shape: form for form in (FORMATS[kind] for kind in ("key-value", "window", "session"))}
-_NAMED = {form.shape: form for form in FORMATS.values() if form.name_pattern}
+_SHAPES = {
+    store_format.shape: store_format for store_format in (FORMATS[kind] for kind in ("key-value", "window", "session"))
+}
+_NAMED = {store_format.shape: store_format for store_format in FORMATS.values() if store_format.name_pattern}
 _PLAIN_SHAPES = ("key-value", "versioned", "suppress-buffer")
 _FAR_FUTURE = 2**48
 _LARGEST_SEQUENCE = 2**27  # Any four bytes of text are more.
@@ -39,7 +41,9 @@ class ChangelogKeyDecoder:
     def of(cls, name: str, kinds: tuple[str, ...]) -> Self:
         shapes = {FORMATS[kind].shape for kind in kinds if kind in FORMATS}
         if len(shapes) != 1:
-            shapes = {shape for shape, form in _NAMED.items() if re.search(f"({form.name_pattern})$", name)}
+            shapes = {
+                shape for shape, store_format in _NAMED.items() if re.search(f"({store_format.name_pattern})$", name)
+            }
         return cls(shapes.pop() if len(shapes) == 1 else None)
 
     @classmethod

@@ -55,8 +55,8 @@ class StoreSearch:
         findings = Findings(SearchedPlace(self.place, frames.shape, 0))
         if copy.damage:
             findings.doubt(copy.damage)
-        forms = [FORMATS[kind] for kind in kinds if kind in FORMATS]
-        rows = _RowSearch(forms, Matcher(self.sought, frames, findings), findings, self.in_values)
+        store_formats = [FORMATS[kind] for kind in kinds if kind in FORMATS]
+        rows = _RowSearch(store_formats, Matcher(self.sought, frames, findings), findings, self.in_values)
         for _, path in self.directory.databases:
             try:
                 rows.search(path, job_context.scratch)
@@ -69,9 +69,9 @@ class StoreSearch:
 
 
 class _RowSearch:
-    def __init__(self, forms: list[StoreFormat], matcher: Matcher, findings: Findings, in_values: bool) -> None:
+    def __init__(self, store_formats: list[StoreFormat], matcher: Matcher, findings: Findings, in_values: bool) -> None:
         self._matcher, self._findings, self._in_values = matcher, findings, in_values
-        self._forms = list({type(form): form for form in forms}.values())
+        self._forms = list({type(store_format): store_format for store_format in store_formats}.values())
         self.sample, self.count = KeySample(), 0
 
     def search(self, path: Path, scratch: Path) -> None:
@@ -82,7 +82,7 @@ class _RowSearch:
                     self._examine(row)
 
     def _examine(self, row: StoredRow) -> None:
-        logged = [_as_logged(row, form) for form in self._forms] or [(row.key, OccurrenceKind.ROW)]
+        logged = [_as_logged(row, store_format) for store_format in self._forms] or [(row.key, OccurrenceKind.ROW)]
         (key, sort), occur_in = logged[0], self._matcher.needles.occur_in
         self.count += 1
         self.sample.add(key)
@@ -94,15 +94,15 @@ class _RowSearch:
             self._findings.note(self._matcher.mentioned_in(row.value) - keys, OccurrenceKind.IN_VALUE)
 
 
-def _as_logged(row: StoredRow, form: StoreFormat) -> tuple[bytes, OccurrenceKind]:
+def _as_logged(row: StoredRow, store_format: StoreFormat) -> tuple[bytes, OccurrenceKind]:
     """The row's key as its changelog has it."""
     key = row.key
-    if form.has_versions:
+    if store_format.has_versions:
         return key[8:], OccurrenceKind.ROW if key.startswith(_CURRENT_VERSION) else OccurrenceKind.HISTORY
-    if isinstance(form, TimeOrdered):
+    if isinstance(store_format, TimeOrdered):
         with suppress(MalformedError):
-            return form.logged_key(key), OccurrenceKind.INDEX if key.startswith(_INDEX) else OccurrenceKind.ROW
-    return form.as_written(key, row.value)[0], OccurrenceKind.ROW
+            return store_format.logged_key(key), OccurrenceKind.INDEX if key.startswith(_INDEX) else OccurrenceKind.ROW
+    return store_format.as_written(key, row.value)[0], OccurrenceKind.ROW
 
 
 @dataclass(frozen=True)

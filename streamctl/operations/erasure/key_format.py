@@ -46,7 +46,7 @@ def fit_of(sample: Iterable[bytes], frames: ChangelogKeyDecoder, sought: SearchK
     fit, serde = KeyFormatCheck(), sought.serde
     for stored in sample:
         readings = [[key for key in reading.keys if key] for reading in frames.likely(stored)]
-        if sought.forms is not None:
+        if sought.store_formats is not None:
             fit.samples.append([bare for keys in readings for key in keys for bare in unwindowed(key)] or [stored])
         elif sought.is_exact:
             fit.widths |= _widths([bare for keys in readings for key in keys for bare in unwindowed(key)])
@@ -92,8 +92,8 @@ def _bare(key: bytes, serde: Serde) -> bytes | None:
 
 
 def _could_write(serde: Serde, key: bytes) -> bool:
-    value, form, _ = serde.show(key)
-    if form == "hex":
+    value, store_format, _ = serde.show(key)
+    if store_format == "hex":
         return False
     if isinstance(value, str) and is_text(key):
         return True

@@ -68,11 +68,11 @@ class Matcher:
 
     def keys_in(self, *stored: bytes) -> frozenset[bytes]:
         """The sought keys that a stored key is about, in any of its forms. Near misses go to the findings."""
-        inner = _inner_keys(reading for form in stored for reading in self._frames.possible(form))
+        inner = _inner_keys(reading for store_format in stored for reading in self._frames.possible(store_format))
         found = self._sought.among(inner)
         for variant in (key for key in inner if key in self._sought.variants):
             self._note_variant(variant)
-        if not found and self._sought.forms is None:
+        if not found and self._sought.store_formats is None:
             self._note_near_misses(stored[0])
         if not found:
             self._note_other_frames(inner)

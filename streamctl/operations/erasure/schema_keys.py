@@ -39,15 +39,15 @@ class SchemaKeys:
 
     def sought(self) -> SearchKeys:
         """Under every frame known so far."""
-        forms: dict[bytes, set[bytes]] = defaultdict(set)
+        store_formats: dict[bytes, set[bytes]] = defaultdict(set)
         bodies: dict[bytes, set[bytes]] = defaultdict(set)
         for key, text in self._texts.items():
             self._bodies[key] = bodies_of(text, (frame.codec for frame in self._frames))
             for prefix, codec in self._frames:
                 for body in () if isinstance(found := self._bodies[key][codec], str) else found:
-                    forms[prefix + body].add(key)
+                    store_formats[prefix + body].add(key)
                     bodies[body].add(key)
-        return SearchKeys(self._serde.name, tuple(self._texts), {}, _frozen(forms), _frozen(bodies))
+        return SearchKeys(self._serde.name, tuple(self._texts), {}, _frozen(store_formats), _frozen(bodies))
 
     def learn(self, fits: Mapping[str, KeyFormatCheck]) -> bool:
         """Whether the samples have frames that were not searched for, as under another subject."""

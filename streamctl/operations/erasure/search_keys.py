@@ -26,7 +26,7 @@ class SearchKeys:
     keys: tuple[bytes, ...]
     variants: Mapping[bytes, frozenset[bytes]]
     """What may have been meant instead, each with the keys that were typed for it."""
-    forms: Mapping[bytes, frozenset[bytes]] | None = None
+    store_formats: Mapping[bytes, frozenset[bytes]] | None = None
     """With a schema, `keys` are the texts that were typed, and these are the bytes that stand for them."""
     bodies: Mapping[bytes, frozenset[bytes]] = field(default_factory=dict)
     """The forms without their schema ids."""
@@ -53,7 +53,7 @@ class SearchKeys:
     @property
     def serde(self) -> Serde:
         """Looked up by name, as a Serde cannot be sent to a worker."""
-        return serde_named(self.key_format) if self.forms is None else AUTO
+        return serde_named(self.key_format) if self.store_formats is None else AUTO
 
     @property
     def is_exact(self) -> bool:
@@ -62,7 +62,7 @@ class SearchKeys:
 
     @cached_property
     def wanted(self) -> frozenset[bytes]:
-        return frozenset(self.keys if self.forms is None else self.forms)
+        return frozenset(self.keys if self.store_formats is None else self.store_formats)
 
     @cached_property
     def needles(self) -> frozenset[bytes]:
@@ -71,7 +71,9 @@ class SearchKeys:
     def among(self, found: Iterable[bytes]) -> frozenset[bytes]:
         """The keys for which any of these bytes stand."""
         hits = self.wanted.intersection(found)
-        return hits if self.forms is None else frozenset(key for each in hits for key in self.forms[each])
+        return (
+            hits if self.store_formats is None else frozenset(key for each in hits for key in self.store_formats[each])
+        )
 
 
 def is_text(data: bytes) -> bool:
@@ -80,8 +82,8 @@ def is_text(data: bytes) -> bool:
 
 def quoted(key: bytes, serde: Serde = AUTO) -> str:
     """For a message."""
-    value, form, _ = serde.show(key)
-    text = f"0x{value}" if form == "hex" else str(value)
+    value, store_format, _ = serde.show(key)
+    text = f"0x{value}" if store_format == "hex" else str(value)
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 

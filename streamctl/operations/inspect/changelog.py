@@ -55,7 +55,7 @@ class LoggedEntry(NamedTuple):
 class Changelog:
     application_id: str
     store: StoreLayout
-    form: StoreFormat
+    store_format: StoreFormat
     spans: Sequence[Span]
     warnings: Sequence[str]
 
@@ -78,8 +78,8 @@ def find_changelog(source: LogSource, request: ChangelogRequest) -> Changelog:
     reach = EndOffsets(source, evidence.application_id, request.until).reach(store, _partitions(store, request))
     if unbounded := set(reach.bounds) - set(reach.stops):
         raise UndecidedError(f"No commit tells how far the application has read its source {min(unbounded)}.")
-    form = _choose_format(store, request.assume_defaults or not reach.has_records)
-    if form.expires and not store.retention.settled and request.assume_defaults and store.retention.value:
+    store_format = _choose_format(store, request.assume_defaults or not reach.has_records)
+    if store_format.expires and not store.retention.settled and request.assume_defaults and store.retention.value:
         store = replace(store, retention=replace(store.retention, settled=True))
     if store.is_global and not store.verbatim.known:
         warnings.append(
@@ -91,7 +91,7 @@ def find_changelog(source: LogSource, request: ChangelogRequest) -> Changelog:
             "Other brokers may hold more: add their log directories, or give the number in a --layout file."
         )
     spans = [reach.whole(partition) for partition in reach.bounds]
-    return Changelog(evidence.application_id, store, form, spans, [*warnings, *reach.warnings])
+    return Changelog(evidence.application_id, store, store_format, spans, [*warnings, *reach.warnings])
 
 
 @contextmanager
@@ -105,25 +105,27 @@ def replay_store(
 ) -> Iterator[StoreView]:
     """Restores the store into a scratch directory, which lasts as long as the context."""
     log = find_changelog(source, request)
-    store, form, warnings = log.store, log.form, list(log.warnings)
+    store, store_format, warnings = log.store, log.store_format, list(log.warnings)
     retention = KEEP_EVERYTHING if request.include_expired else store.retention.known or KEEP_EVERYTHING
-    if form.expires and not (store.retention.settled or request.include_expired):
+    if store_format.expires and not (store.retention.settled or request.include_expired):
         warnings.append(f"The retention of store {store.name} is not known, so rows that have expired are shown too.")
     groups = [tuple(log.spans)] if store.is_global else [(span,) for span in log.spans]
     with scratch_directory(request.scratch_dir) as scratch:
-        paths = [store_path(Path(scratch, str(n)), store.name, segmented=form.segmented) for n in range(len(groups))]
-        work = [StoreJob(path, form.kind, retention, spans) for path, spans in zip(paths, groups, strict=True)]
+        paths = [
+            store_path(Path(scratch, str(n)), store.name, segmented=store_format.segmented) for n in range(len(groups))
+        ]
+        work = [StoreJob(path, store_format.kind, retention, spans) for path, spans in zip(paths, groups, strict=True)]
         with closing(run_jobs(work, JobContext(source, scratch, memory), jobs, on_progress)) as ended:
             built = dict(ended)
         parts = [
             TaskStore(
                 *_task_and_partition(store, job.spans[0]),
                 read_store_dir(job.path).databases,
-                form.oldest_visible(retention, built[index].stream_time),
+                store_format.oldest_visible(retention, built[index].stream_time),
             )
             for index, job in enumerate(work)
         ]
-        yield StoreView(log.application_id, store.name, form, parts, warnings, request.scratch_dir)
+        yield StoreView(log.application_id, store.name, store_format, parts, warnings, request.scratch_dir)
 
 
 def key_history(source: LogSource, log: Changelog, query: Query) -> Iterator[LoggedEntry]:
@@ -132,7 +134,7 @@ def key_history(source: LogSource, log: Changelog, query: Query) -> Iterator[Log
         for records, _ in source.read(span, headers=True):
             # Every kind's changelog key contains the key itself, and that is far quicker to test than to decode.
             for record in (each for each in records if (query.key or b"") in each[0]):
-                wanted = (entry for entry in _decoded(log.form, record) if _is_wanted(entry, query))
+                wanted = (entry for entry in _decoded(log.store_format, record) if _is_wanted(entry, query))
                 yield from (LoggedEntry(span.partition.partition, record[4], entry) for entry in wanted)
 
 
@@ -143,9 +145,9 @@ def _is_wanted(entry: Entry, query: Query) -> bool:
     return query.wants_key(entry.key) and times[-1] >= query.from_time and times[0] <= query.to_time
 
 
-def _decoded(form: StoreFormat, record: Record) -> list[Entry]:
+def _decoded(store_format: StoreFormat, record: Record) -> list[Entry]:
     try:
-        return form.logged_entries(record)
+        return store_format.logged_entries(record)
     except MalformedError:
         return [Entry(record[0], record[1], record[2], record[3])]
 
@@ -159,13 +161,20 @@ def _choose_format(store: StoreLayout, take_default: bool) -> StoreFormat:
         )
     if len(formats) == 1:
         return formats[0]
-    shapes = list(dict.fromkeys(form.shape for form in formats))
+    shapes = list(dict.fromkeys(store_format.shape for store_format in formats))
     if len(shapes) > 1 and not take_default:
         raise UndecidedError(
             f"The changelog of store {store.name} fits several kinds of store: {listed(shapes)}.",
             f"Supply --like or --layout, or pass --assume-defaults to read it as {shapes[0]}.",
         )
-    return next((form for form in FORMATS.values() if form.in_memory and form.shape == shapes[0]), formats[0])
+    return next(
+        (
+            store_format
+            for store_format in FORMATS.values()
+            if store_format.in_memory and store_format.shape == shapes[0]
+        ),
+        formats[0],
+    )
 
 
 def _partitions(store: StoreLayout, request: ChangelogRequest) -> list[int]:

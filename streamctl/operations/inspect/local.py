@@ -127,13 +127,15 @@ def _view(name: str, tasks: Sequence[LocalTask], state: LocalState, holder: str 
     for task in tasks:
         if damage := task.stores[name].damage:
             raise damage
-    form, application_dir = _format_of(name, tasks, state), tasks[0].directory.application_dir
+    store_format, application_dir = _format_of(name, tasks, state), tasks[0].directory.application_dir
     parts = [
         TaskStore(
             task.directory.task,
             task.id.partition if task.directory.task and not task.id.is_global else None,
             task.stores[name].directory.databases,
-            0 if state.include_expired or isinstance(form, StreamctlError) else _horizon(name, task, form),
+            0
+            if state.include_expired or isinstance(store_format, StreamctlError)
+            else _horizon(name, task, store_format),
         )
         for task in tasks
     ]
@@ -141,7 +143,7 @@ def _view(name: str, tasks: Sequence[LocalTask], state: LocalState, holder: str 
     return StoreView(
         application_id,
         name,
-        form,
+        store_format,
         parts,
         _warnings(name, tasks, holder),
         state.scratch_dir,
@@ -155,10 +157,12 @@ def _format_of(name: str, tasks: Sequence[LocalTask], state: LocalState) -> Stor
     copies = [task.stores[name] for task in tasks]
     kinds = possible_kinds(copies)
     if declared and declared.kind in FORMATS and not FORMATS[declared.kind].in_memory:
-        form = FORMATS[declared.kind]
-        if not {family for copy in copies for family in copy.families} <= form.families:
-            return UndecidedError(f"The layout says that store {name} is of kind {form.kind}, but it is {kinds[0]}.")
-        return form
+        store_format = FORMATS[declared.kind]
+        if not {family for copy in copies for family in copy.families} <= store_format.families:
+            return UndecidedError(
+                f"The layout says that store {name} is of kind {store_format.kind}, but it is {kinds[0]}."
+            )
+        return store_format
     if kinds == [CUSTOM]:
         return UnsupportedError(f"Store {name} is a custom store.", "If it is RocksDB, --raw shows its bytes.")
     if len(kinds) > 1 and any(copy.samples for copy in copies):
@@ -169,12 +173,12 @@ def _format_of(name: str, tasks: Sequence[LocalTask], state: LocalState) -> Stor
     return FORMATS[kinds[0]]
 
 
-def _horizon(name: str, task: LocalTask, form: StoreFormat) -> int:
+def _horizon(name: str, task: LocalTask, store_format: StoreFormat) -> int:
     """Streams saves neither retention nor stream time, so these are known only of what streamctl restored."""
     note = task.stores[name].current_note
     if note is None or note.retention is None or note.stream_time is None:
         return 0
-    return form.oldest_visible(note.retention, note.stream_time)
+    return store_format.oldest_visible(note.retention, note.stream_time)
 
 
 def _warnings(name: str, tasks: Sequence[LocalTask], holder: str | None) -> list[str]:
@@ -204,7 +208,7 @@ def _summaries(view: StoreView, tasks: Sequence[LocalTask], count_rows: bool) ->
     is_readable = not isinstance(view.format_or_reason, StreamctlError)
     kind = kinds[0] if len(kinds) == 1 else None
     if is_readable and any(task.stores[view.name].samples for task in tasks):
-        kind = view.form.kind
+        kind = view.store_format.kind
     for task, part in zip(tasks, view.parts, strict=True):
         store, alone = task.stores[view.name], replace(view, parts=[part])
         yield StoreSummary(

@@ -43,8 +43,8 @@ def stored_forms(text: str, serde: SchemaSerde, entries: Iterable[Entry]) -> lis
 
 def telling_entries(view: StoreView, serde: SchemaSerde) -> Iterator[Entry]:
     """At least one for each frame. Where rows lie in the order of their keys, the rest of a frame is skipped."""
-    if view.form.shape != "key-value" or view.form.segmented or serde.name == JSON_SCHEMA:
-        yield from (found.entry for found in view.entries(Query(history=view.form.has_versions)))
+    if view.store_format.shape != "key-value" or view.store_format.segmented or serde.name == JSON_SCHEMA:
+        yield from (found.entry for found in view.entries(Query(history=view.store_format.has_versions)))
         return
     for part in view.parts:
         start: bytes | None = b""

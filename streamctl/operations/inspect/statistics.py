@@ -57,7 +57,9 @@ def measure(view: StoreView, *queries: Query) -> Statistics:
         _Largest(lambda each: len(each.entry.key)),
         _Largest(lambda each: len(each.entry.value or b"")),
     )
-    for found in (each for query in queries for each in view.entries(replace(query, history=view.form.has_versions))):
+    for found in (
+        each for query in queries for each in view.entries(replace(query, history=view.store_format.has_versions))
+    ):
         database = databases[id(found.part), found.segment]
         database.rows += 1
         database.key_bytes += len(found.entry.key)

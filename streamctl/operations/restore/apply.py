@@ -103,9 +103,9 @@ class _Run:
         self._staging.begin(task.task, {entry for store in anew for entry in store_entries(live, store)})
 
     def _job(self, store: StorePlan) -> StoreJob:
-        form, home = FORMATS[store.kind], self._plan.home
+        store_format, home = FORMATS[store.kind], self._plan.home
         return StoreJob(
-            store_path(self._staging.path(store.task), store.store, segmented=form.segmented),
+            store_path(self._staging.path(store.task), store.store, segmented=store_format.segmented),
             store.kind,
             store.retention or KEEP_EVERYTHING,
             store.spans,

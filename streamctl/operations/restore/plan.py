@@ -115,7 +115,7 @@ class _Planner:
         return StorePlan(
             task,
             name,
-            target.form.kind if target.form else _EMPTY_SEGMENTED_KIND,
+            target.store_format.kind if target.store_format else _EMPTY_SEGMENTED_KIND,
             action,
             reason,
             spans,
@@ -172,12 +172,14 @@ def _present_clues(request: RestoreRequest) -> Clues:
 def _choose_home(
     layout: Layout, existing: list[LocalTask], scope: RestoreScope, request: RestoreRequest
 ) -> OffsetStorage:
-    forms = {each.layout.name: FORMATS[each.layout.kind.known] for each in scope.stores if each.layout.kind.known}
+    store_formats = {
+        each.layout.name: FORMATS[each.layout.kind.known] for each in scope.stores if each.layout.kind.known
+    }
     version = request.kafka_version
-    for name, form in forms.items():
-        if version and not form.exists_in(version):
+    for name, store_format in store_formats.items():
+        if version and not store_format.exists_in(version):
             raise UnsupportedError(
-                f"Store {name} is of kind {form.kind}, which Kafka {version} does not have.",
+                f"Store {name} is of kind {store_format.kind}, which Kafka {version} does not have.",
                 "Give the kind that this version uses in a --layout file.",
             )
     if version is None and {layout.offsets_in_stores, offsets_in_stores(existing)} >= {True, False}:
@@ -188,7 +190,7 @@ def _choose_home(
     followed = next(
         (each for each in (offsets_in_stores(existing), layout.offsets_in_stores) if each is not None), None
     )
-    needs_4_3 = any(form.needs_4_3 for form in forms.values())
+    needs_4_3 = any(store_format.needs_4_3 for store_format in store_formats.values())
     in_stores = version.keeps_offsets_in_stores if version else needs_4_3 or followed
     if in_stores is None:
         return OffsetStorage.PORTABLE

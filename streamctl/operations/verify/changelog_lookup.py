@@ -27,7 +27,7 @@ class ChangelogLookup:
     def has_gaps(self) -> bool:
         """Whether compaction has removed anything. Between copies, only records that one has yet to apply matter."""
         comparison = self._comparison
-        is_local = comparison.is_between_copies and not comparison.form.has_versions
+        is_local = comparison.is_between_copies and not comparison.store_format.has_versions
         spans = [*(comparison.changes if is_local else comparison.applied), *comparison.pending]
         return any(self._bench.source.count_present(span) < span.length for span in spans if span.length)
 
@@ -52,7 +52,7 @@ class ChangelogLookup:
 
     def stream_time_of(self, databases: Sequence[DatabaseDir]) -> int:
         try:
-            return find_stream_time(self._comparison.form, databases, self._bench.scratch)
+            return find_stream_time(self._comparison.store_format, databases, self._bench.scratch)
         except MalformedError:
             return -1  # The row will be reported.
 
@@ -64,13 +64,16 @@ class ChangelogLookup:
 
     def pending(self) -> AbstractContextManager[Folded]:
         """Every record beyond the store's offset. A versioned store may have applied even late ones."""
-        form = self._comparison.form
-        rule = replace(form.fold_rule(KEEP_EVERYTHING), keep=Keep.HISTORY, headers=form.reads_headers)
+        store_format = self._comparison.store_format
+        rule = replace(store_format.fold_rule(KEEP_EVERYTHING), keep=Keep.HISTORY, headers=store_format.reads_headers)
         return self._fold(self._comparison.pending, rule)
 
     def late_records(self) -> Iterator[list[Record]]:
         """Those that a replay refuses. A versioned store takes them after a restart, which resets its stream time."""
-        spans, rule = self._comparison.applied, self._comparison.form.fold_rule(self._comparison.expiry.for_replay)
+        spans, rule = (
+            self._comparison.applied,
+            self._comparison.store_format.fold_rule(self._comparison.expiry.for_replay),
+        )
         with self._fold(spans, rule) as kept, self._fold(spans, replace(rule, grace=None)) as every:
             in_time = chain.from_iterable(kept.blocks)
             following = next(in_time, None)
@@ -85,7 +88,7 @@ class ChangelogLookup:
 
     def _fold(self, spans: Sequence[Span], rule: FoldRule) -> AbstractContextManager[Folded]:
         job_context = replace(self._bench, memory=self._bench.memory // 2)
-        return fold(spans, rule, job_context, Watcher(lambda _: None, self._comparison.form.check_record))
+        return fold(spans, rule, job_context, Watcher(lambda _: None, self._comparison.store_format.check_record))
 
     def _timestamps(self, span: Span) -> list[int]:
         """Of the span's first records."""

@@ -33,7 +33,7 @@ class RowClassifier:
 
     def judge(self, case: KeyDifferences) -> Iterator[ClassifiedRow]:
         first = case.differences[0]
-        if self.comparison.form.identity(first.key) != first.key:
+        if self.comparison.store_format.identity(first.key) != first.key:
             return self._judge_duplicates(case)
         return iter([(self._judge_row(first, case), first)])
 
@@ -73,7 +73,7 @@ class RowClassifier:
 
     def _by_age(self, difference: Difference, *, is_unlogged: bool) -> RowOutcome:
         try:
-            time = self.comparison.form.row_time(difference.key)
+            time = self.comparison.store_format.row_time(difference.key)
         except MalformedError:
             return difference.fault
         is_between_copies = self.comparison.is_between_copies
@@ -87,7 +87,7 @@ class RowClassifier:
 
     def _is_harmless_index(self, difference: Difference, case: KeyDifferences) -> bool:
         segment, key, expected, found = difference
-        base = self.comparison.form.indexed_key(key)
+        base = self.comparison.store_format.indexed_key(key)
         if base is None or {expected, found} != {None, b""}:
             return False
         has, lacks = (self.store, self.baseline) if expected is None else (self.baseline, self.store)
@@ -103,9 +103,9 @@ class RowClassifier:
     def _are_alike(self, expected: bytes | None, found: bytes | None) -> bool:
         if expected is None or found is None:
             return False
-        form, is_input = self.comparison.form, self.comparison.is_input
-        return could_hold(form, expected, found, is_input=is_input) or (
-            self.comparison.is_between_copies and could_hold(form, found, expected, is_input=is_input)
+        store_format, is_input = self.comparison.store_format, self.comparison.is_input
+        return could_hold(store_format, expected, found, is_input=is_input) or (
+            self.comparison.is_between_copies and could_hold(store_format, found, expected, is_input=is_input)
         )
 
 
@@ -160,5 +160,7 @@ class VersionClassifier:
         }
 
     def _versions(self, difference: Difference) -> tuple[set[Validity], set[Validity]]:
-        form, (_, key, expected, found) = self.comparison.form, difference
-        return visible_versions(form, key, expected, self.horizon), visible_versions(form, key, found, self.horizon)
+        store_format, (_, key, expected, found) = self.comparison.store_format, difference
+        return visible_versions(store_format, key, expected, self.horizon), visible_versions(
+            store_format, key, found, self.horizon
+        )

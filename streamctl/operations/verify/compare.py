@@ -100,7 +100,7 @@ def conclude(planned: Planned, comparison: Comparison, tally: ComparisonCounts) 
     notes = [*check.notes, *_remarks(comparison, counts)]
     if verdict is StoreVerdict.DIFFERS:
         notes += planned.causes
-        if comparison.form.has_versions and not comparison.expiry.is_known:
+        if comparison.store_format.has_versions and not comparison.expiry.is_known:
             verdict = StoreVerdict.UNCHECKED
     elif doubt := _why_inconclusive(tally):
         verdict, notes = StoreVerdict.UNCHECKED, [doubt]
@@ -126,7 +126,7 @@ def _remarks(comparison: Comparison, counts: Counter[RowOutcome]) -> Iterator[st
     if not comparison.expiry.is_known and (has_faults or counts[RowOutcome.EXPIRED]):
         effect = (
             "expired versions and late records cannot be told from lost ones"
-            if comparison.form.has_versions
+            if comparison.store_format.has_versions
             else "whatever is older than its oldest segment is taken to have expired"
         )
         yield f"Its retention is not known, so {effect}. A --layout file can give it."

@@ -40,7 +40,7 @@ class Comparison:
     """4.4 starts to restore a segmented store one retention before the log's last timestamp."""
 
     @property
-    def form(self) -> StoreFormat:
+    def store_format(self) -> StoreFormat:
         return FORMATS[self.kind]
 
     @property
@@ -62,5 +62,5 @@ class Comparison:
             return 0
         lacking = dict(expected).keys() ^ dict(held) if self.is_between_copies else dict(expected).keys() - dict(held)
         # Streams cuts a retention into two segments, so a guess that rests on their length is the longest possible.
-        oldest = self.form.oldest_visible(self.expiry.retention, stream_time)
-        return sum((self.form.row_time(key) or 0) >= oldest for key in lacking)
+        oldest = self.store_format.oldest_visible(self.expiry.retention, stream_time)
+        return sum((self.store_format.row_time(key) or 0) >= oldest for key in lacking)

@@ -36,8 +36,8 @@ def is_held(task: LocalTask) -> bool:
 
 def belongs_on_disk(store: StoreLayout) -> bool:
     """A custom store may lie anywhere, and an unlogged one has nothing to be compared with."""
-    form = FORMATS.get(store.kind.value or "")
-    return form is not None and not form.in_memory and bool(store.changelog.value)
+    store_format = FORMATS.get(store.kind.value or "")
+    return store_format is not None and not store_format.in_memory and bool(store.changelog.value)
 
 
 def stores_of(task: LocalTask, state: SavedState) -> list[LocalStore]:
@@ -91,8 +91,8 @@ def form_of(store: LocalStore, state: SavedState) -> StoreFormat:
         return stated
     if stated and is_declared and store.directory.segmented == stated.segmented and store.families <= stated.families:
         return stated
-    if store.layout.kind.value != CUSTOM and store.form:
-        return store.form
+    if store.layout.kind.value != CUSTOM and store.store_format:
+        return store.store_format
     kinds = kinds_of_most_rows(
         store.name, segmented=store.directory.segmented, families=store.families, samples=store.samples
     )
@@ -106,15 +106,15 @@ def offsets_of(store: LocalStore) -> dict[TopicPartition, int]:
     return {partition: place.offset for partition, place in places.items() if place}
 
 
-def expiry_of(form: StoreFormat, copies: Sequence[LocalStore], state: SavedState) -> Expiry:
-    if not form.expires:
+def expiry_of(store_format: StoreFormat, copies: Sequence[LocalStore], state: SavedState) -> Expiry:
+    if not store_format.expires:
         return Expiry(KEEP_EVERYTHING, is_known=True)
     store = copies[0]
     fact, note = store.layout.retention, store.note
-    declared = state.evidence.declared(store.name).retention_as(form.kind).known
+    declared = state.evidence.declared(store.name).retention_as(store_format.kind).known
     if known := declared or fact.known or (note.retention if note else None):
         return Expiry(known, is_known=True)
-    if form.has_versions:
+    if store_format.has_versions:
         return Expiry(fact.value or KEEP_EVERYTHING, is_known=fact.value is not None)
     # Every start is a multiple of the true interval, and so is their greatest divisor.
     interval = math.gcd(*(each.segment or 0 for copy in copies for each in copy.directory.databases))

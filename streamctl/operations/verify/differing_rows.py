@@ -43,8 +43,8 @@ class KeyDifferences(NamedTuple):
 class DifferingRows:
     """All differences are to be added before any record."""
 
-    def __init__(self, form: StoreFormat, sorter: Sorter[Item]) -> None:
-        self._form, self._sorter = form, sorter
+    def __init__(self, store_format: StoreFormat, sorter: Sorter[Item]) -> None:
+        self._form, self._sorter = store_format, sorter
         self._subjects: set[bytes] = set()
 
     def __bool__(self) -> bool:

@@ -68,18 +68,18 @@ class CompareJob:
         return sum(span.length for span in self.comparison.changes)
 
     def run(self, job_context: JobContext, report: Callable[[int], None]) -> ComparisonCounts:
-        comparison, form = self.comparison, self.comparison.form
+        comparison, store_format = self.comparison, self.comparison.store_format
         job_context = replace(
             job_context, memory=job_context.memory // 2
         )  # The other half is for the rows that differ.
         try:
             with (
-                open_store(form, comparison.databases, job_context) as store,
-                open_store(form, comparison.baseline or (), job_context) as baseline,
+                open_store(store_format, comparison.databases, job_context) as store,
+                open_store(store_format, comparison.baseline or (), job_context) as baseline,
                 Sorter[Item](job_context.scratch, job_context.memory, latest_only=False) as sorter,
             ):
                 differing_rows, tally = (
-                    DifferingRows(form, sorter),
+                    DifferingRows(store_format, sorter),
                     ComparisonCounts(self.examples, KeySampler(self.sampled_keys)),
                 )
                 return _Run(
@@ -88,7 +88,7 @@ class CompareJob:
         except DamagedDatabaseError as error:
             return ComparisonCounts(stopped=(StoreVerdict.DAMAGED, error.message))
         except MalformedError as error:
-            reason = f"It cannot be read as a {form.kind} store: {error}. A --layout file can give its kind."
+            reason = f"It cannot be read as a {store_format.kind} store: {error}. A --layout file can give its kind."
             return ComparisonCounts(stopped=(StoreVerdict.UNCHECKED, reason))
 
 
@@ -104,7 +104,7 @@ class _Run:
     def go(self, job_context: JobContext, report: Callable[[int], None]) -> ComparisonCounts:
         comparison, existing = self.comparison, self.comparison.baseline or ()
         start_time = self.lookup.stream_time_of(existing)
-        recipe = Recipe(comparison.form, comparison.expiry.for_replay, comparison.changes, existing, start_time)
+        recipe = Recipe(comparison.store_format, comparison.expiry.for_replay, comparison.changes, existing, start_time)
         with replay(recipe, job_context, report) as (changes, _, stream_time):
             expected = self.baseline.after(changes) if existing else changes
             self._merge(self.store.align(expected), stream_time)
@@ -117,7 +117,7 @@ class _Run:
 
     def _merge(self, pairs: Iterable[Aligned], stream_time: int) -> None:
         judge = self._judge_at(stream_time)
-        self.tally.oldest_segment = judge.horizon if self.comparison.form.segmented else 0
+        self.tally.oldest_segment = judge.horizon if self.comparison.store_format.segmented else 0
         for pair in pairs:
             segment, given, held = pair
             live = given if given == held else [row for row in given if row[1] is not None]
@@ -147,15 +147,15 @@ class _Run:
 
     def _add_puts(self, stream_time: int) -> int:
         """Returns the stream time that the store has reached, if it is ahead of its offset."""
-        form = self.comparison.form
-        if form.has_versions:
+        store_format = self.comparison.store_format
+        if store_format.has_versions:
             self.differing_rows.add_versions(self.lookup.late_records(), are_late=True)
         with self.lookup.pending() as folded:
-            if form.has_versions:
+            if store_format.has_versions:
                 self.differing_rows.add_versions(folded.blocks, are_late=False)
             else:
                 self.differing_rows.add_pending_rows(
-                    form.rows(folded.blocks, Replay(self.comparison.expiry.for_replay, stream_time))
+                    store_format.rows(folded.blocks, Replay(self.comparison.expiry.for_replay, stream_time))
                 )
         if folded.stream_time <= stream_time:
             return stream_time
@@ -164,6 +164,8 @@ class _Run:
 
     def _judge_at(self, stream_time: int) -> RowClassifier | VersionClassifier:
         comparison, retention = self.comparison, self.comparison.expiry.for_replay
-        if comparison.form.has_versions:
-            return VersionClassifier(comparison, self.lookup, comparison.form.oldest_visible(retention, stream_time))
+        if comparison.store_format.has_versions:
+            return VersionClassifier(
+                comparison, self.lookup, comparison.store_format.oldest_visible(retention, stream_time)
+            )
         return RowClassifier(comparison, self.lookup, self.store, self.baseline, comparison.oldest_segment(stream_time))

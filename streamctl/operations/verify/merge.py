@@ -32,9 +32,11 @@ class Aligned(NamedTuple):
 class OpenStore:
     """A store's rows as one family, whatever upgrades and restores it has been through."""
 
-    def __init__(self, form: StoreFormat, databases: dict[int | None, Database], job_context: JobContext) -> None:
-        self._form, self._databases, self._bench = form, databases, job_context
-        self._rows = {segment: Rows(database, form.envelopes) for segment, database in databases.items()}
+    def __init__(
+        self, store_format: StoreFormat, databases: dict[int | None, Database], job_context: JobContext
+    ) -> None:
+        self._form, self._databases, self._bench = store_format, databases, job_context
+        self._rows = {segment: Rows(database, store_format.envelopes) for segment, database in databases.items()}
 
     def has(self, segment: int | None, key: bytes) -> bool:
         return segment in self._rows and self._rows[segment].get(key) is not None
@@ -64,24 +66,26 @@ class OpenStore:
             yield RowBlock(segment, sorted((dict(held) | dict(given)).items()) if given else held)
 
     def _blocks(self, segment: int | None) -> Iterator[Block]:
-        form = self._form
+        store_format = self._form
         if self.is_upgrading(segment):
-            rows = ((row.key, upgraded(form, row)) for row in self._rows[segment].scan())
+            rows = ((row.key, upgraded(store_format, row)) for row in self._rows[segment].scan())
             blocks = iter(lambda: list(islice(rows, _BLOCK_ROWS)), [])
         elif self._rows[segment].families:
-            blocks = self._databases[segment].blocks(form.envelope.family)
+            blocks = self._databases[segment].blocks(store_format.envelope.family)
         else:
             return iter(())
-        if not form.restore_alters_rows:
+        if not store_format.restore_alters_rows:
             return cast(Iterator[Block], blocks)
-        written = (RowBlock(segment, [form.as_written(*row) for row in block]) for block in blocks)
+        written = (RowBlock(segment, [store_format.as_written(*row) for row in block]) for block in blocks)
         return (block.rows for block in sort_rows(written, self._bench.scratch, self._bench.memory // 2))
 
 
 @contextmanager
-def open_store(form: StoreFormat, directories: Sequence[DatabaseDir], job_context: JobContext) -> Iterator[OpenStore]:
+def open_store(
+    store_format: StoreFormat, directories: Sequence[DatabaseDir], job_context: JobContext
+) -> Iterator[OpenStore]:
     with ExitStack() as stack:
         opened = {
             segment: stack.enter_context(open_database(path, job_context.scratch)) for segment, path in directories
         }
-        yield OpenStore(form, opened, job_context)
+        yield OpenStore(store_format, opened, job_context)

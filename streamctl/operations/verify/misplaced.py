@@ -55,10 +55,10 @@ class StrayJob:
     """In rows."""
 
     def run(self, job_context: JobContext, report: Callable[[int], None]) -> Strays:
-        form, strays = FORMATS[self.kind], Strays()
-        with open_store(form, self.databases, job_context) as store:
+        store_format, strays = FORMATS[self.kind], Strays()
+        with open_store(store_format, self.databases, job_context) as store:
             for _, _, rows in store.align(()):
-                keys = list(record_keys(form, (key for key, _ in rows)))
+                keys = list(record_keys(store_format, (key for key, _ in rows)))
                 found = [key for key in keys if self.routing.partition(key, self.count) != self.partition]
                 strays.rows += len(found)
                 strays.other_rows += len(keys) - len(found)

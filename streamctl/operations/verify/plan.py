@@ -128,14 +128,19 @@ class Planner:
         self, copies: list[LocalStore], positions: Mapping[TopicPartition, int], bounds: Mapping[TopicPartition, Bounds]
     ) -> Comparison:
         """Of the first of `copies` with its changelog."""
-        store, forms = copies[0], [form_of(each, self.state) for each in copies]
-        form = max(forms, key=lambda each: len(each.envelopes))
-        if any(each.shape != form.shape or not set(each.envelopes) <= set(form.envelopes) for each in forms):
-            raise unchecked(f"One copy is a {forms[0].kind} store, and the other a {forms[1].kind} store.")
+        store, store_formats = copies[0], [form_of(each, self.state) for each in copies]
+        store_format = max(store_formats, key=lambda each: len(each.envelopes))
+        if any(
+            each.shape != store_format.shape or not set(each.envelopes) <= set(store_format.envelopes)
+            for each in store_formats
+        ):
+            raise unchecked(
+                f"One copy is a {store_formats[0].kind} store, and the other a {store_formats[1].kind} store."
+            )
         applied = tuple(Span(each, start, positions[each]) for each, (start, _, _) in bounds.items())
         return Comparison(
-            form.kind,
-            expiry_of(form, copies, self.state),
+            store_format.kind,
+            expiry_of(store_format, copies, self.state),
             store.directory.databases,
             baseline=None,
             changes=applied,

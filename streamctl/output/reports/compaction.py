@@ -99,10 +99,10 @@ def _rewritten(partitions: Sequence[PartitionStats], key_format: KeyFormats, mos
 
 def _key_cells(census: PartitionStats, key: bytes, formats: KeyFormats) -> dict[str, Cell]:
     key_format = formats(census.store.name if census.store else None)
-    forms = [FORMATS[kind] for kind in census.store.possible_kinds if kind in FORMATS] if census.store else []
+    store_formats = [FORMATS[kind] for kind in census.store.possible_kinds if kind in FORMATS] if census.store else []
     try:
-        if len({form.shape for form in forms}) == 1:
-            entry = forms[0].logged_entries((key, None, 0, None, 0))[0]
+        if len({store_format.shape for store_format in store_formats}) == 1:
+            entry = store_formats[0].logged_entries((key, None, 0, None, 0))[0]
             start = entry.details.get("window_start", entry.details.get("session_start"))
             return {"key": key_format.show(entry.key), "window_start": Time(start) if isinstance(start, int) else None}
     except MalformedError:

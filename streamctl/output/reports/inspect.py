@@ -24,7 +24,7 @@ class Decoding:
     key: Serde
     value: Serde
 
-    def cells(self, entry: Entry, form: StoreFormat) -> dict[str, Cell]:
+    def cells(self, entry: Entry, store_format: StoreFormat) -> dict[str, Cell]:
         cells: dict[str, Cell] = {
             "key": self.key.show(entry.key, header_named(entry.headers, KEY_ID_HEADER)),
             "value": self.value.show(entry.value, header_named(entry.headers, VALUE_ID_HEADER)),
@@ -37,7 +37,7 @@ class Decoding:
                 cells[name] = AUTO.show(detail)
             else:
                 cells[name] = (
-                    as_time(detail) if isinstance(detail, int) and form.details[name] is Detail.TIME else detail
+                    as_time(detail) if isinstance(detail, int) and store_format.details[name] is Detail.TIME else detail
                 )
         return cells
 
@@ -59,19 +59,23 @@ def listing_report(listing: StoreListing) -> Report:
 
 
 def entries_report(view: StoreView, found: Iterable[FoundEntry], decoding: Decoding) -> Report:
-    form = view.form
-    rows = (_place(part) | decoding.cells(entry, form) for part, _, entry in found)
-    return _report(view, [_entry_table(("task", "partition"), form, rows, _hidden_place(view))], kind=form.kind)
+    store_format = view.store_format
+    rows = (_place(part) | decoding.cells(entry, store_format) for part, _, entry in found)
+    return _report(
+        view, [_entry_table(("task", "partition"), store_format, rows, _hidden_place(view))], kind=store_format.kind
+    )
 
 
 def history_report(log: "Changelog", found: Iterable["LoggedEntry"], decoding: Decoding) -> Report:
-    rows = ({"partition": at, "offset": offset} | decoding.cells(entry, log.form) for at, offset, entry in found)
+    rows = (
+        {"partition": at, "offset": offset} | decoding.cells(entry, log.store_format) for at, offset, entry in found
+    )
     facts = {
         "application_id": log.application_id,
         "store": log.store.name,
         "topic": log.store.changelog.value,
     }
-    table = _entry_table(("partition", "offset"), log.form, rows, ())
+    table = _entry_table(("partition", "offset"), log.store_format, rows, ())
     return Report(_COMMAND, [table], facts, warnings=log.warnings)
 
 
@@ -124,11 +128,11 @@ def _report(view: StoreView, tables: list[Table], closing: Sequence[str] = (), *
     return Report(_COMMAND, tables, {**named, **facts}, closing, view.warnings)
 
 
-def _entry_table(place: Sequence[str], form: StoreFormat, rows: Iterable[Row], hidden: Sequence[str]) -> Table:
-    decoded = ("key", "value", *(name for name, detail in form.details.items() if detail is Detail.KEY))
+def _entry_table(place: Sequence[str], store_format: StoreFormat, rows: Iterable[Row], hidden: Sequence[str]) -> Table:
+    decoded = ("key", "value", *(name for name, detail in store_format.details.items() if detail is Detail.KEY))
     return Table(
         "rows",
-        (*place, "key", *form.details, "value", "timestamp", "headers"),
+        (*place, "key", *store_format.details, "value", "timestamp", "headers"),
         rows,
         for_scripts=hidden,
         optional=("sequence", "valid_to", "timestamp", "headers"),

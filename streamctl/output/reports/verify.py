@@ -26,7 +26,12 @@ from streamctl.serdes.builtin import HEX
 
 _COUNTS = tuple(outcome.value for outcome in RowOutcome)
 _STORES = ("task", "store", "kind", "verdict", "offset", "offsets", "rows", *_COUNTS, "notes", "placement", "misplaced")
-_DETAILS = {name: detail for form in FORMATS.values() if not form.in_memory for name, detail in form.details.items()}
+_DETAILS = {
+    name: detail
+    for store_format in FORMATS.values()
+    if not store_format.in_memory
+    for name, detail in store_format.details.items()
+}
 _SIDES = ("expected", "found")
 _BESIDE = tuple(f"{side}_{field}" for field in ("timestamp", "headers") for side in _SIDES)
 _STORED = ("segment", "stored_key", "stored_expected", "stored_found")
@@ -88,21 +93,21 @@ def _misplaced_row(misplaced: MisplacedKey, decoding: Decoding) -> Row:
 
 
 def _example_row(check: StoreCheck, difference: Difference, decoding: Decoding) -> Row:
-    form, (segment, key, *values) = FORMATS[check.kind or ""], difference
+    store_format, (segment, key, *values) = FORMATS[check.kind or ""], difference
     row: dict[str, Cell] = {
         "task": str(check.task),
         "store": check.store,
         "difference": difference.fault,
-        "index_row": form.indexed_key(key) is not None,
+        "index_row": store_format.indexed_key(key) is not None,
         "segment": segment,
         "stored_key": key.hex(),
         **{
             f"stored_{side}": None if value is None else value.hex() for side, value in zip(_SIDES, values, strict=True)
         },
     }
-    for side, entry, value in zip(_SIDES, _telling_entries(form, difference), values, strict=True):
+    for side, entry, value in zip(_SIDES, _telling_entries(store_format, difference), values, strict=True):
         if entry:
-            cells = decoding.cells(entry, form)
+            cells = decoding.cells(entry, store_format)
             row |= {name: cells[name] for name in ("key", *entry.details)}
             row |= {side: cells["value"], **{f"{side}_{name}": cells.get(name) for name in ("timestamp", "headers")}}
         elif value is not None:
@@ -110,9 +115,11 @@ def _example_row(check: StoreCheck, difference: Difference, decoding: Decoding) 
     return {"key": decoding.key.show(key)} | row
 
 
-def _telling_entries(form: StoreFormat, difference: Difference) -> list[Entry | None]:
+def _telling_entries(store_format: StoreFormat, difference: Difference) -> list[Entry | None]:
     """For each side, an entry that the other lacks. None if the bytes are malformed, or alone show the difference."""
-    expected, found = (_entries(form, difference.key, value) for value in (difference.expected, difference.found))
+    expected, found = (
+        _entries(store_format, difference.key, value) for value in (difference.expected, difference.found)
+    )
     if expected == found:
         return [None, None]
     return [
@@ -121,9 +128,9 @@ def _telling_entries(form: StoreFormat, difference: Difference) -> list[Entry | 
     ]
 
 
-def _entries(form: StoreFormat, key: bytes, value: bytes | None) -> list[Entry]:
+def _entries(store_format: StoreFormat, key: bytes, value: bytes | None) -> list[Entry]:
     try:
-        entries = [] if value is None else form.row_entries(StoredRow(form.envelope.family, key, value))
+        entries = [] if value is None else store_format.row_entries(StoredRow(store_format.envelope.family, key, value))
     except MalformedError:
         return []
     for entry in entries:
