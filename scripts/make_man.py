@@ -1,6 +1,7 @@
 """Writes a manual page for each command, from the command line's own definitions."""
 
 import inspect
+import re
 from itertools import groupby
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from streamctl import __version__, errors
 from streamctl.cli.main import command_line
 
 DIRECTORY = Path(__file__).parents[1] / "man"
+_PARAGRAPH = "\n.PP\n"
 
 
 def pages():
@@ -33,11 +35,11 @@ def _page(name, command, everything):
         ".nh\n.ad l",
         f".SH NAME\n{_text(name.replace(' ', '-'))} \\- {_text(summary[0].lower() + summary[1:])}",
         f".SH SYNOPSIS\n.B {_text(name)}\n{' '.join([*usage, '[OPTIONS]'])}",
-        f".SH DESCRIPTION\n{_text(command.help)}",
+        f".SH DESCRIPTION\n{_PARAGRAPH.join(map(_text, _description(command)))}",
+        *_examples(command),
         *_entries("COMMANDS", [(_reference(each), _summary(found)) for each, found in children.items()]),
         *_entries("ARGUMENTS", [(each.name.upper(), each.help) for each in arguments]),
         *_options([each for each in command.params if each not in arguments]),
-        *_examples([found.epilog for found in children.values()] or [command.epilog]),
         *_entries("EXIT STATUS", _exit_codes()),
         f".SH SEE ALSO\n{', '.join(_reference(each) for each in everything if each != name)}",
     ]
@@ -57,11 +59,20 @@ def _options(options):
             yield f".TP\n{names}{value}\n{_text(option.help + variable)}"
 
 
-def _examples(epilogs):
+def examples_of(command):
+    """Each one's purpose, and its command line."""
+    paragraphs = [each.partition("\n")[2] for each in command.help.split("\n\n") if each.startswith("\b")]
+    return [re.sub(r"\\\n +", "", each).removeprefix("# ").split("\n") for each in paragraphs]
+
+
+def _description(command):
+    return [each for each in command.help.split("\n\n") if not each.startswith("\b")]
+
+
+def _examples(command):
     yield ".SH EXAMPLES"
-    for epilog in dict.fromkeys(epilogs):
-        command = epilog.removeprefix("Example: ").replace("\\\n", "")
-        yield f".PP\n.in +4\n.ti -4\n{_text(command)}\n.in"
+    for purpose, line in examples_of(command):
+        yield f".PP\n{_text(purpose)}:\n.in +8\n.ti -4\n{_text(line)}\n.in"
 
 
 def _exit_codes():
@@ -78,7 +89,7 @@ def _entries(title, entries):
 
 
 def _summary(command):
-    return command.help.partition(". ")[0].removesuffix(".") + "."
+    return _description(command)[0].replace("\n", " ").partition(". ")[0].removesuffix(".") + "."
 
 
 def _reference(name):

@@ -11,8 +11,13 @@ from streamctl.errors import StreamctlError, UsageError
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 
-SHOW_EXAMPLE = "streamctl checkpoint show --state-dir /data -b kafka:9092"
-MIGRATE_EXAMPLE = "streamctl checkpoint migrate --state-dir /data --kafka-version 3.9 --execute"
+ABOUT = "Show the changelog offsets that an instance has saved, or move them for another Kafka version."
+SHOW_EXAMPLES = {
+    "TODO": "streamctl checkpoint show --state-dir /data -b kafka:9092",
+}
+MIGRATE_EXAMPLES = {
+    "TODO": "streamctl checkpoint migrate --state-dir /data --kafka-version 3.9 --execute",
+}
 _UNFINISHED = "Each task is migrated or as it was. Run the command again before you start the application."
 
 

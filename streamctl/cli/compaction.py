@@ -13,7 +13,9 @@ from streamctl.output.report import Format
 from streamctl.settings.properties import Properties, parse_assignments
 from streamctl.settings.quantities import parse_duration
 
-EXAMPLE = "streamctl compaction -b kafka:9092 --application-id shop --max-garbage-ratio 0.8"
+EXAMPLES = {
+    "TODO": "streamctl compaction -b kafka:9092 --application-id shop --max-garbage-ratio 0.8",
+}
 
 
 def compaction(

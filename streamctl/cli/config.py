@@ -15,7 +15,9 @@ from streamctl.settings.properties import Properties
 from streamctl.settings.sources.entries import Entry
 from streamctl.settings.uses import SHAPING_STATE
 
-EXAMPLE = "streamctl config --command-config application.yml --check"
+EXAMPLES = {
+    "TODO": "streamctl config --command-config application.yml --check",
+}
 
 _PROPERTIES = {
     "bootstrap_server": "bootstrap.servers",

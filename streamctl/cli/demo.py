@@ -12,7 +12,9 @@ from streamctl.cli import options as shared
 from streamctl.cli.options import GENERAL, flag
 from streamctl.output.streams import Output
 
-EXAMPLE = "streamctl demo --dir /tmp/shop"
+EXAMPLES = {
+    "TODO": "streamctl demo --dir /tmp/shop",
+}
 
 _LOGS = "--from-log-dir logs --layout layout.toml"
 _TOUR = {

@@ -14,7 +14,9 @@ from streamctl.operations.sources import open_cluster
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 
-EXAMPLE = "streamctl discover -b kafka:9092 --application-id shop --like /data --save layout.toml"
+EXAMPLES = {
+    "TODO": "streamctl discover -b kafka:9092 --application-id shop --like /data --save layout.toml",
+}
 
 
 def discover(

@@ -11,7 +11,9 @@ from streamctl.model.version import Runtime
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 
-EXAMPLE = "streamctl doctor --command-config app.properties --kafka-version 4.4 --max-replay 100000"
+EXAMPLES = {
+    "TODO": "streamctl doctor --command-config app.properties --kafka-version 4.4 --max-replay 100000",
+}
 
 
 def doctor(

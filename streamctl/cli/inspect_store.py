@@ -16,7 +16,9 @@ from streamctl.model.retention import FOREVER
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 
-EXAMPLE = "streamctl inspect-store --state-dir /data --store counts --key alice --value-format long"
+EXAMPLES = {
+    "TODO": "streamctl inspect-store --state-dir /data --store counts --key alice --value-format long",
+}
 _QUERY = "Query"
 
 

@@ -1,8 +1,9 @@
 """The command line, and the one place where an error becomes an exit code."""
 
+import inspect
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from importlib import import_module
 from typing import Annotated, Any
@@ -31,7 +32,12 @@ _COMMANDS = (
     "config",
     "demo",
 )
-"""Each is the function of its name in the module of its name, beside an EXAMPLE."""
+"""Each is the function of its name in the module of its name, beside EXAMPLES: command lines, by their purpose."""
+_ABOUT = "Reset, inspect and rebuild the state of Kafka Streams applications."
+_EXAMPLES = {
+    "Try the commands on a sample, with no broker": "streamctl demo",
+    "See the flags of one command": "streamctl doctor --help",
+}
 
 _WIDTH = 74
 
@@ -53,10 +59,9 @@ def _root(
 def command_line(only: str | None = None) -> Any:
     """With all commands, unless `only` names one: they take longer to set up than most take to run."""
     app = typer.Typer(
-        help="Reset, inspect and rebuild the state of Kafka Streams applications.",
+        help=_help(_ABOUT, _EXAMPLES),
         callback=_root,
         cls=Group,
-        epilog=example("streamctl demo"),
         pretty_exceptions_enable=False,
         context_settings={
             "help_option_names": ["--help", "-h"],
@@ -66,22 +71,23 @@ def command_line(only: str | None = None) -> Any:
     for name in [only] if only in _COMMANDS else _COMMANDS:
         module = import_module(f"streamctl.cli.{name.replace('-', '_')}")
         if name == "checkpoint":
-            group = typer.Typer(cls=Group, help="Show where offsets are saved, or move them for another version.")
-            _register(group, module.show, module.SHOW_EXAMPLE)
-            _register(group, module.migrate, module.MIGRATE_EXAMPLE)
-            app.add_typer(group, name=name, epilog=example(module.SHOW_EXAMPLE))
+            firsts = dict(next(iter(each.items())) for each in (module.SHOW_EXAMPLES, module.MIGRATE_EXAMPLES))
+            group = typer.Typer(cls=Group, help=_help(module.ABOUT, firsts))
+            _register(group, module.show, module.SHOW_EXAMPLES)
+            _register(group, module.migrate, module.MIGRATE_EXAMPLES)
+            app.add_typer(group, name=name)
         else:
-            _register(app, getattr(module, name.replace("-", "_")), module.EXAMPLE)
+            _register(app, getattr(module, name.replace("-", "_")), module.EXAMPLES)
     return typer.main.get_command(app)
 
 
-def _register(group: typer.Typer, command: Callable[..., None], use: str) -> None:
+def _register(group: typer.Typer, command: Callable[..., None], examples: Mapping[str, str]) -> None:
     @wraps(command)
     def guarded(**arguments: Any) -> None:
         with if_interrupted():  # typer would exit without a word.
             command(**arguments)
 
-    group.command(cls=Command, epilog=example(use))(guarded)
+    group.command(cls=Command, help=_help(inspect.getdoc(command) or "", examples))(guarded)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -109,15 +115,20 @@ def _format_for_failures(arguments: Sequence[str]) -> Format:
     return Format(name) if name in ("json", "jsonl") else Format.TABLE
 
 
-def example(command: str) -> str:
+def _help(purpose: str, examples: Mapping[str, str]) -> str:
+    """typer keeps the line breaks of a paragraph that starts with a backspace."""
+    return "\n\n".join([purpose, *(f"\b\n# {what}\n{_wrapped(command)}" for what, command in examples.items())])
+
+
+def _wrapped(command: str) -> str:
     """It breaks only before a flag, and with a backslash, so that it can be copied from a narrow terminal."""
-    first, *flags = f"Example: {command}".replace(" -", "\0-").split("\0")
+    first, *flags = command.replace(" -", "\0-").split("\0")
     lines = [first]
     for flag in flags:
         if len(lines[-1]) + len(flag) < _WIDTH:
             lines[-1] += f" {flag}"
         else:
-            lines.append(flag)
+            lines.append(f"    {flag}")
     return " \\\n".join(lines)
 
 

@@ -16,7 +16,9 @@ from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 from streamctl.settings.quantities import parse_duration
 
-EXAMPLE = "streamctl reset -b kafka:9092 --application-id shop --input-topics orders --state-dir /data --dry-run"
+EXAMPLES = {
+    "TODO": "streamctl reset -b kafka:9092 --application-id shop --input-topics orders --state-dir /data --dry-run",
+}
 
 _OFFSETS, _TOPICS, _LOCAL, _ACTING = "Input offsets", "What is deleted", "Local state", "Acting"
 

@@ -12,7 +12,9 @@ from streamctl.model.task import Shard
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 
-EXAMPLE = "streamctl restore -b kafka:9092 --application-id shop --state-dir /data --like /old --kafka-version 4.4"
+EXAMPLES = {
+    "TODO": "streamctl restore -b kafka:9092 --application-id shop --state-dir /data --like /old --kafka-version 4.4",
+}
 _EXISTING = "Existing state"
 
 

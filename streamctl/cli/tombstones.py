@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from streamctl.application.topic_choice import TopicChoice
     from streamctl.operations.erasure.values import ErasureRequest
 
-EXAMPLE = "streamctl tombstones -b kafka:9092 --application-id shop --state-dir /data --key alice"
+EXAMPLES = {
+    "TODO": "streamctl tombstones -b kafka:9092 --application-id shop --state-dir /data --key alice",
+}
 _ERASURE = "Erasure check"
 
 

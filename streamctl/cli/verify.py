@@ -13,7 +13,9 @@ from streamctl.cli.options import SHOWING, flag, within
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 
-EXAMPLE = "streamctl verify -b kafka:9092 --state-dir /data --store order-counts --value-format long"
+EXAMPLES = {
+    "TODO": "streamctl verify -b kafka:9092 --state-dir /data --store order-counts --value-format long",
+}
 _CHECKS = "What to check"
 
 

@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Final, TypeAlias
+from typing import Final, NamedTuple, Self, TypeAlias, TypeVar
 
 from streamctl.errors import StreamctlError
 from streamctl.model.topics import TopicPartition
 from streamctl.serdes.builtin import Shown
 
 SCHEMA_VERSION: Final = 1
+
+R = TypeVar("R", bound=NamedTuple)
 
 
 class Format(StrEnum):
@@ -58,6 +60,21 @@ class Table:
     decoded: Sequence[str] = ()
     """Columns of Shown cells. Scripts get <column>_format and <column>_error beside each."""
 
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        row_type: type[R],
+        rows: Iterable[R],
+        title: str = "",
+        *,
+        for_scripts: Sequence[str] = (),
+        optional: Sequence[str] = (),
+        decoded: Sequence[str] = (),
+    ) -> Self:
+        """The fields of `row_type` are the columns, and so the fields that scripts rely on."""
+        return cls(name, row_type._fields, (row._asdict() for row in rows), title, for_scripts, optional, decoded)
+
 
 @dataclass(frozen=True)
 class Report:
@@ -84,9 +101,15 @@ def as_text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
+def only_offset(offsets: Mapping[TopicPartition, int]) -> Offset | None:
+    """The field `offset`. It is empty for a global store that has several."""
+    return Offset(*offsets.values()) if len(offsets) == 1 else None
+
+
+def offsets_by_partition(offsets: Mapping[TopicPartition, int]) -> dict[str, int]:
+    """The field `offsets`."""
+    return {str(partition): at for partition, at in sorted(offsets.items())}
+
+
 def offset_cells(offsets: Mapping[TopicPartition, int]) -> Row:
-    """`offset` is empty for a global store that has several; `offsets` has them all."""
-    return {
-        "offset": Offset(*offsets.values()) if len(offsets) == 1 else None,
-        "offsets": {str(partition): at for partition, at in sorted(offsets.items())},
-    }
+    return {"offset": only_offset(offsets), "offsets": offsets_by_partition(offsets)}

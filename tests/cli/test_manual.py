@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import streamctl as api
-from scripts.make_man import DIRECTORY, pages
+from scripts.make_man import DIRECTORY, examples_of, pages
 from streamctl.cli.main import command_line
 from tests.harness.cli import streamctl
 
@@ -31,7 +31,7 @@ def test_the_pages_are_those_that_the_command_line_gives():
 
 
 @pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
-def test_a_page_has_every_option_of_the_help_which_groups_them_and_ends_with_an_example(words, monkeypatch):
+def test_a_page_has_every_option_of_the_help_which_groups_them_and_opens_with_examples(words, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     shown = streamctl(*words, "--help").out
     page = (DIRECTORY / f"streamctl-{'-'.join(words)}.1").read_text().replace("\\-", "-")
@@ -39,14 +39,14 @@ def test_a_page_has_every_option_of_the_help_which_groups_them_and_ends_with_an_
     options = set(re.findall(r"^│ (--[a-z-]+)", shown, re.MULTILINE)) - {"--help"}
     assert options == set(re.findall(r"^\\fB(--[a-z-]+)", page, re.MULTILINE)) != set()
     assert all(isinstance(each.rich_help_panel, str) for each in COMMANDS[words].params if each.opts[0][0] == "-")
-    assert f"Example: streamctl {' '.join(words)}" in shown.rpartition("╯")[2]
+    assert len(re.findall(rf"^ +# .+\n +streamctl {' '.join(words)}", shown.partition("╭")[0], re.MULTILINE)) in (2, 3)
     assert not re.search(r"<bool>|[<>]=", shown)
 
 
 def test_every_example_has_only_flags_that_exist():
     texts = [path.read_text().replace("\\\n", " ") for path in DOCUMENTS]
     lines = [line for text in texts for line in re.findall(r"^(?:\$ )?streamctl ([^|>#\n]+)", text, re.MULTILINE)]
-    lines += [command.epilog.removeprefix("Example: streamctl ").replace("\\\n", "") for command in COMMANDS.values()]
+    lines += [line.removeprefix("streamctl ") for command in COMMANDS.values() for _, line in examples_of(command)]
     examples = [(words, line) for line in lines for words in COMMANDS if line.split()[: len(words)] == list(words)]
 
     for words, line in examples:
