@@ -22,9 +22,7 @@ public class Placements implements Part {
                 Stores.persistentKeyValueStore("last-buyer"), Serdes.String(), Serdes.String()));
         orders.process(LastBuyer::new, "last-buyer");
 
-        StreamPartitioner<String, String> byHashCode =
-                (topic, key, value, count) -> Optional.of(Set.of(Math.floorMod(key.hashCode(), count)));
-        orders.repartition(Repartitioned.streamPartitioner(byHashCode).withName("by-hash-code"))
+        orders.repartition(Repartitioned.streamPartitioner(new ByHashCode()).withName("by-hash-code"))
                 .groupByKey().count(Materialized.as("custom-counts"));
 
         builder.<String, String>stream(topics + "clicks").groupByKey().count(Materialized.as("click-counts"));
@@ -33,6 +31,17 @@ public class Placements implements Part {
         KStream<String, String> narrow = builder.stream(topics + "narrow");
         narrow.groupByKey().count(Materialized.as("narrow-counts"));
         narrow.merge(builder.stream(topics + "wide")).foreach((key, value) -> { });
+    }
+
+    /** With the method that Kafka 3 requires, and the one that Kafka 4 does. */
+    private static class ByHashCode implements StreamPartitioner<String, String> {
+        public Integer partition(String topic, String key, String value, int count) {
+            return Math.floorMod(key.hashCode(), count);
+        }
+
+        public Optional<Set<Integer>> partitions(String topic, String key, String value, int count) {
+            return Optional.of(Set.of(partition(topic, key, value, count)));
+        }
     }
 
     /** Keys its store by the record's value. */
