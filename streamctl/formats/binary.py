@@ -1,4 +1,4 @@
-"""The integers and byte strings that Kafka's formats are made of."""
+"""The integers and byte strings that the formats of Kafka, RocksDB, Avro and Protobuf are made of."""
 
 import struct
 from typing import Final
@@ -8,7 +8,7 @@ I64: Final = struct.Struct(">q")
 
 
 class MalformedError(ValueError):
-    """Bytes that do not have the form which their kind of store gives them."""
+    """Bytes that do not have the form which their format gives them."""
 
 
 def i64_at(data: bytes, position: int) -> int:
@@ -16,11 +16,11 @@ def i64_at(data: bytes, position: int) -> int:
     try:
         return int(I64.unpack_from(data, position)[0])
     except struct.error as error:
-        raise MalformedError("too short") from error
+        raise MalformedError("the data ends too soon") from error
 
 
 def varint(number: int) -> bytes:
-    """Kafka's zigzag encoding."""
+    """The zigzag encoding of a signed number of up to 64 bits."""
     rest = (number << 1) ^ (number >> 63)
     encoded = bytearray()
     while rest > 0x7F:
@@ -43,20 +43,25 @@ class Cursor:
         self._data = data
         self._position = 0
 
+    @property
+    def left(self) -> int:
+        return len(self._data) - self._position
+
     def take(self, size: int) -> bytes:
         start, self._position = self._position, self._position + size
         if size < 0 or self._position > len(self._data):
-            raise MalformedError("a length points outside the bytes")
+            self._position = start
+            raise MalformedError("a length is negative" if size < 0 else "the data ends too soon")
         return self._data[start : self._position]
 
     def nullable(self, size: int) -> bytes | None:
         return None if size == -1 else self.take(size)
 
     def rest(self) -> bytes:
-        return self.take(len(self._data) - self._position)
+        return self.take(self.left)
 
     def finish(self) -> None:
-        if self.rest():
+        if self.left:
             raise MalformedError("bytes are left over")
 
     def byte(self) -> int:
@@ -69,10 +74,20 @@ class Cursor:
         return int.from_bytes(self.take(8), signed=True)
 
     def varint(self) -> int:
+        """A zigzag number of up to 5 bytes, as Kafka writes a length."""
+        number = self.unsigned_varint(most_bytes=5)
+        return (number >> 1) ^ -(number & 1)
+
+    def varlong(self) -> int:
+        """A zigzag number of up to 64 bits, as Avro writes every number."""
+        number = self.unsigned_varint()
+        return (number >> 1) ^ -(number & 1)
+
+    def unsigned_varint(self, most_bytes: int = 10) -> int:
         number = 0
-        for shift in range(0, 35, 7):
-            byte = self.byte()
+        for shift in range(0, 7 * most_bytes, 7):
+            byte = self.take(1)[0]
             number |= (byte & 0x7F) << shift
-            if byte < 0x80:
-                return (number >> 1) ^ -(number & 1)
-        raise MalformedError("a varint is too long")
+            if byte < 0x80 and number < 1 << 64:
+                return number
+        raise MalformedError(f"a varint takes more than {most_bytes} bytes or 64 bits")
