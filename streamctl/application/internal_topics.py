@@ -1,12 +1,13 @@
 """The names that Streams gives to its internal topics, and whether ACLs hide such a topic.
 
-Tells a topic that is absent from one that ACLs hide.
-A broker leaves a hidden topic out of its listings in silence, but refuses a question that names it.
+A broker silently leaves a hidden topic out of its listings, but refuses a request that names the topic.
+That is how a hidden topic is told from an absent one.
 """
 
 import re
 from collections.abc import Collection, Iterable
 
+from streamctl.errors import DeniedError
 from streamctl.model.names import changelog_topic
 from streamctl.model.topics import LogSource
 
@@ -25,7 +26,7 @@ def internal_name(topic: str, application_id: str) -> str | None:
 
 
 def looks_internal(topic: str) -> bool:
-    """Of whichever application."""
+    """Whether the topic has the form of an internal topic, of any application."""
     return _INTERNAL.fullmatch(topic) is not None
 
 
@@ -62,4 +63,24 @@ def require_not_hidden(source: LogSource, topics: Iterable[str], listed: Collect
 
 
 def require_prefix_not_hidden(source: LogSource, application_id: str) -> None:
-    require_not_hidden(source, [changelog_topic(application_id, "streamctl-any-store")], ())
+    """Raises DeniedError if ACLs can keep topics named after the application out of the listing."""
+    require_not_hidden(source, [_unlikely_changelog(application_id)], ())
+
+
+def may_hide_prefix(source: LogSource, application_id: str) -> bool:
+    """Whether ACLs can keep topics named after the application out of the listing."""
+    return hides_any(source, [_unlikely_changelog(application_id)])
+
+
+def hides_any(source: LogSource, topics: Iterable[str]) -> bool:
+    """Whether the login may not describe one of the topics, be the topic there or not."""
+    try:
+        require_not_hidden(source, topics, ())
+    except DeniedError:
+        return True
+    return False
+
+
+def _unlikely_changelog(application_id: str) -> str:
+    """A name that only an ACL on the whole prefix is likely to cover."""
+    return changelog_topic(application_id, "streamctl-any-store")

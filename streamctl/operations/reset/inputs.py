@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from streamctl.application.internal_topics import internal_name, looks_internal, require_not_hidden
+from streamctl.application.internal_topics import hides_any, internal_name, looks_internal, require_not_hidden
 from streamctl.application.topology import Topology
 from streamctl.errors import DeniedError, NotFoundError, UndecidedError, UsageError
 from streamctl.model.names import listed, suggestion
@@ -15,7 +15,7 @@ from streamctl.operations.reset import values
 from streamctl.operations.reset.backup_group import read_mark, token_of
 from streamctl.operations.reset.evidence import sample_tasks
 from streamctl.operations.reset.ownership import OwnershipEvidence, judge_topic
-from streamctl.operations.reset.rights import hides_any, may_hide_inputs
+from streamctl.operations.reset.rights import may_hide_inputs
 from streamctl.operations.reset.values import ResetRequest, Seek
 
 if TYPE_CHECKING:

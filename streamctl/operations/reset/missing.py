@@ -3,12 +3,11 @@
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from streamctl.application.internal_topics import internal_name
+from streamctl.application.internal_topics import hides_any, internal_name, may_hide_prefix
 from streamctl.errors import DeniedError, NotFoundError, UndecidedError, UsageError
 from streamctl.model.names import changelog_topic, is_legal_name, listed, suggestion
 from streamctl.operations.reset.evidence import sample_tasks
 from streamctl.operations.reset.ownership import OwnershipEvidence, TopicAction, TopicDecision, judge_topic
-from streamctl.operations.reset.rights import hides_any, hides_prefix
 from streamctl.operations.reset.values import ResetRequest
 
 if TYPE_CHECKING:
@@ -27,7 +26,7 @@ def require_none_hidden(
     expected = {changelog_topic(application_id, store) for store in claims.local_stores.get(application_id, ())}
     expected |= {topic for topic in claims.described or () if internal_name(topic, application_id)}
     unlisted = sorted(topic for topic in expected if topic not in topics and is_legal_name(topic))
-    if hides_any(cluster, unlisted) if expected or owns_topics else hides_prefix(cluster, application_id):
+    if hides_any(cluster, unlisted) if expected or owns_topics else may_hide_prefix(cluster, application_id):
         which = f", among {listed(unlisted)}" if unlisted else ""
         raise DeniedError(
             f"ACLs may be hiding internal topics of {application_id}{which}. The reset would leave them.",

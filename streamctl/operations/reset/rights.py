@@ -4,10 +4,10 @@ A broker leaves out of its listings, and out of a group's commits, whatever the 
 It says so only when it is asked for a name.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from streamctl.application.internal_topics import require_not_hidden, require_prefix_not_hidden
+from streamctl.application.internal_topics import hides_any, may_hide_prefix
 from streamctl.errors import DeniedError
 from streamctl.model.names import listed
 from streamctl.operations.reset.ownership import OwnershipEvidence
@@ -17,25 +17,9 @@ if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
 
 
-def hides_any(cluster: "Cluster", topics: Iterable[str]) -> bool:
-    try:
-        require_not_hidden(cluster, topics, ())
-    except DeniedError:
-        return True
-    return False
-
-
 def may_hide_inputs(cluster: "Cluster") -> bool:
     """An input can have any name, so the broker is asked for one that no ACL is likely to mention."""
     return hides_any(cluster, ["streamctl-any-topic"])
-
-
-def hides_prefix(cluster: "Cluster", application_id: str) -> bool:
-    try:
-        require_prefix_not_hidden(cluster, application_id)
-    except DeniedError:
-        return True
-    return False
 
 
 def blind_spots(cluster: "Cluster", plan: ResetPlan, claims: OwnershipEvidence) -> Iterator[str]:
@@ -46,7 +30,7 @@ def blind_spots(cluster: "Cluster", plan: ResetPlan, claims: OwnershipEvidence) 
         yield f"ACLs may be hiding other applications, {risk}. Describe on the cluster shows every group."
     if unread := sorted(claims.unread_groups):
         yield f"ACLs hide what the groups {listed(unread)} read, {risk}. Describe on them shows it."
-    if hides_prefix(cluster, plan.application_id):
+    if may_hide_prefix(cluster, plan.application_id):
         yield f"ACLs may be hiding internal topics, which would stay. Describe on {plan.application_id}-* shows them."
     if not plan.knows_every_input:
         yield (
