@@ -20,6 +20,8 @@ from streamctl.settings.connection import Connection
 
 _FIRST_CHUNK, _CHUNK_RECORDS = 20, 500
 _POLL, _LOOK_UP = 0.02, 1.0
+_LONGEST_SILENCE = 5.0
+"""However long the timeout, since a login that is refused looks like silence too."""
 _RECORD_OVERHEAD = 10
 
 _LOG = logging.getLogger("streamctl.librdkafka")
@@ -47,7 +49,7 @@ _SETTINGS = {
 class Reader:
     def __init__(self, connection: Connection, limiter: RateLimiter, brokers: Collection[Address]) -> None:
         """It starts from `brokers` if any are known, since the bootstrap servers may have gone by now."""
-        self._patience, self._limiter = Retry(connection.timeout).patience, limiter
+        self._patience, self._limiter = min(Retry(connection.timeout).patience, _LONGEST_SILENCE), limiter
         servers = [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in brokers]
         # librdkafka reads ahead by itself, so a rate holds only if it has little room to.
         ahead = {"fetch.message.max.bytes": limiter.fetch_size, "queued.max.messages.kbytes": limiter.fetch_size >> 10}
