@@ -116,10 +116,6 @@ class FileSearch:
 
     def run(self, job_context: JobContext, report: Callable[[int], None]) -> Findings:
         findings = Findings(SearchedPlace(self.place, None, None))
-        if _is_broken_link(self.path):
-            message = f"{self.place} is a link to {self.path.readlink()}, which is not there to be searched."
-            findings.doubt(UndecidedError(message, "Mount the volume that it leads to, or remove the link."))
-            return findings
         needles, overlap, found = prepared(self.sought.needles), max(map(len, self.sought.wanted), default=1), set()
         with self.path.open("rb") as file:
             data = b""
@@ -142,10 +138,6 @@ class SearchLocation(NamedTuple):
     content: StoreDir | Path
     """Databases, or any other file."""
 
-    @property
-    def may_hide_stores(self) -> bool:
-        return self.place.store is None and isinstance(self.content, Path) and _is_broken_link(self.content)
-
 
 def holdings(application_dir: Path, layout: Layout | None) -> Iterator[SearchLocation]:
     for content in _walk(application_dir, set()):
@@ -156,14 +148,9 @@ def holdings(application_dir: Path, layout: Layout | None) -> Iterator[SearchLoc
             yield SearchLocation(place._replace(store=path.name) if is_stray_store else place, content)
 
 
-def _is_broken_link(path: Path) -> bool:
-    """As to a volume that is not mounted."""
-    return path.is_symlink() and not path.exists()
-
-
 def _walk(path: Path, seen: set[Path]) -> Iterator[StoreDir | Path]:
     """Follows links, as Streams does."""
-    if (path.is_file() and path.stat().st_size) or _is_broken_link(path):
+    if path.is_file() and path.stat().st_size:
         yield path
     if not path.is_dir() or path.resolve() in seen:
         return

@@ -131,9 +131,8 @@ def _narrow(scope: ErasureScope, request: ErasureRequest) -> None:
         for each in scope.topics
         if each.name in request.topics or (each.store and each.store.name in request.stores)
     ]
-    left_out = {each.place.store or each.place.name for each in scope.holdings if not each.may_hide_stores}
-    left_out -= set(request.stores)
-    scope.holdings = [each for each in scope.holdings if each.place.store in request.stores or each.may_hide_stores]
+    left_out = {each.place.store or each.place.name for each in scope.holdings} - set(request.stores)
+    scope.holdings = [each for each in scope.holdings if each.place.store in request.stores]
     if left_out:
         scope.unseen.append(f"Local state that --store leaves out: {listed(sorted(left_out))}.")
 
