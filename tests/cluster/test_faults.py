@@ -1,6 +1,5 @@
 """Both readers go on through what befalls a cluster in mid-read."""
 
-import contextlib
 import random
 import threading
 
@@ -13,39 +12,83 @@ from kafka import KafkaAdminClient, TopicPartition
 import streamctl as api
 from streamctl.cluster.connection import BrokerConnection
 from tests.harness.application import unique
-from tests.harness.broker import Broker
-from tests.harness.cli import streamctl
+from tests.harness.broker import ThreeBrokers
+from tests.harness.cli import report, streamctl
 from tests.harness.client import Client, Sent
-from tests.harness.waiting import wait_for
+from tests.harness.orders import START
+from tests.harness.waiting import PATIENCE, wait_for
 
 RECORDS = [Sent(f"key-{n:05}", random.Random(n).randbytes(500).hex()) for n in range(1_500)]
+COMPACT = {"cleanup.policy": "compact"}
 RATE = 2 << 20
 """It keeps the fetches small, so that much of the log is still to come when the fault is made."""
 
 
 @pytest.fixture(scope="module")
-def brokers(java, tmp_path_factory):
-    home = tmp_path_factory.mktemp("three")
-    brisk = {"broker.session.timeout.ms": 2_000, "broker.heartbeat.interval.ms": 300}
-    with contextlib.ExitStack() as stack:
-        first = stack.enter_context(Broker(home / "1", brisk))
-        others = [Broker(home / str(n), brisk | {"node.id": n}, joining=first) for n in (2, 3)]
-        yield dict(enumerate([first, *map(stack.enter_context, others)], start=1))
+def cluster(java, tmp_path_factory):
+    settings = {
+        "offsets.topic.num.partitions": 3,
+        "log.retention.check.interval.ms": 300,
+        "log.initial.task.delay.ms": 0,
+    }
+    with ThreeBrokers(tmp_path_factory.mktemp("three"), settings) as running:
+        yield running
+
+
+@pytest.fixture
+def brokers(cluster):
+    """All are up, and each leads what it was assigned."""
+    cluster.revive()
+
+    def is_settled():
+        admin = Client(cluster.address).admin
+        admin.elect_leaders(ElectionType.PREFERRED).exception()
+        listed = admin.list_topics(timeout=PATIENCE)
+        partitions = [each for topic in listed.topics.values() for each in topic.partitions.values()]
+        return len(listed.brokers) == 3 and all(
+            each.leader == each.replicas[0] and len(each.isrs) == len(each.replicas) for each in partitions
+        )
+
+    wait_for(is_settled, "the cluster to settle")
+    return cluster
 
 
 class Log:
-    def __init__(self, brokers, workspace, replicas):
-        self.client, self.workspace, self.id = Client(brokers[1].address), workspace, unique("app")
+    """A changelog, with a partition for each list of replicas. The first of a list is the leader."""
+
+    def __init__(self, brokers, workspace, *replicas, records=RECORDS, name=None, bootstrap=1):
+        self.client, self.workspace, self.id = Client(brokers[bootstrap].address), workspace, name or unique("app")
         self.topic = f"{self.id}-s-changelog"
-        topic = NewTopic(self.topic, 1, replica_assignment=[replicas], config={"cleanup.policy": "compact"})
+        topic = NewTopic(self.topic, len(replicas), replica_assignment=list(replicas), config=COMPACT)
         self.client.admin.create_topics([topic])[self.topic].result()
-        self.client.send(self.topic, RECORDS, {"batch.size": 16_384})
-        workspace.declare("s")
+        self.send(records)
+        workspace.declare("s", partitions=len(replicas))
+
+    def send(self, records):
+        self.client.send(self.topic, records, {"batch.size": 16_384})
+
+    def partition(self):
+        """Through a new client, since an old one may ask a broker that is frozen."""
+        admin = Client(self.client.address).admin
+        return admin.list_topics(self.topic).topics[self.topic].partitions[0]
 
     def leader(self):
-        return self.client.admin.list_topics(self.topic).topics[self.topic].partitions[0].leader
+        return self.partition().leader
 
-    def restore(self, fault=lambda: None, timeout=60, **properties):
+    def hand_over(self, replicas):
+        with KafkaAdminClient(bootstrap_servers=self.client.address) as admin:
+            admin.alter_partition_reassignments({TopicPartition(self.topic, 0): replicas})
+        self.elect(ElectionType.PREFERRED, replicas[0])
+
+    def elect(self, how, winner):
+        def has_won():
+            admin = Client(self.client.address).admin
+            admin.elect_leaders(how, [Partition(self.topic, 0)]).exception()
+            return self.leader() == winner
+
+        wait_for(has_won, "the election")
+
+    def restore(self, fault=lambda: None, timeout=60, jobs=1, **properties):
         """`fault` runs once, after the first records have been read."""
         faults, space = [fault], self.workspace
         request = api.RestoreRequest(
@@ -56,26 +99,86 @@ class Log:
         )
 
         def on_progress(progress):
-            if faults:
-                assert progress.done < progress.total / 2
+            if faults and progress.done:
+                assert progress.done < progress.total / 2 or jobs > 1
                 faults.pop()()
 
         with api.open_cluster(api.Connection(self.client.address, properties, timeout, RATE)) as cluster:
-            api.apply_restore(cluster, api.plan_restore(cluster, request), on_progress=on_progress)
-        assert space.pairs("s") == [record[:2] for record in RECORDS]
+            api.apply_restore(cluster, api.plan_restore(cluster, request), jobs=jobs, on_progress=on_progress)
+        assert not faults
+        assert sorted(space.pairs("s")) == [record[:2] for record in RECORDS]
+
+
+def coordinated_by(brokers, number):
+    """An application id whose group has that broker for its coordinator."""
+
+    def try_one():
+        admin, name = Client(brokers.address).admin, unique("app")
+        described = admin.describe_consumer_groups([name], request_timeout=3)[name]
+        return not described.exception() and described.result().coordinator.id == number and name
+
+    return wait_for(try_one, "a group on that broker")
+
+
+@pytest.mark.parametrize(
+    ("victim", "how", "fold_path", "jobs"),
+    [
+        (1, "kill", "native", 1),
+        (2, "kill", "python", 1),
+        (3, "kill", "native", 2),
+        (1, "stop", "python", 2),
+        (2, "stop", "native", 1),
+        (3, "freeze", "native", 1),
+        (1, "freeze", "python", 1),
+    ],
+    indirect=["fold_path"],
+)
+def test_a_restore_outlasts_any_one_broker(brokers, workspace, victim, how, fold_path, jobs):
+    """The broker leads the partition that is being read, coordinates the group, and is the only bootstrap server."""
+    others = [number for number in (1, 2, 3) if number != victim]
+    replicas = [victim, *others], [*others, victim], [victim, *reversed(others)]
+    log = Log(brokers, workspace, *replicas, name=coordinated_by(brokers, victim), bootstrap=victim)
+    log.client.commit(log.id, {(log.topic, 0): 7})
+
+    with api.open_cluster(api.Connection(log.client.address, timeout=24)) as connected:
+        connected.topics()
+        log.restore(getattr(brokers[victim], how), timeout=24, jobs=jobs)
+        assert connected.commits(log.id) == {(log.topic, 0): 7}
 
 
 def test_a_leader_that_hands_over_to_a_follower(brokers, workspace, fold_path):
-    log = Log(brokers, workspace, [2, 3, 1])
+    """The log has several leader epochs, none of which was cut."""
+    log = Log(brokers, workspace, [2, 3, 1], records=RECORDS[:600])
+    log.hand_over([1, 2, 3])
+    log.send(RECORDS[600:])
 
-    def elect():
-        with KafkaAdminClient(bootstrap_servers=log.client.address) as admin:
-            admin.alter_partition_reassignments({TopicPartition(log.topic, 0): [3, 2, 1]})
-        log.client.admin.elect_leaders(ElectionType.PREFERRED, [Partition(log.topic, 0)]).result()
-        wait_for(lambda: log.leader() == 3, "the election")
+    log.restore(lambda: log.hand_over([3, 2, 1]))
 
-    assert log.leader() == 2
-    log.restore(elect)
+
+@pytest.mark.parametrize(
+    ("fold_path", "length"),
+    [("native", len(RECORDS)), ("native", 10), ("python", len(RECORDS))],
+    indirect=["fold_path"],
+)
+def test_a_log_that_an_unclean_election_cuts_is_never_mixed_with_what_follows(brokers, workspace, fold_path, length):
+    log = Log(brokers, workspace, [2, 3], records=RECORDS[:10])
+    brokers[3].freeze()
+    wait_for(lambda: log.partition().isrs == [2], "the follower to fall out of sync")
+    log.send(RECORDS[10:])
+
+    def cut():
+        brokers[2].freeze()
+        wait_for(lambda: log.leader() == -1, "the leader to be missed")
+        brokers[3].thaw()
+        log.elect(ElectionType.UNCLEAN, 3)
+        brokers[2].thaw()
+        log.send([each._replace(value="new") for each in RECORDS[:length]])
+
+    with pytest.raises(api.StreamctlError, match="unclean leader election") as failure:
+        log.restore(cut)
+
+    assert failure.value.exit_code == 8
+    assert not (workspace.state / log.id / "0_0").exists()
 
 
 def test_a_partition_that_moves_to_another_broker(brokers, workspace, fold_path):
@@ -102,7 +205,6 @@ def test_a_broker_that_stays_away_is_exit_6_and_leaves_no_state(brokers, workspa
 
     with pytest.raises(api.StreamctlError) as failure:
         log.restore(brokers[3].kill, timeout=2)
-    brokers[3].start()
 
     assert failure.value.exit_code == 6
     assert not (workspace.state / log.id / "0_0").exists()
@@ -123,7 +225,7 @@ def test_a_topic_that_is_made_anew_is_never_mixed_with_the_old(brokers, workspac
 
     def recreate():
         log.client.delete_topic(log.topic)
-        log.client.create_topic(log.topic, config={"cleanup.policy": "compact"})
+        log.client.create_topic(log.topic, config=COMPACT)
         log.client.send(log.topic, [each._replace(value="new") for each in RECORDS[:length]])
 
     with pytest.raises(api.StreamctlError, match=log.topic) as failure:
@@ -160,3 +262,18 @@ def test_a_quota(brokers, workspace, kernel, monkeypatch):
     log.restore(timeout=1, **{"client.id": "limited"})
 
     assert any(pauses)
+
+
+def test_no_replica_seems_to_lack_the_segments_that_retention_has_deleted(brokers, workspace):
+    log = Log(brokers, workspace, [1, 2], records=[])
+    log.client.configure(log.topic, {"cleanup.policy": "delete", "segment.ms": "1"})
+    for number in range(3):
+        log.send([Sent(f"k{number}", None, START + 10 * number)])
+    homes = [brokers[number].log_dir / f"{log.topic}-0" for number in (1, 2)]
+
+    log.client.configure(log.topic, {"retention.bytes": "1"})
+    wait_for(lambda: all([each.stem for each in home.glob("*.log")] == [f"{2:020}"] for home in homes), "retention")
+
+    for home in homes:
+        listed = report("tombstones", from_log_dir=home.parent, topic=log.topic)
+        assert [row["key"] for row in listed["tombstones"]] == ["k2"]

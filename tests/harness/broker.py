@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import uuid
+from pathlib import Path
 
 from tests.harness import jars
 from tests.harness.waiting import PATIENCE, wait_for
@@ -121,7 +122,10 @@ class Server:
         self._process.send_signal(signal.SIGCONT)
 
     def _command(self, *words):
-        return [*self._java, "-cp", jars.broker_classpath(self.version), *words]
+        return [*self._java, "-cp", self._classpath(), *words]
+
+    def _classpath(self):
+        return jars.broker_classpath(self.version)
 
     def _has_started(self):
         log = (self.home / "broker.log").read_text()
@@ -168,12 +172,14 @@ class Broker(Server):
 
 class ZooKeeper(Server):
     main, ready = "org.apache.zookeeper.server.ZooKeeperServerMain", "binding to port"
+    VERSION = "2.7.2"
+    """Of the Kafka that brings it along."""
 
-    def __init__(self, home, version):
+    def __init__(self, home):
         (port,) = free_ports(1)
         self.address = f"127.0.0.1:{port}"
         listening = {"clientPort": port, "clientPortAddress": "127.0.0.1", "admin.enableServer": "false"}
-        super().__init__(home, {"dataDir": home / "data", "forceSync": "no", **listening}, version)
+        super().__init__(home, {"dataDir": home / "data", "forceSync": "no", **listening}, self.VERSION)
 
 
 class OldBroker(Server):
@@ -184,7 +190,7 @@ class OldBroker(Server):
     def __init__(self, home, settings=None, *, version="2.7.2"):
         (port,) = free_ports(1)
         self.log_dir, self.address = home / "logs", f"127.0.0.1:{port}"
-        self._zookeeper = ZooKeeper(home / "zookeeper", version)
+        self._zookeeper = ZooKeeper(home / "zookeeper")
         own = {
             "broker.id": 1,
             "log.dirs": self.log_dir,
@@ -207,6 +213,11 @@ class OldBroker(Server):
     def __exit__(self, *_):
         self.kill()
         self._zookeeper.kill()
+
+    def _classpath(self):
+        """The ZooKeeper client that came with Kafka before 2.4 cannot connect on Java 14 and later."""
+        zookeeper = Path(jars.broker_classpath(ZooKeeper.VERSION)).parent.glob("zookeeper-*.jar")
+        return ":".join([*map(str, zookeeper), super()._classpath()])
 
 
 class ThreeBrokers:
@@ -240,7 +251,9 @@ class ThreeBrokers:
             server.kill()
 
     def revive(self):
-        """Starts the brokers that are not running."""
+        """Starts the brokers that are not running, and thaws the others."""
+        for broker in self._brokers.values():
+            broker.thaw()
         stopped = [broker for broker in self._brokers.values() if not broker.is_running]
         for broker in stopped:
             broker.launch()

@@ -39,7 +39,7 @@ class Client:
         return {name: len(topic.partitions) for name, topic in listed.items()}
 
     def create_topic(self, name, partitions=1, config=None):
-        self.admin.create_topics([NewTopic(name, partitions, config=config or {})])[name].result()
+        self.admin.create_topics([NewTopic(name, partitions, 1, config=config or {})])[name].result()
         wait_for(lambda: self._is_led(name, partitions), f"the leaders of {name}")
 
     def _is_led(self, topic, partitions):
@@ -54,7 +54,7 @@ class Client:
 
     def _is_free(self, topic):
         """ZooKeeper keeps the name for a while after the topic has left the listings."""
-        return not self.admin.create_topics([NewTopic(topic, 1)], validate_only=True)[topic].exception()
+        return not self.admin.create_topics([NewTopic(topic, 1, 1)], validate_only=True)[topic].exception()
 
     def delete_everything(self):
         """But for Kafka's own topics, and groups that still have members."""

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.harness.cli import streamctl
+from tests.harness.cli import report, streamctl
 from tests.harness.logs import encode_batch
 from tests.harness.stores import flip_byte
 
@@ -78,3 +78,50 @@ def test_several_brokers_complete_each_other(workspace, segment):
     restored = workspace.restore(from_log_dir=[workspace.logs, other])
 
     assert [(each["records"], each["offset"]) for each in restored["stores"]] == [(121, 200), (120, 119)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        (f"app-s-changelog-0/{130:020}.snapshot", "", "had reached 130"),
+        ("app-s-changelog-0/leader-epoch-checkpoint", "0\n2\n0 5\n3 140\n", "had reached 140"),
+        ("log-start-offset-checkpoint", "0\n1\napp-s-changelog 0 0\n", "tiered storage"),
+    ],
+)
+def test_the_files_beside_the_segments_show_that_some_are_missing(workspace, name, text, cause):
+    workspace.declare("s")
+    workspace.write("s", RECORDS, start=5)
+    (workspace.logs / name).write_text(text)
+
+    assert cause in streamctl("restore", expect=7, **workspace.flags()).err
+
+
+def test_a_gap_between_segments_is_a_loss_unless_a_cleaner_has_been_there(workspace, segment):
+    later, cleaned = segment.with_name(f"{200:020}.log"), workspace.logs / "cleaner-offset-checkpoint"
+    later.write_bytes(encode_batch([("later", "v")], 200))
+    flags = {"from_log_dir": workspace.logs, "topic": "app-s-changelog"}
+
+    cleaned.write_text("0\n1\napp-s-changelog 0 120\n")
+    assert "from 120 to 199" in streamctl("compaction", **flags, expect=7).err
+    cleaned.write_text("0\n1\napp-s-changelog 0 200\n")
+    streamctl("compaction", **flags)
+    # As on a follower, which has copied a log that its leader had cleaned.
+    cleaned.write_text("")
+    later.write_bytes(later.read_bytes() + encode_batch([("last", "v")], 300))
+    streamctl("compaction", **flags)
+
+
+def test_a_partition_behind_a_broken_link_is_not_passed_over(workspace, segment):
+    workspace.declare("s", partitions=None)
+    (workspace.logs / "app-s-changelog-1").symlink_to(workspace.home / "volume")
+
+    assert "app-s-changelog-1" in streamctl("restore", expect=1, **workspace.flags()).err
+
+
+def test_a_replay_says_that_other_brokers_may_hold_more_partitions(workspace, segment):
+    flags = {"from_log_dir": workspace.logs, "layout": workspace.layout, "store": "s", "from_changelog": True}
+    assert report("inspect-store", **flags)["warnings"] == []
+
+    workspace.declare("s", partitions=None)
+
+    assert "Other brokers may hold more" in report("inspect-store", **flags)["warnings"][0]

@@ -254,3 +254,30 @@ def test_bad_flags_are_usage_errors(workspace, flags):
     workspace.write("s", [("k", "v")])
 
     streamctl("compaction", **{"from_log_dir": workspace.logs, "topic": f"{APP}-s-changelog"} | flags, expect=2)
+
+
+@pytest.mark.parametrize(
+    ("setting", "words"), [(None, "(not known)"), ("delete.retention.ms=-1", "(unlimited). They are never removed")]
+)
+def test_no_default_stands_in_for_the_life_of_a_tombstone(workspace, setting, words):
+    closed = workspace.write(None, [("k", None, START)], topic="t")
+    closed.with_name(f"{1:020}.log").touch()
+    (workspace.logs / "cleaner-offset-checkpoint").write_text("0\n1\nt 0 1\n")
+
+    (hold,) = report("compaction", from_log_dir=workspace.logs, topic="t", topic_setting=setting)["holds"]
+
+    assert f"delete.retention.ms {words}" in hold["reason"]
+
+
+def test_no_limit_is_met_by_what_could_not_be_measured(workspace):
+    workspace.write(None, [("k", None, -1)], partition=1, topic="t")
+    flags = {"from_log_dir": workspace.logs, "topic": "t"}
+
+    assert "no timestamps" in streamctl("compaction", **flags, max_tombstone_age="1d", expect=3).err
+    assert "Partition 0 of t is not in" in streamctl("compaction", **flags, partition=0, expect=5).err
+
+
+def test_a_repartition_topic_with_unknown_settings_is_not_held_to_a_limit(workspace):
+    workspace.write(None, [("k", "v")] * 3, topic=f"{APP}-r-repartition")
+
+    assert report("compaction", from_log_dir=workspace.logs, application_id=APP, max_garbage_ratio=0)["ok"]

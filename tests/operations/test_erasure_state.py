@@ -170,3 +170,16 @@ def test_absent_state_is_an_error_unless_that_is_expected(space):
     assert check(space, "carol", 5, **flags)["error"]["code"] == "not-found"
     assert verdicts(check(space, "bob", 3, missing_ok=True, **flags)) == {"bob": "live"}
     assert check(space, "bob", 5, missing_ok=True, like=flags["state_dir"])["error"]["code"] == "not-found"
+
+
+@pytest.mark.parametrize("path", ["0_1", "0_0/rocksdb/other", ".streamctl/backup"])
+def test_no_key_is_gone_from_a_volume_that_is_not_mounted(space, path):
+    (space.application_dir / path).symlink_to(space.home / "volume")
+
+    assert f"{path} is a symbolic link to" in check_state(space, "carol", 1)["error"]["message"]
+
+
+def test_a_copy_of_a_store_outside_any_task_is_searched_with_that_store(space):
+    leave(space, "0_0.old/rocksdb/s", {b"carol": b"v"})
+
+    assert found(check_state(space, "carol", 3, store="s")) == {"row": 1}

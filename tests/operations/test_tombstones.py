@@ -59,3 +59,15 @@ def test_an_absent_topic_exits_5_unless_that_is_expected(workspace):
 
     assert "Did you mean orders?" in streamctl("tombstones", **flags, expect=5).err
     assert report("tombstones", **flags, missing_ok=True)["missing"]
+
+
+def test_a_negative_retention_keeps_a_tombstone_for_ever(workspace):
+    """Redpanda reports that."""
+    workspace.write(None, [("k", None, START)], topic="t")
+    flags, never = {"from_log_dir": workspace.logs, "topic": "t"}, "delete.retention.ms=-1"
+
+    (kept,) = report("tombstones", **flags, topic_setting=never)["tombstones"]
+    (expiring,) = report("tombstones", **flags, topic_setting=[never, "cleanup.policy=compact,delete"])["tombstones"]
+
+    assert (kept["earliest_removal"], kept["waits_for"]) == (None, "delete.retention.ms")
+    assert (expiring["earliest_removal"], expiring["waits_for"]) == (START + 604_800_000, "retention.ms")

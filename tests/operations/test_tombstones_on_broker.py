@@ -1,6 +1,7 @@
 """A real broker and its cleaner judge the listing and the erasure check."""
 
 import random
+import shutil
 import time
 
 import pytest
@@ -10,6 +11,7 @@ from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.erasure import found, verdicts
 from tests.harness.orders import START
+from tests.harness.proxy import Proxy, edited
 from tests.harness.waiting import wait_for
 
 HOUR, DAY = 3_600_000, 86_400_000
@@ -162,3 +164,62 @@ def test_aborted_and_open_records_show_their_keys_and_delete_nothing(client, bro
         listed = topic.ask(**flags)["tombstones"]
         assert [(row["key"], row["waits_for"]) for row in listed] == [("late", "open-transaction")]
     client.finish(producer, [topic.name], commit=False)
+
+
+def test_a_topic_that_also_fits_a_longer_id_is_searched_before_a_key_is_gone(client, tmp_path):
+    """Group shop-orders is a plain consumer, and store orders-by-user is the application's."""
+    name, source = unique("shop"), Topic(client)
+    changelog, repartition = f"{name}-orders-by-user-changelog", f"{name}-orders-by-user-repartition"
+    for topic, key in ((f"{name}-s-changelog", "bob"), (changelog, "alice"), (repartition, "dave")):
+        client.create_topic(topic)
+        client.send(topic, [(key, "1")])
+    client.commit(f"{name}-orders", {(source.name, 0): 0})
+    client.commit(name, {(repartition, 0): 0})
+    flags = {"b": client.address, "application_id": name, "jobs": 1}
+
+    assert changelog in report("tombstones", **flags, key="alice", expect=8)["error"]["message"]
+    assert verdicts(report("tombstones", **flags, key="alice", topic=changelog, expect=3)) == {"alice": "live"}
+    assert verdicts(report("tombstones", **flags, key=["carol", "dave"], expect=3)) == {
+        "carol": "gone",
+        "dave": "values-remain",
+    }
+    assert changelog in report("compaction", **flags)["warnings"][0]
+    (layout := tmp_path / "layout.toml").write_text(f'version = 1\napplication_id = "{name}"\n[stores.s]\n')
+    assert report("tombstones", **flags, key="alice", layout=layout)["gone"]
+
+
+def test_with_unknown_settings_any_gap_may_have_held_a_tombstone(client):
+    """The broker's answer is changed to that which a login without DescribeConfigs gets."""
+    topic, group = Topic(client, EAGER), unique("group")
+    topic.send(*(Sent(key, value, START) for key, value in (("a", "1"), ("b", "1"), ("b", "2"))))
+    topic.roll()
+    wait_for(lambda: len(topic.keys()) == 2, "the cleaner")
+    client.commit(group, {(topic.name, 0): 1})
+
+    def deny(response):
+        response.results[0].error_code, response.results[0].configs = 29, []
+
+    with Proxy(client.address) as proxy:
+        proxy.inject(edited(deny), "DescribeConfigs")
+        listed = report("tombstones", b=proxy.address, topic=topic.name, jobs=1)
+
+    assert [(row["group"], row["may_have_missed"]) for row in listed["groups"]] == [(group, True)]
+    assert topic.ask()["groups"] == []
+
+
+@pytest.mark.parametrize(("lost", "cause"), [(0, "first segment at 1"), (1, "from 1 to 1"), (3, "had reached")])
+def test_a_copy_of_a_log_directory_that_lacks_a_segment_is_refused(client, broker, tmp_path, lost, cause):
+    topic = Topic(client, {"segment.ms": "1", "cleanup.policy": "delete"})
+    for number in range(4):
+        topic.send(Sent(f"k{number}", "v", START + 10 * number))
+    home = broker.log_dir / f"{topic.name}-0"
+    copy = shutil.copytree(home, tmp_path / home.name, ignore=shutil.ignore_patterns("*.tmp"))
+    shutil.copy(broker.log_dir / "cleaner-offset-checkpoint", tmp_path)
+    (tmp_path / "replication-offset-checkpoint").write_text(f"0\n1\n{topic.name} 0 4\n")
+    flags = {"from_log_dir": tmp_path, "topic": topic.name, "key": f"k{lost}", "all_partitions": True}
+    report("tombstones", **flags, expect=3)
+
+    for path in copy.glob(f"{lost:020}.*"):
+        path.unlink()
+
+    assert cause in report("tombstones", **flags, expect=7)["error"]["message"]
