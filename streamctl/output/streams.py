@@ -7,10 +7,6 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-from rich import progress
-from rich.console import Console
-from rich.text import Text
-
 from streamctl.errors import StreamctlError, explain, hint_for
 from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.output import scripts, tables
@@ -92,9 +88,9 @@ class Output:
         if not sys.stderr.isatty():
             yield ignore_progress
             return
-        from streamctl.output.streams import _progress_bar
+        from streamctl.output.progress import progress_bar  # rich is slow to import.
 
-        with _progress_bar(label, unit) as on_progress:
+        with progress_bar(label, unit) as on_progress:
             yield on_progress
 
     def _write(self, pieces: Iterable[str]) -> None:
@@ -120,23 +116,3 @@ def _on_stdout(call: Callable[..., object], *text: str) -> None:
 def _tell(label: str, text: str) -> None:
     as_line = tables.wrapped if sys.stderr.isatty() else inert
     sys.stderr.write("".join(f"{as_line(line)}\n" for line in f"{label}: {text}".split("\n")))
-
-
-class _Rate(progress.ProgressColumn):
-    def render(self, task: progress.Task) -> Text:
-        return Text(f"{task.speed or 0:,.0f} {task.fields['unit']}/s")
-
-
-@contextmanager
-def _progress_bar(label: str, unit: str) -> Iterator[OnProgress]:
-    columns = (
-        label,
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        _Rate(),
-        progress.TimeRemainingColumn(),
-        "left",
-    )
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(label, total=None, unit=unit)
-        yield lambda event: bar.update(task, completed=event.done, total=event.total)
