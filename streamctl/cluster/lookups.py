@@ -49,7 +49,7 @@ def topic_id(channel: BrokerConnection, topic: str) -> str:
     answer = Cursor(channel.exchange(_METADATA, request))
     _skip_tags(answer)
     answer.i32()  # The throttle time.
-    for _ in range(_unsigned(answer) - 1):  # Each broker's id, host, port and rack.
+    for _ in range(answer.unsigned_varint() - 1):  # Each broker's id, host, port and rack.
         for _ in range(2):
             answer.i32()
             _skip_text(answer)
@@ -81,16 +81,11 @@ def _compact(topic: str) -> bytes:
     return bytes([low | 0x80, high] if high else [low]) + topic.encode()
 
 
-def _unsigned(answer: Cursor) -> int:
-    number = answer.varint()
-    return (number << 1) ^ (number >> 63)
-
-
 def _skip_text(answer: Cursor) -> None:
-    answer.take(max(_unsigned(answer) - 1, 0))
+    answer.take(max(answer.unsigned_varint() - 1, 0))
 
 
 def _skip_tags(answer: Cursor) -> None:
-    for _ in range(_unsigned(answer)):
-        _unsigned(answer)
-        answer.take(_unsigned(answer))
+    for _ in range(answer.unsigned_varint()):
+        answer.unsigned_varint()
+        answer.take(answer.unsigned_varint())
