@@ -6,7 +6,7 @@ from dataclasses import replace
 from streamctl.application.changelog_facts import find_changelog, find_partitions, find_verbatim
 from streamctl.application.evidence import Evidence
 from streamctl.application.internal_topics import longer_claimant, require_not_hidden, require_prefix_not_hidden
-from streamctl.application.kind_facts import NOT_ON_DISK, find_kind, find_retention
+from streamctl.application.kind_facts import find_kind, find_retention
 from streamctl.errors import AbsentError, NotFoundError
 from streamctl.model.layout import Fact, Layout, StoreLayout, settled
 from streamctl.model.names import changelog_topic, listed, store_of_changelog, suggestion
@@ -118,10 +118,7 @@ def _warnings(stores: list[StoreLayout], ignored: set[str], evidence: Evidence) 
     warnings = [] if evidence.version else old_state_warnings(evidence.tasks)
     if unexpected := ignored - set(evidence.layout.ignored if evidence.layout else ()):
         warnings.append(f"Not stores of this application, or no longer, and left alone: {listed(sorted(unexpected))}.")
-    # A suppress buffer's records show what it is.
-    if inferred := [
-        each.name for each in stores if NOT_ON_DISK in each.kind.source and each.kind.value != "suppress-buffer"
-    ]:
+    if inferred := [each.name for each in stores if each.is_presumed_in_memory]:
         warnings.append(
             f"Taken to be in memory, as the state directory has no trace of them: {listed(inferred)}. If one is newer "
             "than that state, or in a task it lacks, Streams restores it, and under exactly-once all of its task. "

@@ -11,7 +11,7 @@ from streamctl.errors import NotFoundError
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import CUSTOM, FORMATS
 from streamctl.formats.recognition import kinds_by_name, kinds_in_changelog
-from streamctl.model.layout import Fact, StoreLayout
+from streamctl.model.layout import Basis, Fact, StoreLayout
 from streamctl.model.names import changelog_topic
 from streamctl.model.retention import FOREVER, Retention
 from streamctl.model.topics import Record, Span, TopicInfo, TopicPartition
@@ -22,6 +22,7 @@ NOT_ON_DISK: Final = "absent from the state directory"
 
 _DAY = 86_400_000
 """What Streams adds to a store's retention when it sets up the changelog."""
+_LAG = "min.compaction.lag.ms"
 _SAMPLE = 200
 _IN_MEMORY = [kind for kind, store_format in FORMATS.items() if store_format.in_memory]
 _WINDOWED = [kind for kind, store_format in FORMATS.items() if store_format.shape in ("window", "session")]
@@ -31,13 +32,14 @@ _WINDOWED = [kind for kind, store_format in FORMATS.items() if store_format.shap
 class _Candidates:
     kinds: list[str]
     sources: list[str] = field(default_factory=list)
+    basis: Basis = Basis.EVIDENCE
 
-    def keep(self, kinds: Iterable[str], source: str) -> None:
+    def keep(self, kinds: Iterable[str], source: str, basis: Basis | None = None) -> None:
         """Evidence comes strongest first, so any that contradicts all before it is ignored."""
         allowed = set(kinds)
         left = [kind for kind in self.kinds if kind in allowed]
         if left and left != self.kinds:
-            self.kinds = left
+            self.kinds, self.basis = left, basis or self.basis
             self.sources += [] if source in self.sources else [source]
 
     def drop(self, kinds: Iterable[str], source: str) -> None:
@@ -68,7 +70,7 @@ def find_kind(store: StoreLayout, evidence: Evidence) -> tuple[Fact[str], tuple[
         )
     kinds = _default_first(candidates.kinds, info, has_records=bool(records))
     is_settled = len(kinds) == 1 or set(kinds) <= set(_IN_MEMORY)
-    return Fact(kinds[0], ", ".join(candidates.sources), is_settled), tuple(kinds)
+    return Fact(kinds[0], ", ".join(candidates.sources), is_settled, candidates.basis), tuple(kinds)
 
 
 def find_retention(store: StoreLayout, evidence: Evidence) -> Fact[Retention]:
@@ -82,9 +84,11 @@ def find_retention(store: StoreLayout, evidence: Evidence) -> Fact[Retention]:
         [sample for copy in copies for sample in copy.samples] if store_format.kind in possible_kinds(copies) else []
     )
     starts = sorted({each.segment for copy in copies for each in copy.directory.databases if each.segment is not None})
-    setting = "min.compaction.lag.ms" if store_format.has_versions else "retention.ms"
+    guess, setting = _retention_from_topic(
+        store_format, evidence.described.get(store.changelog.value or "", TopicInfo())
+    )
     # Only a guess, as an application can change both the day that is added and the setting itself.
-    if guess := _from_setting(store_format, evidence.described.get(store.changelog.value or "", TopicInfo()), setting):
+    if guess:
         proof = store_format.fits_retention(samples, starts, guess)
         if proof is not False:
             return Fact(guess, f"{setting} less a day{', confirmed by the segments' if proof else ''}", bool(proof))
@@ -98,7 +102,7 @@ def _weigh_state(candidates: _Candidates, store: StoreLayout, evidence: Evidence
     if copies := _copies(store, evidence, health.shows_kind):
         candidates.keep(possible_kinds(copies), "state directory")
     elif _would_be_on_disk(store, evidence):
-        candidates.keep(_IN_MEMORY, NOT_ON_DISK)
+        candidates.keep(_IN_MEMORY, NOT_ON_DISK, Basis.NOT_ON_DISK)
 
 
 def _would_be_on_disk(store: StoreLayout, evidence: Evidence) -> bool:
@@ -124,33 +128,32 @@ def _would_be_on_disk(store: StoreLayout, evidence: Evidence) -> bool:
 
 
 def _weigh_settings(candidates: _Candidates, info: TopicInfo, *, has_records: bool) -> None:
-    if "min.compaction.lag.ms" not in info.overrides:
+    if _LAG not in info.overrides:
         candidates.drop(["versioned"], "topic settings")
-    if not _expires(info):
+    if not info.deletes:
         candidates.drop(_WINDOWED, "topic settings")
     elif has_records:  # Key-value changelogs are often given a retention too, but their keys hold no time.
         candidates.keep(_WINDOWED, "topic settings")
 
 
 def _default_first(kinds: list[str], info: TopicInfo, *, has_records: bool) -> list[str]:
-    if info.config.get("cleanup.policy") == "delete":
+    if info.deletes and not info.compacts:
         favoured = ["window"]  # Only a store that keeps duplicates is not compacted, as in a join.
-    elif _expires(info) or (has_records and set(kinds) & set(_WINDOWED)):
+    elif info.deletes or (has_records and set(kinds) & set(_WINDOWED)):
         favoured = _WINDOWED
     else:
-        favoured = ["versioned"] if int(info.config.get("min.compaction.lag.ms", 0)) >= _DAY else []
+        favoured = ["versioned"] if (info.min_compaction_lag or 0) >= _DAY else []
     return sorted(kinds, key=lambda kind: kind not in favoured)
 
 
-def _expires(info: TopicInfo) -> bool:
-    return "delete" in info.config.get("cleanup.policy", "")
-
-
-def _from_setting(store_format: StoreFormat, info: TopicInfo, setting: str) -> Retention | None:
-    value = int(info.config[setting]) if setting in info.overrides else 0
-    if value < _DAY:
-        return None
-    return store_format.retention(FOREVER if value == FOREVER else value - _DAY)
+def _retention_from_topic(store_format: StoreFormat, info: TopicInfo) -> tuple[Retention | None, str]:
+    """The retention that the changelog's settings suggest, and the name of the setting that does."""
+    setting, value = (_LAG, info.min_compaction_lag) if store_format.has_versions else ("retention.ms", info.retention)
+    # A retention.ms of -1 is not a store's retention plus a day, so it says nothing of the store.
+    is_unlimited = (info.number(setting) or 0) < 0
+    if setting not in info.overrides or value is None or value < _DAY or is_unlimited:
+        return None, setting
+    return store_format.retention(FOREVER if value == FOREVER else value - _DAY), setting
 
 
 def _copies(store: StoreLayout, evidence: Evidence, is_evidence: Callable[[LocalStore], bool]) -> list[LocalStore]:

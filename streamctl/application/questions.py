@@ -2,17 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Final
+from typing import Any
 
 from streamctl.errors import UndecidedError
 from streamctl.formats.kinds import FORMATS
-from streamctl.model.layout import UNLOGGED, Fact, StoreLayout, settled
+from streamctl.model.layout import UNLOGGED, Basis, Fact, StoreLayout
 from streamctl.model.names import listed
 from streamctl.model.retention import Retention
 from streamctl.model.units import counted, show_duration
-
-ASSUMED: Final = "assumed"
-"""The source of a fact that is a default."""
 
 _RISKS = {
     "kind": (
@@ -76,14 +73,15 @@ def assume_defaults(store: StoreLayout, *, has_records: bool = True) -> tuple[St
     assumptions = []
     while question := next((each for each in open_questions(store, has_records=has_records) if each.has_default), None):
         value = getattr(store, question.fact).value
-        store = replace(store, **{question.fact: settled(value, ASSUMED)})  # type: ignore[arg-type]
+        assumed = Fact(value, "assumed", settled=True, basis=Basis.ASSUMED)
+        store = replace(store, **{question.fact: assumed})  # type: ignore[arg-type]
         risk = "Streams will restore it." if value is False else _RISKS[question.fact]
         assumptions.append(f"Assumed that store {store.name} {_claim(question.fact, value)}. {risk}")
     return store, assumptions
 
 
 def rests_on_assumption(store: StoreLayout) -> bool:
-    return any(getattr(store, fact).source == ASSUMED for fact in _RISKS)
+    return any(getattr(store, fact).basis is Basis.ASSUMED for fact in _RISKS)
 
 
 def undecided(questions: Iterable[Question]) -> UndecidedError:

@@ -1,6 +1,7 @@
 """What is known of an application's stores, and how it came to be known."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Final, Generic, Self, TypeVar
 
 from streamctl.model.names import changelog_topic
@@ -13,13 +14,25 @@ UNLOGGED: Final = ""
 """The changelog of a store that has none."""
 
 
+class Basis(Enum):
+    """What a fact rests on."""
+
+    EVIDENCE = auto()
+    NOT_ON_DISK = auto()
+    """The state directory lacks the store, which was therefore taken to be in memory."""
+    ASSUMED = auto()
+    """The user asked for the DSL's default."""
+
+
 @dataclass(frozen=True)
 class Fact(Generic[T]):
     """Where `settled` is false, `value` is what the DSL's defaults suggest, or None if they suggest nothing."""
 
     value: T | None = None
     source: str = ""
+    """Where the value came from, in words for people."""
     settled: bool = False
+    basis: Basis = Basis.EVIDENCE
 
     @property
     def known(self) -> T | None:
@@ -55,6 +68,11 @@ class StoreLayout:
     @property
     def is_global(self) -> bool:
         return self.subtopology.known == GLOBAL_SUBTOPOLOGY
+
+    @property
+    def is_presumed_in_memory(self) -> bool:
+        """Whether only the lack of a directory says so. A suppress buffer's records show what it is."""
+        return self.kind.basis is Basis.NOT_ON_DISK and self.kind.value != "suppress-buffer"
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,10 @@ class DamagedDatabaseError(DamagedError):
     """Tells a store's damage from that of a log which is read beside it."""
 
 
+class TornManifestError(DamagedError):
+    """The MANIFEST ends in the middle of a record. RocksDB opens such a database, without its newest tables."""
+
+
 class UnsupportedDatabaseError(UnsupportedError):
     """The application may well open it, but streamctl cannot."""
 

@@ -1,7 +1,7 @@
 """A task and its stores as one state directory has them. reading.py reads them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Self
 from streamctl.errors import DamagedError, UnsupportedError
 from streamctl.formats.base import Sample, StoreFormat
 from streamctl.formats.kinds import CUSTOM, FORMATS
-from streamctl.formats.recognition import kinds_on_disk
+from streamctl.formats.recognition import kinds_of_most_rows, kinds_on_disk
 from streamctl.log.checkpoint import Line
 from streamctl.model.layout import UNLOGGED, Fact, Layout, StoreLayout
 from streamctl.model.names import changelog_topic
@@ -62,10 +62,17 @@ class LocalStore:
     @cached_property
     def store_format(self) -> StoreFormat | None:
         """None for a custom store. The directory decides where the layout says otherwise."""
-        on_disk, stated = possible_kinds([self]), self.layout.kind.value
-        if self.layout.kind.settled and not self.directory.path.exists():
-            on_disk = []
-        return FORMATS.get(on_disk[0] if on_disk and stated not in (*on_disk, CUSTOM) else stated or CUSTOM)
+        kind = self.layout.kind
+        trust_stated = kind.settled and not self.directory.path.exists()
+        return next(iter(possible_formats([self], kind.value, trust_stated=trust_stated)), None)
+
+    def format_despite_bad_rows(self, *, is_declared: bool) -> StoreFormat | None:
+        """The format of a store that may hold a few malformed rows. `is_declared` if a layout file gives its kind."""
+        kind = self.layout.kind.value
+        stated = FORMATS.get(kind or "")
+        fits = stated is not None and self.directory.segmented == stated.segmented and self.families <= stated.families
+        trust_stated = not self.directory.databases or (is_declared and fits)
+        return next(iter(possible_formats([self], kind, trust_stated=trust_stated, tolerate_bad_rows=True)), None)
 
     @property
     def topic(self) -> str | None:
@@ -262,6 +269,26 @@ def partitions_of(store: StoreLayout, task: TaskId) -> list[TopicPartition]:
     """The part of its changelog that a store holds in one task."""
     numbers = range(store.partitions.value or 0) if task.is_global else [task.partition]
     return [TopicPartition(topic, number) for number in numbers if (topic := store.changelog.value)]
+
+
+def possible_formats(
+    copies: Sequence[LocalStore], stated: str | None, *, trust_stated: bool = False, tolerate_bad_rows: bool = False
+) -> list[StoreFormat]:
+    """The formats in which the copies of one store can be read, the likeliest first. Empty for a custom store.
+
+    `stated` is the kind that the layout gives. The rows on disk overrule it, unless `trust_stated` is set.
+    With `tolerate_bad_rows`, a store that fits no format gets those that most rows of its first copy fit.
+    """
+    if trust_stated and stated in FORMATS:
+        return [FORMATS[stated]]
+    on_disk = possible_kinds(copies)
+    kinds = on_disk if on_disk and stated not in (*on_disk, CUSTOM) else [stated or CUSTOM]
+    if tolerate_bad_rows and kinds[0] not in FORMATS:
+        first = copies[0]
+        kinds = kinds_of_most_rows(
+            first.name, segmented=first.directory.segmented, families=first.families, samples=first.samples
+        )
+    return [FORMATS[kind] for kind in kinds if kind in FORMATS]
 
 
 def possible_kinds(copies: Iterable[LocalStore]) -> list[str]:

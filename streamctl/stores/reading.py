@@ -13,7 +13,7 @@ from streamctl.log.checkpoint import read_checkpoint, read_lines
 from streamctl.model.layout import Fact, StoreLayout, settled
 from streamctl.state.database import Database, open_database
 from streamctl.state.directory import CHECKPOINT, DatabaseDir, StoreDir, position_file, read_store_dir, store_checkpoint
-from streamctl.state.failures import VanishedError, unsupported
+from streamctl.state.failures import TornManifestError, VanishedError, unsupported
 from streamctl.state.locate import TaskDir
 from streamctl.state.lock import is_in_running_application
 from streamctl.state.manifest import has_torn_manifest
@@ -114,7 +114,7 @@ def _note_database(copy: LocalStore, path: Path, database: Database, times: Time
     copy.levels_in_use[path] = max(map(database.levels_in_use, set(database.families) - {OFFSETS_FAMILY}))
     unlisted = database.unlisted_files()
     if unlisted and not is_in_running_application(path) and has_torn_manifest(database.path):
-        raise DamagedError(
+        raise TornManifestError(
             f"The database {database.path} is damaged: its MANIFEST is cut short, and lacks {unlisted[0]}."
         )
     copy.unlisted_files += [database.path / name for name in unlisted]

@@ -7,7 +7,7 @@ from pathlib import Path
 from streamctl.application.layout_file import read_layout
 from streamctl.errors import NotFoundError, StreamctlError, UndecidedError, UnsupportedError, UsageError
 from streamctl.formats.base import StoreFormat
-from streamctl.formats.kinds import CUSTOM, FORMATS
+from streamctl.formats.kinds import FORMATS
 from streamctl.model.names import listed, listed_tasks, suggestion
 from streamctl.model.query import Query
 from streamctl.model.task import TaskId
@@ -17,7 +17,7 @@ from streamctl.state.directory import size_of
 from streamctl.state.locate import TaskDir, locate
 from streamctl.state.lock import lock_holder
 from streamctl.stores import health
-from streamctl.stores.local import LocalTask, possible_kinds
+from streamctl.stores.local import LocalTask, possible_formats, possible_kinds
 from streamctl.stores.query import StoreView, TaskStore
 from streamctl.stores.reading import read_task
 
@@ -153,24 +153,23 @@ def _view(name: str, tasks: Sequence[LocalTask], state: LocalState, holder: str 
 
 
 def _format_of(name: str, tasks: Sequence[LocalTask], state: LocalState) -> StoreFormat | StreamctlError:
+    """The store's format, or the error to raise if rows must be decoded."""
     declared = read_layout(state.layout).stores.get(name) if state.layout else None
+    stated = declared.kind if declared and declared.kind in FORMATS and not FORMATS[declared.kind].in_memory else None
     copies = [task.stores[name] for task in tasks]
-    kinds = possible_kinds(copies)
-    if declared and declared.kind in FORMATS and not FORMATS[declared.kind].in_memory:
-        store_format = FORMATS[declared.kind]
-        if not {family for copy in copies for family in copy.families} <= store_format.families:
-            return UndecidedError(
-                f"The layout says that store {name} is of kind {store_format.kind}, but it is {kinds[0]}."
-            )
-        return store_format
-    if kinds == [CUSTOM]:
+    formats = possible_formats(copies, stated, trust_stated=True)
+    if not formats:
         return UnsupportedError(f"Store {name} is a custom store.", "If it is RocksDB, --raw shows its bytes.")
-    if len(kinds) > 1 and any(copy.samples for copy in copies):
+    if stated and not all(copy.families <= formats[0].families for copy in copies):
         return UndecidedError(
-            f"The rows of store {name} fit several kinds: {listed(kinds)}.",
+            f"The layout says that store {name} is of kind {stated}, but it is {possible_kinds(copies)[0]}."
+        )
+    if len(formats) > 1 and any(copy.samples for copy in copies):
+        return UndecidedError(
+            f"The rows of store {name} fit several kinds: {listed([each.kind for each in formats])}.",
             "Give its kind in a --layout file, or pass --raw.",
         )
-    return FORMATS[kinds[0]]
+    return formats[0]
 
 
 def _horizon(name: str, task: LocalTask, store_format: StoreFormat) -> int:
