@@ -1,12 +1,12 @@
-"""The rows that a stretch of changelog leaves in a store. Restore writes them, and verify compares them."""
+"""Where the rows of a store come from. `restore` writes these rows, and `verify` compares them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from streamctl.fold.context import JobContext
 from streamctl.fold.records import Watcher, fold
@@ -19,41 +19,97 @@ from streamctl.state.database import open_database
 from streamctl.state.directory import DatabaseDir
 
 
+class StoreRows(NamedTuple):
+    blocks: Iterator[RowBlock]
+    """The rows to put or delete. Blocks of different segments alternate, and within each segment the keys ascend."""
+    records: int
+    """How many records were read."""
+    stream_time: int
+    """The store's, once it has these rows."""
+
+
+class RowSource(Protocol):
+    """The sorted rows of one store of one task. A source is sent to a worker, so it must be picklable."""
+
+    @property
+    def store_format(self) -> StoreFormat: ...
+
+    @property
+    def retention(self) -> Retention: ...
+
+    @property
+    def name(self) -> str:
+        """What messages call the source."""
+
+    @property
+    def length(self) -> int:
+        """How many offsets it reads."""
+
+    def read(
+        self,
+        job_context: JobContext,
+        report: Callable[[int], None],
+        existing: Sequence[DatabaseDir] = (),
+        stream_time: int = -1,
+    ) -> AbstractContextManager[StoreRows]:
+        """The changes to the `existing` databases, which are at `stream_time` and are only read.
+
+        `report` is told how many offsets have been read. Raises MalformedError if the records do not fit the format.
+        """
+
+
+@dataclass(frozen=True)
+class ChangelogRows:
+    """The `RowSource` that folds a range of a changelog."""
+
+    store_format: StoreFormat
+    retention: Retention
+    spans: Sequence[Span]
+    """One for a task's store; one per partition for a global store."""
+
+    @property
+    def name(self) -> str:
+        return str(self.spans[0].partition)
+
+    @property
+    def length(self) -> int:
+        return sum(span.length for span in self.spans)
+
+    @contextmanager
+    def read(
+        self,
+        job_context: JobContext,
+        report: Callable[[int], None],
+        existing: Sequence[DatabaseDir] = (),
+        stream_time: int = -1,
+    ) -> Iterator[StoreRows]:
+        store_format = self.store_format
+        memory = job_context.memory if store_format.rows_come_sorted else job_context.memory // 2
+        rule = replace(store_format.fold_rule(self.retention), headers=store_format.reads_headers)
+        watcher = Watcher(report, store_format.check_record)
+        with ExitStack() as stack:
+            folded = stack.enter_context(
+                fold(self.spans, rule, replace(job_context, memory=memory), watcher, stream_time)
+            )
+            before = None
+            if existing and store_format.has_versions:
+                before = stack.enter_context(open_database(existing[0].path, job_context.scratch))
+            blocks = store_format.rows(folded.blocks, Replay(self.retention, folded.stream_time, before))
+            if not store_format.rows_come_sorted:
+                blocks = sort_rows(blocks, job_context.scratch, memory)
+            yield StoreRows(blocks, folded.records, folded.stream_time)
+
+
 class Recipe(NamedTuple):
     store_format: StoreFormat
     retention: Retention
     spans: Sequence[Span]
-    existing: Sequence[DatabaseDir] = ()
-    """The store as it is where the spans start. It is only read."""
-    stream_time: int = -1
-    """That of `existing`."""
-
-
-class Replayed(NamedTuple):
-    blocks: Iterator[RowBlock]
-    """What changes. Segments take turns, and within each the keys ascend."""
-    records: int
+    existing: Sequence[DatabaseDir]
     stream_time: int
 
 
-@contextmanager
-def replay(recipe: Recipe, job_context: JobContext, report: Callable[[int], None]) -> Iterator[Replayed]:
-    """Raises MalformedError if the records are not those of the kind."""
-    store_format = recipe.store_format
-    memory = job_context.memory if store_format.rows_come_sorted else job_context.memory // 2
-    rule = replace(store_format.fold_rule(recipe.retention), headers=store_format.reads_headers)
-    watcher = Watcher(report, store_format.check_record)
-    with ExitStack() as stack:
-        folded = stack.enter_context(
-            fold(recipe.spans, rule, replace(job_context, memory=memory), watcher, recipe.stream_time)
-        )
-        before = None
-        if recipe.existing and store_format.has_versions:
-            before = stack.enter_context(open_database(recipe.existing[0].path, job_context.scratch))
-        blocks = store_format.rows(folded.blocks, Replay(recipe.retention, folded.stream_time, before))
-        if not store_format.rows_come_sorted:
-            blocks = sort_rows(blocks, job_context.scratch, memory)
-        yield Replayed(blocks, folded.records, folded.stream_time)
+def replay(recipe: Recipe, job_context: JobContext, report: Callable[[int], None]) -> AbstractContextManager[StoreRows]:
+    return ChangelogRows(*recipe[:3]).read(job_context, report, *recipe[3:])
 
 
 def find_stream_time(store_format: StoreFormat, existing: Sequence[DatabaseDir], scratch: Path) -> int:

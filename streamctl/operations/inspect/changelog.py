@@ -26,6 +26,7 @@ from streamctl.state.files import scratch_directory
 from streamctl.stores.build import StoreJob
 from streamctl.stores.end_offsets import EndOffsets, Until
 from streamctl.stores.query import StoreView, TaskStore
+from streamctl.stores.rows import ChangelogRows
 from streamctl.workers.pool import run_jobs
 
 
@@ -114,12 +115,15 @@ def replay_store(
         paths = [
             store_path(Path(scratch, str(n)), store.name, segmented=store_format.segmented) for n in range(len(groups))
         ]
-        work = [StoreJob(path, store_format.kind, retention, spans) for path, spans in zip(paths, groups, strict=True)]
+        work = [
+            StoreJob(path, ChangelogRows(store_format, retention, spans))
+            for path, spans in zip(paths, groups, strict=True)
+        ]
         with closing(run_jobs(work, JobContext(source, scratch, memory), jobs, on_progress)) as ended:
             built = dict(ended)
         parts = [
             TaskStore(
-                *_task_and_partition(store, job.spans[0]),
+                *_task_and_partition(store, groups[index][0]),
                 read_store_dir(job.path).databases,
                 store_format.oldest_visible(retention, built[index].stream_time),
             )

@@ -38,6 +38,7 @@ from streamctl.state.directory import (
 from streamctl.state.notes import StoreNote, TaskNotes, read_notes, write_notes
 from streamctl.state.staging import Staging, require_unchanged, staging_area
 from streamctl.stores.build import Built, StoreJob
+from streamctl.stores.rows import ChangelogRows
 from streamctl.workers.pool import run_jobs
 
 _BETWEEN_CHECKS = 20
@@ -106,9 +107,7 @@ class _Run:
         store_format, home = FORMATS[store.kind], self._plan.home
         return StoreJob(
             store_path(self._staging.path(store.task), store.store, segmented=store_format.segmented),
-            store.kind,
-            store.retention or KEEP_EVERYTHING,
-            store.spans,
+            ChangelogRows(store_format, store.retention or KEEP_EVERYTHING, store.spans),
             offsets=store.offsets if home is OffsetStorage.STORE else None,
             stream_time=store.stream_time,
             needs_a_segment=home is not OffsetStorage.CHECKPOINT,
