@@ -83,14 +83,14 @@ class UnsupportedError(StreamctlError):
 
 
 class UndecidedError(StreamctlError):
-    """Going on would take a guess."""
+    """streamctl would have to guess. The message says which flag or file gives the answer."""
 
     exit_code = 8
     code = "undecided"
 
 
 class StaleError(StreamctlError):
-    """What a plan rests on has changed since it was made."""
+    """The cluster or the state has changed since the plan was made, or while a topic was being read."""
 
     exit_code = 8
     code = "stale"
@@ -110,12 +110,12 @@ class InterruptedByUserError(StreamctlError):
     code = "interrupted"
 
 
-FREE_SPACE = "Free some space and run it again."
+FREE_SPACE = "Free some space, and run the command again."
 _FULL = (errno.ENOSPC, errno.EDQUOT)
 _HINTS = {
     **dict.fromkeys(_FULL, FREE_SPACE),
-    errno.EROFS: "This command writes there, so it needs a mount that can be written.",
-    errno.EACCES: "Run it as the user who owns the files.",
+    errno.EROFS: "This command writes there. Mount the file system read-write, or choose another directory.",
+    errno.EACCES: "Run the command as the user who owns the files.",
     errno.EMFILE: "Allow more open files, with `ulimit -n`.",
 }
 

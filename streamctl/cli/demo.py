@@ -13,27 +13,29 @@ from streamctl.cli.options import GENERAL, flag
 from streamctl.output.streams import Output
 
 EXAMPLES = {
-    "TODO": "streamctl demo --dir /tmp/shop",
+    "Take the tour in a new temporary directory": "streamctl demo",
+    "Keep the sample in a directory of your choice": "streamctl demo --dir ./shop",
 }
 
 _LOGS = "--from-log-dir logs --layout layout.toml"
 _TOUR = {
     "Rebuild the state from the changelogs.": f"restore {_LOGS} --state-dir state --kafka-version 4.4",
     "List the stores.": "inspect-store --state-dir state",
-    "Read one.": "inspect-store --state-dir state --store product-counts --value-format long",
-    "Look a key up.": "inspect-store --state-dir state --store last-order --key customer-7",
-    "See how it came about.": f"inspect-store {_LOGS} --store last-order --key customer-7 --history",
-    "Write down what a restore needs to know.": f"discover {_LOGS} --like state --save saved.toml --overwrite",
+    "Read one store.": "inspect-store --state-dir state --store product-counts --value-format long",
+    "Look up one key.": "inspect-store --state-dir state --store last-order --key customer-7",
+    "List the changelog records of that key.": f"inspect-store {_LOGS} --store last-order --key customer-7 --history",
+    "Save the tasks and store kinds, for a restore that has no copy of the state.": f"discover {_LOGS} "
+    "--like state --save saved.toml --overwrite",
     "Compare every store with its changelog.": f"verify {_LOGS} --state-dir state --task 0_0",
     "Ask what compaction could remove.": "compaction --from-log-dir logs --topic shop-last-order-changelog --top 2",
-    "List some deletions.": f"tombstones {_LOGS} --topic shop-last-order-changelog --limit 3",
+    "List some tombstones.": f"tombstones {_LOGS} --topic shop-last-order-changelog --limit 3",
     "Check that a key is gone.": f"tombstones {_LOGS} --state-dir state --store last-order --key mallory",
     "Show where the offsets are.": "checkpoint show --state-dir state --store last-order",
     "Roll a task back to Kafka 3.9.": "checkpoint migrate --state-dir state --task 1_0 --kafka-version 3.9 --execute",
-    "Ask what Streams will do with it.": "doctor --state-dir state --task 1_0 --kafka-version 3.9 "
+    "Ask what Streams 3.9 will do with that task at its next start.": "doctor --state-dir state --task 1_0 --kafka-version 3.9 "
     "--processing-guarantee exactly_once_v2",
-    "See what clearing it would take.": "reset --local-only --state-dir state --task 1_0 --dry-run",
-    "See which settings are in force, and why.": "config --state-dir state -X processing.guarantee=exactly_once_v2",
+    "Preview clearing that task's local state.": "reset --local-only --state-dir state --task 1_0 --dry-run",
+    "Show which settings are in force, and where each comes from.": "config --state-dir state -X processing.guarantee=exactly_once_v2",
 }
 
 
@@ -41,7 +43,7 @@ def demo(
     context: typer.Context,
     directory: Annotated[
         Path | None,
-        flag("--dir", panel=GENERAL, metavar="DIR", text="An empty directory to work in. Default: a new one."),
+        flag("--dir", panel=GENERAL, metavar="DIR", text="Work in this empty directory. Default: a new temporary one."),
     ] = None,
     debug: shared.Debug = False,
 ) -> None:
@@ -62,4 +64,4 @@ def demo(
             output.say("", f"# {purpose}")
             output.echo_command(f"streamctl {command}")
             context.find_root().command.main(command.split(), "streamctl", standalone_mode=False, obj=output)
-    output.say("", "# The files stay there, to go on by hand:", f"$ cd {shlex.quote(str(home))}")
+    output.say("", "# The files are kept, so that you can try more commands on them:", f"$ cd {shlex.quote(str(home))}")

@@ -44,7 +44,7 @@ _WIDTH = 74
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        Output().say(f"streamctl {__version__}", f"Folds run {path_in_words()}.")
+        Output().say(f"streamctl {__version__}", f"Changelogs are processed {path_in_words()}.")
         raise typer.Exit
 
 

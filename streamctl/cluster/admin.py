@@ -100,7 +100,9 @@ class Admin:
         retry = Retry(self._calls.timeout)
         while (left := set(topics) & self.topics().keys() - refused.keys()) and retry.again():
             pass
-        return {name: name_of(code) for name, code in refused.items()} | dict.fromkeys(left, "it is still listed")
+        return {name: name_of(code) for name, code in refused.items()} | dict.fromkeys(
+            left, "the cluster still lists the topic"
+        )
 
     def close(self) -> None:
         self._calls.close()

@@ -50,13 +50,13 @@ class Brokers:
         if partition not in self.leaders:
             raise _UnlistedError
         if (address := self.leaders[partition]) is None:
-            raise ConnectionError("it has no leader")
+            raise ConnectionError("the partition has no leader")
         return self._idle.pop(address, None) or BrokerConnection(address, self._connection.consumer, patience)
 
-    def release(self, channel: BrokerConnection) -> None:
-        if other := self._idle.pop(channel.address, None):
+    def release(self, broker: BrokerConnection) -> None:
+        if other := self._idle.pop(broker.address, None):
             other.close()
-        self._idle[channel.address] = channel
+        self._idle[broker.address] = broker
 
     def close(self) -> None:
         while self._idle:
@@ -70,7 +70,7 @@ class PartitionRead:
         self._brokers, self._partition, self._committed = brokers, partition, committed
         self.size = brokers.limiter.fetch_size
         self._retry = Retry(brokers.timeout)
-        self._channel: BrokerConnection | None = None
+        self._broker: BrokerConnection | None = None
         self._is_asked = self._has_failed = False
         self._hold = 0.0
         """Seconds for which the broker may hold back its answer while it has no records at hand."""
@@ -87,9 +87,9 @@ class PartitionRead:
 
     def fetch(self, offset: int) -> Fetched:
         while True:
-            fetched = self.ask(lambda channel: self._answer(channel, offset))
+            fetched = self.ask(lambda broker: self._answer(broker, offset))
             if fetched.error:
-                start = self.ask(lambda channel: log_start(channel, self._partition))
+                start = self.ask(lambda broker: log_start(broker, self._partition))
                 raise StartMovedError.of(self._partition, start) if start > offset else log_was_cut(self._partition)
             if fetched.data:
                 self._retry.succeeded()
@@ -109,26 +109,26 @@ class PartitionRead:
             raise self._given_up(ConnectionError(cause))
 
     def close(self) -> None:
-        if self._channel and not self._is_asked:
-            self._brokers.release(self._channel)
+        if self._broker and not self._is_asked:
+            self._brokers.release(self._broker)
         else:
             self._drop()
 
     def _connected(self) -> BrokerConnection:
         patience = self._retry.patience
-        self._channel = self._channel or self._brokers.connect(self._partition, patience, anew=self._has_failed)
-        self._channel.set_patience(patience + self._hold)
-        return self._channel
+        self._broker = self._broker or self._brokers.connect(self._partition, patience, anew=self._has_failed)
+        self._broker.set_patience(patience + self._hold)
+        return self._broker
 
-    def _request(self, channel: BrokerConnection, offset: int) -> None:
+    def _request(self, broker: BrokerConnection, offset: int) -> None:
         if not self._is_asked:
             self._is_asked = True
-            channel.ask_fetch(self._partition, offset, self.size, self._hold, committed=self._committed)
+            broker.ask_fetch(self._partition, offset, self.size, self._hold, committed=self._committed)
 
-    def _answer(self, channel: BrokerConnection, offset: int) -> Fetched:
+    def _answer(self, broker: BrokerConnection, offset: int) -> Fetched:
         """Its error is none, or that the offset is out of range."""
-        self._request(channel, offset)
-        fetched = channel.read_fetch()
+        self._request(broker, offset)
+        fetched = broker.read_fetch()
         self._is_asked = False
         self._brokers.limiter.spend(len(fetched.data))
         if fetched.throttle:
@@ -151,13 +151,13 @@ class PartitionRead:
             return StaleError(f"Topic {self._partition.topic} was deleted while it was being read.")
         return UnreachableError(
             f"Cannot read {self._partition}: {str(error) or type(error).__name__}.",
-            "Check its brokers, or allow more time with --timeout.",
+            "Check that the partition's leader is up, or allow more time with --timeout.",
         )
 
     def _drop(self) -> None:
-        if self._channel:
-            self._channel.close()
-        self._channel, self._is_asked, self._has_failed = None, False, True
+        if self._broker:
+            self._broker.close()
+        self._broker, self._is_asked, self._has_failed = None, False, True
 
 
 def log_was_cut(partition: TopicPartition) -> LogCutError:

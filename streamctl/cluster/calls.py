@@ -151,7 +151,10 @@ class Calls:
     def _unreachable(self, doing: str, error: Exception) -> UnreachableError:
         cause = "no answer" if isinstance(error, TimeoutError) else getattr(error, "strerror", None) or error
         if self._has_been_answered and self._asked:
-            cause, advice = f"{cause} (broker {self._asked[0]}:{self._asked[1]})", "Check that its brokers are up"
+            cause, advice = (
+                f"{cause} (broker {self._asked[0]}:{self._asked[1]})",
+                "Check that the cluster's brokers are up",
+            )
         else:
             advice = "Check the address and the security settings"
         return UnreachableError(

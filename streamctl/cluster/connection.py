@@ -74,7 +74,7 @@ class BrokerConnection:
         offered = struct.iter_unpack(">hhh", self._read(6 * count))
         versions = {key: range(oldest, newest + 1) for key, oldest, newest in offered}
         if error:
-            raise ConnectionError(f"it answers ApiVersions with Kafka's error code {error}")
+            raise ConnectionError(f"the broker answers ApiVersions with Kafka's error code {error}")
         if versions.get(_FETCH[0], range(0)).stop <= _FETCH[1]:
             raise UnsupportedError(
                 f"The broker at {self._name} is too old: streamctl needs Kafka {OLDEST_BROKER} or later.",
@@ -132,7 +132,7 @@ class BrokerConnection:
                 raise refusals.of_login(self._name, message)
             mechanism.receive(self._read(*self._unpack(">i")))
         if not mechanism.is_authenticated():
-            raise refusals.of_login(self._name, "it could not prove that it knows the password")
+            raise refusals.of_login(self._name, "the broker could not prove that it knows the password")
 
     def _send(self, api: tuple[int, int], body: bytes) -> None:
         self._requests += 1

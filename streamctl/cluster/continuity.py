@@ -55,17 +55,17 @@ class Continuity:
         self.check_topic()
         if self._epoch >= 0:
             partition, epoch = self._partition, self._epoch
-            found, end = self._brokers.ask(partition, lambda channel: lookups.end_of_epoch(channel, partition, epoch))
+            found, end = self._brokers.ask(partition, lambda broker: lookups.end_of_epoch(broker, partition, epoch))
             if found != epoch or end < self._position:
                 raise log_was_cut(partition)
 
     def check_topic(self) -> None:
         topic, known = self._partition.topic, self._identity
         if isinstance(known, str):
-            if self._brokers.ask(self._partition, lambda channel: lookups.topic_id(channel, topic)) != known:
-                raise _made_anew(topic, "")
+            if self._brokers.ask(self._partition, lambda broker: lookups.topic_id(broker, topic)) != known:
+                raise _recreated(topic, "")
         elif known and not _is_still_there(self._brokers, known):
-            raise _made_anew(topic, ", or has lost its latest records")
+            raise _recreated(topic, ", or has lost its latest records")
 
 
 def _is_still_there(brokers: Brokers, known: KnownBatch) -> bool:
@@ -96,11 +96,11 @@ def _batch_at(brokers: Brokers, partition: TopicPartition, offset: int) -> bytes
     with closing(PartitionRead(brokers, partition, committed=False)) as read:
         read.size = 1  # A broker sends the first batch whole, however little is asked for.
         while len(data := read.fetch(offset).data) < PREFIX.size:
-            read.wait(f"its leader sends nothing from offset {offset}")
+            read.wait(f"the leader sends nothing from offset {offset}")
     return data[: PREFIX.size + PREFIX.unpack_from(data)[1]]
 
 
-def _made_anew(topic: str, otherwise: str) -> StaleError:
+def _recreated(topic: str, otherwise: str) -> StaleError:
     return StaleError(
         f"Topic {topic} was deleted while it was being read and has been made anew{otherwise}.",
         "Run the command again, to read the topic as it is now.",

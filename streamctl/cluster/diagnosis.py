@@ -39,25 +39,25 @@ def diagnose(client: Client) -> None:
 def _try(address: Address, client: Client, timeout: float) -> None:
     name = f"{address[0]}:{address[1]}"
     try:
-        channel = BrokerConnection(address, client, timeout)
+        broker = BrokerConnection(address, client, timeout)
     except OSError as error:
         if not client.ssl_context or isinstance(error, TimeoutError):
             raise
         _greet(address, Client(client.servers, {"client.id": client.id}, timeout), timeout)  # It sends no credentials.
         raise refusals.of_protocol(name, "does not use TLS", "PLAINTEXT or SASL_PLAINTEXT") from error
-    with closing(channel):
-        channel.greet()
-        if not client.login and _wants_login(channel):
+    with closing(broker):
+        broker.greet()
+        if not client.login and _wants_login(broker):
             raise refusals.of_protocol(
                 name, "expects a SASL login", "SASL_SSL" if client.ssl_context else "SASL_PLAINTEXT"
             )
 
 
-def _wants_login(channel: BrokerConnection) -> bool:
+def _wants_login(broker: BrokerConnection) -> bool:
     """It offers a mechanism with no name. That the listener hangs up on other requests could be just a fault."""
-    return channel.exchange(_SASL_HANDSHAKE, bytes(2)).startswith(_UNSUPPORTED_MECHANISM)
+    return broker.exchange(_SASL_HANDSHAKE, bytes(2)).startswith(_UNSUPPORTED_MECHANISM)
 
 
 def _greet(address: Address, client: Client, timeout: float) -> None:
-    with closing(BrokerConnection(address, client, timeout)) as channel:
-        channel.greet()
+    with closing(BrokerConnection(address, client, timeout)) as broker:
+        broker.greet()

@@ -48,11 +48,11 @@ def every(calls: Calls) -> list[Group]:
     # A login that may describe neither the topic nor the cluster is shown only some of the groups in any case.
     is_hidden = cluster.answer.topics[0].error_code == TOPIC_DENIED
     partitions = _USUAL_PARTITIONS if is_hidden and allows(cluster.answer, "Describe") else len(leaders)
-    witnesses = calls.by_coordinator(_one_id_in_each(partitions), skip_denied=True)
+    probes = calls.by_coordinator(_one_id_in_each(partitions), skip_denied=True)
     found: dict[str, Group] = {}
-    for broker in {*witnesses, *(filter(None, leaders.values()) if leaders else cluster.brokers.values())}:
-        _describe(calls, broker, witnesses.get(broker, []), skip_denied=True)
-        found |= _listed(calls, broker, witnesses.get(broker, []))
+    for broker in {*probes, *(filter(None, leaders.values()) if leaders else cluster.brokers.values())}:
+        _describe(calls, broker, probes.get(broker, []), skip_denied=True)
+        found |= _listed(calls, broker, probes.get(broker, []))
     return sorted(found.values())
 
 
@@ -91,11 +91,11 @@ def _describe(calls: Calls, broker: Address, groups: Collection[str], *, skip_de
     return {name: each for name, each in found.items() if is_ok(each, f"group {name}", expected=expected)}
 
 
-def _listed(calls: Calls, broker: Address, witnesses: Collection[str]) -> dict[str, Group]:
-    """The broker has just described the witnesses. It must still be their coordinator afterwards."""
+def _listed(calls: Calls, broker: Address, probes: Collection[str]) -> dict[str, Group]:
+    """The broker has just described the groups in `probes`. It must still be their coordinator afterwards."""
     answer = calls.ask(broker, ListGroupsRequest(), 0, 5)
     is_ok(answer, "the list of groups")
-    _describe(calls, broker, witnesses, skip_denied=True)
+    _describe(calls, broker, probes, skip_denied=True)
     return {each.group_id: Group(each.group_id, each.protocol_type, each.group_state) for each in answer.groups}
 
 

@@ -20,9 +20,9 @@ class Link:
 
     def __init__(self, address: Address, client: Client, patience: float) -> None:
         self.address = address
-        self._channel = BrokerConnection(address, client, patience)
+        self._broker = BrokerConnection(address, client, patience)
         try:
-            self._versions = self._channel.versions
+            self._versions = self._broker.versions
         except BaseException:
             self.close()
             raise
@@ -39,19 +39,19 @@ class Link:
                 f"The broker at {self.address[0]}:{self.address[1]} takes no {request.name} "
                 f"of a version from {versions[0]} to {versions[-1]}, so streamctl cannot do this there."
             )
-        self._channel.set_patience(patience)
+        self._broker.set_patience(patience)
         version = max(shared)
         no_tags = b"\0" if request.flexible_version_q(version) else b""
-        body = self._channel.exchange((request.API_KEY, version), no_tags + request.encode(version))
+        body = self._broker.exchange((request.API_KEY, version), no_tags + request.encode(version))
         request.with_header()
         try:
-            # The channel has read the correlation id, which the header starts with.
+            # The connection has read the correlation id, which the header starts with.
             return request.header.get_response_class().decode(bytes(4) + body, header=True)
         except (ValueError, IndexError, struct.error) as error:
             raise ConnectionError("the answer is malformed") from error
 
     def close(self) -> None:
-        self._channel.close()
+        self._broker.close()
 
 
 def first_to_answer(addresses: Sequence[Address], connect: Callable[[Address], Link]) -> Link:

@@ -123,10 +123,10 @@ def _chunks(
                 # Silence is no end: a broker also answers so while it reads from remote storage.
                 if committed and _goes_on_beyond(brokers, span._replace(start=position)):
                     return span.stop, segment
-                read.wait(f"its leader sends nothing from offset {position}")
+                read.wait(f"the leader sends nothing from offset {position}")
             elif must_end:
                 continuity.check()
-                read.wait(f"its leader has reached only offset {limit}")
+                read.wait(f"the leader has reached only offset {limit}")
             else:
                 break
     return position, segment

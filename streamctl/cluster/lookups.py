@@ -18,7 +18,7 @@ _UNKNOWN_TOPIC_ID = 100
 
 class RefusalError(Exception):
     def __init__(self, code: int) -> None:
-        super().__init__(f"its broker answers with Kafka's error code {code}")
+        super().__init__(f"the broker answers with Kafka's error code {code}")
         self.code = code
 
 
@@ -27,26 +27,26 @@ def raise_for(code: int) -> None:
         raise RefusalError(code)
 
 
-def log_start(channel: BrokerConnection, partition: TopicPartition) -> int:
+def log_start(broker: BrokerConnection, partition: TopicPartition) -> int:
     request = struct.pack(">ib", _CONSUMER, 0) + _only(partition) + struct.pack(">q", _EARLIEST)
-    error, _, offset = _last_fields(">hqq", channel.exchange(_LIST_OFFSETS, request))
+    error, _, offset = _last_fields(">hqq", broker.exchange(_LIST_OFFSETS, request))
     raise_for(error)
     return offset
 
 
-def end_of_epoch(channel: BrokerConnection, partition: TopicPartition, epoch: int) -> tuple[int, int]:
+def end_of_epoch(broker: BrokerConnection, partition: TopicPartition, epoch: int) -> tuple[int, int]:
     """The latest leader epoch up to `epoch` that the log has, and the offset at which it ends. -1 for none."""
     request = struct.pack(">i", _CONSUMER) + _only(partition) + struct.pack(">ii", _ANY_EPOCH, epoch)
-    error, _, found, end = _last_fields(">hiiq", channel.exchange(_OFFSET_FOR_LEADER_EPOCH, request))
+    error, _, found, end = _last_fields(">hiiq", broker.exchange(_OFFSET_FOR_LEADER_EPOCH, request))
     raise_for(error)
     return found, end
 
 
-def topic_id(channel: BrokerConnection, topic: str) -> str:
+def topic_id(broker: BrokerConnection, topic: str) -> str:
     """Of a topic that is known to have one. The partitions, of which there may be thousands, are not parsed."""
     # No header tags; one topic, by name; no creating it, no ACLs, no tags.
     request = b"\x00\x02" + bytes(16) + _compact(topic) + bytes(5)
-    answer = Cursor(channel.exchange(_METADATA, request))
+    answer = Cursor(broker.exchange(_METADATA, request))
     _skip_tags(answer)
     answer.i32()  # The throttle time.
     for _ in range(answer.unsigned_varint() - 1):  # Each broker's id, host, port and rack.
@@ -71,7 +71,7 @@ def _only(partition: TopicPartition) -> bytes:
 def _last_fields(layout: str, answer: bytes) -> tuple[int, ...]:
     """An answer about one partition ends with the fields of that partition."""
     if len(answer) <= (size := struct.calcsize(layout)):
-        raise MalformedError("its broker's answer leaves it out")
+        raise MalformedError("the broker's answer leaves the partition out")
     return struct.unpack(layout, answer[-size:])
 
 

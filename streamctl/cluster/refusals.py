@@ -12,7 +12,7 @@ _NOTHING_IN_COMMON = ("ALERT_HANDSHAKE_FAILURE", "ALERT_PROTOCOL_VERSION", "UNSU
 
 
 def of_login(broker: str, cause: str) -> DeniedError:
-    return DeniedError(f"{broker} refused the login: {cause}.", "Check the credentials.")
+    return DeniedError(f"{broker} refused the login: {cause}.", "Check the user name and password, or the token.")
 
 
 def of_mechanism(broker: str, mechanism: str, offered: Sequence[str]) -> DeniedError:
@@ -46,7 +46,7 @@ def of_tls(broker: str) -> Iterator[None]:
         if any(each in reason for each in _NOTHING_IN_COMMON):
             raise DeniedError(
                 f"{broker} refused the TLS handshake: {words}.",
-                "Check ssl.enabled.protocols, and ssl.keystore.location if it wants a client certificate.",
+                "Check ssl.enabled.protocols, and ssl.keystore.location if the broker wants a client certificate.",
             ) from error
         raise
 
@@ -55,9 +55,10 @@ def _of_its_certificate(broker: str, code: int, cause: str) -> DeniedError:
     if code in _WRONG_HOST:
         return DeniedError(
             f"The certificate of {broker} is for another host name.",
-            "Connect by a name that it has. An empty ssl.endpoint.identification.algorithm turns the check off.",
+            "Use a host name that the certificate lists, or turn the check off with "
+            "-X ssl.endpoint.identification.algorithm= (an empty value).",
         )
     return DeniedError(
         f"The certificate of {broker} is not trusted: {cause}.",
-        "Check that ssl.truststore.location holds the authority that signed it.",
+        "Check that ssl.truststore.location holds the authority that signed the broker's certificate.",
     )

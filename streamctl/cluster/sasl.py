@@ -1,4 +1,4 @@
-"""A client's settings in the terms of kafka-python, whose SASL mechanisms log a channel in."""
+"""A client's settings in the terms of kafka-python, whose SASL mechanisms log a connection in."""
 
 from typing import Any
 

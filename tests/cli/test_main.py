@@ -19,7 +19,7 @@ COMMANDS += ("verify", "compaction", "tombstones", "demo")
 def test_the_version_says_which_path_folds_take(fold_path):
     words = "with the native kernel" if fold_path == "native" else "without the native kernel: STREAMCTL_NATIVE=0"
 
-    assert streamctl("--version").out == f"streamctl {api.__version__}\nFolds run {words}.\n"
+    assert streamctl("--version").out == f"streamctl {api.__version__}\nChangelogs are processed {words}.\n"
 
 
 def test_kafka_s_older_spellings_of_flags_work(tmp_path):

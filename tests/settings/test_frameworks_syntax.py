@@ -7,10 +7,10 @@ import yaml
 
 from streamctl.errors import UsageError
 from streamctl.settings.properties import Properties
-from streamctl.settings.sources.yaml_file import parse_yaml
 from streamctl.settings.sources.entries import Entry
 from streamctl.settings.sources.placeholders import expand
 from streamctl.settings.sources.spring import matches
+from streamctl.settings.sources.yaml_file import parse_yaml
 from tests.settings.test_frameworks import SPRING
 
 
