@@ -16,7 +16,7 @@ check() {
   local path=$1 source=$2 expected=$3
   echo "Installing $source, to run $expected the native kernel."
   PATH=$path env/bin/pip install --quiet --no-cache-dir --constraint "$root/requirements.lock" "$source"
-  env/bin/streamctl --version | grep "Folds run $expected the native kernel"
+  env/bin/streamctl --version | grep "Changelogs are processed $expected the native kernel"
   env/bin/streamctl demo --dir "$(mktemp -d -p .)" >demo.log 2>&1 || { cat demo.log; exit 1; }
   test -s env/share/man/man1/streamctl-restore.1
   env/bin/pip uninstall --quiet --yes streamctl

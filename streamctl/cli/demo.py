@@ -23,7 +23,7 @@ _TOUR = {
     "List the stores.": "inspect-store --state-dir state",
     "Read one store.": "inspect-store --state-dir state --store product-counts --value-format long",
     "Look up one key.": "inspect-store --state-dir state --store last-order --key customer-7",
-    "List the changelog records of that key.": f"inspect-store {_LOGS} --store last-order --key customer-7 --history",
+    "List that key's records.": f"inspect-store {_LOGS} --store last-order --key customer-7 --history",
     "Save the tasks and store kinds, for a restore that has no copy of the state.": f"discover {_LOGS} "
     "--like state --save saved.toml --overwrite",
     "Compare every store with its changelog.": f"verify {_LOGS} --state-dir state --task 0_0",
@@ -32,8 +32,8 @@ _TOUR = {
     "Check that a key is gone.": f"tombstones {_LOGS} --state-dir state --store last-order --key mallory",
     "Show where the offsets are.": "checkpoint show --state-dir state --store last-order",
     "Roll a task back to Kafka 3.9.": "checkpoint migrate --state-dir state --task 1_0 --kafka-version 3.9 --execute",
-    "Ask what Streams 3.9 will do with that task at its next start.": "doctor --state-dir state --task 1_0 --kafka-version 3.9 "
-    "--processing-guarantee exactly_once_v2",
+    "Ask what Streams 3.9 will do with that task at its next start.": "doctor --state-dir state --task 1_0 "
+    "--kafka-version 3.9 --processing-guarantee exactly_once_v2",
     "Preview clearing that task's local state.": "reset --local-only --state-dir state --task 1_0 --dry-run",
     "Show which settings are in force, and where each comes from.": "config --state-dir state -X processing.guarantee=exactly_once_v2",
 }

@@ -119,6 +119,14 @@ class TopicInfo:
     """The names of those settings that were made for this topic."""
 
     @property
+    def has_settings(self) -> bool:
+        return bool(self.config)
+
+    @property
+    def cleanup_policy(self) -> str | None:
+        return self.config.get("cleanup.policy")
+
+    @property
     def policies(self) -> set[str]:
         """compact, delete or both. Empty where the settings cannot be read, and for a topic that keeps everything."""
         return {each.strip() for each in self.config.get("cleanup.policy", "").split(",") if each.strip()}
@@ -150,6 +158,23 @@ class TopicInfo:
     @property
     def min_compaction_lag(self) -> int | None:
         return self.number("min.compaction.lag.ms")
+
+    @property
+    def max_compaction_lag(self) -> int | None:
+        return self.number("max.compaction.lag.ms")
+
+    @property
+    def min_dirty_ratio(self) -> float | None:
+        ratio = self.config.get("min.cleanable.dirty.ratio")
+        return None if ratio is None else float(ratio)
+
+    @property
+    def segment_ms(self) -> int | None:
+        return self.number("segment.ms")
+
+    @property
+    def segment_bytes(self) -> int | None:
+        return self.number("segment.bytes")
 
     def number(self, setting: str) -> int | None:
         return int(self.config[setting]) if setting in self.config else None
