@@ -75,9 +75,8 @@ class Liveness:
     def _group(self) -> "Group | None":
         if self._cluster is None:
             return None
-        wire = self._cluster.groups
         try:
-            return wire.named([self._application_id]).get(self._application_id)
+            return self._cluster.groups.named([self._application_id]).get(self._application_id)
         except DeniedError:
             raise
         except UnreachableError as error:

@@ -1,4 +1,4 @@
-"""The conversation around a reset: plan, wait, ask, act."""
+"""The steps of a reset at the command line: plan, wait, ask, act."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,8 +13,8 @@ from streamctl.operations.reset import values
 from streamctl.operations.reset.apply import apply_reset, require_applicable, require_feasible
 from streamctl.operations.reset.offsets_file import read_offsets_file
 from streamctl.operations.reset.plan import plan_reset, read_evidence
-from streamctl.operations.reset.plan_file import load_plan, save_plan
-from streamctl.operations.reset.staleness import require_current, require_unclaimed
+from streamctl.operations.reset.plan_file import load_plan, require_on_this_machine, save_plan
+from streamctl.operations.reset.staleness import require_current, require_no_new_owner
 from streamctl.operations.reset.values import ResetPlan, ResetRequest
 from streamctl.operations.sources import open_cluster
 from streamctl.output.reports.reset import plan_report, result_report
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from streamctl.settings.registry import RegistryAddress
 
 # Fields of a request that a settings file or a variable may fill in for every command.
-_AMBIENT = {
+_FROM_SETTINGS = {
     "application_id",
     "state_dirs",
     "topology",
@@ -128,25 +128,19 @@ class Steps:
         if self._saved is None:
             return plan_reset(self._cluster, self._request, self._registry)
         if self._cluster:
-            require_unclaimed(self._cluster, self._saved, require_current(self._cluster, self._saved))
+            require_no_new_owner(self._cluster, self._saved, require_current(self._cluster, self._saved))
         return self._saved
 
 
 def _load(path: Path, request: ResetRequest, local_only: bool) -> ResetPlan:
     _allow_only(request, {"force"}, "--plan")
-    plan = load_plan(path)
-    directories = {state_dir.resolve() / plan.application_id for state_dir in request.state_dirs}
-    if request.application_id not in (None, plan.application_id):
-        raise UsageError(f"The plan is for application {plan.application_id}, not {request.application_id}.")
-    if any(path.is_dir() for path in directories - set(plan.application_dirs)) or (local_only and not plan.local_only):
-        raise UsageError("The plan was made with another --state-dir or without --local-only.", "Make a new one.")
-    if absent := [path for path in plan.application_dirs if not path.is_dir() and not plan.once]:
-        raise UsageError(f"The plan clears {absent[0]}, which is not on this machine.", "Apply it where it was made.")
+    plan = load_plan(path, application_id=request.application_id, state_dirs=request.state_dirs, local_only=local_only)
+    require_on_this_machine(plan)  # So that a dry run fails too.
     return replace(plan, force=plan.force or request.force)
 
 
 def _allow_only(request: ResetRequest, allowed: set[str], flag: str) -> None:
     plain = ResetRequest()
-    for name in (each.name for each in fields(request) if each.name not in allowed | _AMBIENT):
+    for name in (each.name for each in fields(request) if each.name not in allowed | _FROM_SETTINGS):
         if getattr(request, name) != getattr(plain, name):
             raise UsageError(f"{flag} does not go with {_FLAGS.get(name, '--' + name.replace('_', '-'))}.")

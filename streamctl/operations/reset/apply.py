@@ -10,11 +10,12 @@ from streamctl.errors import PartlyAppliedError, RunningError, StreamctlError, U
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, TopicPartition
 from streamctl.operations.reset import backup
-from streamctl.operations.reset.backup_group import Mark, copy_offsets_to_backup_group, delete_backup_group, read_mark
 from streamctl.operations.reset.local import clear_local
 from streamctl.operations.reset.ownership import TopicAction
+from streamctl.operations.reset.plan_file import require_on_this_machine
+from streamctl.operations.reset.rerun import Mark, copy_offsets_to_backup_group, delete_backup_group, read_mark
 from streamctl.operations.reset.rights import require_commits_seen, require_rights, require_topic_deletion
-from streamctl.operations.reset.staleness import require_current, require_unclaimed
+from streamctl.operations.reset.staleness import require_current, require_no_new_owner
 from streamctl.operations.reset.values import ResetPlan, ResetResult
 from streamctl.registry.client import Registry
 from streamctl.settings.connection import DEFAULT_HEARTBEAT
@@ -29,14 +30,14 @@ _MOVE = "move the offsets"
 
 def require_feasible(cluster: "Cluster | None", plan: ResetPlan) -> None:
     """What would stop the reset even once the application has stopped, and so fails a dry run too."""
-    _require_settled(plan)
+    _require_no_doubtful_topic(plan)
     if cluster:
         require_topic_deletion(cluster, plan)
         require_commits_seen(cluster, plan)
 
 
-def _require_settled(plan: ResetPlan) -> None:
-    if doubtful := [each for each in plan.topics if each.fate is TopicAction.DOUBTFUL]:
+def _require_no_doubtful_topic(plan: ResetPlan) -> None:
+    if doubtful := [each for each in plan.topics if each.action is TopicAction.DOUBTFUL]:
         lines = [f"  {each.topic}: {each.reason}" for each in doubtful]
         raise UndecidedError(
             "\n".join([f"It is not clear whether these topics belong to {plan.application_id}:", *lines]),
@@ -60,10 +61,12 @@ def apply_reset(
     offsets_dir: Path | None = None,
     heartbeat: float = DEFAULT_HEARTBEAT,
 ) -> ResetResult:
-    """The old offsets are saved in `offsets_dir`, or else in the backup or the working directory.
+    """Checks that the plan still holds, and carries it out.
 
+    The old offsets are saved in `offsets_dir`, or else in the backup or the working directory.
     `heartbeat` is the application's interval in seconds, by which `force` tells whether a member is alive.
     """
+    require_on_this_machine(plan)
     if plan.local_only != (cluster is None) or (plan.delete_subjects and plan.subjects and not registry):
         raise UsageError("The plan needs the same --bootstrap-server and --schema-registry as it was made with.")
     offsets_dir = offsets_dir or plan.backup_dir or Path()
@@ -100,9 +103,9 @@ class _Run:
             group.require_stopped()
         _require_no_pending_commit(cluster, plan.application_id)
         commits = require_current(cluster, plan)
-        require_unclaimed(cluster, plan, commits)
+        require_no_new_owner(cluster, plan, commits)
         # A coordinator may still list a commit for a topic that is gone, and would refuse to take it again.
-        lasting = set(cluster.topics()) - set(plan.doomed)
+        lasting = set(cluster.topics()) - set(plan.topics_to_delete)
         for partition, commit in commits.items():
             offset = mark.previous if (mark := read_mark(commit)) else commit.offset
             if offset is not None and partition.topic in lasting:
@@ -168,7 +171,7 @@ class _Run:
 
     def _delete_topics(self, cluster: "Cluster") -> None:
         Liveness(cluster, self._plan.application_id).require_stopped()
-        if failed := cluster.delete_topics(self._plan.doomed):
+        if failed := cluster.delete_topics(self._plan.topics_to_delete):
             raise StreamctlError(f"These topics are not deleted: {_reasons(failed)}.")
 
     def _partly_applied(self, error: StreamctlError, left: list[str]) -> PartlyAppliedError:

@@ -1,4 +1,4 @@
-"""The way back: the old offsets as a file, and the changelogs as log segments."""
+"""What a reset saves first: the old offsets as a file, and the changelogs as log segments."""
 
 import os
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def save_offsets(offsets: Mapping[TopicPartition, int], application_id: str, directory: Path) -> Path:
-    """Always in a new file."""
+    """Writes a new file, and never replaces one."""
     stem = f"{application_id}-offsets-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
     names = (f"{stem}{f'-{number}' if number else ''}.csv" for number in count())
     path = next(path for name in names if not (path := directory.absolute() / name).exists())
@@ -40,7 +40,7 @@ def check_destination(directory: Path, plan: ResetPlan, flag: str) -> None:
 
 
 def check_backup_dir(plan: ResetPlan) -> None:
-    """It may hold what an earlier try of this reset saved, and no other log."""
+    """The directory may hold what an earlier try of this reset saved, and no other log."""
     directory, changelogs = plan.backup_dir, _changelogs(plan)
     if directory is None:
         return
@@ -57,7 +57,7 @@ def check_backup_dir(plan: ResetPlan) -> None:
 
 
 def save_changelogs(cluster: "Cluster", plan: ResetPlan, directory: Path) -> None:
-    """As a broker lays them out, with markers and aborted records, so that --from-log-dir reads them."""
+    """Saves them as a broker lays them out, with markers and aborted records, so that --from-log-dir reads them."""
     topics = cluster.topics()
     partitions = [
         TopicPartition(topic, number) for topic in _changelogs(plan) for number in range(topics.get(topic, 0))
@@ -119,7 +119,7 @@ def _save_partition(cluster: "Cluster", span: Span, directory: Path, topic_id: s
 
 
 def _changelogs(plan: ResetPlan) -> list[str]:
-    return [topic for topic in plan.doomed if topic.endswith("-changelog")]
+    return [topic for topic in plan.topics_to_delete if topic.endswith("-changelog")]
 
 
 def _metadata(topic_id: str | None) -> str:

@@ -12,9 +12,9 @@ from streamctl.model.retention import FOREVER
 from streamctl.model.topics import Bounds, Commit, TopicPartition
 from streamctl.model.units import now
 from streamctl.operations.reset import values
-from streamctl.operations.reset.backup_group import read_mark, token_of
-from streamctl.operations.reset.evidence import sample_tasks
-from streamctl.operations.reset.ownership import OwnershipEvidence, judge_topic
+from streamctl.operations.reset.ownership import OwnershipEvidence, decide_topic
+from streamctl.operations.reset.ownership_evidence import sample_tasks
+from streamctl.operations.reset.rerun import read_mark, token_of
 from streamctl.operations.reset.rights import may_hide_inputs
 from streamctl.operations.reset.values import ResetRequest, Seek
 
@@ -22,11 +22,12 @@ if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
 
 
-def committed_inputs(claims: OwnershipEvidence, topics: Collection[str]) -> set[str]:
+def committed_inputs(ownership: OwnershipEvidence, topics: Collection[str]) -> set[str]:
     return {
         topic
-        for topic in claims.committed[claims.application_id]
-        if topic in topics and (not internal_name(topic, claims.application_id) or judge_topic(topic, claims).is_users)
+        for topic in ownership.committed[ownership.application_id]
+        if topic in topics
+        and (not internal_name(topic, ownership.application_id) or decide_topic(topic, ownership).is_user_topic)
     }
 
 
@@ -48,23 +49,23 @@ def sees_every_input(
 
 
 def input_topics(
-    claims: OwnershipEvidence,
+    ownership: OwnershipEvidence,
     topology: Topology | None,
     topics: Collection[str],
     request: ResetRequest,
     *,
     sees_all: bool,
 ) -> Mapping[str, Collection[int] | None]:
-    """Those to move, each with its partitions, or None for all."""
+    """The inputs to move, each with its partitions, or None for all."""
     if not request.all_input_topics:
-        return named_inputs(request, claims.application_id)
+        return named_inputs(request, ownership.application_id)
     if not sees_all:
         raise DeniedError(
-            f"ACLs may be hiding inputs of {claims.application_id}, so --all-input-topics could miss some.",
+            f"ACLs may be hiding inputs of {ownership.application_id}, so --all-input-topics could miss some.",
             "Name the inputs with --input-topics instead, pass a --topology that names them, "
             "or give the login Describe on every topic.",
         )
-    found = committed_inputs(claims, topics) | (topology.input_topics() if topology else set())
+    found = committed_inputs(ownership, topics) | (topology.input_topics() if topology else set())
     if not (found or request.input_topics or request.missing_ok):
         raise UndecidedError(
             "The group has no commit that shows what its inputs are.", "Pass --topology or --input-topics."
@@ -142,7 +143,7 @@ def plan_seeks(
         elif partition.topic in request.intermediate_topics and partition not in inputs:
             seeks.append(log.seek(log.end, "an intermediate topic goes to its end"))
         else:
-            seeks.append(_aim(log, target, by_time.get(partition), request))
+            seeks.append(_seek_to_target(log, target, by_time.get(partition), request))
     return tuple(seeks)
 
 
@@ -159,7 +160,7 @@ class _Log:
         return Seek(self.partition, self.current, target, self.end, "; ".join(filter(None, (note, clamp))))
 
 
-def _aim(log: _Log, target: values.Target, by_time: int | None, request: ResetRequest) -> Seek:
+def _seek_to_target(log: _Log, target: values.Target, by_time: int | None, request: ResetRequest) -> Seek:
     match target:
         case values.ToEarliest():
             return log.seek(log.start)

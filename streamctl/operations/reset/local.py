@@ -7,7 +7,7 @@ from pathlib import Path
 from streamctl.errors import NotFoundError, UsageError
 from streamctl.model.names import suggestion
 from streamctl.model.task import TaskId
-from streamctl.operations.reset.evidence import remember_claims
+from streamctl.operations.reset.ownership_evidence import save_local_evidence
 from streamctl.operations.reset.values import LocalPlan, ResetPlan, ResetRequest, TaskToClear
 from streamctl.state.directory import list_tasks, size_of
 from streamctl.state.notes import read_reset_notes, write_reset_notes
@@ -29,7 +29,7 @@ def plan_local(application_id: str, request: ResetRequest) -> tuple[LocalPlan, .
         check_own_directory(path)
         # A token is noted even where there is nothing to clear, or the next start would clear new state.
         if path.is_dir() if request.once is None else request.once not in read_reset_notes(path).tokens:
-            plans.append(_look(path, request.tasks, is_clearing=not request.offsets_only))
+            plans.append(_tasks_to_clear(path, request.tasks, is_clearing=not request.offsets_only))
     present = [each.task for plan in plans for each in plan.tasks]
     if plans and not request.missing_ok and (absent := [task for task in request.tasks if task not in present]):
         known = [str(task) for plan in plans for task in list_tasks(plan.application_dir)]
@@ -39,9 +39,9 @@ def plan_local(application_id: str, request: ResetRequest) -> tuple[LocalPlan, .
 
 def clear_local(path: Path, staging: Staging, plan: ResetPlan) -> LocalPlan:
     is_due = not plan.offsets_only and (plan.once is None or plan.once not in read_reset_notes(path).tokens)
-    cleared = _look(path, plan.only_tasks, is_clearing=is_due)
+    cleared = _tasks_to_clear(path, plan.only_tasks, is_clearing=is_due)
     if cleared.tasks:
-        remember_claims(path)
+        save_local_evidence(path)
     for each in cleared.tasks:
         staging.clear(each.task, keep_backup=not plan.purge)
         if plan.purge:
@@ -70,6 +70,6 @@ def _require_not_misplaced(path: Path) -> None:
             ) from None
 
 
-def _look(path: Path, only: Collection[TaskId], *, is_clearing: bool) -> LocalPlan:
+def _tasks_to_clear(path: Path, only: Collection[TaskId], *, is_clearing: bool) -> LocalPlan:
     tasks = [task for task in list_tasks(path) if is_clearing and (not only or task in only)]
     return LocalPlan(path, tuple(TaskToClear(task, size_of(path / task.directory)) for task in tasks))

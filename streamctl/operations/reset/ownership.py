@@ -16,22 +16,22 @@ class TopicAction(StrEnum):
 
 
 class TopicDecision(NamedTuple):
-    fate: TopicAction
+    action: TopicAction
     reason: str
-    is_users: bool = False
-    """The topic is no internal one, so nothing can have it deleted."""
+    is_user_topic: bool = False
+    """The topic is not an internal one, so no flag can have it deleted."""
     is_read: bool = False
     """It seems the application's own, and stays only since another group reads it."""
     is_by_name: bool = False
-    """It goes although only its name speaks for it."""
+    """It is deleted although its name is the only evidence."""
 
 
 @dataclass(frozen=True)
 class OwnershipEvidence:
-    """What points to one owner or another."""
+    """What shows which application owns a topic."""
 
     application_id: str
-    users_topics: Mapping[str, str] = field(default_factory=dict)
+    user_topics: Mapping[str, str] = field(default_factory=dict)
     """Topics that the application reads and did not make, each with how that is known."""
     described: Mapping[str, str] | None = None
     """The internal topics that a given topology or layout knows, each with which of them does."""
@@ -50,22 +50,22 @@ class OwnershipEvidence:
     strict: bool = False
 
 
-def judge_topic(topic: str, claims: OwnershipEvidence) -> TopicDecision:
-    own_id = claims.application_id
-    if topic in claims.users_topics:
-        return TopicDecision(TopicAction.KEEP, claims.users_topics[topic], is_users=True)
+def decide_topic(topic: str, ownership: OwnershipEvidence) -> TopicDecision:
+    own_id = ownership.application_id
+    if topic in ownership.user_topics:
+        return TopicDecision(TopicAction.KEEP, ownership.user_topics[topic], is_user_topic=True)
     if internal_name(topic, own_id) is None:
-        return TopicDecision(TopicAction.KEEP, "it is not named like an internal topic", is_users=True)
-    if topic.endswith("-changelog") and topic in claims.committed.get(own_id, ()):
-        return TopicDecision(TopicAction.KEEP, "the application reads it as an input", is_users=True)
-    proof = (claims.described or {}).get(topic) or _proof_of_ownership(topic, own_id, claims)
-    if rival := _rival(topic, claims):
+        return TopicDecision(TopicAction.KEEP, "it is not named like an internal topic", is_user_topic=True)
+    if topic.endswith("-changelog") and topic in ownership.committed.get(own_id, ()):
+        return TopicDecision(TopicAction.KEEP, "the application reads it as an input", is_user_topic=True)
+    proof = (ownership.described or {}).get(topic) or _proof_of_ownership(topic, own_id, ownership)
+    if other_owner := _other_owner(topic, ownership):
         if proof:
-            return TopicDecision(TopicAction.DOUBTFUL, f"{proof}, but it may belong to application {rival}")
-        return TopicDecision(TopicAction.KEEP, f"it belongs to application {rival}")
-    if readers := sorted(group for group, topics in claims.committed.items() if group != own_id and topic in topics):
+            return TopicDecision(TopicAction.DOUBTFUL, f"{proof}, but it may belong to application {other_owner}")
+        return TopicDecision(TopicAction.KEEP, f"it belongs to application {other_owner}")
+    if readers := sorted(group for group, topics in ownership.committed.items() if group != own_id and topic in topics):
         return TopicDecision(TopicAction.KEEP, f"group {listed(readers, 3)} reads it", is_read=True)
-    return TopicDecision(TopicAction.DELETE, proof) if proof else _judge_by_name(topic, claims)
+    return TopicDecision(TopicAction.DELETE, proof) if proof else _decide_by_name(topic, ownership)
 
 
 def possible_longer_owners(topic: str, application_id: str) -> set[str]:
@@ -76,39 +76,39 @@ def possible_longer_owners(topic: str, application_id: str) -> set[str]:
     return {each for each in ids if internal_name(topic, each)}
 
 
-def _judge_by_name(topic: str, claims: OwnershipEvidence) -> TopicDecision:
-    was_described = claims.described is not None or claims.local_stores.get(claims.application_id)
+def _decide_by_name(topic: str, ownership: OwnershipEvidence) -> TopicDecision:
+    was_described = ownership.described is not None or ownership.local_stores.get(ownership.application_id)
     # The group of an idle application expires, while its topics stay.
-    if was_described and could_have_longer_owner(topic, claims.application_id):
+    if was_described and could_have_longer_owner(topic, ownership.application_id):
         return TopicDecision(
             TopicAction.DOUBTFUL, "the given state or topology does not know it, and a longer id could own it"
         )
-    if claims.is_unconfirmed:
+    if ownership.is_unconfirmed:
         return TopicDecision(TopicAction.DOUBTFUL, "the application has no group, and a longer id could own the topic")
-    if hidden := longer_claimant(topic, claims.application_id, claims.hidden_groups):
+    if hidden := longer_claimant(topic, ownership.application_id, ownership.hidden_groups):
         return TopicDecision(
             TopicAction.DOUBTFUL, f"ACLs hide whether there is an application {hidden}, which would own it"
         )
-    if claims.lacks_global_source and topic.endswith("-changelog"):
+    if ownership.lacks_global_source and topic.endswith("-changelog"):
         return TopicDecision(
             TopicAction.DOUBTFUL, "it may be the source of a global store, which the local state does not name"
         )
-    if claims.strict:
+    if ownership.strict:
         return TopicDecision(TopicAction.DOUBTFUL, "only its name speaks for it, and --strict wants more")
     return TopicDecision(TopicAction.DELETE, "by name alone", is_by_name=True)
 
 
-def _proof_of_ownership(topic: str, application_id: str, claims: OwnershipEvidence) -> str | None:
+def _proof_of_ownership(topic: str, application_id: str, ownership: OwnershipEvidence) -> str | None:
     name = internal_name(topic, application_id)
-    if name in claims.local_stores.get(application_id, ()):
+    if name in ownership.local_stores.get(application_id, ()):
         return f"the local state has store {name}"
-    if name and topic in claims.committed.get(application_id, ()):
+    if name and topic in ownership.committed.get(application_id, ()):
         return "the application commits on it"
     return None
 
 
-def _rival(topic: str, claims: OwnershipEvidence) -> str | None:
+def _other_owner(topic: str, ownership: OwnershipEvidence) -> str | None:
     """An application with a longer id that the name fits, or one with a shorter id that has proof."""
-    others = sorted({*claims.committed, *claims.local_stores} - {claims.application_id})
-    proven = (other for other in others if _proof_of_ownership(topic, other, claims))
-    return longer_claimant(topic, claims.application_id, others) or next(proven, None)
+    others = sorted({*ownership.committed, *ownership.local_stores} - {ownership.application_id})
+    proven = (other for other in others if _proof_of_ownership(topic, other, ownership))
+    return longer_claimant(topic, ownership.application_id, others) or next(proven, None)

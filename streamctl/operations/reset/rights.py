@@ -4,14 +4,14 @@ A broker leaves out of its listings, and out of a group's commits, whatever the 
 It says so only when it is asked for a name.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from streamctl.application.internal_topics import hides_any, may_hide_prefix
+from streamctl.application.internal_topics import hides_any, internal_name, may_hide_prefix
 from streamctl.errors import DeniedError
-from streamctl.model.names import listed
+from streamctl.model.names import changelog_topic, is_legal_name, listed
 from streamctl.operations.reset.ownership import OwnershipEvidence
-from streamctl.operations.reset.values import ResetPlan
+from streamctl.operations.reset.values import ResetPlan, ResetRequest
 
 if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
@@ -22,13 +22,13 @@ def may_hide_inputs(cluster: "Cluster") -> bool:
     return hides_any(cluster, ["streamctl-any-topic"])
 
 
-def blind_spots(cluster: "Cluster", plan: ResetPlan, claims: OwnershipEvidence) -> Iterator[str]:
+def acl_warnings(cluster: "Cluster", plan: ResetPlan, ownership: OwnershipEvidence) -> Iterator[str]:
     if plan.offsets_only:
         return
     risk = "and a topic of theirs could pass for this application's"
     if not cluster.lists_every_group():
         yield f"ACLs may be hiding other applications, {risk}. Describe on the cluster shows every group."
-    if unread := sorted(claims.unread_groups):
+    if unread := sorted(ownership.unread_groups):
         yield f"ACLs hide what the groups {listed(unread)} read, {risk}. Describe on them shows it."
     if may_hide_prefix(cluster, plan.application_id):
         yield f"ACLs may be hiding internal topics, which would stay. Describe on {plan.application_id}-* shows them."
@@ -39,10 +39,33 @@ def blind_spots(cluster: "Cluster", plan: ResetPlan, claims: OwnershipEvidence) 
         )
 
 
+def require_internal_topics_seen(
+    cluster: "Cluster",
+    ownership: OwnershipEvidence,
+    topics: Collection[str],
+    request: ResetRequest,
+    *,
+    owns_topics: bool,
+) -> None:
+    application_id = ownership.application_id
+    if request.offsets_only or request.internal_topics:
+        return
+    expected = {changelog_topic(application_id, store) for store in ownership.local_stores.get(application_id, ())}
+    expected |= {topic for topic in ownership.described or () if internal_name(topic, application_id)}
+    unlisted = sorted(topic for topic in expected if topic not in topics and is_legal_name(topic))
+    if hides_any(cluster, unlisted) if expected or owns_topics else may_hide_prefix(cluster, application_id):
+        which = f", among {listed(unlisted)}" if unlisted else ""
+        raise DeniedError(
+            f"ACLs may be hiding internal topics of {application_id}{which}. The reset would leave them.",
+            f"Give the login Delete on the topics {application_id}-*, or name all that are to go with "
+            "--internal-topics. If the application has no internal topic, --offsets-only is enough.",
+        )
+
+
 def require_rights(cluster: "Cluster", plan: ResetPlan) -> None:
     """So that a missing ACL stops a reset before its first change, and not half way."""
     read = {seek.partition.topic for seek in plan.seeks}
-    needed = sorted([*(("Read", topic) for topic in read), *(("Delete", topic) for topic in plan.doomed)])
+    needed = sorted([*(("Read", topic) for topic in read), *(("Delete", topic) for topic in plan.topics_to_delete)])
     if plan.delete_group:  # The commits that do not move are made again too.
         needed += [("Read", topic) for topic in sorted(set(plan.inputs or ()) - read)]
     on_group = ["Read"] * bool(plan.seeks or plan.delete_group) + ["Delete"] * plan.delete_group
@@ -66,10 +89,10 @@ def require_commits_seen(cluster: "Cluster", plan: ResetPlan) -> None:
 
 
 def require_topic_deletion(cluster: "Cluster", plan: ResetPlan) -> None:
-    if plan.doomed and not cluster.deletes_topics(f"{plan.application_id}-"):
+    if plan.topics_to_delete and not cluster.deletes_topics(f"{plan.application_id}-"):
         raise DeniedError(
-            f"The cluster has delete.topic.enable=false, so the reset could not delete {listed(plan.doomed)}. "
-            "Nothing was changed.",
+            "The cluster has delete.topic.enable=false, so the reset could not delete "
+            f"{listed(plan.topics_to_delete)}. Nothing was changed.",
             "Set delete.topic.enable=true on the controllers (with ZooKeeper, on the brokers), or start the "
             "application over under a new application.id. --offsets-only moves the offsets and keeps the state.",
         )

@@ -9,9 +9,9 @@ from streamctl.errors import StaleError
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, TopicPartition
 from streamctl.model.units import counted
-from streamctl.operations.reset.backup_group import backup_group, read_commits
-from streamctl.operations.reset.evidence import group_claims
-from streamctl.operations.reset.ownership import OwnershipEvidence, TopicAction, judge_topic
+from streamctl.operations.reset.ownership import OwnershipEvidence, TopicAction, decide_topic
+from streamctl.operations.reset.ownership_evidence import add_group_evidence
+from streamctl.operations.reset.rerun import backup_group, read_commits
 from streamctl.operations.reset.values import ResetPlan, Seek
 
 if TYPE_CHECKING:
@@ -19,24 +19,26 @@ if TYPE_CHECKING:
 
 
 def require_current(cluster: "Cluster", plan: ResetPlan) -> dict[TopicPartition, Commit]:
-    """Returns the group's commits."""
+    """Raises StaleError if the cluster has changed since the plan was made. Returns the group's commits."""
     commits = read_commits(cluster, plan.application_id, deletes_group=plan.delete_group)
     if change := next(_changes(cluster, plan, commits), None):
         raise _stale(change)
     return commits
 
 
-def require_unclaimed(cluster: "Cluster", plan: ResetPlan, commits: Mapping[TopicPartition, Commit]) -> None:
-    """That no topic has gained another owner or reader. It reads the commits of every group."""
-    if not (judged := [each.topic for each in plan.topics if each.fate is TopicAction.DELETE and not each.chosen]):
+def require_no_new_owner(cluster: "Cluster", plan: ResetPlan, commits: Mapping[TopicPartition, Commit]) -> None:
+    """Raises StaleError if a topic to delete has gained another owner or reader. Reads the commits of every group."""
+    if not (
+        by_evidence := [each.topic for each in plan.topics if each.action is TopicAction.DELETE and not each.chosen]
+    ):
         return
     own = OwnershipEvidence(plan.application_id, committed={plan.application_id: {topic for topic, _ in commits}})
     groups = set(cluster.group_ids()) - {backup_group(plan.application_id)}
     # What ACLs hide is nothing new, and the plan may have had proof that is not at hand here.
-    claims = replace(group_claims(cluster, own, groups, judged), hidden_groups=())
-    for topic in judged:
-        if (verdict := judge_topic(topic, claims)).fate is not TopicAction.DELETE:
-            raise _stale(f"{topic} must now stay, as {verdict.reason}")
+    ownership = replace(add_group_evidence(cluster, own, groups, by_evidence), hidden_groups=())
+    for topic in by_evidence:
+        if (decision := decide_topic(topic, ownership)).action is not TopicAction.DELETE:
+            raise _stale(f"{topic} must now stay, as {decision.reason}")
 
 
 def _stale(change: str) -> StaleError:
@@ -54,7 +56,7 @@ def _changes(cluster: "Cluster", plan: ResetPlan, commits: Mapping[TopicPartitio
         yield f"there are new internal topics, {listed(new)}"
     current = {seek: commit.offset if (commit := commits.get(seek.partition)) else None for seek in plan.seeks}
     # Topics go last, so an earlier try can have deleted some only if it had moved every offset.
-    may_be_gone = plan.doomed if all(offset == seek.target for seek, offset in current.items()) else []
+    may_be_gone = plan.topics_to_delete if all(offset == seek.target for seek, offset in current.items()) else []
     if gone := [topic for topic, found in ids.items() if found is None and topic not in may_be_gone]:
         yield f"{listed(gone)} no longer exists"
     yield from _new_inputs(plan, topics, commits)

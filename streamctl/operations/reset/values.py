@@ -91,8 +91,8 @@ class ResetRequest:
     def lacks_inputs(self) -> bool:
         """Whether it asks for offsets to move, and names no topic."""
         has_inputs = self.input_topics or self.all_input_topics or isinstance(self.target, ToOffsets)
-        is_aimed = self.target != ToEarliest() or (self.offsets_only and not self.intermediate_topics)
-        return is_aimed and not has_inputs
+        wants_a_move = self.target != ToEarliest() or (self.offsets_only and not self.intermediate_topics)
+        return wants_a_move and not has_inputs
 
 
 @dataclass(frozen=True)
@@ -102,17 +102,22 @@ class Seek:
     target: int
     end: int
     note: str = ""
-    """Of a clamp or a fallback."""
+    """Says why the target is not the one asked for."""
 
 
 @dataclass(frozen=True)
 class TopicPlan:
     topic: str
-    fate: TopicAction
+    action: TopicAction
     reason: str
     size: int | None
     chosen: bool
-    """A flag named it, so new evidence does not overrule its fate."""
+    """A flag named it, so new evidence does not overrule the action."""
+
+    @property
+    def fate(self) -> TopicAction:
+        """The earlier name of `action`."""
+        return self.action
 
 
 @dataclass(frozen=True)
@@ -130,6 +135,8 @@ class LocalPlan:
 
 @dataclass(frozen=True, kw_only=True)
 class ResetPlan:
+    """What a reset will do. `plan_reset` and `load_plan` return it, and `apply_reset` carries it out."""
+
     application_id: str
     cluster_id: str | None = None
     local_only: bool = False
@@ -137,17 +144,18 @@ class ResetPlan:
     """Tells this reset from others, in the commits that it leaves while it is under way."""
     seeks: tuple[Seek, ...] = ()
     rests_on_commits: bool = False
+    """Whether the targets were counted from the commits, so that the plan is out of date once a commit moves."""
     inputs: Mapping[str, int] | None = None
     """The partition count of each topic that the application is known to read. None where a plan does not say."""
     knows_every_input: bool = False
-    """Whether ACLs are known to have hidden none of them."""
+    """Whether ACLs are known to have hidden no input."""
     unread: tuple[TopicPartition, ...] = ()
     """The input partitions whose first records the rebuilt state will lack."""
     is_rerun: bool = False
     """Whether an unfinished reset came before, which may have deleted topics already."""
     topics: tuple[TopicPlan, ...] = ()
     topic_ids: Mapping[str, str | None] = field(default_factory=dict)
-    """Of the topics that it moves in or deletes."""
+    """The ids of the topics that the reset deletes, or moves offsets in."""
     local: tuple[LocalPlan, ...] = ()
     only_tasks: tuple[TaskId, ...] = ()
     once: str | None = None
@@ -161,13 +169,18 @@ class ResetPlan:
     warnings: tuple[str, ...] = ()
 
     @property
+    def topics_to_delete(self) -> list[str]:
+        return [each.topic for each in self.topics if each.action is TopicAction.DELETE]
+
+    @property
     def doomed(self) -> list[str]:
-        return [each.topic for each in self.topics if each.fate is TopicAction.DELETE]
+        """The earlier name of `topics_to_delete`."""
+        return self.topics_to_delete
 
     @property
     def deletes_state(self) -> bool:
         """Whether what the cluster holds of the state goes, or may have gone in an earlier try."""
-        return bool(self.doomed) or (self.is_rerun and not self.offsets_only)
+        return bool(self.topics_to_delete) or (self.is_rerun and not self.offsets_only)
 
     @property
     def application_dirs(self) -> list[Path]:
@@ -176,9 +189,11 @@ class ResetPlan:
 
 @dataclass
 class ResetResult:
+    """What a reset did."""
+
     plan: ResetPlan
     saved_offsets: Path | None = None
     cleared: list[LocalPlan] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     old_offsets: dict[TopicPartition, int] = field(default_factory=dict)
-    """Those in `saved_offsets`."""
+    """The offsets in the file `saved_offsets`."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from streamctl.model.units import counted
 from streamctl.operations.reset.values import LocalPlan, ResetPlan, ResetResult, Seek
 from streamctl.output.report import Report, Row, Size, Table, as_size, as_text
-from streamctl.output.reports.reset_undo import Access, way_back
+from streamctl.output.reports.reset_undo import Access, undo_of
 from streamctl.state.staging import backup_path
 
 _OFFSET_COLUMNS = ("topic", "partition", "current", "new", "end", "reprocess", "skip", "note")
@@ -31,7 +31,7 @@ def plan_report(plan: ResetPlan, saved_as: Path | None = None) -> Report:
 
 
 def result_report(result: ResetResult, access: Access) -> Report:
-    plan, back = result.plan, way_back(result, access)
+    plan, back = result.plan, undo_of(result, access)
     summary = _summary(plan, result.cleared, ("moved", "deleted", "cleared"))
     closing = [f"{summary[0].upper()}{summary[1:]}.", *back.lines, *_others(plan)]
     report = _report(plan, result.cleared, result.saved_offsets)
@@ -41,7 +41,7 @@ def result_report(result: ResetResult, access: Access) -> Report:
 
 def _report(plan: ResetPlan, local: Sequence[LocalPlan], saved_offsets: Path | None) -> Report:
     topics: list[Row] = [
-        {"topic": each.topic, "action": each.fate.value, "size": as_size(each.size), "reason": each.reason}
+        {"topic": each.topic, "action": each.action.value, "size": as_size(each.size), "reason": each.reason}
         for each in plan.topics
     ]
     subjects = [{"subject": name, "action": "delete" if plan.delete_subjects else "keep"} for name in plan.subjects]
@@ -92,7 +92,7 @@ def _summary(plan: ResetPlan, local: Sequence[LocalPlan], verbs: tuple[str, str,
     cleared = f"{clear} {counted(sum(len(each.tasks) for each in local), 'task')}"
     if plan.local_only:
         return cleared + (f", as token {plan.once} has been used" if plan.once and not plan.local else "")
-    deleted = [counted(len(plan.doomed), "topic")]
+    deleted = [counted(len(plan.topics_to_delete), "topic")]
     deleted += [counted(len(plan.subjects), "subject")] if plan.delete_subjects else []
     deleted += ["the group"] if plan.delete_group else []
     return f"{move} {counted(len(plan.seeks), 'offset')}, {delete} {' with '.join(deleted)} and {cleared}"

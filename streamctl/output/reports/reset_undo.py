@@ -1,4 +1,4 @@
-"""The way back from a reset: commands that work as printed, or the plain word that there is none."""
+"""How to undo a reset: commands that work as printed, or a statement that it cannot be undone."""
 
 import shlex
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ class Access(NamedTuple):
 
 
 @dataclass
-class WayBack:
+class Undo:
     lines: list[str] = field(default_factory=list)
     commands: list[str] = field(default_factory=list)
 
@@ -32,11 +32,11 @@ class WayBack:
         self.commands.append(command)
 
 
-def way_back(result: ResetResult, access: Access) -> WayBack:
+def undo_of(result: ResetResult, access: Access) -> Undo:
     plan, cleared = result.plan, [each for each in result.cleared if each.tasks]
     if plan.deletes_state:
-        return WayBack(list(_what_is_left(result, [] if plan.purge else cleared)))
-    back = WayBack()
+        return Undo(list(_what_is_left(result, [] if plan.purge else cleared)))
+    back = Undo()
     moved = [seek.partition for seek in plan.seeks]
     if result.saved_offsets and (saved := [each for each in moved if each in result.old_offsets]):
         back.offer("offsets", _commit_again(plan, saved, result.saved_offsets, access))
@@ -60,7 +60,11 @@ def way_back(result: ResetResult, access: Access) -> WayBack:
 
 def _what_is_left(result: ResetResult, set_aside: list[LocalPlan]) -> Iterator[str]:
     plan = result.plan
-    cause = "its topics are deleted" if plan.doomed else "an earlier try of this reset may have deleted its topics"
+    cause = (
+        "its topics are deleted"
+        if plan.topics_to_delete
+        else "an earlier try of this reset may have deleted its topics"
+    )
     yield f"The state cannot be brought back, as {cause}. The application rebuilds the state from its input."
     if result.saved_offsets:
         yield (

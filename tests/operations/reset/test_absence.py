@@ -10,8 +10,8 @@ from confluent_kafka import Consumer, TopicPartition
 import streamctl as api
 from streamctl.cluster.cluster import Cluster
 from streamctl.operations.reset import backup
-from streamctl.operations.reset.evidence import group_claims
-from streamctl.operations.reset.ownership import OwnershipEvidence, judge_topic
+from streamctl.operations.reset.ownership import OwnershipEvidence, decide_topic
+from streamctl.operations.reset.ownership_evidence import add_group_evidence
 from tests.harness.application import unique
 from tests.harness.cli import report, streamctl
 from tests.harness.waiting import wait_for
@@ -26,10 +26,10 @@ def test_a_longer_id_that_the_listing_lacks_is_found_by_name(foo):
     foo.client.commit(f"{foo.id}-bar-baz", {(foo.input, 0): 1})
 
     with api.open_cluster(api.Connection(foo.client.address)) as cluster:
-        claims = group_claims(cluster, OwnershipEvidence(foo.id), [], [theirs, ours])
+        ownership = add_group_evidence(cluster, OwnershipEvidence(foo.id), [], [theirs, ours])
 
-    assert judge_topic(theirs, claims).reason == f"it belongs to application {foo.id}-bar-baz"
-    assert judge_topic(ours, claims).fate == "delete"
+    assert decide_topic(theirs, ownership).reason == f"it belongs to application {foo.id}-bar-baz"
+    assert decide_topic(ours, ownership).action == "delete"
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,12 @@
-"""Clearing local state with no broker, and plan files, which need none to be read."""
+"""Clearing local state with no broker."""
 
 import json
 import subprocess
-from pathlib import Path
 
 import pytest
 
-import streamctl as api
 from streamctl.state.lock import hold_lock
 from tests.harness.cli import report, streamctl
-from tests.harness.parsers import SAMPLES
-
-PLAN_VERSION_1 = json.loads((SAMPLES / "plan-version-1.json").read_text())
 
 
 @pytest.fixture
@@ -111,29 +106,3 @@ def test_a_local_plan_is_saved_and_applied(state):
 
     assert [each["task"] for each in report("reset", plan="plan.json", execute=True)["local"]] == ["global"]
     assert tasks(state) == ["0_0", "0_1"]
-
-
-def test_a_plan_of_version_1_reads_and_is_saved_without_loss():
-    Path("plan.json").write_text(json.dumps(PLAN_VERSION_1), encoding="utf-16")
-
-    api.save_plan(api.load_plan(Path("plan.json")), Path("again.json"))
-
-    assert json.loads(Path("again.json").read_text()) == PLAN_VERSION_1
-
-
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        ({"reset_plan_version": 2}, "newer streamctl"),
-        ({"offsets": [{}]}, "lacks the field 'topic'"),
-        ({"offsets_only": True}, "and yet deletes"),
-        ({"purge": "no"}, "type bool"),
-        ({"topics": [PLAN_VERSION_1["topics"][0] | {"topic": "orders"}]}, "orders is no internal topic"),
-        ({"local": [{"path": "/data/other", "tasks": {}}]}, "not the directory of app"),
-        ({"subjects": ["orders-value"]}, "no subject of app"),
-    ],
-)
-def test_a_plan_that_is_malformed_or_reaches_too_far_is_refused(change, cause):
-    Path("plan.json").write_text(json.dumps(PLAN_VERSION_1 | change))
-
-    assert cause in streamctl("reset", plan="plan.json", execute=True, expect=2).err

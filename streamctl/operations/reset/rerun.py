@@ -1,9 +1,7 @@
 """What a reset keeps in commits, so that a rerun on any machine loses no offset and moves none twice.
 
-Between the deletion and the next commit they lie in a second group, where a rerun on any machine finds them.
-
-Marks in the metadata of commits, by which a rerun on any machine knows a reset that did not finish.
-A finished reset commits once more, without them.
+While a reset is under way, the metadata of its commits carries a mark. A finished reset commits once more, without it.
+While --delete-group has the group deleted, the commits lie in a backup group.
 """
 
 import base64
@@ -29,7 +27,7 @@ def backup_group(application_id: str) -> str:
 
 
 def read_commits(cluster: "Cluster", application_id: str, *, deletes_group: bool) -> dict[TopicPartition, Commit]:
-    """The group's own, or else those that an unfinished reset holds for it."""
+    """The group's own, or else those that an unfinished reset left in the backup group."""
     if commits := cluster.groups.commits(application_id):
         return commits
     with suppress(DeniedError):
@@ -46,8 +44,8 @@ def read_commits(cluster: "Cluster", application_id: str, *, deletes_group: bool
 def copy_offsets_to_backup_group(
     cluster: "Cluster", application_id: str, commits: Mapping[TopicPartition, Commit]
 ) -> bool:
-    """Whether they are held. Without the ACLs for the second group, only the saved offsets file has them."""
-    if cluster.groups.commits(application_id):  # Otherwise what is held may be the only copy.
+    """Whether the copy was made. Without ACLs for the backup group, only the saved offsets file has them."""
+    if cluster.groups.commits(application_id):  # Otherwise the backup group may have the only copy.
         delete_backup_group(cluster, application_id)
     with suppress(DeniedError):
         return not cluster.groups.commit(backup_group(application_id), commits)
@@ -79,5 +77,5 @@ def read_mark(commit: Commit) -> Mark | None:
 
 
 def token_of(request: ResetRequest) -> str:
-    """Of the target alone: a rerun may add a flag to get past what stopped it."""
+    """Identifies a reset by its target alone: a rerun may add a flag to get past what stopped it."""
     return hashlib.sha256(repr(request.target).encode()).hexdigest()[:16]
