@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 from kafka.partitioner.default import murmur2
 
-from streamctl.application.placement.rule import judge_placement
+from streamctl.application.placement.likelihood import judge_placement
 from streamctl.application.placement.values import KeySample, PlacedKey, Placement
 from streamctl.cluster.partitioners import Partitioner
 from tests.harness.orders import START

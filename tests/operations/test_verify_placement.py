@@ -9,7 +9,7 @@ from streamctl.formats.kinds import FORMATS
 from streamctl.model.topics import Span, TopicPartition
 from streamctl.operations.sources import open_log_dirs
 from streamctl.operations.verify.job import KeySampler
-from streamctl.operations.verify.misplaced import StrayJob
+from streamctl.operations.verify.misplaced import MisplacedKeysJob
 from tests.harness.logs import APP, window_key
 from tests.harness.orders import START
 from tests.harness.stores import put_rows
@@ -47,7 +47,7 @@ def test_the_sampler_keeps_an_even_share_of_any_number_of_rows():
 
 def test_healthy_state_is_only_sampled(workspace, monkeypatch):
     fill(workspace, 3, placed(keys(10_000), 3))
-    monkeypatch.delattr(StrayJob, "run")
+    monkeypatch.delattr(MisplacedKeysJob, "run")
 
     assert {(each["placement"], each["misplaced"]) for each in verify(workspace)["stores"]} == {("by-key", None)}
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from streamctl.application.placement.rule import judge_placement
+from streamctl.application.placement.likelihood import judge_placement
 from streamctl.application.placement.values import KeySample, Placement, PlacementResult
 from streamctl.application.topology import Topology
 from streamctl.formats.base import StoreFormat

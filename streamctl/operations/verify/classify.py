@@ -6,11 +6,9 @@ from itertools import zip_longest
 from typing import TypeAlias
 
 from streamctl.formats.binary import MalformedError
-from streamctl.formats.likeness import Validity, VersionGap, could_hold, visible_versions
-from streamctl.operations.verify.changelog_lookup import ChangelogLookup
-from streamctl.operations.verify.comparison import Comparison
-from streamctl.operations.verify.differing_rows import KeyDifferences
-from streamctl.operations.verify.merge import OpenStore
+from streamctl.formats.equivalence import Validity, VersionGap, could_hold, visible_versions
+from streamctl.operations.verify.comparison import ChangelogLookup, Comparison
+from streamctl.operations.verify.merge import KeyDifferences, OpenStore
 from streamctl.operations.verify.values import Difference, RowOutcome
 
 ClassifiedRow: TypeAlias = tuple[RowOutcome, Difference]
@@ -27,44 +25,44 @@ class RowClassifier:
     horizon: int
     """The start of the oldest segment that the store must have."""
 
-    def excuse(self, difference: Difference) -> RowOutcome | None:
+    def classify_alone(self, difference: Difference) -> RowOutcome | None:
         """What can be said of one row without a look at the log."""
-        return RowOutcome.EQUIVALENT if self._are_alike(difference.expected, difference.found) else None
+        return RowOutcome.EQUIVALENT if self._are_equivalent(difference.expected, difference.found) else None
 
-    def judge(self, case: KeyDifferences) -> Iterator[ClassifiedRow]:
-        first = case.differences[0]
+    def classify(self, of_key: KeyDifferences) -> Iterator[ClassifiedRow]:
+        first = of_key.differences[0]
         if self.comparison.store_format.identity(first.key) != first.key:
-            return self._judge_duplicates(case)
-        return iter([(self._judge_row(first, case), first)])
+            return self._classify_duplicates(of_key)
+        return iter([(self._classify_row(first, of_key), first)])
 
-    def _judge_row(self, difference: Difference, case: KeyDifferences) -> RowOutcome:
+    def _classify_row(self, difference: Difference, of_key: KeyDifferences) -> RowOutcome:
         is_between_copies, is_written_again = self.comparison.is_between_copies, False
         sides = [difference.found, difference.expected] if is_between_copies else [difference.found]
-        for put in case.puts:
+        for put in of_key.puts:
             is_written_again = True
-            if any(put.value == side or self._are_alike(put.value, side) for side in sides):
+            if any(put.value == side or self._are_equivalent(put.value, side) for side in sides):
                 return RowOutcome.AHEAD
-        if self._is_harmless_index(difference, case):
+        if self._is_harmless_index(difference, of_key):
             return RowOutcome.EQUIVALENT
         # The cleaner takes a key's oldest records first. While one is left before the offset, none after it is gone.
-        is_unlogged = difference.expected is None and not case.is_deleted
+        is_unlogged = difference.expected is None and not of_key.is_deleted
         if is_written_again and (is_unlogged or is_between_copies) and self.lookup.has_gaps:
             return RowOutcome.NOT_CHECKABLE
         return self._by_age(difference, is_unlogged=is_unlogged)
 
-    def _judge_duplicates(self, case: KeyDifferences) -> Iterator[ClassifiedRow]:
+    def _classify_duplicates(self, of_key: KeyDifferences) -> Iterator[ClassifiedRow]:
         """Rows are paired by their values, since their sequence numbers may have drifted apart."""
-        lacking = [each._replace(found=None) for each in case.differences if each.expected is not None]
+        lacking = [each._replace(found=None) for each in of_key.differences if each.expected is not None]
         surplus = []
-        for row in (each._replace(expected=None) for each in case.differences if each.found is not None):
-            if twin := next((each for each in lacking if self._are_alike(each.expected, row.found)), None):
-                lacking.remove(twin)
+        for row in (each._replace(expected=None) for each in of_key.differences if each.found is not None):
+            if same_value := next((each for each in lacking if self._are_equivalent(each.expected, row.found)), None):
+                lacking.remove(same_value)
                 yield RowOutcome.EQUIVALENT, row
             else:
                 surplus.append(row)
-        for put in case.puts:
+        for put in of_key.puts:
             for rows in (surplus, lacking) if self.comparison.is_between_copies else (surplus,):
-                if early := next((each for each in rows if self._are_alike(put.value, _value_of(each))), None):
+                if early := next((each for each in rows if self._are_equivalent(put.value, _value_of(each))), None):
                     rows.remove(early)
                     yield RowOutcome.AHEAD, early
         for extra, missing in zip_longest(surplus, lacking):
@@ -85,7 +83,7 @@ class RowClassifier:
             return RowOutcome.NOT_CHECKABLE
         return difference.fault
 
-    def _is_harmless_index(self, difference: Difference, case: KeyDifferences) -> bool:
+    def _is_harmless_index(self, difference: Difference, of_key: KeyDifferences) -> bool:
         segment, key, expected, found = difference
         base = self.comparison.store_format.indexed_key(key)
         if base is None or {expected, found} != {None, b""}:
@@ -97,10 +95,10 @@ class RowClassifier:
             return False
         # A running application leaves the index row behind when it deletes a base row.
         if self.comparison.is_between_copies:
-            return case.is_deleted or not lacks.has(segment, base)
-        return expected is None and (case.is_deleted or self.lookup.has_gaps)
+            return of_key.is_deleted or not lacks.has(segment, base)
+        return expected is None and (of_key.is_deleted or self.lookup.has_gaps)
 
-    def _are_alike(self, expected: bytes | None, found: bytes | None) -> bool:
+    def _are_equivalent(self, expected: bytes | None, found: bytes | None) -> bool:
         if expected is None or found is None:
             return False
         store_format, is_input = self.comparison.store_format, self.comparison.is_input
@@ -120,7 +118,7 @@ class VersionClassifier:
     horizon: int
     """Versions that end by this time have expired."""
 
-    def excuse(self, difference: Difference) -> RowOutcome | None:
+    def classify_alone(self, difference: Difference) -> RowOutcome | None:
         """What can be said of one row without a look at the log."""
         try:
             expected, found = self._versions(difference)
@@ -130,26 +128,26 @@ class VersionClassifier:
             return None
         return RowOutcome.EQUIVALENT if found else RowOutcome.EXPIRED
 
-    def judge(self, case: KeyDifferences) -> Iterator[ClassifiedRow]:
-        rows = {difference: self._versions(difference) for difference in case.differences}
+    def classify(self, of_key: KeyDifferences) -> Iterator[ClassifiedRow]:
+        rows = {difference: self._versions(difference) for difference in of_key.differences}
         expected, found = (set[Validity]().union(*side) for side in zip(*rows.values(), strict=True))
         gap = VersionGap(expected - found, found - expected, self.horizon)
         gaps = [gap, gap.reversed()] if self.comparison.is_between_copies else [gap]
-        puts = list(case.puts)
+        puts = list(of_key.puts)
         by_late, by_any = (
             {version for each in gaps for version in each.explained_by(versions)}
             for versions in ({put.version for put in puts if put.is_late}, {put.version for put in puts})
         )
         for difference, (in_expected, in_found) in rows.items():
-            odd = (in_expected - found) | (in_found - expected)
-            if odd <= by_any:
-                yield RowOutcome.EQUIVALENT if odd <= by_late else RowOutcome.AHEAD, difference
-            elif odd <= by_any | self._beyond_telling(gaps, has_other_records=bool(puts)):
+            unmatched = (in_expected - found) | (in_found - expected)
+            if unmatched <= by_any:
+                yield RowOutcome.EQUIVALENT if unmatched <= by_late else RowOutcome.AHEAD, difference
+            elif unmatched <= by_any | self._not_checkable(gaps, has_other_records=bool(puts)):
                 yield RowOutcome.NOT_CHECKABLE, difference
             else:
                 yield difference.fault, difference
 
-    def _beyond_telling(self, gaps: list[VersionGap], *, has_other_records: bool) -> set[Validity]:
+    def _not_checkable(self, gaps: list[VersionGap], *, has_other_records: bool) -> set[Validity]:
         is_trimmed = self.lookup.trimmed_before is not None
         if not (is_trimmed or self.lookup.has_gaps):
             return set()

@@ -8,11 +8,9 @@ from streamctl.fold.context import JobContext
 from streamctl.fold.sorter import Sorter
 from streamctl.formats.base import Replay
 from streamctl.formats.binary import MalformedError
-from streamctl.operations.verify.changelog_lookup import ChangelogLookup
 from streamctl.operations.verify.classify import RowClassifier, VersionClassifier
-from streamctl.operations.verify.comparison import Comparison
-from streamctl.operations.verify.differing_rows import DifferingRows, Item
-from streamctl.operations.verify.merge import Aligned, OpenStore, open_store
+from streamctl.operations.verify.comparison import ChangelogLookup, Comparison
+from streamctl.operations.verify.merge import Aligned, DifferingRows, OpenStore, SortItem, open_store
 from streamctl.operations.verify.values import FAULTS, Difference, RowOutcome, StoreVerdict
 from streamctl.state.database import DamagedDatabaseError
 from streamctl.stores.rows import Recipe, replay
@@ -35,7 +33,7 @@ class KeySampler:
 
 
 @dataclass
-class ComparisonCounts:
+class ComparisonResult:
     most_examples: int = 0
     sampler: KeySampler = field(default_factory=lambda: KeySampler(1))
     """Of the rows that have not expired."""
@@ -51,7 +49,7 @@ class ComparisonCounts:
     stopped: tuple[StoreVerdict, str] | None = None
     """Why the comparison did not reach its end."""
 
-    def note(self, outcome: RowOutcome, difference: Difference) -> None:
+    def record(self, outcome: RowOutcome, difference: Difference) -> None:
         self.counts[outcome] += 1
         if outcome in FAULTS and self.counts[outcome] <= self.most_examples:
             self.examples.append(difference)
@@ -67,7 +65,7 @@ class CompareJob:
     def length(self) -> int:
         return sum(span.length for span in self.comparison.changes)
 
-    def run(self, job_context: JobContext, report: Callable[[int], None]) -> ComparisonCounts:
+    def run(self, job_context: JobContext, report: Callable[[int], None]) -> ComparisonResult:
         comparison, store_format = self.comparison, self.comparison.store_format
         job_context = replace(
             job_context, memory=job_context.memory // 2
@@ -76,32 +74,32 @@ class CompareJob:
             with (
                 open_store(store_format, comparison.databases, job_context) as store,
                 open_store(store_format, comparison.baseline or (), job_context) as baseline,
-                Sorter[Item](job_context.scratch, job_context.memory, latest_only=False) as sorter,
+                Sorter[SortItem](job_context.scratch, job_context.memory, latest_only=False) as sorter,
             ):
-                differing_rows, tally = (
+                differing_rows, result = (
                     DifferingRows(store_format, sorter),
-                    ComparisonCounts(self.examples, KeySampler(self.sampled_keys)),
+                    ComparisonResult(self.examples, KeySampler(self.sampled_keys)),
                 )
-                return _Run(
-                    comparison, ChangelogLookup(comparison, job_context), store, baseline, differing_rows, tally
-                ).go(job_context, report)
+                return _RowComparer(
+                    comparison, ChangelogLookup(comparison, job_context), store, baseline, differing_rows, result
+                ).compare(job_context, report)
         except DamagedDatabaseError as error:
-            return ComparisonCounts(stopped=(StoreVerdict.DAMAGED, error.message))
+            return ComparisonResult(stopped=(StoreVerdict.DAMAGED, error.message))
         except MalformedError as error:
             reason = f"It cannot be read as a {store_format.kind} store: {error}. A --layout file can give its kind."
-            return ComparisonCounts(stopped=(StoreVerdict.UNCHECKED, reason))
+            return ComparisonResult(stopped=(StoreVerdict.UNCHECKED, reason))
 
 
 @dataclass(frozen=True)
-class _Run:
+class _RowComparer:
     comparison: Comparison
     lookup: ChangelogLookup
     store: OpenStore
     baseline: OpenStore
     differing_rows: DifferingRows
-    tally: ComparisonCounts
+    result: ComparisonResult
 
-    def go(self, job_context: JobContext, report: Callable[[int], None]) -> ComparisonCounts:
+    def compare(self, job_context: JobContext, report: Callable[[int], None]) -> ComparisonResult:
         comparison, existing = self.comparison, self.comparison.baseline or ()
         start_time = self.lookup.stream_time_of(existing)
         recipe = Recipe(comparison.store_format, comparison.expiry.for_replay, comparison.changes, existing, start_time)
@@ -109,39 +107,39 @@ class _Run:
             expected = self.baseline.after(changes) if existing else changes
             self._merge(self.store.align(expected), stream_time)
         if self.differing_rows:
-            judge = self._judge_at(self._add_puts(stream_time))
-            for case in self.differing_rows.cases():
-                for outcome, difference in judge.judge(case):
-                    self.tally.note(outcome, difference)
-        return self.tally
+            classifier = self._classifier_at(self._add_puts(stream_time))
+            for differences in self.differing_rows.by_identity():
+                for outcome, difference in classifier.classify(differences):
+                    self.result.record(outcome, difference)
+        return self.result
 
     def _merge(self, pairs: Iterable[Aligned], stream_time: int) -> None:
-        judge = self._judge_at(stream_time)
-        self.tally.oldest_segment = judge.horizon if self.comparison.store_format.segmented else 0
+        classifier = self._classifier_at(stream_time)
+        self.result.oldest_segment = classifier.horizon if self.comparison.store_format.segmented else 0
         for pair in pairs:
             segment, given, held = pair
             live = given if given == held else [row for row in given if row[1] is not None]
-            self.tally.rows += len(held)
-            self.tally.baseline_rows += len(live)
-            if segment is not None and segment < judge.horizon:
-                self.tally.counts[RowOutcome.EXPIRED] += max(len(held), len(live))
-                self.tally.maybe_lost += self.comparison.count_maybe_lost(live, held, stream_time)
+            self.result.rows += len(held)
+            self.result.baseline_rows += len(live)
+            if segment is not None and segment < classifier.horizon:
+                self.result.counts[RowOutcome.EXPIRED] += max(len(held), len(live))
+                self.result.maybe_lost += self.comparison.count_maybe_lost(live, held, stream_time)
                 continue
-            self.tally.sampler.add(held)
+            self.result.sampler.add(held)
             if live == held:
-                self.tally.equal_rows += len(held)
+                self.result.equal_rows += len(held)
             else:
-                self._sift(pair, judge)
+                self._compare_block(pair, classifier)
 
-    def _sift(self, pair: Aligned, judge: RowClassifier | VersionClassifier) -> None:
+    def _compare_block(self, pair: Aligned, classifier: RowClassifier | VersionClassifier) -> None:
         expected, found = dict(pair.given), dict(pair.held)
-        self.tally.equal_rows += len(expected.items() & found.items())
+        self.result.equal_rows += len(expected.items() & found.items())
         for key in sorted({key for key, _ in expected.items() ^ found.items()}):
             difference = Difference(pair.segment, key, expected.get(key), found.get(key))
             if difference.expected == difference.found:
                 continue
-            if outcome := judge.excuse(difference):
-                self.tally.note(outcome, difference)
+            if outcome := classifier.classify_alone(difference):
+                self.result.record(outcome, difference)
             else:
                 self.differing_rows.add(difference, is_deleted=key in expected and difference.expected is None)
 
@@ -162,7 +160,7 @@ class _Run:
         # The log vouches for the store's own time, so that one wild row cannot make all others expire.
         return max(stream_time, min(folded.stream_time, self.lookup.latest_stream_time()))
 
-    def _judge_at(self, stream_time: int) -> RowClassifier | VersionClassifier:
+    def _classifier_at(self, stream_time: int) -> RowClassifier | VersionClassifier:
         comparison, retention = self.comparison, self.comparison.expiry.for_replay
         if comparison.store_format.has_versions:
             return VersionClassifier(

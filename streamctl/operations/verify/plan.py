@@ -12,19 +12,18 @@ from streamctl.model.names import changelog_topic
 from streamctl.model.offsets import UNKNOWN_OFFSET, next_to_read
 from streamctl.model.task import TaskId
 from streamctl.model.topics import Bounds, LogSource, Span, TopicInfo, TopicPartition
-from streamctl.operations.verify.comparison import Comparison
-from streamctl.operations.verify.copies import (
+from streamctl.operations.verify.comparable import (
     NotComparedError,
     expiry_of,
     form_of,
-    is_held,
     offsets_of,
     possible_causes,
     require_comparable,
     require_readable,
-    stores_of,
     unchecked,
 )
+from streamctl.operations.verify.comparison import Comparison
+from streamctl.operations.verify.scope import is_held, stores_of
 from streamctl.operations.verify.values import StoreCheck, StoreVerdict
 from streamctl.stores import health
 from streamctl.stores.local import LocalStore, LocalTask
@@ -84,8 +83,8 @@ class Planner:
         try:
             require_comparable(store, task, self.state)
             if self.other:
-                return self._pair(check, store, _twin(store, self._other_tasks.get(task.id), self.other))
-            return self._alone(check, store)
+                return self._against_copy(check, store, _other_copy(store, self._other_tasks.get(task.id), self.other))
+            return self._against_changelog(check, store)
         except NotComparedError as error:
             return Planned(replace(check, verdict=error.verdict, notes=(str(error),)))
 
@@ -93,18 +92,18 @@ class Planner:
     def _other_tasks(self) -> dict[TaskId, LocalTask]:
         return {task.id: task for task in self.other.tasks} if self.other else {}
 
-    def _alone(self, check: StoreCheck, store: LocalStore) -> Planned:
+    def _against_changelog(self, check: StoreCheck, store: LocalStore) -> Planned:
         assert self.logs
         bounds = self.logs.bounds_of(store)
         positions = self._positions(check.task, store, bounds, "It")
         comparison = self._comparison([store], positions, bounds)
         return Planned(replace(check, kind=comparison.kind), comparison, causes=tuple(possible_causes(store)))
 
-    def _pair(self, check: StoreCheck, store: LocalStore, twin: LocalStore) -> Planned:
-        bounds = self.logs.bounds_of(store) | self.logs.bounds_of(twin) if self.logs else {}
+    def _against_copy(self, check: StoreCheck, store: LocalStore, other_copy: LocalStore) -> Planned:
+        bounds = self.logs.bounds_of(store) | self.logs.bounds_of(other_copy) if self.logs else {}
         ours, theirs = (
             self._positions(check.task, each, bounds, subject)
-            for each, subject in ((store, "It"), (twin, "The other copy"))
+            for each, subject in ((store, "It"), (other_copy, "The other copy"))
         )
         if not ours:
             raise unchecked(f"Neither copy has an offset in {store.topic}.")
@@ -115,13 +114,13 @@ class Planner:
                 "With --bootstrap-server or --from-log-dir, the records between are allowed for."
             )
         is_reversed = sum(ours.values()) < sum(theirs.values())
-        (behind, low), (ahead, high) = [(store, ours), (twin, theirs)][:: 1 if is_reversed else -1]
+        (behind, low), (ahead, high) = [(store, ours), (other_copy, theirs)][:: 1 if is_reversed else -1]
         comparison = replace(
             self._comparison([ahead, behind], high, bounds),
             baseline=behind.directory.databases,
             changes=tuple(Span(each, low[each], high[each]) for each in low if low[each] < high[each]),
         )
-        causes = [*possible_causes(store), *(f"The other copy: {each}" for each in possible_causes(twin))]
+        causes = [*possible_causes(store), *(f"The other copy: {each}" for each in possible_causes(other_copy))]
         return Planned(replace(check, kind=comparison.kind), comparison, is_reversed, tuple(causes))
 
     def _comparison(
@@ -165,7 +164,7 @@ class Planner:
         for partition in store.partitions():
             offset, limits = saved.get(partition, UNKNOWN_OFFSET), bounds.get(partition)
             positions[partition] = limits.start if limits and offset == UNKNOWN_OFFSET else next_to_read(task, offset)
-            if limits and (problem := _why_out_of_reach(positions[partition], limits)):
+            if limits and (problem := _why_outside_log(positions[partition], limits)):
                 raise unchecked(f"{subject} goes on from offset {positions[partition]} of {partition}, {problem}.")
         return positions
 
@@ -175,7 +174,7 @@ class Planner:
         return any(value is not None for _, value, _, _, _ in records)
 
 
-def _why_out_of_reach(position: int, bounds: Bounds) -> str | None:
+def _why_outside_log(position: int, bounds: Bounds) -> str | None:
     if position > bounds.end:
         return f"beyond the log's end at {bounds.end}. The topic was made anew, or this is another or an older log"
     if position > bounds.stable:
@@ -183,11 +182,11 @@ def _why_out_of_reach(position: int, bounds: Bounds) -> str | None:
     return f"but the log now starts at {bounds.start}" if position < bounds.start else None
 
 
-def _twin(store: LocalStore, task: LocalTask | None, other: SavedState) -> LocalStore:
+def _other_copy(store: LocalStore, task: LocalTask | None, other: SavedState) -> LocalStore:
     if task is None or not is_held(task):
         raise unchecked("The other copy does not have this task. To compare only those that both have, use --task.")
-    twin = next((each for each in stores_of(task, other) if each.name == store.name), None)
-    if twin is None or not (twin.directory.path.exists() or offsets_of(twin)):
+    other_copy = next((each for each in stores_of(task, other) if each.name == store.name), None)
+    if other_copy is None or not (other_copy.directory.path.exists() or offsets_of(other_copy)):
         raise unchecked("The other copy has this task, but not this store.")
-    require_readable(twin)
-    return replace(twin.task, known_stores={store.name: store.layout}).stores[store.name]
+    require_readable(other_copy)
+    return replace(other_copy.task, known_stores={store.name: store.layout}).stores[store.name]

@@ -1,20 +1,39 @@
 """Verifies an instance's state. Nothing is changed."""
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
-from streamctl.application.saved import locate_state, read_saved_state
+from streamctl.application.placement.examiner import PlacementExaminer
+from streamctl.application.saved import SavedState, locate_state, read_saved_state
 from streamctl.errors import AbsentError, NotFoundError, UsageError
 from streamctl.fold.context import DEFAULT_MEMORY, JobContext
 from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.task import TaskId
 from streamctl.model.topics import LogSource
 from streamctl.operations.sources import open_log_dirs
-from streamctl.operations.verify.compare import Runner, compare_stores
-from streamctl.operations.verify.scope import select
-from streamctl.operations.verify.values import DatabaseCheck, StoreCheck, StoreVerdict, Verification, VerifyRequest
+from streamctl.operations.verify.job import CompareJob
+from streamctl.operations.verify.misplaced import Compared, check_placement
+from streamctl.operations.verify.plan import Changelogs, Planner
+from streamctl.operations.verify.scope import (
+    StoreInTask,
+    StoreToCheck,
+    absent_stores,
+    absent_tasks,
+    find_stores,
+    select,
+)
+from streamctl.operations.verify.values import (
+    DatabaseCheck,
+    StoreCheck,
+    StoreVerdict,
+    Verification,
+    VerifyRequest,
+)
+from streamctl.operations.verify.verdict import conclude
 from streamctl.state.database import DamagedDatabaseError, read_every_block
 from streamctl.state.directory import DatabaseDir, StoreDir, find_application, size_of
 from streamctl.state.files import scratch_directory
@@ -22,6 +41,24 @@ from streamctl.state.locate import task_dirs
 from streamctl.state.lock import require_unlocked
 from streamctl.state.manifest import has_torn_manifest
 from streamctl.stores.reading import read_store
+from streamctl.workers.pool import Job, run_jobs
+
+Result = TypeVar("Result")
+
+_SAMPLED_KEYS, _LEAST_SAMPLED_KEYS = 2_000, 20
+"""Of a store in all its tasks, and in each."""
+
+
+@dataclass(frozen=True)
+class _Runner:
+    job_context: JobContext
+    workers: int
+    on_progress: OnProgress
+
+    def run(self, jobs: Sequence[Job[Result]]) -> list[Result]:
+        with closing(run_jobs(jobs, self.job_context, self.workers, self.on_progress)) as ended:
+            results = dict(ended)
+        return [results[index] for index in range(len(jobs))]
 
 
 @dataclass(frozen=True)
@@ -70,7 +107,7 @@ def verify_state(
             scratch_directory(request.scratch_dir) as scratch,
             nullcontext(source) if source else open_log_dirs([]) as logs,
         ):
-            runner = Runner(JobContext(logs, scratch, memory), jobs, on_progress)
+            runner = _Runner(JobContext(logs, scratch, memory), jobs, on_progress)
             result = Verification(evidence.application_id, (), (), other_dir, named=(*request.tasks, *request.stores))
             if request.checksums:
                 result = _read_checksums(result, application_dir, request, runner)
@@ -80,14 +117,62 @@ def verify_state(
                 return replace(result, warnings=("Nothing was compared, as the state is damaged.",))
             state = read_saved_state(application_dir, evidence, source)
             other = read_saved_state(other_dir, evidence, None) if other_dir else None
-            return compare_stores(result, state, other, source, request, runner)
+            return _compare_stores(result, state, other, source, request, runner)
     finally:
         # An instance that started meanwhile voids the answer, and explains any failure to read.
         _require_stopped(application_dir, other_dir)
 
 
+def _compare_stores(
+    result: Verification,
+    state: SavedState,
+    other: SavedState | None,
+    source: LogSource | None,
+    request: VerifyRequest,
+    runner: _Runner,
+) -> Verification:
+    chosen = select(find_stores(state, other), request, state.application_dir)
+    stores = {where: each for where, each in chosen.items() if isinstance(each, StoreToCheck)}
+    logs = Changelogs.read(source, [each.store for each in stores.values()]) if source else None
+    checks, compared = _compare_rows(stores, Planner(state, other, logs), request.examples, runner)
+    checks |= {where: each for where, each in chosen.items() if isinstance(each, StoreCheck)}
+    topics = logs.topics if logs else {}
+    examiner = PlacementExaminer(state.layout.application_id, state.evidence.topology, state.tasks, source, topics)
+    placed, misplaced = check_placement(compared, examiner, runner.run, request.examples)
+    checks |= {(each.task, each.store): each for each in placed}
+    if logs:
+        logs.require_unchanged()
+    return replace(
+        result,
+        stores=tuple(checks[where] for where in chosen),
+        misplaced_keys=tuple(misplaced),
+        absent_tasks=absent_tasks(state, other, request),
+        absent_stores=absent_stores(state, request),
+    )
+
+
+def _compare_rows(
+    stores: Mapping[StoreInTask, StoreToCheck], planner: Planner, examples: int, runner: _Runner
+) -> tuple[dict[StoreInTask, StoreCheck], list[list[Compared]]]:
+    """Every result, and for each partitioned store the tasks in which it was read whole."""
+    plans = {where: planner.plan(*each) for where, each in stores.items()}
+    tasks = Counter(name for _, name in plans)
+    jobs = {
+        (task, name): CompareJob(plan.comparison, examples, max(_SAMPLED_KEYS // tasks[name], _LEAST_SAMPLED_KEYS))
+        for (task, name), plan in plans.items()
+        if plan.comparison
+    }
+    checks = {where: plan.check for where, plan in plans.items()}
+    compared: dict[tuple[int, str], list[Compared]] = defaultdict(list)
+    for (where, job), ended in zip(jobs.items(), runner.run(list(jobs.values())), strict=True):
+        checks[where] = check = conclude(plans[where], job.comparison, ended)
+        if not (ended.stopped or check.task.is_global):
+            compared[check.task.subtopology, check.store].append(Compared(stores[where].store, check, ended))
+    return checks, list(compared.values())
+
+
 def _read_checksums(
-    result: Verification, application_dir: Path, request: VerifyRequest, runner: Runner
+    result: Verification, application_dir: Path, request: VerifyRequest, runner: _Runner
 ) -> Verification:
     found = {
         (each.task, store.name): store for each in task_dirs(application_dir) if each.task for store in each.stores
@@ -97,9 +182,17 @@ def _read_checksums(
     databases = runner.run(jobs)
     in_order = iter(databases)
     stores = tuple(
-        _sum_up(task, store, [next(in_order) for _ in store.databases]) for (task, _), store in chosen.items()
+        _checksum_verdict(task, store, [next(in_order) for _ in store.databases]) for (task, _), store in chosen.items()
     )
     return replace(result, stores=stores, databases=tuple(databases))
+
+
+def _checksum_verdict(task: TaskId, store: StoreDir, databases: Sequence[DatabaseCheck]) -> StoreCheck:
+    if store.is_foreign:
+        return StoreCheck(task, store.name, StoreVerdict.SKIPPED, notes=("It has no RocksDB database.",))
+    if damage := tuple(each.damage for each in databases if each.damage):
+        return StoreCheck(task, store.name, StoreVerdict.DAMAGED, notes=damage)
+    return StoreCheck(task, store.name, StoreVerdict.INTACT, rows=sum(each.rows or 0 for each in databases))
 
 
 def _locate_other(path: Path, application_dir: Path) -> Path:
@@ -115,11 +208,3 @@ def _locate_other(path: Path, application_dir: Path) -> Path:
 def _require_stopped(*directories: Path | None) -> None:
     for directory in filter(None, directories):
         require_unlocked(directory)
-
-
-def _sum_up(task: TaskId, store: StoreDir, databases: Sequence[DatabaseCheck]) -> StoreCheck:
-    if store.is_foreign:
-        return StoreCheck(task, store.name, StoreVerdict.SKIPPED, notes=("It has no RocksDB database.",))
-    if damage := tuple(each.damage for each in databases if each.damage):
-        return StoreCheck(task, store.name, StoreVerdict.DAMAGED, notes=damage)
-    return StoreCheck(task, store.name, StoreVerdict.INTACT, rows=sum(each.rows or 0 for each in databases))

@@ -1,15 +1,18 @@
 """Every store that a verification must account for, also those that should be in the directory and are not."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from streamctl.application.saved import SavedState
 from streamctl.errors import AbsentError, NotFoundError
+from streamctl.formats.kinds import FORMATS
+from streamctl.model.layout import StoreLayout
 from streamctl.model.names import store_of_changelog, suggestion
 from streamctl.model.task import GLOBAL_TASK, TaskId
-from streamctl.operations.verify.copies import belongs_on_disk, is_held, stores_of
 from streamctl.operations.verify.values import StoreCheck, StoreVerdict, VerifyRequest
+from streamctl.state.directory import StoreDir
 from streamctl.stores.local import LocalStore, LocalTask
 
 StoreInTask: TypeAlias = tuple[TaskId, str]
@@ -17,12 +20,38 @@ StoreInTask: TypeAlias = tuple[TaskId, str]
 T = TypeVar("T")
 
 
-class Subject(NamedTuple):
+class StoreToCheck(NamedTuple):
     task: LocalTask
     store: LocalStore
 
 
-def find_subjects(state: SavedState, other: SavedState | None) -> dict[StoreInTask, Subject | StoreCheck]:
+def is_held(task: LocalTask) -> bool:
+    """Streams can leave an empty directory behind when a task moves away."""
+    return bool(task.stores or task.checkpoint_lines)
+
+
+def belongs_on_disk(store: StoreLayout) -> bool:
+    """A custom store may lie anywhere, and an unlogged one has nothing to be compared with."""
+    store_format = FORMATS.get(store.kind.value or "")
+    return store_format is not None and not store_format.in_memory and bool(store.changelog.value)
+
+
+def stores_of(task: LocalTask, state: SavedState) -> list[LocalStore]:
+    """With those that have no directory, although the task has an offset for them or is known to have them."""
+    topics = {partition.topic for partition in task.loose_entries()}
+    expected = {each.name for each in task.absent if belongs_on_disk(each) and is_held(task)}
+    lost = [
+        each
+        for each in state.layout.stores
+        if each.name in expected or (each.changelog.value in topics and each.name not in task.stores)
+    ]
+    empty = {each.name: LocalStore(StoreDir(each.name, task.path / each.name, True, ())) for each in lost}
+    known = {**task.known_stores, **{each.name: each for each in lost}}
+    whole = replace(task, stores={**task.stores, **empty}, known_stores=known)
+    return [task.stores.get(name, store) for name, store in whole.stores.items()]
+
+
+def find_stores(state: SavedState, other: SavedState | None) -> dict[StoreInTask, StoreToCheck | StoreCheck]:
     """The result stands in for a store of which too little is left to compare."""
     tasks = {task.id for task in state.tasks}
     unchecked = [
@@ -32,9 +61,9 @@ def find_subjects(state: SavedState, other: SavedState | None) -> dict[StoreInTa
         if task.id in tasks
     ]
     unchecked += [check for task in state.tasks for check in _only_offsets(task, state)]
-    found: dict[StoreInTask, Subject | StoreCheck] = {(each.task, each.store): each for each in unchecked}
+    found: dict[StoreInTask, StoreToCheck | StoreCheck] = {(each.task, each.store): each for each in unchecked}
     for task in state.tasks:
-        found |= {(task.id, store.name): Subject(task, store) for store in stores_of(task, state)}
+        found |= {(task.id, store.name): StoreToCheck(task, store) for store in stores_of(task, state)}
     return found
 
 

@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from streamctl.application.saved import SavedState
 from streamctl.errors import UnsupportedError
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import CUSTOM, FORMATS
 from streamctl.formats.recognition import kinds_of_most_rows
-from streamctl.model.layout import UNLOGGED, StoreLayout
+from streamctl.model.layout import UNLOGGED
 from streamctl.model.retention import FOREVER, KEEP_EVERYTHING, Retention
 from streamctl.model.topics import TopicPartition
 from streamctl.operations.verify.comparison import Expiry
+from streamctl.operations.verify.scope import belongs_on_disk
 from streamctl.operations.verify.values import StoreVerdict
-from streamctl.state.directory import StoreDir
 from streamctl.stores import health
 from streamctl.stores.local import LocalStore, LocalTask
 
@@ -27,32 +26,6 @@ class NotComparedError(Exception):
 
 def unchecked(reason: str) -> NotComparedError:
     return NotComparedError(StoreVerdict.UNCHECKED, reason)
-
-
-def is_held(task: LocalTask) -> bool:
-    """Streams can leave an empty directory behind when a task moves away."""
-    return bool(task.stores or task.checkpoint_lines)
-
-
-def belongs_on_disk(store: StoreLayout) -> bool:
-    """A custom store may lie anywhere, and an unlogged one has nothing to be compared with."""
-    store_format = FORMATS.get(store.kind.value or "")
-    return store_format is not None and not store_format.in_memory and bool(store.changelog.value)
-
-
-def stores_of(task: LocalTask, state: SavedState) -> list[LocalStore]:
-    """With those that have no directory, although the task has an offset for them or is known to have them."""
-    topics = {partition.topic for partition in task.loose_entries()}
-    expected = {each.name for each in task.absent if belongs_on_disk(each) and is_held(task)}
-    lost = [
-        each
-        for each in state.layout.stores
-        if each.name in expected or (each.changelog.value in topics and each.name not in task.stores)
-    ]
-    empty = {each.name: LocalStore(StoreDir(each.name, task.path / each.name, True, ())) for each in lost}
-    known = {**task.known_stores, **{each.name: each for each in lost}}
-    whole = replace(task, stores={**task.stores, **empty}, known_stores=known)
-    return [task.stores.get(name, store) for name, store in whole.stores.items()]
 
 
 def require_readable(store: LocalStore) -> None:

@@ -38,16 +38,20 @@ def judge_placement(sample: KeySample, count: int, *, may_be_more: bool = False)
     trials = []
     for routing in _routings(sample):
         trial = _Trial(routing, sample, count)
-        if not trial.strays and (routing == Routing(Partitioner.MURMUR2) or trial.as_it_is >= _PROOF_OF_HASHING):
+        if not trial.misplaced and (
+            routing == Routing(Partitioner.MURMUR2) or trial.no_growth_score >= _PROOF_OF_HASHING
+        ):
             return PlacementResult(Placement.BY_KEY, count)
         trials.append(trial)
-    as_it_is = max(trial.as_it_is for trial in trials)
-    plausible = [growth for trial in trials if trial.strays and (growth := trial.best_growth()).is_plausible]
+    no_growth_score = max(trial.no_growth_score for trial in trials)
+    plausible = [growth for trial in trials if trial.misplaced and (growth := trial.best_growth()).is_plausible]
     best = max(plausible, key=lambda growth: (growth.is_proven, growth.hashing), default=None)
-    if any(not trial.strays and (best is None or trial.as_it_is >= best.hashing) for trial in trials):
+    if any(not trial.misplaced and (best is None or trial.no_growth_score >= best.hashing) for trial in trials):
         return PlacementResult(Placement.BY_KEY, count)
     if best is None:
-        return PlacementResult(Placement.BY_KEY if as_it_is >= _PROOF_OF_HASHING else Placement.NOT_BY_KEY, count)
+        return PlacementResult(
+            Placement.BY_KEY if no_growth_score >= _PROOF_OF_HASHING else Placement.NOT_BY_KEY, count
+        )
     if may_be_more and best.trial.fits_a_higher_count():
         return PlacementResult(Placement.BY_KEY, count)
     routing = best.trial.routing
@@ -102,35 +106,35 @@ class _Trial:
         return sorted({PlacedKey(partition, self.routing.hashed_part(key)) for partition, key in self.sample.keys})
 
     @cached_property
-    def strays(self) -> list[PlacedKey]:
+    def misplaced(self) -> list[PlacedKey]:
         return sorted(set(self.keys) - self._fitting(self.keys, [self.count]))
 
     @cached_property
-    def as_it_is(self) -> float:
+    def no_growth_score(self) -> float:
         """The score of the explanation that there have always been this many partitions."""
         return self._hashing_score([self.count])
 
     def best_growth(self) -> _Growth:
         counts = self._likeliest_counts()
-        fitting = len(self._fitting(self.strays, counts))
+        fitting = len(self._fitting(self.misplaced, counts))
         # Right after the growth, no key has been placed under the present count. Trying both costs a bit.
         hashing = max(self._hashing_score(counts), self._hashing_score([*counts, self.count])) - 1 - self._cost(counts)
-        growth = self._growth_score(counts, fitting, len(self.strays))
-        return _Growth(self, counts, hashing, growth, fitting == len(self.strays))
+        growth = self._growth_score(counts, fitting, len(self.misplaced))
+        return _Growth(self, counts, hashing, growth, fitting == len(self.misplaced))
 
     def fits_a_higher_count(self) -> bool:
         """Keys that were placed among 8 partitions also fit 4 and 2, as if the topic had grown from those."""
-        keys = _spread(self.keys, _SEARCHED_KEYS // 4)
+        keys = _evenly_spaced(self.keys, _SEARCHED_KEYS // 4)
         higher = range(self.count + 1, _MOST_PARTITIONS + 1)
         return any(len(self._fitting(keys, [count])) >= 0.9 * len(keys) for count in higher)
 
     def _likeliest_counts(self) -> tuple[int, ...]:
-        strays = _spread(self.strays, _SEARCHED_KEYS)
-        fitting = {count: self._fitting(strays, [count]) for count in range(1, self.count)}
+        misplaced = _evenly_spaced(self.misplaced, _SEARCHED_KEYS)
+        fitting = {count: self._fitting(misplaced, [count]) for count in range(1, self.count)}
 
         def score(counts: Sequence[int]) -> float:
             return self._growth_score(
-                counts, len(set[PlacedKey]().union(*map(fitting.__getitem__, counts))), len(strays)
+                counts, len(set[PlacedKey]().union(*map(fitting.__getitem__, counts))), len(misplaced)
             )
 
         chosen: list[int] = []
@@ -148,10 +152,10 @@ class _Trial:
             for partition, total in self._sampled.items()
         )
 
-    def _growth_score(self, counts: Collection[int], fitting: int, strays: int) -> float:
+    def _growth_score(self, counts: Collection[int], fitting: int, misplaced: int) -> float:
         """A processor's own key may turn up in any task, so it is a further chance that it lies in an old one."""
         chance = sum(self._shares_below[count] / count for count in counts)
-        return _bits(fitting, strays, min(chance, 1)) - self._cost(counts)
+        return _bits(fitting, misplaced, min(chance, 1)) - self._cost(counts)
 
     def _cost(self, counts: Collection[int]) -> float:
         return len(counts) * log2(2 * self.count)
@@ -178,5 +182,5 @@ def _bits(fitting: int, total: int, chance: float) -> float:
     return gain + (total - fitting) * log2(_OWN_KEYS)
 
 
-def _spread(keys: list[PlacedKey], most: int) -> list[PlacedKey]:
+def _evenly_spaced(keys: list[PlacedKey], most: int) -> list[PlacedKey]:
     return keys[:: -(-len(keys) // most)]
