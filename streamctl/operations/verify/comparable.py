@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from streamctl.application.saved import SavedState
 from streamctl.errors import UnsupportedError
 from streamctl.formats.base import StoreFormat
-from streamctl.formats.kinds import CUSTOM, FORMATS
-from streamctl.formats.recognition import kinds_of_most_rows
+from streamctl.formats.kinds import CUSTOM
 from streamctl.model.layout import UNLOGGED
 from streamctl.model.retention import FOREVER, KEEP_EVERYTHING, Retention
 from streamctl.model.topics import TopicPartition
@@ -56,22 +55,12 @@ def require_comparable(store: LocalStore, task: LocalTask, state: SavedState) ->
         raise unchecked(f"Its changelog is not known ({layout.changelog.source}). Supply --topology or --layout.")
 
 
-def form_of(store: LocalStore, state: SavedState) -> StoreFormat:
+def format_of(store: LocalStore, state: SavedState) -> StoreFormat:
     """A few malformed rows are what a verification is to find, so they do not change the kind."""
-    stated = FORMATS.get(store.layout.kind.value or "")
     is_declared = state.evidence.declared(store.name).kind is not None
-    if stated and not store.directory.databases:
-        return stated
-    if stated and is_declared and store.directory.segmented == stated.segmented and store.families <= stated.families:
-        return stated
-    if store.layout.kind.value != CUSTOM and store.store_format:
-        return store.store_format
-    kinds = kinds_of_most_rows(
-        store.name, segmented=store.directory.segmented, families=store.families, samples=store.samples
-    )
-    if not kinds:
-        raise unchecked("Its rows fit no kind of store. A --layout file can give its kind, or say that it is custom.")
-    return FORMATS[kinds[0]]
+    if store_format := store.format_despite_bad_rows(is_declared=is_declared):
+        return store_format
+    raise unchecked("Its rows fit no kind of store. A --layout file can give its kind, or say that it is custom.")
 
 
 def offsets_of(store: LocalStore) -> dict[TopicPartition, int]:

@@ -15,7 +15,7 @@ from streamctl.model.topics import Bounds, LogSource, Span, TopicInfo, TopicPart
 from streamctl.operations.verify.comparable import (
     NotComparedError,
     expiry_of,
-    form_of,
+    format_of,
     offsets_of,
     possible_causes,
     require_comparable,
@@ -127,7 +127,7 @@ class Planner:
         self, copies: list[LocalStore], positions: Mapping[TopicPartition, int], bounds: Mapping[TopicPartition, Bounds]
     ) -> Comparison:
         """Of the first of `copies` with its changelog."""
-        store, store_formats = copies[0], [form_of(each, self.state) for each in copies]
+        store, store_formats = copies[0], [format_of(each, self.state) for each in copies]
         store_format = max(store_formats, key=lambda each: len(each.envelopes))
         if any(
             each.shape != store_format.shape or not set(each.envelopes) <= set(store_format.envelopes)
