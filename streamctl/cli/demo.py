@@ -24,7 +24,7 @@ _TOUR = {
     "Read one store.": "inspect-store --state-dir state --store product-counts --value-format long",
     "Look up one key.": "inspect-store --state-dir state --store last-order --key customer-7",
     "List that key's records.": f"inspect-store {_LOGS} --store last-order --key customer-7 --history",
-    "Save the tasks and store kinds, for a restore that has no copy of the state.": f"discover {_LOGS} "
+    "Save the tasks and store kinds, for later restores.": f"discover {_LOGS} "
     "--like state --save saved.toml --overwrite",
     "Compare every store with its changelog.": f"verify {_LOGS} --state-dir state --task 0_0",
     "Ask what compaction could remove.": "compaction --from-log-dir logs --topic shop-last-order-changelog --top 2",
