@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-from streamctl.application.topology import Topology
 from streamctl.model.layout import UNLOGGED, StoreLayout
 from streamctl.model.names import listed
-from streamctl.model.task import GLOBAL_SUBTOPOLOGY
 from streamctl.model.units import now, show_time
 from streamctl.model.version import KafkaVersion
 from streamctl.operations.doctor.context import Deployment, DoctorContext
@@ -14,28 +12,16 @@ from streamctl.settings.next_start import MAX_AGE, ON_SHUTDOWN, ON_STARTUP, OPTI
 from streamctl.stores.local import LocalTask
 
 
-def check_values(deployment: Deployment, version: KafkaVersion, *, exactly_once: bool) -> Iterator[Finding]:
+def check_setting_values(deployment: Deployment, version: KafkaVersion, *, exactly_once: bool) -> Iterator[Finding]:
     for name, accepted in deployment.settings.refused_by(version, exactly_once=exactly_once):
         reason = f"Kafka {version} does not start with {deployment.settings.stated(name)}."
         yield Finding(Check.SETTINGS, Effect.FAIL, reason, f"Set {name} to {accepted}.")
 
 
-def source_tables(topology: Topology) -> dict[str, str]:
-    """The stores of StreamsBuilder.table(), each with its topic. Only these can have it as their changelog."""
-    return {
-        store: topic
-        for name, node in topology.nodes.items()
-        if node.role == "Processor" and node.subtopology != GLOBAL_SUBTOPOLOGY
-        if name.startswith("KTABLE-SOURCE-") or node.neighbours.get("<--") == [f"{name}-source"]
-        for store in node.names
-        if (topic := topology.feeding_topic(store))
-    }
-
-
 def check_optimization(deployment: Deployment) -> Iterator[Finding]:
     """The description of a topology is the same whichever topic a table is restored from."""
-    topology, reuses = deployment.evidence.topology, deployment.settings.reuses_source_topics
-    tables = source_tables(topology) if topology and reuses is not None else {}
+    reuses = deployment.settings.reuses_source_topics
+    tables = {} if reuses is None else deployment.source_tables
     for store in deployment.layout.stores:
         if store.name not in tables:
             continue
@@ -77,7 +63,7 @@ def _turned_off(store: StoreLayout, deployment: Deployment) -> Iterator[Finding]
             yield Finding(Check.CHANGELOG_SWITCHED, Effect.UNSAFE, reason, fix, task.id, store.name)
 
 
-def cleanup_of(task: LocalTask, context: DoctorContext) -> Finding | None:
+def check_cleanup(task: LocalTask, context: DoctorContext) -> Finding | None:
     settings = context.settings
     if not (task.stores and task.path.exists()):
         return None

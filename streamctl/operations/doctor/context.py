@@ -1,25 +1,23 @@
-"""All that the checks look at, read once."""
+"""What the checks look at, read once."""
 
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from streamctl.application.evidence import Clues, Evidence
-from streamctl.application.internal_topics import require_not_hidden, require_prefix_not_hidden
+from streamctl.application.internal_topics import looks_internal, may_hide_prefix, require_not_hidden
 from streamctl.application.saved import SavedState
-from streamctl.errors import DeniedError
 from streamctl.model.layout import Layout, StoreLayout
 from streamctl.model.names import changelog_topic
-from streamctl.model.task import TaskId
+from streamctl.model.task import GLOBAL_SUBTOPOLOGY
 from streamctl.model.topics import Bounds, TopicInfo, TopicPartition
 from streamctl.model.version import Runtime
+from streamctl.operations.doctor.fixes import FixCommands
 from streamctl.settings.next_start import NextStart
-from streamctl.state.directory import CHECKPOINT
-from streamctl.state.staging import backup_path
 from streamctl.stores.local import LocalTask, partitions_of
+from streamctl.stores.wipes import is_empty_task, wipe_cause
 
 if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
@@ -62,11 +60,7 @@ class ClusterFacts:
     @cached_property
     def may_hide_topics(self) -> bool:
         """Whether ACLs can keep topics with the application's prefix out of the listing."""
-        try:
-            require_prefix_not_hidden(self.cluster, self.application_id)
-        except DeniedError:
-            return True
-        return False
+        return may_hide_prefix(self.cluster, self.application_id)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +77,7 @@ class Deployment:
     settings: NextStart
     clues: Clues
     settings_file: Path | None
-    """These two are repeated in the commands that mend what is found."""
+    """This and `clues` are repeated in the fix commands."""
 
     @property
     def application_id(self) -> str:
@@ -92,24 +86,36 @@ class Deployment:
     def is_own_changelog(self, store: StoreLayout) -> bool:
         return store.changelog.value == changelog_topic(self.application_id, store.name)
 
-    def rebuild_from_input(self) -> str:
-        """Advice that ends in a command line. The changelogs may be the only copy, so it saves them."""
-        command = self._command("reset", *self._cluster_flags, "--all-input-topics", "--backup-dir", "DIR", "--dry-run")
-        return f"Only if the inputs still hold their whole history, the state can be computed again: {command}"
+    @property
+    def fixes(self) -> FixCommands:
+        servers = self.facts.cluster.servers if self.facts else None
+        return FixCommands(self.application_id, self.application_dir, servers, self.settings_file, self.clues)
 
-    def configure(self, topic: str, settings: str) -> str:
-        """The command line."""
-        words = [*self._cluster_flags, "--alter", "--topic", topic, "--add-config", settings]
-        return f"kafka-configs {shlex.join(words)}"
+    @cached_property
+    def source_tables(self) -> dict[str, str]:
+        """The stores of StreamsBuilder.table(), each with its topic. Only these can have it as their changelog."""
+        if (topology := self.evidence.topology) is None:
+            return {}
+        return {
+            store: topic
+            for name, node in topology.nodes.items()
+            if node.role == "Processor" and node.subtopology != GLOBAL_SUBTOPOLOGY
+            if name.startswith("KTABLE-SOURCE-") or node.neighbours.get("<--") == [f"{name}-source"]
+            for store in node.names
+            if (topic := topology.feeding_topic(store))
+        }
+
+    @cached_property
+    def repartition_names(self) -> set[str]:
+        """As the topology has them, without the application id in front. Empty without the cluster."""
+        if not (self.evidence.topology and self.facts):
+            return set()
+        looped = self.evidence.topology.looped_topics()
+        return {name for name in looped if looks_internal(name) and name not in self.facts.topics}
 
     @property
-    def _cluster_flags(self) -> list[str]:
-        settings = ["--command-config", str(self.settings_file)] if self.settings_file else []
-        return ["--bootstrap-server", self.facts.cluster.servers if self.facts else "HOST", *settings]
-
-    def _command(self, name: str, *flags: str) -> str:
-        place = ["--state-dir", str(self.application_dir.resolve().parent)] if self.application_dir else []
-        return f"streamctl {name} {shlex.join([*place, '--application-id', self.application_id, *flags])}"
+    def repartition_topics(self) -> set[str]:
+        return {f"{self.application_id}-{name}" for name in self.repartition_names}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,38 +133,22 @@ class DoctorContext(Deployment):
     def written_from_4_3(self) -> bool:
         return any(store.keeps_offsets for task in self.tasks for store in task.current_stores)
 
-    def wipes(self, task: LocalTask) -> bool:
-        """Whether a store without an offset would have the task wiped."""
-        if task.id.is_global or not (self.runtime.wipes_without_offset and task.path.exists()):
-            return False
-        return any(
-            not (each.name.startswith(CHECKPOINT) or each.name.endswith(".lock")) for each in task.path.iterdir()
+    @property
+    def fixes(self) -> FixCommands:
+        return replace(super().fixes, runtime=self.runtime)
+
+    def wipes(self, task: LocalTask, store: StoreLayout, *, is_open: bool = False) -> bool:
+        """Whether Streams wipes the task if it finds the store without an offset, or else left open."""
+        return self.runtime.wipes_without_offset and bool(
+            wipe_cause(task.id, store, is_open=is_open, has_offset=False, task_is_empty=is_empty_task(task.path))
         )
 
-    def restore(self, *flags: str) -> str:
-        """The command line, as those below are."""
-        version = ["--kafka-version", str(self.runtime.version)]
-        return self._command("restore", *self._cluster_flags, *version, *self._clue_flags, *flags)
-
-    def migrate(self) -> str:
-        guarantee = [] if self.runtime.exactly_once else ["--processing-guarantee", "at_least_once"]
-        version = ["--kafka-version", str(self.runtime.version)]
-        return self._command("checkpoint migrate", *version, *guarantee, *self._clue_flags, "--execute")
-
-    def clear(self, task: TaskId) -> str:
-        return self._command("reset", "--local-only", "--task", str(task), "--execute")
-
-    def keep_first(self, task: LocalTask, then: str) -> str:
-        """Advice for a task whose directory holds rows that no log may have. `then` is a sentence."""
-        copy = shlex.join(["cp", "-a", str(task.path.resolve()), "DIR"])
-        return f"The directory of task {task.id} may be the only copy of its rows. Save it first, with `{copy}`. {then}"
-
-    def backup_notice(self, task: LocalTask) -> str:
-        """For a finding whose fix is a bare command that replaces rows which the log may no longer have."""
-        backup = backup_path(self.application_dir, task.id)
-        return f"The fix moves the present rows to {backup}, where they may be the only copy."
-
-    @property
-    def _clue_flags(self) -> list[str]:
-        given = {"--topology": self.clues.topology, "--layout": self.clues.layout}
-        return [word for flag, path in given.items() if path for word in (flag, str(path))]
+    def is_orphaned(self, task: LocalTask) -> bool:
+        """Whether the application will never be given this task."""
+        if topology := self.evidence.topology:
+            if task.id.subtopology not in topology.subtopologies():
+                return True
+        elif task.orphans and not task.current_stores:
+            return True
+        counts = [each.partitions.known for each in task.layouts if each.changelog.known and self.facts]
+        return not task.id.is_global and task.id.partition >= max(filter(None, counts), default=task.id.partition + 1)

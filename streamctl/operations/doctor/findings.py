@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum, auto
+from typing import NamedTuple, TypeAlias
 
 from streamctl.errors import UsageError
 from streamctl.model.names import suggestion
@@ -93,6 +94,16 @@ class Finding:
     task: TaskId | None = None
     """None for what concerns the whole instance."""
     store: str | None = None
+
+
+Problem: TypeAlias = tuple[Check, Effect, str, str]
+"""The first four fields of a finding, to which the caller adds the task and the store."""
+
+
+class SkippedCheck(NamedTuple):
+    check: Check
+    needs: str
+    """Follows the words "Not checked without"."""
 
 
 def outcome_of(findings: Iterable[Finding], *, replays: bool) -> Outcome:

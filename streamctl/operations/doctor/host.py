@@ -17,8 +17,8 @@ _WRITTEN_IN_PLACE = (".lock", "LOCK")
 """Streams and RocksDB replace every other file, which takes only the right to write its directory."""
 
 
-def check_place(context: DoctorContext) -> Iterator[Finding]:
-    application_dir = context.state.application_dir.resolve()
+def check_state_dir(context: DoctorContext) -> Iterator[Finding]:
+    application_dir = context.application_dir.resolve()
     for temporary in sorted({Path("/tmp"), Path("/var/tmp"), Path(tempfile.gettempdir()).resolve()}):
         if application_dir.is_relative_to(temporary):
             reason = f"The state lies under {temporary}, where the system may delete any of its files."
@@ -30,11 +30,9 @@ def check_place(context: DoctorContext) -> Iterator[Finding]:
 
 def check_space(context: DoctorContext, to_replay: int) -> Iterator[Finding]:
     """A compaction may hold a database twice. `to_replay` is bytes of log, of which a store keeps at most all."""
-    databases = [
-        each for task in context.state.tasks for store in task.current_stores for each in store.directory.databases
-    ]
+    databases = [each for task in context.tasks for store in task.current_stores for each in store.directory.databases]
     needed = to_replay + max((size_of(path) for _, path in databases), default=0)
-    if needed > (free := files.free_space(context.state.application_dir)):
+    if needed > (free := files.free_space(context.application_dir)):
         reason = f"The disk has {show_size(free)} free. Restoring and compacting can take {show_size(needed)}."
         yield Finding(Check.DISK_SPACE, Effect.WARNING, reason, "Make room on the disk, or enlarge it.")
 
@@ -46,7 +44,7 @@ def _permissions(application_dir: Path, context: DoctorContext) -> Iterator[Find
         reason = f"{application_dir} is mounted read-only here. Streams fails if it is so for the application too."
         yield Finding(Check.UNWRITABLE, Effect.WARNING, reason, "Mount it for writing.")
     paths = [application_dir, application_dir / ".lock"]
-    paths += [path for task in context.state.tasks for path in files.walk(task.path)]
+    paths += [path for task in context.tasks for path in files.walk(task.path)]
     if owner.st_uid and (denied := [path for path in paths if _is_denied(path, owner)]):
         others = f", nor {len(denied) - 1} more" if len(denied) > 1 else ""
         reason = f"User {owner.st_uid}, who owns {application_dir}, cannot use {denied[0]}{others}."

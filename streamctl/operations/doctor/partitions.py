@@ -1,9 +1,9 @@
-"""Whether the topics have the partitions that the topology needs, and the keys still lie in the right tasks."""
+"""Whether the topics have the partitions that the topology required, and the keys still lie in the right tasks."""
 
 import re
 from collections.abc import Iterator, Mapping
 
-from streamctl.application.internal_topics import is_generated, looks_internal, require_not_hidden
+from streamctl.application.internal_topics import is_generated, require_not_hidden
 from streamctl.application.placement.examiner import PlacementExaminer
 from streamctl.application.placement.values import REMEDY, Placement, explain_placement
 from streamctl.application.topology import Topology
@@ -20,9 +20,9 @@ _JOIN = re.compile("join", re.IGNORECASE)
 class RequiredPartitions:
     """The number of partitions that Streams works out for each topic of a topology."""
 
-    def __init__(self, topology: Topology, application_id: str, topics: Mapping[str, int]) -> None:
-        self._topology, self._prefix, self._topics = topology, f"{application_id}-", topics
-        self.internal = {name for name in topology.looped_topics() if looks_internal(name) and name not in topics}
+    def __init__(self, deployment: Deployment, topology: Topology, topics: Mapping[str, int]) -> None:
+        self._topology, self._prefix, self._topics = topology, f"{deployment.application_id}-", topics
+        self.internal = deployment.repartition_names
         self.joins = {
             store: frozenset().union(*inputs)
             for store, subtopology in topology.stores().items()
@@ -63,67 +63,67 @@ class RequiredPartitions:
 
 def check_partitions(deployment: Deployment, facts: ClusterFacts) -> Iterator[Finding]:
     topology = deployment.evidence.topology
-    needs = RequiredPartitions(topology, deployment.application_id, facts.topics) if topology else None
-    if topology and needs:
-        yield from _inputs(topology, needs, facts)
-        yield from _joins(topology, needs)
-        yield from _repartitions(needs, deployment)
+    required = RequiredPartitions(deployment, topology, facts.topics) if topology else None
+    if topology and required:
+        yield from _inputs(topology, required, facts)
+        yield from _joins(topology, required)
+        yield from _repartitions(required, deployment)
     for store in deployment.layout.stores:
         topic, subtopology = store.changelog.value or "", store.subtopology.known
         if subtopology is None or not deployment.is_own_changelog(store) or topic not in facts.topics:
             continue
-        tasks = needs.tasks(subtopology) if needs else _tasks_by_state(store, deployment, facts)
+        tasks = required.tasks(subtopology) if required else _task_count_from_state(store, deployment, facts)
         if tasks and tasks != facts.topics[topic]:
             reason = f"{topic} has {counted(facts.topics[topic], 'partition')} where its store's inputs need {tasks}."
             yield Finding(Check.CHANGELOG_PARTITIONS, Effect.FAIL, reason, _fix(deployment), store=store.name)
 
 
 def _fix(deployment: Deployment) -> str:
-    return f"Streams cannot keep state when the number of partitions changes. {deployment.rebuild_from_input()}"
+    return f"Streams cannot keep state when the number of partitions changes. {deployment.fixes.reprocess_advice()}"
 
 
-def _inputs(topology: Topology, needs: RequiredPartitions, facts: ClusterFacts) -> Iterator[Finding]:
+def _inputs(topology: Topology, required: RequiredPartitions, facts: ClusterFacts) -> Iterator[Finding]:
     read = {name for each in topology.subtopologies() for name in topology.sources_of(each)}
-    if missing := sorted(name for name in read - needs.internal if needs.actual(name) is None):
+    if missing := sorted(name for name in read - required.internal if required.actual(name) is None):
         require_not_hidden(facts.cluster, missing, facts.topics)
         reason = f"The topology reads topics that do not exist: {listed(missing)}."
         yield Finding(Check.INPUT_MISSING, Effect.FAIL, reason, "Create the topics, or check the cluster.")
 
 
-def _joins(topology: Topology, needs: RequiredPartitions) -> Iterator[Finding]:
-    for inputs, store in {inputs: store for store, inputs in needs.joins.items()}.items():
-        counts = {name: count for name in sorted(inputs - needs.internal) if (count := needs.actual(name))}
+def _joins(topology: Topology, required: RequiredPartitions) -> Iterator[Finding]:
+    for inputs, store in {inputs: store for store, inputs in required.joins.items()}.items():
+        counts = {name: count for name in sorted(inputs - required.internal) if (count := required.actual(name))}
         if len(set(counts.values())) > 1:
             described = listed(f"{name} has {count}" for name, count in counts.items())
-            effect, consequence = _of_unequal_inputs(store, topology, needs)
+            effect, consequence = _of_unequal_inputs(store, topology, required)
             reason = f"The inputs that meet in store {store} differ in their partitions: {described}. {consequence}"
             fix = "Give them the same number, or repartition() one."
             yield Finding(Check.CO_PARTITIONING, effect, reason, fix, store=store)
 
 
-def _of_unequal_inputs(store: str, topology: Topology, needs: RequiredPartitions) -> tuple[Effect, str]:
+def _of_unequal_inputs(store: str, topology: Topology, required: RequiredPartitions) -> tuple[Effect, str]:
     """The assignor checks only the joins of the DSL, and only in a topology that has a repartition topic."""
-    if not needs.internal:
+    if not required.internal:
         return Effect.RISK, "Under the classic protocol Streams runs all the same, and equal keys miss each other."
     if any(map(_JOIN.search, [store, *topology.users_of(store)])):
         return Effect.FAIL, "Streams refuses that."
     return Effect.UNSAFE, "Streams refuses that in a join, and elsewhere equal keys miss each other."
 
 
-def _repartitions(needs: RequiredPartitions, deployment: Deployment) -> Iterator[Finding]:
-    for name in sorted(needs.internal):
-        actual, derived = needs.actual(name), needs.derived(name)
+def _repartitions(required: RequiredPartitions, deployment: Deployment) -> Iterator[Finding]:
+    for name in sorted(required.internal):
+        actual, derived = required.actual(name), required.derived(name)
         if actual and derived and actual != derived:
             reason = f"{deployment.application_id}-{name} has {counted(actual, 'partition')} where {derived} are needed"
-            effect = Effect.FAIL if needs.is_derived(name) else Effect.UNSAFE
+            effect = Effect.FAIL if required.is_derived(name) else Effect.UNSAFE
             reason += "." if effect is Effect.FAIL else ", unless the application sets that number itself."
             yield Finding(Check.REPARTITION_PARTITIONS, effect, reason, _fix(deployment))
 
 
-def _tasks_by_state(store: StoreLayout, deployment: Deployment, facts: ClusterFacts) -> int | None:
+def _task_count_from_state(store: StoreLayout, deployment: Deployment, facts: ClusterFacts) -> int | None:
     """Positions name some of a task's inputs, and its fellow changelogs count its tasks. There can be more."""
-    fellows = [each for each in deployment.layout.stores if each.subtopology.known == store.subtopology.known]
-    topics = {each.changelog.value or "" for each in fellows if deployment.is_own_changelog(each)}
+    siblings = [each for each in deployment.layout.stores if each.subtopology.known == store.subtopology.known]
+    topics = {each.changelog.value or "" for each in siblings if deployment.is_own_changelog(each)}
     for task in deployment.tasks:
         if task.id.subtopology == store.subtopology.known:
             topics.update(topic for each in task.current_stores for topic, _ in each.position)
@@ -145,7 +145,7 @@ def check_placement(deployment: Deployment) -> Iterator[Finding]:
         reason = f"Store {store.name}: {explain_placement(store, result)}"
         if result.placement is Placement.MISPLACED:
             reason += f" That holds for {len(result.strays):,} of {counted(len(sample.keys), 'sampled key')}."
-            fix = f"streamctl verify names the keys. {REMEDY} {deployment.rebuild_from_input()}"
+            fix = f"streamctl verify names the keys. {REMEDY} {deployment.fixes.reprocess_advice()}"
             yield Finding(Check.MISPLACED_KEYS, Effect.RISK, reason, fix, store=store.name)
         else:
             fix = "Nothing is wrong unless partitions were added to the store's input. Find out whether any were."

@@ -8,18 +8,18 @@ from streamctl.application.internal_topics import is_numbered, without_number
 from streamctl.application.topology import Topology
 from streamctl.model.names import changelog_topic, listed
 from streamctl.model.topics import Span
-from streamctl.operations.doctor.change import TopologyChange, alike, renumbered
 from streamctl.operations.doctor.context import ClusterFacts, Deployment
 from streamctl.operations.doctor.findings import Check, Effect, Finding
+from streamctl.operations.doctor.topology_change import TopologyChange, renumbered, same_but_for_number
 
 _CANNOT_BE_NAMED = re.compile(r".*(-store|(SUPPRESS|SUBSCRIPTION)-STATE-STORE-[0-9]+)")
 _CONFIRM = "The description of the topology that runs now shows which operator has which store."
 
-_PROBE = 100
+_SAMPLED = 100
 """Records at each end of a partition."""
 
 
-class Inputs:
+class OperatorInputs:
     """Tells operators apart by the topics that feed them, which is all that the old state shows of them."""
 
     def __init__(self, deployment: Deployment, topology: Topology) -> None:
@@ -51,10 +51,10 @@ class Inputs:
 def check_renames(deployment: Deployment, change: TopologyChange) -> Iterator[Finding]:
     if (topology := deployment.evidence.topology) is None:
         return
-    inputs = Inputs(deployment, topology)
+    inputs = OperatorInputs(deployment, topology)
     pairs = renumbered([*change.dropped, *change.kept], [*change.kept, *change.added])
-    doubted = {without_number(old) for old, new in pairs.items() if not inputs.could_have_filled(new, old)}
-    shifts = {old: new for old, new in pairs.items() if without_number(old) not in doubted}
+    contradicted = {without_number(old) for old, new in pairs.items() if not inputs.could_have_filled(new, old)}
+    shifts = {old: new for old, new in pairs.items() if without_number(old) not in contradicted}
     for store in change.dropped:
         if store in change.rows and change.added:
             yield _lost(store, shifts, change, deployment)
@@ -66,22 +66,24 @@ def check_renames(deployment: Deployment, change: TopologyChange) -> Iterator[Fi
 def _lost(store: str, shifts: dict[str, str], change: TopologyChange, deployment: Deployment) -> Finding:
     reason = f"The state of store {store} ({change.rows[store]}) would be lost: the topology has no such store. "
     if store in shifts:
-        heir = shifts[store]
-        start = "starts on another operator's state" if heir in change.rows else "starts empty"
-        reason += f"Generated names have shifted, and its operator seems to be that of {heir} now, which {start}."
+        successor = shifts[store]
+        start = "starts on another operator's state" if successor in change.rows else "starts empty"
+        reason += f"Generated names have shifted, and its operator seems to be that of {successor} now, which {start}."
         fix = _keep_names(store, shifts)
     else:
-        heirs = alike(store, change.added) or change.added
-        reason += f"It may have been renamed to a store that has no state yet: {listed(heirs, 4)}."
+        successors = same_but_for_number(store, change.added) or change.added
+        reason += f"It may have been renamed to a store that has no state yet: {listed(successors, 4)}."
         fix = f"If the store was renamed, give it its old name back, {_how_to_name(store)}."
     fix += f" If the store was removed on purpose, run doctor with --ignore {Check.STATE_LOST}."
     return Finding(Check.STATE_LOST, Effect.RISK, reason, fix, store=store)
 
 
-def _inherited(store: str, shifts: dict[str, str], change: TopologyChange, inputs: Inputs) -> Iterator[Finding]:
+def _inherited(store: str, shifts: dict[str, str], change: TopologyChange, inputs: OperatorInputs) -> Iterator[Finding]:
     subject = f"The state of store {store} ({change.rows[store]})"
-    added, dropped = alike(store, change.added), alike(store, change.dropped)
-    rivals = [each for each in alike(store, [*change.kept, *added]) if inputs.could_have_filled(each, store)]
+    added, dropped = same_but_for_number(store, change.added), same_but_for_number(store, change.dropped)
+    candidates = [
+        each for each in same_but_for_number(store, [*change.kept, *added]) if inputs.could_have_filled(each, store)
+    ]
     fix = f"Give each operator the store that it has now, {_how_to_name(store)}. {_CONFIRM}"
     if shifts.get(store) == store:
         return
@@ -91,12 +93,12 @@ def _inherited(store: str, shifts: dict[str, str], change: TopologyChange, input
             f"it seems to be that of {shifts[store]} now."
         )
         fix = _keep_names(store, shifts)
-    elif store not in rivals and (added or dropped or (rivals and inputs.positions(store))):
+    elif store not in candidates and (added or dropped or (candidates and inputs.positions(store))):
         reason = f"{subject} would pass to another operator: it was filled from other topics than now feed it."
-    elif heirs := [each for each in added if each in rivals]:
+    elif successors := [each for each in added if each in candidates]:
         reason = (
             f"{subject} passes to another operator if the new one was added before its own, which then has the "
-            f"empty store {listed(heirs, 4)}. The names are the same as if the new operator came last."
+            f"empty store {listed(successors, 4)}. The names are the same as if the new operator came last."
         )
         fix = f"Name the store of the new operator, and run doctor again. {_CONFIRM}"
     elif later := [each for each in dropped if each > store and inputs.could_have_filled(store, each)]:
@@ -133,9 +135,9 @@ def _how_to_name(store: str) -> str:
 def check_rollback(facts: ClusterFacts, change: TopologyChange) -> Iterator[Finding]:
     if change.added:
         return  # Then every dropped store already counts as lost.
-    rivals = {store: kept for store in change.dropped if (kept := alike(store, change.kept))}
-    times = {store: _times(store, facts) for store in set(rivals).union(*rivals.values())}
-    for store, kept in rivals.items():
+    candidates = {store: kept for store in change.dropped if (kept := same_but_for_number(store, change.kept))}
+    times = {store: _times(store, facts) for store in set(candidates).union(*candidates.values())}
+    for store, kept in candidates.items():
         if older := [each for each in kept if times[each] and times[store] and max(times[each]) < min(times[store])]:
             reason = (
                 f"The state of store {store} ({change.rows[store]}) would be lost: the topology has no such store. "
@@ -153,9 +155,9 @@ def _times(store: str, facts: ClusterFacts) -> list[int]:
     """Of the first and the last records of the store's changelog."""
     times = []
     for partition, (start, stable, _) in facts.bounds_of([changelog_topic(facts.application_id, store)]).items():
-        for first in {start, max(stable - _PROBE, start)} if stable > start else ():
+        for first in {start, max(stable - _SAMPLED, start)} if stable > start else ():
             # Compaction can leave the start of a log empty, so this reads on until there are records.
             chunks = facts.cluster.read(Span(partition, first, stable), headers=False)
             records = (record for chunk in chunks for record in chunk.records)
-            times += [time for _, _, time, _, _ in islice(records, _PROBE)]
+            times += [time for _, _, time, _, _ in islice(records, _SAMPLED)]
     return times

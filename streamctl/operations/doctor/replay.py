@@ -8,7 +8,7 @@ from streamctl.model.topics import Span
 from streamctl.model.units import counted
 from streamctl.operations.doctor.context import ClusterFacts, DoctorContext
 from streamctl.operations.doctor.findings import Check, Effect, Finding
-from streamctl.operations.doctor.offsets import RestorePosition
+from streamctl.operations.doctor.saved_offsets import RestorePosition
 
 _ALWAYS_COUNTED = 1_000
 """Offsets. So short a stretch is what tells resuming from replaying."""
@@ -24,11 +24,11 @@ class ReplayCounter:
     """Reads up to `budget` records in all, and from there on counts offsets."""
 
     def __init__(self, context: DoctorContext, facts: ClusterFacts, budget: int) -> None:
-        self._scene, self._facts, self._budget = context, facts, budget
+        self._context, self._facts, self._budget = context, facts, budget
         self._spans: list[Span] = []
 
-    def count(self, readings: Iterable[RestorePosition], *, from_start: bool) -> Count:
-        counts = [self._count(each, from_start) for each in readings if each.partition in self._facts.bounds]
+    def count(self, positions: Iterable[RestorePosition], *, from_start: bool) -> Count:
+        counts = [self._count(each, from_start) for each in positions if each.partition in self._facts.bounds]
         return Count(sum(each.records for each in counts), all(each.is_exact for each in counts))
 
     def size(self) -> int:
@@ -36,17 +36,17 @@ class ReplayCounter:
         sizes = self._facts.cluster.sizes([span.partition for span in self._spans]) if self._spans else {}
         return sum(self._facts.bounds[each.partition].share(each, sizes.get(each.partition, 0)) for each in self._spans)
 
-    def _count(self, reading: RestorePosition, from_start: bool) -> Count:
-        if reading.is_current and not from_start:
+    def _count(self, position: RestorePosition, from_start: bool) -> Count:
+        if position.is_current and not from_start:
             return Count(0, True)
-        start, stable, end = self._facts.bounds[reading.partition]
-        from_start = from_start or reading.position is None
-        position, stop = start if from_start else max(reading.position or 0, start), self._stop(reading, end)
-        if position >= stop:
+        start, stable, end = self._facts.bounds[position.partition]
+        from_start = from_start or position.offset is None
+        first, stop = start if from_start else max(position.offset or 0, start), self._stop(position, end)
+        if first >= stop:
             return Count(0, True)
-        self._spans.append(Span(reading.partition, position, stop))
-        records, reached = self._read(Span(reading.partition, position, max(min(stable, stop), position)))
-        return Count(records + stop - reached, reached == stop and not (from_start and self._skips_expired(reading)))
+        self._spans.append(Span(position.partition, first, stop))
+        records, reached = self._read(Span(position.partition, first, max(min(stable, stop), first)))
+        return Count(records + stop - reached, reached == stop and not (from_start and self._skips_expired(position)))
 
     def _read(self, span: Span) -> tuple[int, int]:
         """The records that were counted, and the offset up to which."""
@@ -59,19 +59,18 @@ class ReplayCounter:
         self._budget -= records
         return records, reached
 
-    def _stop(self, reading: RestorePosition, end: int) -> int:
+    def _stop(self, position: RestorePosition, end: int) -> int:
         """A source topic is replayed only as far as the application has committed."""
-        store = reading.layout
-        if store and (store.is_global or self._scene.is_own_changelog(store)):
+        store = position.layout
+        if store and (store.is_global or self._context.is_own_changelog(store)):
             return end
-        return min(end, self._facts.commits.get(reading.partition, 0 if store else end))
+        return min(end, self._facts.commits.get(position.partition, 0 if store else end))
 
-    def _skips_expired(self, reading: RestorePosition) -> bool:
+    def _skips_expired(self, position: RestorePosition) -> bool:
         """From 4.4 a window or session store with no offset may start later than the log does."""
-        store_format = FORMATS.get(reading.layout.kind.value or "") if reading.layout else None
-        return bool(
-            store_format and store_format.segmented and store_format.expires
-        ) and self._scene.runtime.version.is_from(4, 4)
+        store_format = FORMATS.get(position.layout.kind.value or "") if position.layout else None
+        has_windows = store_format is not None and store_format.segmented and store_format.expires
+        return has_windows and self._context.runtime.version.is_from(4, 4)
 
 
 def check_replay(of_tasks: Sequence[tuple[int | None, bool]], limit: int, context: DoctorContext) -> Iterator[Finding]:
@@ -84,4 +83,4 @@ def check_replay(of_tasks: Sequence[tuple[int | None, bool]], limit: int, contex
     if (total := sum(each.records for each in counts)) > limit:
         about = "" if all(each.is_exact for each in counts) else "up to "
         reason = f"The start replays {about}{counted(total, 'record')}, and --max-replay is {limit:,}.{cause}"
-        yield Finding(Check.MAX_REPLAY, Effect.SLOW, reason, context.restore())
+        yield Finding(Check.MAX_REPLAY, Effect.SLOW, reason, context.fixes.restore())

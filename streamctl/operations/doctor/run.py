@@ -11,26 +11,26 @@ from streamctl.application.saved import locate_state, read_saved_state
 from streamctl.errors import AbsentError, UsageError
 from streamctl.model.task import TaskId
 from streamctl.model.version import Runtime
-from streamctl.operations.doctor.app_settings import check_optimization, check_values
-from streamctl.operations.doctor.change import check_unprocessed, read_change
+from streamctl.operations.doctor.app_settings import check_optimization, check_setting_values
+from streamctl.operations.doctor.application_id import check_application_id, require_known
 from streamctl.operations.doctor.context import ClusterFacts, Deployment, DoctorContext
-from streamctl.operations.doctor.findings import Check, Effect, Finding
-from streamctl.operations.doctor.host import check_place, check_space
-from streamctl.operations.doctor.identity import check_identity, require_known
-from streamctl.operations.doctor.leftovers import check_directories, check_names, with_renumbered_tasks
-from streamctl.operations.doctor.omissions import SkippedCheck, find_skipped_checks, find_warnings
+from streamctl.operations.doctor.findings import Check, Effect, Finding, SkippedCheck
+from streamctl.operations.doctor.host import check_space, check_state_dir
+from streamctl.operations.doctor.orphans import check_directories, check_names, check_unprocessed, with_renumbered_tasks
 from streamctl.operations.doctor.partitions import check_partitions, check_placement
-from streamctl.operations.doctor.prediction import Prediction, predict_tasks, weigh_guarantee
+from streamctl.operations.doctor.prediction import Prediction, checks_that_depend_on_guarantee, predict_tasks
 from streamctl.operations.doctor.renames import check_renames, check_rollback
 from streamctl.operations.doctor.replay import ReplayCounter, check_replay
-from streamctl.operations.doctor.topic_settings import check_settings
+from streamctl.operations.doctor.skipped import find_skipped_checks, find_warnings
+from streamctl.operations.doctor.topic_settings import check_topic_settings
+from streamctl.operations.doctor.topology_change import read_change
 from streamctl.settings.next_start import NextStart
 from streamctl.state.lock import lock_holder
 
 if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
 
-_COUNTED = 1_000_000
+_MOST_COUNTED = 1_000_000
 """Records that are read to tell exactly how many a start replays. It takes a few seconds."""
 
 
@@ -53,7 +53,7 @@ class DoctorRequest:
     missing_ok: bool = False
     """Where there is no state yet, the topics are still checked."""
     settings_file: Path | None = None
-    """Only to be named in the commands that mend what is found."""
+    """Only to be named in the fix commands."""
     scratch_dir: Path | None = None
 
 
@@ -64,9 +64,9 @@ class Diagnosis:
     is_running: bool
     tasks: tuple[Prediction, ...]
     findings: tuple[Finding, ...]
-    """The gravest first."""
+    """The most serious first."""
     ignored: frozenset[Check]
-    omissions: tuple[SkippedCheck, ...]
+    skipped: tuple[SkippedCheck, ...]
     warnings: tuple[str, ...]
     guarantee_assumed: bool
     has_state_dir: bool
@@ -78,23 +78,24 @@ class Diagnosis:
     @property
     def left_out(self) -> dict[Check, str]:
         """The checks that could not be made, or only in part, each with what it takes."""
-        checks = dict.fromkeys(each.check for each in self.omissions)
-        return {check: "; ".join(each.needs for each in self.omissions if each.check is check) for check in checks}
+        checks = dict.fromkeys(each.check for each in self.skipped)
+        return {check: "; ".join(each.needs for each in self.skipped if each.check is check) for check in checks}
 
 
 def diagnose(cluster: "Cluster | None", request: DoctorRequest) -> Diagnosis:
     ignored = frozenset(map(Check.named, request.ignore))
     if request.max_replay is not None and cluster is None:
         raise UsageError("--max-replay needs --bootstrap-server, since only the cluster knows what there is to replay.")
-    deployment = _read_scene(cluster, request.state_dir, request) if request.state_dir else _read(cluster, request)
+    state_dir = request.state_dir
+    deployment = _read_instance(cluster, state_dir, request) if state_dir else _read_deployment(cluster, request)
     findings = [*_check_deployment(deployment, request)]
-    omissions = [*find_skipped_checks(deployment, knows_version=request.runtime is not None)]
+    skipped = [*find_skipped_checks(deployment, knows_version=request.runtime is not None)]
     tasks: list[Prediction] = []
     if isinstance(deployment, DoctorContext):
-        general = [*findings, *check_directories(deployment), *check_place(deployment)]
+        of_instance = [*findings, *check_directories(deployment), *check_state_dir(deployment)]
         if request.guarantee_assumed:
-            omissions += weigh_guarantee(deployment, general, request.tasks)
-        tasks, findings = _follow_start(deployment, general, request)
+            skipped += checks_that_depend_on_guarantee(deployment, of_instance, request.tasks)
+        tasks, findings = _predict_start(deployment, of_instance, request)
     return Diagnosis(
         deployment.application_id,
         request.runtime,
@@ -102,14 +103,14 @@ def diagnose(cluster: "Cluster | None", request: DoctorRequest) -> Diagnosis:
         tuple(tasks),
         tuple(sorted(findings, key=lambda each: -list(Effect).index(each.effect))),
         ignored,
-        tuple(omissions),
+        tuple(skipped),
         tuple(find_warnings(deployment)) if isinstance(deployment, DoctorContext) else (),
         request.guarantee_assumed,
         request.state_dir is not None,
     )
 
 
-def _read(cluster: "Cluster | None", request: DoctorRequest) -> Deployment:
+def _read_deployment(cluster: "Cluster | None", request: DoctorRequest) -> Deployment:
     if not (cluster and request.clues.topology):
         raise UsageError("This needs --state-dir, or else both --bootstrap-server and --topology.")
     if request.tasks or request.max_replay is not None:
@@ -129,7 +130,7 @@ def _read(cluster: "Cluster | None", request: DoctorRequest) -> Deployment:
     )
 
 
-def _read_scene(cluster: "Cluster | None", state_dir: Path, request: DoctorRequest) -> DoctorContext:
+def _read_instance(cluster: "Cluster | None", state_dir: Path, request: DoctorRequest) -> DoctorContext:
     if request.runtime is None:
         raise UsageError("This needs --kafka-version.")
     application_dir, evidence = _locate(state_dir, request, has_cluster=cluster is not None)
@@ -169,24 +170,24 @@ def _check_deployment(deployment: Deployment, request: DoctorRequest) -> Iterato
     yield from check_optimization(deployment)
     yield from check_placement(deployment)
     if runtime := request.runtime:
-        yield from check_values(deployment, runtime.version, exactly_once=runtime.exactly_once)
+        yield from check_setting_values(deployment, runtime.version, exactly_once=runtime.exactly_once)
     if facts := deployment.facts:
-        yield from (of_id := [*check_identity(deployment, facts)])
+        yield from (of_id := [*check_application_id(deployment, facts)])
         if not (of_id or request.state_dir or request.missing_ok):
             require_known(deployment, facts)
         yield from check_rollback(facts, change)
         yield from check_unprocessed(deployment, facts, change)
         yield from check_partitions(deployment, facts)
-        yield from check_settings(deployment, facts)
+        yield from check_topic_settings(deployment, facts)
 
 
-def _follow_start(
-    context: DoctorContext, general: Sequence[Finding], request: DoctorRequest
+def _predict_start(
+    context: DoctorContext, of_instance: Sequence[Finding], request: DoctorRequest
 ) -> tuple[list[Prediction], list[Finding]]:
-    budget = max(_COUNTED, (request.max_replay or 0) + 1)
+    budget = max(_MOST_COUNTED, (request.max_replay or 0) + 1)
     counter = ReplayCounter(context, context.facts, budget) if context.facts else None
-    tasks = predict_tasks(context, counter, general, request.tasks)
-    findings = [each for each in general if not request.tasks or each.task in (None, *request.tasks)]
+    tasks = predict_tasks(context, counter, of_instance, request.tasks)
+    findings = [each for each in of_instance if not request.tasks or each.task in (None, *request.tasks)]
     findings += [each for task in tasks for each in task.findings]
     findings += check_space(context, counter.size() if counter else 0)
     if request.max_replay is not None:

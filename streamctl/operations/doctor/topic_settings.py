@@ -12,30 +12,29 @@ from streamctl.operations.doctor.context import ClusterFacts, Deployment
 from streamctl.operations.doctor.findings import Check, Effect, Finding
 
 _Problem = tuple[Check, Effect, str, str]
-"""Its last member is the settings that would mend it."""
+"""Check, effect, reason, and the topic settings that would fix it."""
 
 _DAY = MILLISECONDS["d"]
 
 
-def check_settings(deployment: Deployment, facts: ClusterFacts) -> Iterator[Finding]:
+def check_topic_settings(deployment: Deployment, facts: ClusterFacts) -> Iterator[Finding]:
     for store in deployment.layout.stores:
         topic = store.changelog.known or ""
         info = facts.described.get(topic, TopicInfo())
-        store_format = judged_as(store)
+        store_format = format_for_settings(store)
         for check, effect, reason, settings in _problems(store, store_format, info, deployment) if store_format else ():
             # What a user's own topic keeps is the user's choice.
-            weight = effect if deployment.is_own_changelog(store) else Effect.WARNING
-            yield Finding(check, weight, f"{topic} {reason}", deployment.configure(topic, settings), store=store.name)
+            severity = effect if deployment.is_own_changelog(store) else Effect.WARNING
+            yield Finding(
+                check, severity, f"{topic} {reason}", deployment.fixes.configure(topic, settings), store=store.name
+            )
 
 
-def judged_as(store: StoreLayout) -> StoreFormat | None:
+def format_for_settings(store: StoreLayout) -> StoreFormat | None:
     """None if the store may or may not have windows. With no copy on disk, only these very settings hint at that."""
     store_formats = [FORMATS[kind] for kind in store.possible_kinds if kind in FORMATS]
-    return (
-        store_formats[0]
-        if len({store_format.segmented and store_format.expires for store_format in store_formats}) == 1
-        else None
-    )
+    has_windows = {each.segmented and each.expires for each in store_formats}
+    return store_formats[0] if len(has_windows) == 1 else None
 
 
 def _problems(

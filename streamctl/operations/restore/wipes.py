@@ -10,8 +10,10 @@ from streamctl.model.offsets import OffsetStorage
 from streamctl.model.task import TaskId
 from streamctl.operations.restore.values import RestoreAction, TaskPlan
 from streamctl.stores.local import LocalTask
+from streamctl.stores.wipes import WipeCause, wipe_cause
 
 _WIPE = "Under exactly-once Streams will wipe {tasks} and restore it all itself: store {store} "
+_WIPES = {WipeCause.LEFT_OPEN: _WIPE + "was not closed cleanly.", WipeCause.NO_OFFSET: _WIPE + "has no saved offset."}
 
 
 def wipe_warnings(
@@ -37,11 +39,11 @@ def _warning(store: StoreLayout, plan: TaskPlan, existing: LocalTask | None, hom
     copy = existing.stores.get(store.name) if existing else None
     if copy and copy.families and copy.keeps_offsets and home is not OffsetStorage.STORE:
         return "Streams before 4.3 will fail on {tasks}: store {store} was written by a later version."
-    if copy and copy.is_open:
-        return _WIPE + "was not closed cleanly."
-    if store.changelog.known != UNLOGGED:
-        has_offset = copy and copy.applied_offsets(store.changelog.value or "")
-        return None if has_offset else _WIPE + "has no saved offset."
-    if copy and any(each.action is RestoreAction.REBUILD for each in plan.stores):
+    has_offset = bool(copy and copy.applied_offsets(store.changelog.value or ""))
+    is_open = copy is not None and copy.is_open
+    if cause := wipe_cause(plan.task, store, is_open=is_open, has_offset=has_offset, task_is_empty=False):
+        return _WIPES[cause]
+    is_rebuilt = any(each.action is RestoreAction.REBUILD for each in plan.stores)
+    if copy and is_rebuilt and store.changelog.known == UNLOGGED:
         return "Store {store} has no changelog and stays as it is in {tasks}, though the others are rebuilt."
     return None

@@ -2,36 +2,59 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from streamctl.errors import CheckFailedError
 from streamctl.model.names import listed, listed_tasks
 from streamctl.model.units import counted
-from streamctl.operations.doctor.findings import Finding, Outcome
+from streamctl.operations.doctor.findings import Check, Effect, Finding, Outcome
 from streamctl.operations.doctor.prediction import Prediction
 from streamctl.operations.doctor.run import Diagnosis
 from streamctl.output.report import Report, Row, Table, as_text
 
-_TASKS = ("task", "outcome", "records", "records_exact", "next_start", "check", "reason", "fix")
-_FINDINGS = ("check", "effect", "ignored", "task", "store", "reason", "fix")
+
+class TaskRow(NamedTuple):
+    task: str
+    outcome: Outcome
+    records: int | None
+    records_exact: bool
+    next_start: str
+    check: Check | None
+    reason: str | None
+    fix: str | None
+
+
+class FindingRow(NamedTuple):
+    check: Check
+    effect: Effect
+    ignored: bool
+    task: str | None
+    store: str | None
+    reason: str
+    fix: str
+
+
+class LeftOutRow(NamedTuple):
+    check: Check
+    needs: str
 
 
 def doctor_report(diagnosis: Diagnosis) -> Report:
     runtime = diagnosis.runtime
     findings = [_finding_row(each, diagnosis) for each in diagnosis.findings]
-    left_out: list[Row] = [each._asdict() for each in diagnosis.omissions]
+    left_out = [LeftOutRow(each.check, each.needs) for each in diagnosis.skipped]
     title = f"{diagnosis.application_id}{', once stopped,' if diagnosis.is_running else ''} on {runtime}:"
-    hidden = set(_TASKS) - {"task", "next_start", "check"}
     tables = [
-        Table(
+        Table.of(
             "tasks",
-            _TASKS,
+            TaskRow,
             map(_task_row, diagnosis.tasks),
             title if diagnosis.has_state_dir else "",
-            tuple(hidden),
+            for_scripts=("outcome", "records", "records_exact", "reason", "fix"),
             optional=("check",),
         ),
-        Table("findings", _FINDINGS, findings, for_scripts=_FINDINGS),
-        Table("left_out", ("check", "needs"), left_out, for_scripts=("check", "needs")),
+        Table.of("findings", FindingRow, findings, for_scripts=FindingRow._fields),
+        Table.of("left_out", LeftOutRow, left_out, for_scripts=LeftOutRow._fields),
     ]
     facts: Row = {
         "application_id": diagnosis.application_id,
@@ -43,20 +66,13 @@ def doctor_report(diagnosis: Diagnosis) -> Report:
         "running": diagnosis.is_running,
         "ok": not diagnosis.problems,
     }
-    closing = [*_explanations(diagnosis), *_omissions(diagnosis), _summary(diagnosis)]
+    closing = [*_explanations(diagnosis), *_not_checked(diagnosis), _summary(diagnosis)]
     return Report("doctor", tables, facts, closing, diagnosis.warnings, _failure(diagnosis))
 
 
-def _task_row(task: Prediction) -> Row:
-    cause = task.cause
-    return {
-        "task": str(task.task),
-        "outcome": task.outcome,
-        "records": task.records,
-        "records_exact": task.is_exact,
-        "next_start": _in_words(task),
-        **({"check": cause.check, "reason": cause.reason, "fix": cause.fix} if cause else {}),
-    }
+def _task_row(task: Prediction) -> TaskRow:
+    cause = (task.cause.check, task.cause.reason, task.cause.fix) if task.cause else (None, None, None)
+    return TaskRow(str(task.task), task.outcome, task.records, task.is_exact, _in_words(task), *cause)
 
 
 def _in_words(task: Prediction) -> str:
@@ -66,8 +82,9 @@ def _in_words(task: Prediction) -> str:
     return ("replay" if task.outcome is Outcome.REPLAY else "wipe and rebuild") + amount
 
 
-def _finding_row(finding: Finding, diagnosis: Diagnosis) -> Row:
-    return vars(finding) | {"task": as_text(finding.task), "ignored": finding.check in diagnosis.ignored}
+def _finding_row(finding: Finding, diagnosis: Diagnosis) -> FindingRow:
+    ignored, task = finding.check in diagnosis.ignored, as_text(finding.task)
+    return FindingRow(finding.check, finding.effect, ignored, task, finding.store, finding.reason, finding.fix)
 
 
 def _explanations(diagnosis: Diagnosis) -> Iterator[str]:
@@ -77,8 +94,8 @@ def _explanations(diagnosis: Diagnosis) -> Iterator[str]:
         groups[each.check, each.effect, each.fix].append(each)
     for group in groups.values():
         first, tasks = group[0], sorted({each.task for each in group if each.task})
-        weight = "ignored" if first.check in diagnosis.ignored else first.effect
-        yield f"{first.check} ({weight}){f' in {listed_tasks(tasks)}' if tasks else ''}"
+        severity = "ignored" if first.check in diagnosis.ignored else first.effect
+        yield f"{first.check} ({severity}){f' in {listed_tasks(tasks)}' if tasks else ''}"
         reasons = list(dict.fromkeys(each.reason for each in group))
         yield from (f"  {reason}" for reason in reasons[:3])
         if len(reasons) > 3:
@@ -86,9 +103,9 @@ def _explanations(diagnosis: Diagnosis) -> Iterator[str]:
         yield from (f"  fix: {first.fix}", "")
 
 
-def _omissions(diagnosis: Diagnosis) -> Iterator[str]:
-    for needs in dict.fromkeys(each.needs for each in diagnosis.omissions):
-        checks = [each.check for each in diagnosis.omissions if each.needs == needs]
+def _not_checked(diagnosis: Diagnosis) -> Iterator[str]:
+    for needs in dict.fromkeys(each.needs for each in diagnosis.skipped):
+        checks = [each.check for each in diagnosis.skipped if each.needs == needs]
         yield f"Not checked without {needs}: {listed(checks, len(checks))}."
     if diagnosis.guarantee_assumed and diagnosis.has_state_dir:
         yield "The guarantee is assumed: the settings do not state it. If the code does, pass --processing-guarantee."

@@ -1,21 +1,19 @@
-"""The second thing that Streams does with a task: it looks for an offset for every store."""
+"""The second thing that Streams does with a task: it looks for the saved offset of every store."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from streamctl.application.kind_facts import NOT_ON_DISK
 from streamctl.application.questions import is_in_memory
 from streamctl.formats.kinds import CUSTOM
-from streamctl.model.layout import UNLOGGED, StoreLayout
+from streamctl.model.layout import StoreLayout
 from streamctl.model.names import store_of_changelog
 from streamctl.model.offsets import UNKNOWN_OFFSET, is_valid_offset, next_to_read
 from streamctl.model.topics import TopicPartition
 from streamctl.operations.doctor.context import DoctorContext
 from streamctl.operations.doctor.findings import Check, Effect, Finding
+from streamctl.operations.doctor.fixes import save_first
 from streamctl.state.directory import CHECKPOINT
 from streamctl.stores.local import LocalStore, LocalTask, partitions_of
-
-_Problem = tuple[Effect, str, str]
 
 
 @dataclass(frozen=True)
@@ -23,7 +21,7 @@ class RestorePosition:
     """A changelog partition that the task will be restored from."""
 
     partition: TopicPartition
-    position: int | None
+    offset: int | None
     """The next offset to read; None for the log start."""
     layout: StoreLayout | None = None
     """None for an entry of .checkpoint whose store is not known."""
@@ -35,7 +33,7 @@ class RestorePosition:
 
 @dataclass
 class RestorePositions:
-    readings: list[RestorePosition] = field(default_factory=list)
+    positions: list[RestorePosition] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
 
@@ -47,13 +45,13 @@ def find_positions(task: LocalTask, context: DoctorContext) -> RestorePositions:
     for layout in task.absent:
         for partition in partitions_of(layout, task.id) if layout.changelog.settled else ():
             line = task.checkpoint_lines.get(partition)
-            position = next_to_read(task.id, line.offset) if line and line.offset >= 0 else None
-            found.readings.append(RestorePosition(partition, position, layout))
+            offset = next_to_read(task.id, line.offset) if line and line.offset >= 0 else None
+            found.positions.append(RestorePosition(partition, offset, layout))
     claimed = {store.changelog.value for store in task.absent}
     for partition, line in task.loose_entries().items():
         if partition.topic not in claimed and any(store.topic is None for store in task.current_stores):
-            position = None if line.offset < 0 else next_to_read(task.id, line.offset)
-            found.readings.append(RestorePosition(partition, position, is_current=context.is_running))
+            offset = None if line.offset < 0 else next_to_read(task.id, line.offset)
+            found.positions.append(RestorePosition(partition, offset, is_current=context.is_running))
     found.findings += _stray_global_entries(task, context)
     return found
 
@@ -61,25 +59,25 @@ def find_positions(task: LocalTask, context: DoctorContext) -> RestorePositions:
 def _as_saved(
     found: RestorePositions, task: LocalTask, store: LocalStore, partition: TopicPartition, context: DoctorContext
 ) -> None:
-    believed = store.offset_at_start(partition, from_4_3=context.runtime.version.keeps_offsets_in_stores)
-    position = next_to_read(task.id, believed.offset) if believed and believed.offset != UNKNOWN_OFFSET else None
-    found.readings.append(RestorePosition(partition, position, store.layout, store))
+    saved = store.offset_at_start(partition, from_4_3=context.runtime.version.keeps_offsets_in_stores)
+    offset = next_to_read(task.id, saved.offset) if saved and saved.offset != UNKNOWN_OFFSET else None
+    found.positions.append(RestorePosition(partition, offset, store.layout, store))
     is_unreadable = task.checkpoint_damage or store.damage
     is_too_new = store.stored and not context.runtime.version.keeps_offsets_in_stores
-    if believed is None and not (is_unreadable or is_too_new):
-        found.findings.append(_missing(task, store, partition, context))
-    elif believed and position is None and store.samples:
-        reason = f"Store {store.name} has rows but an unknown offset ({believed}), so its log is replayed over them."
+    if saved is None and not (is_unreadable or is_too_new):
+        found.findings.append(_missing_offset(task, store, partition, context))
+    elif saved and offset is None and store.samples:
+        reason = f"Store {store.name} has rows but an unknown offset ({saved}), so its log is replayed over them."
         found.findings.append(
-            Finding(Check.OFFSET_UNKNOWN, Effect.WARNING, reason, context.restore(), task.id, store.name)
+            Finding(Check.OFFSET_UNKNOWN, Effect.WARNING, reason, context.fixes.restore(), task.id, store.name)
         )
 
 
 def _after_shutdown(
     found: RestorePositions, task: LocalTask, store: LocalStore, partition: TopicPartition, context: DoctorContext
 ) -> None:
-    found.readings.append(RestorePosition(partition, None, store.layout, store, is_current=True))
-    if not (context.runtime.version.keeps_offsets_in_stores and context.wipes(task)):
+    found.positions.append(RestorePosition(partition, None, store.layout, store, is_current=True))
+    if not (context.runtime.version.keeps_offsets_in_stores and context.wipes(task, store.layout)):
         return
     bounds = context.facts.bounds.get(partition) if context.facts else None
     if store.lacks_a_segment:
@@ -89,13 +87,13 @@ def _after_shutdown(
         reason = f"{partition} is empty, so {CHECKPOINT} will say {UNKNOWN_OFFSET}, which Kafka 4.3 does not take over."
     else:
         return
-    found.findings.append(Finding(check, Effect.WIPE, reason, context.migrate(), task.id, store.name))
+    found.findings.append(Finding(check, Effect.WIPE, reason, context.fixes.migrate(), task.id, store.name))
 
 
-def _missing(task: LocalTask, store: LocalStore, partition: TopicPartition, context: DoctorContext) -> Finding:
-    check, fix = Check.OFFSET_MISSING, context.restore()
-    effect = Effect.WIPE if context.wipes(task) else Effect.WARNING
-    line, evidence = task.checkpoint_lines.get(partition), context.state.evidence
+def _missing_offset(task: LocalTask, store: LocalStore, partition: TopicPartition, context: DoctorContext) -> Finding:
+    check, fix = Check.OFFSET_MISSING, context.fixes.restore()
+    effect = Effect.WIPE if context.wipes(task, store.layout) else Effect.WARNING
+    line, evidence = task.checkpoint_lines.get(partition), context.evidence
     where = f"{CHECKPOINT}, line {line.number}" if line else ""
     if line and not is_valid_offset(line.offset):
         check, reason = (
@@ -103,12 +101,15 @@ def _missing(task: LocalTask, store: LocalStore, partition: TopicPartition, cont
             f"Streams drops the offset {line.offset} of store {store.name} ({where}).",
         )
     elif line and line.offset == UNKNOWN_OFFSET:
-        check, fix = Check.OFFSET_UNKNOWN, context.migrate()
+        check, fix = Check.OFFSET_UNKNOWN, context.fixes.migrate()
         reason = f"The offset of store {store.name} is {UNKNOWN_OFFSET} ({where}), which Kafka 4.3 does not take over."
     elif (line and not store.directory.databases) or task.can_start_empty(store):
-        reason, fix = f"Store {store.name} has no segment in which to keep an offset.", context.migrate()
+        reason, fix = f"Store {store.name} has no segment in which to keep an offset.", context.fixes.migrate()
     elif store.own_file is not None and not context.runtime.version.keeps_offsets_in_stores:
-        reason, fix = f"The offset of store {store.name} is in a file that only Kafka 4.3 reads.", context.migrate()
+        reason, fix = (
+            f"The offset of store {store.name} is in a file that only Kafka 4.3 reads.",
+            context.fixes.migrate(),
+        )
     elif store.keeps_offsets:
         cause = "after a crash" if store.is_open else "when its logging was turned off, or its offset dropped"
         reason = f"Store {store.name} has no saved offset, as {cause}."
@@ -139,7 +140,7 @@ def _stray_global_entries(task: LocalTask, context: DoctorContext) -> Iterator[F
     for topic, line in {each.topic: line for each, line in task.checkpoint_lines.items()}.items():
         if topic not in claimed and None not in claimed:
             reason = f"global/{CHECKPOINT} names {topic} at line {line.number}, and no global store reads that topic."
-            fix = context.keep_first(task, f"Then have Streams read the global topics again: {context.clear(task.id)}")
+            fix = save_first(task, f"Then have Streams read the global topics again: {context.fixes.clear(task.id)}")
             yield Finding(Check.ORPHANED_TOPIC, effect, reason, fix, task.id)
 
 
@@ -151,39 +152,42 @@ def _may_hold_aborted_writes(task: LocalTask, store: LocalStore) -> bool:
 
 
 def check_absent(task: LocalTask, context: DoctorContext) -> Iterator[Finding]:
-    for store in [*task.absent, *_unplaced(task, context)]:
-        if problem := _problem(task, store, context):
+    for store in [*task.absent, *_stores_implied_by_files(task, context)]:
+        if problem := _absent_store(task, store, context):
             yield Finding(Check.STORE_MISSING, *problem, task.id, store.name)
 
 
-def _unplaced(task: LocalTask, context: DoctorContext) -> Iterator[StoreLayout]:
+def _stores_implied_by_files(task: LocalTask, context: DoctorContext) -> Iterator[StoreLayout]:
     """Those that only an entry of .checkpoint, or the notes of a restore, show to be of this task."""
-    layout = context.state.layout
+    layout = context.layout
     known = {*task.stores, *layout.ignored, *(each.name for each in layout.stores if each.subtopology.settled)}
     names = {store_of_changelog(layout.application_id, topic) for topic, _ in task.loose_entries()}
-    if context.state.evidence.topology or any(store.topic is None for store in task.current_stores):
+    if context.evidence.topology or any(store.topic is None for store in task.current_stores):
         return
     for name in sorted({*filter(None, names), *(task.notes.unbuilt if task.notes else ())} - known):
         yield StoreLayout.persistent(layout.application_id, name)
 
 
-def _problem(task: LocalTask, store: StoreLayout, context: DoctorContext) -> _Problem | None:
+def _absent_store(task: LocalTask, store: StoreLayout, context: DoctorContext) -> tuple[Effect, str, str] | None:
     lines = [line for each in partitions_of(store, task.id) if (line := task.checkpoint_lines.get(each))]
     if any(line.offset >= 0 for line in lines) and store.kind.known != CUSTOM:
         reason = f"Store {store.name} has an offset but no directory, so Streams will resume it without its rows."
         doubt = "" if store.kind.settled else " If it is a custom store that lies elsewhere, --layout can say so."
-        return Effect.RISK, reason + doubt, context.restore()
-    if lines or store.changelog.known == UNLOGGED or not context.wipes(task):
+        return Effect.RISK, reason + doubt, context.fixes.restore()
+    if lines or not context.wipes(task, store):
         return None
     was_left_out = task.notes is not None and store.name in task.notes.unbuilt
     if was_left_out or (store.kind.settled and store.changelog.settled and not is_in_memory(store)):
-        return Effect.WIPE, f"Store {store.name} has neither a directory nor an offset.", context.restore()
+        return Effect.WIPE, f"Store {store.name} has neither a directory nor an offset.", context.fixes.restore()
     # A store is taken to be in memory for lack of a directory. Without a changelog either, it has never run.
-    is_inferred = NOT_ON_DISK in store.kind.source and store.kind.value != "suppress-buffer"
-    if is_in_memory(store) and not (is_inferred and context.facts and not store.changelog.settled):
+    if is_in_memory(store) and not (store.is_presumed_in_memory and context.facts and not store.changelog.settled):
         return None
     reason = (
         f"Store {store.name} is new to the task. If it is persistent and logged, as stores are by default, "
         "Streams wipes the task. A --layout file can say that it is not."
     )
-    return Effect.UNSAFE, reason, f"Create its changelog, describe it in a layout file, and then: {context.restore()}"
+    return (
+        Effect.UNSAFE,
+        reason,
+        f"Create its changelog, describe it in a layout file, and then: {context.fixes.restore()}",
+    )

@@ -30,7 +30,7 @@ def _has_run(deployment: Deployment, facts: ClusterFacts) -> bool:
     return bool(facts.commits or facts.with_records(own))
 
 
-def check_identity(deployment: Deployment, facts: ClusterFacts) -> Iterator[Finding]:
+def check_application_id(deployment: Deployment, facts: ClusterFacts) -> Iterator[Finding]:
     topology = deployment.evidence.topology
     if topology and not _has_run(deployment, facts):
         yield from _earlier_ids(deployment, topology, facts)
@@ -47,8 +47,8 @@ def _earlier_ids(deployment: Deployment, topology: Topology, facts: ClusterFacts
             if topic.endswith(suffix) and (other := topic.removesuffix(suffix)) not in ("", deployment.application_id):
                 changelogs[other].add(topic)
     read = facts.cluster.committed_topics(changelogs) if changelogs else {}
-    home = deployment.application_dir
-    neighbours = {path.name for path in list_applications(home.parent)} if home else set()
+    application_dir = deployment.application_dir
+    neighbours = {path.name for path in list_applications(application_dir.parent)} if application_dir else set()
     for other, topics in sorted(changelogs.items()):
         if shared := topology.input_topics() & read.get(other, set()):
             sign = f"it also reads {listed(sorted(shared), 3)}"

@@ -6,19 +6,27 @@ A leftover may be the only copy of some state, and nothing shows whether it is s
 from collections.abc import Iterator
 from dataclasses import replace
 
-from streamctl.application.internal_topics import is_numbered
+from streamctl.application.internal_topics import internal_name, is_numbered
 from streamctl.application.saved import SavedState
+from streamctl.log.scan import BatchStatus, scan
 from streamctl.model.names import changelog_topic, listed
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY, TaskId
-from streamctl.model.units import show_duration
-from streamctl.operations.doctor.app_settings import cleanup_of
-from streamctl.operations.doctor.change import TopologyChange
-from streamctl.operations.doctor.context import Deployment, DoctorContext
+from streamctl.model.topics import Span
+from streamctl.model.units import counted, show_duration
+from streamctl.operations.doctor.app_settings import check_cleanup
+from streamctl.operations.doctor.context import ClusterFacts, Deployment, DoctorContext
 from streamctl.operations.doctor.findings import Check, Effect, Finding
+from streamctl.operations.doctor.fixes import backup_notice, save_first
+from streamctl.operations.doctor.topology_change import TopologyChange, renumbered
 from streamctl.state.locate import TaskDir
 from streamctl.stores.local import LocalStore, LocalTask
 
-_CLEANUP_DELAY = 600_000
+_DEFAULT_CLEANUP_DELAY = 600_000
+_MOST_COUNTED = 100_000
+_DRAIN_FIRST = (
+    "Let the present version work the topic off first: pause what writes to its inputs, wait until its lag is 0, and "
+    "stop it. Or keep the topic's name in the new version, as Grouped.as and Repartitioned.as can."
+)
 
 
 def check_names(deployment: Deployment, change: TopologyChange) -> Iterator[Finding]:
@@ -40,9 +48,39 @@ def check_names(deployment: Deployment, change: TopologyChange) -> Iterator[Find
         yield Finding(Check.GENERATED_NAMES, Effect.WARNING, reason, fix)
 
 
+def check_unprocessed(deployment: Deployment, facts: ClusterFacts, change: TopologyChange) -> Iterator[Finding]:
+    if deployment.evidence.topology is None:
+        return
+    own_id = deployment.application_id
+    unused = [topic for topic in change.unused_topics if not topic.endswith("-changelog")]
+    current = deployment.repartition_topics
+    shifts = renumbered([*unused, *current.intersection(facts.topics)], current)
+    for topic in sorted({*unused, *(old for old, new in shifts.items() if old != new)}):
+        if count := _unprocessed(topic, facts):
+            amount = (
+                f"at least {counted(_MOST_COUNTED, 'record')}" if count >= _MOST_COUNTED else counted(count, "record")
+            )
+            consequence = "would pass to another operator" if topic in current else "would never be read"
+            reason = f"{topic} holds {amount} that the application has not processed, and that {consequence}."
+            is_needed = change.added or change.new_topics or internal_name(topic, own_id) in change.kept
+            yield Finding(Check.UNPROCESSED_RECORDS, Effect.RISK if is_needed else Effect.WARNING, reason, _DRAIN_FIRST)
+
+
+def _unprocessed(topic: str, facts: ClusterFacts) -> int:
+    """The lag would also count markers, and records that were aborted."""
+    count = 0
+    for partition, bounds in facts.bounds_of([topic]).items():
+        span = Span(partition, max(facts.commits.get(partition, 0), bounds.start), bounds.end)
+        for batch, status in scan(facts.cluster, span) if span.length > 0 else ():
+            count += batch.count(span.start, span.stop) if status in (BatchStatus.COMMITTED, BatchStatus.OPEN) else 0
+            if count >= _MOST_COUNTED:
+                return count
+    return count
+
+
 def check_directories(context: DoctorContext) -> Iterator[Finding]:
     for task in context.tasks:
-        is_gone = is_orphaned(task, context)
+        is_gone = context.is_orphaned(task)
         if is_gone:
             yield from _orphaned_task(task, context)
         for store in task.orphans:
@@ -52,17 +90,6 @@ def check_directories(context: DoctorContext) -> Iterator[Finding]:
                 reason = f"Store {store.name} is no longer in this task, and Streams does not open its directory."
                 fix = "Keep the directory for as long as its state may be wanted: it may be the only copy."
                 yield Finding(Check.ORPHANED_STORE, Effect.WARNING, reason, fix, task.id, store.name)
-
-
-def is_orphaned(task: LocalTask, context: DoctorContext) -> bool:
-    """Whether the application will never be given this task."""
-    if topology := context.evidence.topology:
-        if task.id.subtopology not in topology.subtopologies():
-            return True
-    elif task.orphans and not task.current_stores:
-        return True
-    counts = [each.partitions.known for each in task.layouts if each.changelog.known and context.facts]
-    return not task.id.is_global and task.id.partition >= max(filter(None, counts), default=task.id.partition + 1)
 
 
 def with_renumbered_tasks(state: SavedState) -> SavedState:
@@ -95,7 +122,7 @@ def _moved(task: LocalTask, store: LocalStore, target: TaskId, context: DoctorCo
         yield Finding(Check.STORE_MOVED, Effect.WARNING, reason, f"To avoid the replay: {keep}", task.id, store.name)
     else:
         reason += "No changelog of the store is known, so its state would be lost."
-        yield Finding(Check.STATE_LOST, Effect.RISK, reason, context.keep_first(task, keep), task.id, store.name)
+        yield Finding(Check.STATE_LOST, Effect.RISK, reason, save_first(task, keep), task.id, store.name)
 
 
 def _is_logged(store: LocalStore, context: DoctorContext) -> bool:
@@ -111,14 +138,14 @@ def _orphaned_task(task: LocalTask, context: DoctorContext) -> Iterator[Finding]
     effect, reason = Effect.WARNING, f"The application has no task {task.id} any more."
     kept = topology.subtopologies() if topology else {each.subtopology.known for each in context.layout.stores}
     crashes = GLOBAL_SUBTOPOLOGY in kept and task.id.subtopology not in kept
-    if crashes and context.runtime.version.keeps_offsets_in_stores and not cleanup_of(task, context):
+    if crashes and context.runtime.version.keeps_offsets_in_stores and not check_cleanup(task, context):
         effect = Effect.FAIL if topology else Effect.UNSAFE
         reason += " From Kafka 4.3, its directory crashes the start of an application that has a global store."
-        fix = context.keep_first(task, "Then move the directory out of state.dir.")
+        fix = save_first(task, "Then move the directory out of state.dir.")
         if context.facts and all(_is_logged(store, context) for store in task.stores.values()):
-            reason, fix = f"{reason} {context.backup_notice(task)}", context.clear(task.id)
+            reason, fix = f"{reason} {backup_notice(context.application_dir, task.id)}", context.fixes.clear(task.id)
     else:
-        delay = show_duration(max(context.settings.number("state.cleanup.delay.ms") or _CLEANUP_DELAY, 0))
+        delay = show_duration(max(context.settings.number("state.cleanup.delay.ms") or _DEFAULT_CLEANUP_DELAY, 0))
         reason += f" Streams removes such a directory by itself, once state.cleanup.delay.ms ({delay}) has passed."
-        fix = context.keep_first(task, "Nothing else needs doing.")
+        fix = save_first(task, "Nothing else needs doing.")
     yield Finding(Check.ORPHANED_TASK, effect, reason, fix)  # Of no task, as a crash stops them all.

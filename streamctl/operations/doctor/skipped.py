@@ -1,43 +1,53 @@
-"""The checks that could not be made, wholly or in part, each with what it would take."""
+"""What doctor could not check, wholly or in part, and what each such check needs."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
-from streamctl.application.kind_facts import NOT_ON_DISK
 from streamctl.model.layout import UNLOGGED
 from streamctl.model.names import listed
 from streamctl.model.task import TaskId
-from streamctl.operations.doctor.app_settings import deadline_warnings, source_tables
+from streamctl.operations.doctor.app_settings import deadline_warnings
 from streamctl.operations.doctor.context import ClusterFacts, Deployment, DoctorContext
-from streamctl.operations.doctor.findings import Check
-from streamctl.operations.doctor.topic_settings import judged_as
+from streamctl.operations.doctor.findings import Check, SkippedCheck
+from streamctl.operations.doctor.topic_settings import format_for_settings
 from streamctl.settings.next_start import OPTIMIZATION
 
 _CLUSTER, _TOPOLOGY, _STATE = "--bootstrap-server", "--topology", "--state-dir"
-_OF_FILES = "offset-missing offset-malformed offset-unknown unclean-close segments-disagree"
-_OF_OFFSETS = "behind-log-start near-log-start ahead-of-log-end other-log stale-state"
+_FILE_CHECKS = [
+    Check.OFFSET_MISSING,
+    Check.OFFSET_MALFORMED,
+    Check.OFFSET_UNKNOWN,
+    Check.UNCLEAN_CLOSE,
+    Check.SEGMENTS_DISAGREE,
+]
+_LOG_CHECKS = [Check.BEHIND_LOG_START, Check.NEAR_LOG_START, Check.AHEAD_OF_LOG_END, Check.OTHER_LOG, Check.STALE_STATE]
 
 _NEEDS = {
-    (_CLUSTER,): "changelog-policy changelog-retention changelog-partitions misplaced-keys",
-    (_TOPOLOGY,): "state-lost state-inherited changelog-switched",
-    (_CLUSTER, _TOPOLOGY): "orphaned-topic repartition-partitions co-partitioning input-missing unprocessed-records "
-    "application-id-changed",
-    (_CLUSTER, _STATE): f"{_OF_OFFSETS} changelog-missing open-transaction commits-missing changelog-unused",
-    (_TOPOLOGY, _STATE): "orphaned-store orphaned-task store-moved",
-    (): "settings generated-names",
+    (_CLUSTER,): [Check.CHANGELOG_POLICY, Check.CHANGELOG_RETENTION, Check.CHANGELOG_PARTITIONS, Check.MISPLACED_KEYS],
+    (_TOPOLOGY,): [Check.STATE_LOST, Check.STATE_INHERITED, Check.CHANGELOG_SWITCHED],
+    (_CLUSTER, _TOPOLOGY): [
+        Check.ORPHANED_TOPIC,
+        Check.REPARTITION_PARTITIONS,
+        Check.CO_PARTITIONING,
+        Check.INPUT_MISSING,
+        Check.UNPROCESSED_RECORDS,
+        Check.APPLICATION_ID_CHANGED,
+    ],
+    (_CLUSTER, _STATE): [
+        *_LOG_CHECKS,
+        Check.CHANGELOG_MISSING,
+        Check.OPEN_TRANSACTION,
+        Check.COMMITS_MISSING,
+        Check.CHANGELOG_UNUSED,
+    ],
+    (_TOPOLOGY, _STATE): [Check.ORPHANED_STORE, Check.ORPHANED_TASK, Check.STORE_MOVED],
+    (): [Check.SETTINGS, Check.GENERATED_NAMES],
 }
 """Any other check needs only the state directory."""
 
 
-class SkippedCheck(NamedTuple):
-    check: Check
-    needs: str
-    """Follows the words "Not checked without"."""
-
-
 def find_skipped_checks(deployment: Deployment, *, knows_version: bool) -> Iterator[SkippedCheck]:
     given = {_CLUSTER: deployment.facts, _TOPOLOGY: deployment.evidence.topology, _STATE: deployment.application_dir}
-    needs = {Check(name): flags for flags, names in _NEEDS.items() for name in names.split()}
+    needs = {check: flags for flags, checks in _NEEDS.items() for check in checks}
     for check in Check:
         if lacking := [flag for flag in needs.get(check, (_STATE,)) if not given[flag]]:
             yield SkippedCheck(check, " and ".join(lacking))
@@ -68,11 +78,11 @@ def find_warnings(context: DoctorContext) -> Iterator[str]:
     yield from deadline_warnings(context)
 
 
-def _each(checks: str, needs: str) -> Iterator[SkippedCheck]:
-    return (SkippedCheck(Check(name), needs) for name in checks.split())
+def _each(checks: Iterable[Check], needs: str) -> Iterator[SkippedCheck]:
+    return (SkippedCheck(check, needs) for check in checks)
 
 
-def _for(checks: str, needs: str, names: Iterable[object]) -> Iterator[SkippedCheck]:
+def _for(checks: Iterable[Check], needs: str, names: Iterable[object]) -> Iterator[SkippedCheck]:
     """Nothing, if there are no names to fill into `needs`."""
     if names := list(names):
         yield from _each(checks, needs.replace("{}", listed(names, 4)))
@@ -81,76 +91,91 @@ def _for(checks: str, needs: str, names: Iterable[object]) -> Iterator[SkippedCh
 def _of_settings(deployment: Deployment, knows_version: bool) -> Iterator[SkippedCheck]:
     settings = deployment.settings
     if not settings.are_own:
-        yield from _each("settings state-cleanup changelog-switched", "the application's own file as --command-config")
+        yield from _each(
+            [Check.SETTINGS, Check.STATE_CLEANUP, Check.CHANGELOG_SWITCHED],
+            "the application's own file as --command-config",
+        )
     elif not knows_version:
-        yield from _each("settings", "--kafka-version")
+        yield from _each([Check.SETTINGS], "--kafka-version")
     yield from (SkippedCheck(Check.SETTINGS, place) for place in settings.unread)
     for name, consequence in settings.not_followed():
-        yield from _each("settings", f"a trial start, as {name} {consequence}")
+        yield from _each([Check.SETTINGS], f"a trial start, as {name} {consequence}")
     for name, problem in settings.unresolved():
-        yield from _each("settings", f"-X {name}=VALUE ({problem})")
+        yield from _each([Check.SETTINGS], f"-X {name}=VALUE ({problem})")
     if settings.reuses_source_topics and not deployment.evidence.topology:
-        yield from _each("settings", f"--topology, as {OPTIMIZATION} changes the topics that the application uses")
+        yield from _each(
+            [Check.SETTINGS], f"--topology, as {OPTIMIZATION} changes the topics that the application uses"
+        )
 
 
 def _of_topology(deployment: Deployment) -> Iterator[SkippedCheck]:
     if (topology := deployment.evidence.topology) is None:
         return
     patterns = [name for name, node in topology.nodes.items() if node.role == "Source" and not node.names]
-    checks = "input-missing co-partitioning changelog-partitions repartition-partitions"
+    checks = [Check.INPUT_MISSING, Check.CO_PARTITIONING, Check.CHANGELOG_PARTITIONS, Check.REPARTITION_PARTITIONS]
     yield from _for(checks, "the names of the topics that {} reads by a pattern", patterns)
     if deployment.application_dir is None:
         needs = "--state-dir, for stores without a changelog and operators that only changed places"
-        yield from _each("state-lost state-inherited", needs)
+        yield from _each([Check.STATE_LOST, Check.STATE_INHERITED], needs)
         yield from _for(
-            "changelog-switched", "--state-dir, to tell from which topic {} was restored", source_tables(topology)
+            [Check.CHANGELOG_SWITCHED],
+            "--state-dir, to tell from which topic {} was restored",
+            deployment.source_tables,
         )
     elif not deployment.settings.reuses_source_topics:
-        tables = source_tables(topology)
+        tables = deployment.source_tables
         unsure = [each.name for each in deployment.layout.stores if each.name in tables and not each.changelog.settled]
-        yield from _for("changelog-switched", "state that shows from which topic {} was restored", unsure)
+        yield from _for([Check.CHANGELOG_SWITCHED], "state that shows from which topic {} was restored", unsure)
 
 
 def _of_cluster(deployment: Deployment, facts: ClusterFacts) -> Iterator[SkippedCheck]:
     unread = sorted(topic for topic, info in facts.described.items() if not info.config)
-    checks = "changelog-policy changelog-retention near-log-start stale-state"
+    checks = [Check.CHANGELOG_POLICY, Check.CHANGELOG_RETENTION, Check.NEAR_LOG_START, Check.STALE_STATE]
     yield from _for(checks, "the right to DescribeConfigs on {}", unread)
     logged = [store for store in deployment.layout.stores if store.changelog.known in facts.described]
-    store_formats = [(store, judged_as(store)) for store in logged]
-    kindless = [store.name for store, store_format in store_formats if store_format is None]
-    yield from _for("changelog-policy changelog-retention", "--layout with the kind of {}", kindless)
-    ageless = [
+    store_formats = [(store, format_for_settings(store)) for store in logged]
+    unknown_kind = [store.name for store, store_format in store_formats if store_format is None]
+    yield from _for([Check.CHANGELOG_POLICY, Check.CHANGELOG_RETENTION], "--layout with the kind of {}", unknown_kind)
+    unknown_retention = [
         store.name
         for store, store_format in store_formats
         if store_format and store_format.expires and not store.retention.settled
     ]
-    yield from _for("changelog-retention", "--layout with the retention of {}", ageless)
+    yield from _for([Check.CHANGELOG_RETENTION], "--layout with the retention of {}", unknown_retention)
     if deployment.evidence.topology and facts.may_hide_topics:
         needs = f"the right to Describe every topic that starts with {deployment.application_id}-"
-        yield from _each("orphaned-topic state-lost state-inherited unprocessed-records", needs)
+        yield from _each(
+            [Check.ORPHANED_TOPIC, Check.STATE_LOST, Check.STATE_INHERITED, Check.UNPROCESSED_RECORDS], needs
+        )
 
 
 def _of_stores(context: DoctorContext) -> Iterator[SkippedCheck]:
     stores = [store for store in context.layout.stores if store.changelog.known != UNLOGGED]
     on_disk = {store.name for task in context.tasks for store in task.current_stores}
     unplaced = [store.name for store in stores if store.subtopology.known is None and store.name not in on_disk]
-    yield from _for("store-missing max-replay", "--topology, to place {}, of which there is no directory", unplaced)
-    inferred = [
-        each.name for each in stores if NOT_ON_DISK in each.kind.source and each.kind.value != "suppress-buffer"
-    ]
-    yield from _for("store-missing", "--layout, to tell whether {} is in memory or has lost its directory", inferred)
+    yield from _for(
+        [Check.STORE_MISSING, Check.MAX_REPLAY], "--topology, to place {}, of which there is no directory", unplaced
+    )
+    inferred = [each.name for each in stores if each.is_presumed_in_memory]
+    yield from _for(
+        [Check.STORE_MISSING], "--layout, to tell whether {} is in memory or has lost its directory", inferred
+    )
     unsure = [store.name for store in stores if store.name in on_disk and store.changelog.value is None]
-    yield from _for(f"offset-missing {_OF_OFFSETS}", "--topology, to tell from which topic {} is restored", unsure)
+    yield from _for([Check.OFFSET_MISSING, *_LOG_CHECKS], "--topology, to tell from which topic {} is restored", unsure)
 
 
 def _of_instance(context: DoctorContext) -> Iterator[SkippedCheck]:
     counts = {each.subtopology.known: each.partitions.known for each in context.layout.stores if not each.is_global}
     expected = {TaskId(sub, number) for sub, count in counts.items() if sub is not None for number in range(count or 0)}
     elsewhere = sorted(expected - {task.id for task in context.tasks if task.layouts})
-    yield from _for("store-missing max-replay", "the directory of {}, which is lost or on another instance", elsewhere)
+    yield from _for(
+        [Check.STORE_MISSING, Check.MAX_REPLAY], "the directory of {}, which is lost or on another instance", elsewhere
+    )
     if all(task.id.is_global for task in context.tasks):
-        yield from _each(f"{_OF_FILES} store-format store-damaged", f"a task in {context.application_dir}")
+        yield from _each(
+            [*_FILE_CHECKS, Check.STORE_FORMAT, Check.STORE_DAMAGED], f"a task in {context.application_dir}"
+        )
     elif context.is_running:
-        yield from _each(f"{_OF_FILES} {_OF_OFFSETS}", "a stopped instance, as one that runs is taken to be caught up")
+        yield from _each([*_FILE_CHECKS, *_LOG_CHECKS], "a stopped instance, as one that runs is taken to be caught up")
     if context.application_dir.exists() and not context.application_dir.stat().st_uid:
-        yield from _each("unwritable", f"the application's own user as the owner of {context.application_dir}")
+        yield from _each([Check.UNWRITABLE], f"the application's own user as the owner of {context.application_dir}")

@@ -8,67 +8,68 @@ from streamctl.formats.kinds import FORMATS
 from streamctl.model.layout import UNLOGGED
 from streamctl.model.names import changelog_topic
 from streamctl.operations.doctor.context import DoctorContext
-from streamctl.operations.doctor.findings import Check, Effect, Finding
+from streamctl.operations.doctor.findings import Check, Effect, Finding, Problem
 from streamctl.settings.next_start import STORE_FORMAT
 from streamctl.state.directory import CHECKPOINT
-from streamctl.state.manifest import has_torn_manifest
+from streamctl.state.failures import TornManifestError
 from streamctl.state.tuning import next_table_formats
 from streamctl.stores import health
 from streamctl.stores.local import LocalStore, LocalTask
 from streamctl.stores.resumption import why_other_kind
 
-_Problem = tuple[Check, Effect, str, str]
 
-
-def check_opening(task: LocalTask, context: DoctorContext) -> Iterator[Finding]:
+def check_store_files(task: LocalTask, context: DoctorContext) -> Iterator[Finding]:
     if (damage := task.checkpoint_damage) and not context.is_running:
-        yield Finding(Check.OFFSET_MALFORMED, Effect.FAIL, damage.message, context.restore(), task.id)
+        yield Finding(Check.OFFSET_MALFORMED, Effect.FAIL, damage.message, context.fixes.restore(), task.id)
     if damage := task.notes_damage:
         reason = (
             f"{damage.message} Without streamctl's notes on the task, it is not known whether its stores were "
             "restored whole, from this cluster and without a guess."
         )
-        yield Finding(Check.NOTES_DAMAGED, Effect.RISK, reason, context.restore(), task.id)
+        yield Finding(Check.NOTES_DAMAGED, Effect.RISK, reason, context.fixes.restore(), task.id)
     for store in task.current_stores:
-        for check in (_damage, _format, _closing):
+        for check in (_damage, _format, _unclean_close):
             yield from (Finding(*problem, task.id, store.name) for problem in check(store, context))
 
 
-def _damage(store: LocalStore, context: DoctorContext) -> Iterator[_Problem]:
+def _damage(store: LocalStore, context: DoctorContext) -> Iterator[Problem]:
     damage, path = store.damage, store.damaged_path
     if isinstance(damage, UnsupportedError):
         raise UnsupportedError(damage.message, "No start can be predicted for its task. Name the others with --task.")
     if damage and path and not path.is_dir():
         is_read = context.runtime.version.is_from(*((4, 3) if path.name.startswith(CHECKPOINT) else (3, 2)))
-        yield Check.OFFSET_MALFORMED, Effect.FAIL if is_read else Effect.WARNING, damage.message, context.restore()
+        effect = Effect.FAIL if is_read else Effect.WARNING
+        yield Check.OFFSET_MALFORMED, effect, damage.message, context.fixes.restore()
     elif damage:
         # Given a directory without its CURRENT, or a torn MANIFEST, RocksDB may well open an emptier database.
-        opens = path and (not (path / "CURRENT").exists() or has_torn_manifest(path))
-        yield Check.STORE_DAMAGED, Effect.UNSAFE if opens else Effect.FAIL, damage.message, context.restore()
+        opens = path and (not (path / "CURRENT").exists() or isinstance(damage, TornManifestError))
+        yield Check.STORE_DAMAGED, Effect.UNSAFE if opens else Effect.FAIL, damage.message, context.fixes.restore()
     elif not context.is_running and (reason := health.why_incomplete(store)):
-        yield Check.STORE_DAMAGED, Effect.RISK, f"Store {store.name} lacks rows: {reason}.", context.restore()
+        yield Check.STORE_DAMAGED, Effect.RISK, f"Store {store.name} lacks rows: {reason}.", context.fixes.restore()
 
 
-def _format(store: LocalStore, context: DoctorContext) -> Iterator[_Problem]:
+def _format(store: LocalStore, context: DoctorContext) -> Iterator[Problem]:
     version = context.runtime.version
-    to_come = [each for _, path in store.directory.databases if context.is_running for each in next_table_formats(path)]
+    next_formats = [
+        each for _, path in store.directory.databases if context.is_running for each in next_table_formats(path)
+    ]
     if kind := health.kind_unknown_to(store, version):
         reason = f"Store {store.name} is of kind {kind}, which Kafka {version} does not have."
         yield (
             Check.STORE_FORMAT,
             Effect.FAIL,
             reason,
-            f"Give the kind that it has in a layout file, and then: {context.restore()}",
+            f"Give the kind that it has in a layout file, and then: {context.fixes.restore()}",
         )
     elif store.stored and not version.keeps_offsets_in_stores:
         reason = f"Store {store.name} keeps its offsets as Kafka 4.3 does, and {version} cannot open it."
-        yield Check.STORE_FORMAT, Effect.FAIL, reason, context.migrate()
-    elif health.unreadable_databases(store, version) or not all(map(version.reads, to_come)):
+        yield Check.STORE_FORMAT, Effect.FAIL, reason, context.fixes.migrate()
+    elif health.unreadable_databases(store, version) or not all(map(version.reads, next_formats)):
         reason = f"The RocksDB files of store {store.name} are too new for Kafka {version}."
-        yield Check.STORE_FORMAT, Effect.FAIL, reason, context.migrate()
+        yield Check.STORE_FORMAT, Effect.FAIL, reason, context.fixes.migrate()
     elif store.has_more_levels_than(store.layout.levels.known):
         reason = f"Store {store.name} has more RocksDB levels than the application's config setter allows."
-        yield Check.STORE_FORMAT, Effect.FAIL, reason, context.restore()
+        yield Check.STORE_FORMAT, Effect.FAIL, reason, context.fixes.restore()
     elif store.store_format and store.store_format.needs_4_3 and context.settings.stores_headers is False:
         reason = (
             f"Store {store.name} keeps headers. With {context.settings.stated(STORE_FORMAT)} Streams fails to open it, "
@@ -78,7 +79,7 @@ def _format(store: LocalStore, context: DoctorContext) -> Iterator[_Problem]:
         yield Check.STORE_FORMAT, Effect.UNSAFE, reason, fix
 
 
-def _closing(store: LocalStore, context: DoctorContext) -> Iterator[_Problem]:
+def _unclean_close(store: LocalStore, context: DoctorContext) -> Iterator[Problem]:
     if context.is_running or store.damage:
         return
     runtime = context.runtime
@@ -89,23 +90,25 @@ def _closing(store: LocalStore, context: DoctorContext) -> Iterator[_Problem]:
             f"Store {store.name} has rows that are newer than {CHECKPOINT}, as after a crash. Streams will take it "
             "for clean, though it may hold aborted writes. A copy that lost its files' times looks the same."
         )
-        yield Check.UNCLEAN_CLOSE, Effect.RISK, reason, context.restore()
+        yield Check.UNCLEAN_CLOSE, Effect.RISK, reason, context.fixes.restore()
     elif lagging := health.lagging_segments(store):
         reason = (
             f"Segment {lagging[0].name} was not flushed as far as the newest one, whose offset Streams believes. "
             "What lies between will not be replayed."
         )
-        yield Check.SEGMENTS_DISAGREE, Effect.RISK, reason, context.restore()
+        yield Check.SEGMENTS_DISAGREE, Effect.RISK, reason, context.fixes.restore()
 
 
-def _left_open(store: LocalStore, context: DoctorContext) -> _Problem:
-    reason, task = f"Store {store.name} was not closed cleanly.", store.task.id
-    if task and task.is_global:
-        return Check.UNCLEAN_CLOSE, Effect.FAIL, f"{reason} Every start fails on that.", context.restore()
-    if context.runtime.transactional_stores:
-        consequence = "With transactional stores, Streams may try for ever to open it, and never wipe the task."
-        return Check.UNCLEAN_CLOSE, Effect.UNSAFE, f"{reason} {consequence}", context.restore()
-    return Check.UNCLEAN_CLOSE, Effect.WIPE, reason, context.restore()
+def _left_open(store: LocalStore, context: DoctorContext) -> Problem:
+    if context.wipes(store.task, store.layout, is_open=True):
+        effect, consequence = Effect.WIPE, "Under exactly-once, Streams wipes the task and restores it."
+    elif store.task.id.is_global:
+        effect, consequence = Effect.FAIL, "For a global store under exactly-once, that makes every start fail."
+    else:
+        effect = Effect.UNSAFE
+        consequence = "With transactional stores, Streams may try for ever to open the store, and never wipe the task."
+    reason = f"Store {store.name} was not closed cleanly. {consequence}"
+    return Check.UNCLEAN_CLOSE, effect, reason, context.fixes.restore()
 
 
 def check_guesses(task: LocalTask, context: DoctorContext) -> Iterator[Finding]:
@@ -118,10 +121,10 @@ def check_guesses(task: LocalTask, context: DoctorContext) -> Iterator[Finding]:
             yield Finding(*problem, task.id, store.name)
 
 
-def _wrong_kind(store: LocalStore, context: DoctorContext) -> _Problem | None:
+def _wrong_kind(store: LocalStore, context: DoctorContext) -> Problem | None:
     if cause := _why_built_wrongly(store):
         reason = f"Store {store.name} was restored wrongly: {cause}. Streams will fail to open it, or miss its rows."
-        fix = f"Give the store's kind and retention in a --layout file, and run: {context.restore()}"
+        fix = f"Give the store's kind and retention in a --layout file, and run: {context.fixes.restore()}"
         return Check.STORE_FORMAT, Effect.UNSAFE, reason, fix
     return None
 
@@ -139,7 +142,7 @@ def _why_built_wrongly(store: LocalStore) -> str | None:
     return None if is_lazy_upgrade else why_other_kind(store, stated, store.layout.retention.known)
 
 
-def _unconfirmed(store: LocalStore, context: DoctorContext) -> _Problem | None:
+def _unconfirmed(store: LocalStore, context: DoctorContext) -> Problem | None:
     if health.shows_everything(store):
         return None
     questions = open_questions(store.layout, has_records=bool(store.samples))
@@ -157,11 +160,11 @@ def _unconfirmed(store: LocalStore, context: DoctorContext) -> _Problem | None:
     return Check.UNCONFIRMED_GUESS, Effect.UNSAFE, reason, fix
 
 
-def _unused_changelog(task: LocalTask, store: LocalStore, context: DoctorContext) -> _Problem | None:
+def _unused_changelog(task: LocalTask, store: LocalStore, context: DoctorContext) -> Problem | None:
     changelog, topic = store.layout.changelog, changelog_topic(context.application_id, store.name)
     if changelog.value != UNLOGGED or changelog.settled or not (context.facts and topic in context.facts.topics):
         return None
-    wipes = context.wipes(task)
+    wipes = context.wipes(task, store.layout)
     reason = (
         f"Store {store.name} may no longer have a changelog: {changelog.source}. If so, Streams keeps the rows, "
         f"and they are the only copy. If not, Streams {'wipes the task' if wipes else 'replays the topic over them'}."

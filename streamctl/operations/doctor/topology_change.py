@@ -3,7 +3,7 @@
 Nothing records that earlier topology. Its stores are known only by their changelogs and directories.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from streamctl.application.internal_topics import (
@@ -13,23 +13,10 @@ from streamctl.application.internal_topics import (
     require_prefix_not_hidden,
     without_number,
 )
-from streamctl.application.topology import Topology
-from streamctl.log.scan import BatchStatus, scan
 from streamctl.model.layout import UNLOGGED
 from streamctl.model.names import changelog_topic, store_of_changelog
-from streamctl.model.topics import Span
-from streamctl.model.units import counted
-from streamctl.operations.doctor.app_settings import source_tables
 from streamctl.operations.doctor.context import ClusterFacts, Deployment
-from streamctl.operations.doctor.findings import Check, Effect, Finding
-from streamctl.operations.doctor.partitions import RequiredPartitions
 from streamctl.stores.local import LocalStore
-
-_MOST_COUNTED = 100_000
-_FIX = (
-    "Let the present version work the topic off first: pause what writes to its inputs, wait until its lag is 0, and "
-    "stop it. Or keep the topic's name in the new version, as Grouped.as and Repartitioned.as can."
-)
 
 
 @dataclass(frozen=True)
@@ -53,22 +40,19 @@ def read_change(deployment: Deployment) -> TopologyChange:
     if topology is None:
         return TopologyChange(unused)
     # What is restored from a topic of the user's loses nothing with its name.
-    copies = [
+    on_disk = [
         store
         for task in deployment.tasks
         for store in task.stores.values()
         if not task.id.is_global and store.topic in (None, UNLOGGED, changelog_topic(own_id, store.name))
     ]
     current = {store.name for store in deployment.layout.stores}
-    earlier = {*(store.name for store in copies), *filter(None, (store_of_changelog(own_id, each) for each in unused))}
+    earlier = {*(store.name for store in on_disk), *filter(None, (store_of_changelog(own_id, each) for each in unused))}
     dropped = earlier - current - set(deployment.evidence.layout.ignored if deployment.evidence.layout else ())
-    candidates = _stores_of_their_own(deployment, topology)
-    rows = _rows(dropped | candidates, copies, deployment)
+    candidates = _stores_known_by_name(deployment)
+    rows = _where_rows_are(dropped | candidates, on_disk, deployment)
     added = _never_run(candidates - set(rows), dropped, deployment)
-    internal = (
-        {f"{own_id}-{name}" for name in RequiredPartitions(topology, own_id, facts.topics).internal} if facts else set()
-    )
-    new_topics = sorted(internal.difference(facts.topics if facts else ()))
+    new_topics = sorted(deployment.repartition_topics.difference(facts.topics if facts else ()))
     return TopologyChange(unused, new_topics, sorted(dropped), sorted(added), sorted(candidates - added), rows)
 
 
@@ -79,13 +63,13 @@ def renumbered(earlier: Collection[str], current: Collection[str]) -> dict[str, 
     """
     pairs: dict[str, str] = {}
     for name in earlier:
-        before, after = alike(name, earlier), alike(name, current)
+        before, after = same_but_for_number(name, earlier), same_but_for_number(name, current)
         if len(before) == len(after):
             pairs[name] = after[before.index(name)]
     return pairs
 
 
-def alike(name: str, names: Collection[str]) -> list[str]:
+def same_but_for_number(name: str, names: Collection[str]) -> list[str]:
     """Those that differ from the name in no more than a generated number, in the order of that number."""
     return sorted(each for each in names if without_number(each) == without_number(name))
 
@@ -105,9 +89,9 @@ def _unused_topics(deployment: Deployment, facts: ClusterFacts) -> list[str]:
     return [topic for topic in unused if not longer_claimant(topic, own_id, groups)]
 
 
-def _stores_of_their_own(deployment: Deployment, topology: Topology) -> set[str]:
+def _stores_known_by_name(deployment: Deployment) -> set[str]:
     """Without those that are filled again from a topic of the user's, whatever their name."""
-    refilled = source_tables(topology) if deployment.settings.reuses_source_topics else {}
+    refilled = deployment.source_tables if deployment.settings.reuses_source_topics else {}
     return {
         store.name
         for store in deployment.layout.stores
@@ -116,9 +100,9 @@ def _stores_of_their_own(deployment: Deployment, topology: Topology) -> set[str]
     }
 
 
-def _rows(stores: Collection[str], copies: Collection[LocalStore], deployment: Deployment) -> dict[str, str]:
+def _where_rows_are(stores: Collection[str], on_disk: Collection[LocalStore], deployment: Deployment) -> dict[str, str]:
     changelogs = {changelog_topic(deployment.application_id, name): name for name in stores}
-    rows = {store.name: f"under {deployment.application_dir}" for store in copies if _may_have_rows(store, deployment)}
+    rows = {store.name: f"under {deployment.application_dir}" for store in on_disk if _may_have_rows(store, deployment)}
     filled = deployment.facts.with_records(changelogs) if deployment.facts else ()
     return rows | {changelogs[topic]: f"in topic {topic}" for topic in filled}
 
@@ -141,11 +125,11 @@ def _never_run(stores: set[str], dropped: Collection[str], deployment: Deploymen
     if changelogs.keys() - existing:
         require_not_hidden(facts.cluster, changelogs, facts.topics)
         require_prefix_not_hidden(facts.cluster, own_id)  # Or the changelog of its earlier name could be hidden.
-    ran = existing - _made_in_advance(existing, {changelog_topic(own_id, name) for name in dropped}, facts)
+    ran = existing - _created_in_advance(existing, {changelog_topic(own_id, name) for name in dropped}, facts)
     return stores - {changelogs[topic] for topic in ran}
 
 
-def _made_in_advance(empty: set[str], dropped: set[str], facts: ClusterFacts) -> set[str]:
+def _created_in_advance(empty: set[str], dropped: set[str], facts: ClusterFacts) -> set[str]:
     """The changelogs that got no record while the application ran, and are set up like that of a dropped store."""
     dropped &= facts.topics.keys()
     if not (empty and dropped and facts.commits):
@@ -153,33 +137,3 @@ def _made_in_advance(empty: set[str], dropped: set[str], facts: ClusterFacts) ->
     written = {each.topic for each, bounds in facts.bounds_of(empty).items() if bounds.end}
     policies = {topic: info.policies for topic, info in facts.cluster.describe(empty | dropped).items()}
     return {topic for topic in empty - written if any(policies[topic] == policies[each] for each in dropped)}
-
-
-def check_unprocessed(deployment: Deployment, facts: ClusterFacts, change: TopologyChange) -> Iterator[Finding]:
-    if (topology := deployment.evidence.topology) is None:
-        return
-    own_id = deployment.application_id
-    unused = [topic for topic in change.unused_topics if not topic.endswith("-changelog")]
-    current = {f"{own_id}-{name}" for name in RequiredPartitions(topology, own_id, facts.topics).internal}
-    shifts = renumbered([*unused, *current.intersection(facts.topics)], current)
-    for topic in sorted({*unused, *(old for old, new in shifts.items() if old != new)}):
-        if count := _unprocessed(topic, facts):
-            amount = (
-                f"at least {counted(_MOST_COUNTED, 'record')}" if count >= _MOST_COUNTED else counted(count, "record")
-            )
-            fate = "would pass to another operator" if topic in current else "would never be read"
-            reason = f"{topic} holds {amount} that the application has not processed, and that {fate}."
-            is_needed = change.added or change.new_topics or internal_name(topic, own_id) in change.kept
-            yield Finding(Check.UNPROCESSED_RECORDS, Effect.RISK if is_needed else Effect.WARNING, reason, _FIX)
-
-
-def _unprocessed(topic: str, facts: ClusterFacts) -> int:
-    """The lag would also count markers, and records that were aborted."""
-    count = 0
-    for partition, bounds in facts.bounds_of([topic]).items():
-        span = Span(partition, max(facts.commits.get(partition, 0), bounds.start), bounds.end)
-        for batch, fate in scan(facts.cluster, span) if span.length > 0 else ():
-            count += batch.count(span.start, span.stop) if fate in (BatchStatus.COMMITTED, BatchStatus.OPEN) else 0
-            if count >= _MOST_COUNTED:
-                return count
-    return count
