@@ -24,7 +24,7 @@ def has_torn_manifest(database: Path) -> bool:
 
 
 def last_flush_time(database: Path) -> int:
-    """When rows last reached the disk since it was opened, in nanoseconds; 0 if none did.
+    """When rows last reached the disk since the database was opened, in nanoseconds; 0 if none did.
 
     The newest table does not tell, as a compaction can end after the application has written its checkpoint.
     """
@@ -48,7 +48,7 @@ def _read(database: Path) -> bytes:
 
 
 def _records(data: bytes) -> Iterator[tuple[int, int, int]]:
-    """The type, start and end of each. It is written in blocks, and a header has a checksum, a length and a type."""
+    """Each record's type, start and end. Records lie in blocks, each behind a checksum, a length and a type."""
     position = 0
     while position + _RECORD_HEADER <= len(data):
         start = position + _RECORD_HEADER
@@ -68,30 +68,23 @@ def _edits(data: bytes) -> Iterator[bytes]:
 
 
 def _new_tables(database: Path) -> Iterator[tuple[set[int], int, int]]:
-    """For each: the tags before it in its edit, its number, and its creation time in seconds."""
+    """For each new table: the tags before it in its edit, its number, and its creation time in seconds."""
     for edit in _edits(_read(database)):
         cursor, seen = Cursor(edit), set[int]()
         with suppress(MalformedError):  # Also at the edit's end.
-            while (tag := _number(cursor)) == _NEW_FILE or tag in _NUMBERS:
+            while (tag := cursor.unsigned_varint()) == _NEW_FILE or tag in _NUMBERS:
                 if tag == _NEW_FILE:
                     yield seen, *_new_table(cursor)
                 seen.add(tag)
                 for _ in range(_NUMBERS.get(tag, 0)):
-                    _number(cursor)
+                    cursor.unsigned_varint()
 
 
 def _new_table(cursor: Cursor) -> tuple[int, int]:
-    _, number, _ = (_number(cursor) for _ in ("level", "number", "size"))
-    _, _ = (cursor.take(_number(cursor)) for _ in ("smallest key", "largest key"))
-    _, _ = (_number(cursor) for _ in ("smallest sequence number", "largest sequence number"))
+    _, number, _ = (cursor.unsigned_varint() for _ in ("level", "number", "size"))
+    _, _ = (cursor.take(cursor.unsigned_varint()) for _ in ("smallest key", "largest key"))
+    _, _ = (cursor.unsigned_varint() for _ in ("smallest sequence number", "largest sequence number"))
     fields = {}
-    while (tag := _number(cursor)) != _END_OF_FILE:
-        fields[tag] = cursor.take(_number(cursor))
-    return number, _number(Cursor(fields.get(_CREATION_TIME, b"\x00")))
-
-
-def _number(cursor: Cursor) -> int:
-    number = shift = 0
-    while (byte := cursor.byte()) & 0x80 and shift < 64:
-        number, shift = number | (byte & 0x7F) << shift, shift + 7
-    return number | byte << shift
+    while (tag := cursor.unsigned_varint()) != _END_OF_FILE:
+        fields[tag] = cursor.take(cursor.unsigned_varint())
+    return number, Cursor(fields.get(_CREATION_TIME, b"\x00")).unsigned_varint()

@@ -1,10 +1,12 @@
 """The small versioned JSON files in which streamctl remembers what Streams' own files cannot say."""
 
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
+
+import msgspec
 
 from streamctl.errors import DamagedError, UnsupportedError
 from streamctl.model.retention import Retention
@@ -17,15 +19,13 @@ _VERSION = 1
 _NO_TOPIC_ID = "A" * 22
 """What brokers before 2.8 give as the id of every topic. Release 0.1 noted it like a real one."""
 
-T = TypeVar("T")
-
-_RESET_NOTES_VERSION = 1
-
-_SHARD_MARKER_VERSION = 1
+S = TypeVar("S", bound=msgspec.Struct)
 
 
 @dataclass(frozen=True)
 class StoreNote:
+    """Where a restored store came from, and how far it was restored."""
+
     cluster_id: str | None
     topic: str
     topic_id: str | None
@@ -57,9 +57,57 @@ class StoreNote:
 class TaskNotes:
     stores: Mapping[str, StoreNote] = field(default_factory=dict)
     in_memory: tuple[str, ...] = ()
-    """Of the whole application. A restore may be partial, so a missing directory proves nothing."""
+    """The in-memory stores of the whole application. A restore may be partial, so a missing directory proves nothing."""
     unbuilt: tuple[str, ...] = ()
     """The task's persistent stores with a changelog that the restore left out."""
+
+
+@dataclass(frozen=True)
+class ResetNotes:
+    """Cleared state no longer shows which topics are the application's, so a rerun of reset needs these."""
+
+    stores: list[str] = field(default_factory=list)
+    topics_read: list[str] = field(default_factory=list)
+    tokens: list[str] = field(default_factory=list)
+    """The tokens of --once for which the state has been cleared."""
+
+
+# These structs are the format of the files: never rename a field. All other code uses the classes above.
+
+
+class _RetentionJson(msgspec.Struct, forbid_unknown_fields=True):
+    period: int
+    segment_interval: int
+
+
+class _StoreJson(msgspec.Struct, forbid_unknown_fields=True):
+    cluster_id: str | None
+    topic: str
+    topic_id: str | None
+    offsets: dict[str, int]
+    current_at: int
+    stream_time: int | None
+    retention: _RetentionJson | None
+    identities: dict[str, str]
+    written_at: int
+    assumed: bool
+    portable: bool
+
+
+class _TaskJson(msgspec.Struct):
+    stores: dict[str, _StoreJson]
+    in_memory: tuple[str, ...]
+    unbuilt: tuple[str, ...] = ()
+
+
+class _ResetJson(msgspec.Struct):
+    stores: list[str]
+    topics_read: list[str]
+    tokens: list[str]
+
+
+class _ShardJson(msgspec.Struct):
+    shard: str
 
 
 def notes_path(application_dir: Path, task: TaskId) -> Path:
@@ -67,74 +115,32 @@ def notes_path(application_dir: Path, task: TaskId) -> Path:
 
 
 def read_notes(application_dir: Path, task: TaskId) -> TaskNotes | None:
-    return read_record(notes_path(application_dir, task), _VERSION, _task_notes)
+    if (saved := _read(notes_path(application_dir, task), _TaskJson)) is None:
+        return None
+    return TaskNotes({name: _from_json(each) for name, each in saved.stores.items()}, saved.in_memory, saved.unbuilt)
 
 
 def write_notes(application_dir: Path, task: TaskId, notes: TaskNotes) -> None:
-    write_record(notes_path(application_dir, task), _VERSION, asdict(notes))
-
-
-def _task_notes(document: dict[str, Any]) -> TaskNotes:
-    stores = {name: _store_note(**fields) for name, fields in document["stores"].items()}
-    return TaskNotes(stores, tuple(document["in_memory"]), tuple(document.get("unbuilt", ())))
-
-
-def _store_note(retention: dict[str, int] | None, topic_id: str | None, **fields: Any) -> StoreNote:
-    topic_id = None if topic_id == _NO_TOPIC_ID else topic_id
-    return StoreNote(retention=Retention(**retention) if retention else None, topic_id=topic_id, **fields)
-
-
-def read_record(path: Path, version: int, parse: Callable[[dict[str, Any]], T]) -> T | None:
-    """None if there is no such file."""
-    try:
-        document = json.loads(path.read_bytes())
-        if document["version"] != version:
-            raise UnsupportedError(f"{path} was written by a newer streamctl.", "Upgrade streamctl.")
-        return parse(document)
-    except FileNotFoundError:
-        return None
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise DamagedError(f"{path} is damaged.", "Delete it. It holds only streamctl's own notes.") from error
-
-
-def write_record(path: Path, version: int, fields: Mapping[str, object]) -> None:
-    files.make_directory(path.parent)
-    files.write_atomically(path, json.dumps({"version": version, **fields}, indent=2) + "\n")
-
-
-@dataclass(frozen=True)
-class ResetNotes:
-    """Cleared state can no longer tell whose a topic is, and a rerun must judge as the first run did."""
-
-    stores: list[str] = field(default_factory=list)
-    topics_read: list[str] = field(default_factory=list)
-    tokens: list[str] = field(default_factory=list)
-    """Those for which --once has cleared."""
+    stores = {name: _to_json(note) for name, note in notes.stores.items()}
+    _write(notes_path(application_dir, task), _TaskJson(stores, notes.in_memory, notes.unbuilt))
 
 
 def read_reset_notes(application_dir: Path) -> ResetNotes:
-    def parse(document: dict[str, list[str]]) -> ResetNotes:
-        return ResetNotes(*(list(document[name]) for name in ("stores", "topics_read", "tokens")))
-
-    return read_record(_reset_notes_path(application_dir), _RESET_NOTES_VERSION, parse) or ResetNotes()
+    saved = _read(_reset_notes_path(application_dir), _ResetJson)
+    return ResetNotes(saved.stores, saved.topics_read, saved.tokens) if saved else ResetNotes()
 
 
 def write_reset_notes(application_dir: Path, notes: ResetNotes) -> None:
-    write_record(_reset_notes_path(application_dir), _RESET_NOTES_VERSION, asdict(notes))
-
-
-def _reset_notes_path(application_dir: Path) -> Path:
-    return application_dir / OWN_DIRECTORY / "reset.json"
+    _write(_reset_notes_path(application_dir), _ResetJson(notes.stores, notes.topics_read, notes.tokens))
 
 
 def unfinished_shard(application_dir: Path) -> str | None:
-    return read_record(
-        _shard_marker_path(application_dir), _SHARD_MARKER_VERSION, lambda document: str(document["shard"])
-    )
+    saved = _read(_shard_marker_path(application_dir), _ShardJson)
+    return saved.shard if saved else None
 
 
 def mark_unfinished(application_dir: Path, shard: Shard) -> None:
-    write_record(_shard_marker_path(application_dir), _SHARD_MARKER_VERSION, {"shard": str(shard)})
+    _write(_shard_marker_path(application_dir), _ShardJson(str(shard)))
 
 
 def mark_finished(application_dir: Path) -> None:
@@ -144,5 +150,60 @@ def mark_finished(application_dir: Path) -> None:
         files.sync(path.parent)
 
 
+def _reset_notes_path(application_dir: Path) -> Path:
+    return application_dir / OWN_DIRECTORY / "reset.json"
+
+
 def _shard_marker_path(application_dir: Path) -> Path:
     return application_dir / OWN_DIRECTORY / "unfinished-shard.json"
+
+
+def _from_json(saved: _StoreJson) -> StoreNote:
+    return StoreNote(
+        cluster_id=saved.cluster_id,
+        topic=saved.topic,
+        topic_id=None if saved.topic_id == _NO_TOPIC_ID else saved.topic_id,
+        offsets=saved.offsets,
+        current_at=saved.current_at,
+        stream_time=saved.stream_time,
+        retention=Retention(saved.retention.period, saved.retention.segment_interval) if saved.retention else None,
+        identities=saved.identities,
+        written_at=saved.written_at,
+        assumed=saved.assumed,
+        portable=saved.portable,
+    )
+
+
+def _to_json(note: StoreNote) -> _StoreJson:
+    return _StoreJson(
+        cluster_id=note.cluster_id,
+        topic=note.topic,
+        topic_id=note.topic_id,
+        offsets=note.offsets,
+        current_at=note.current_at,
+        stream_time=note.stream_time,
+        retention=_RetentionJson(note.retention.period, note.retention.segment_interval) if note.retention else None,
+        identities=note.identities,
+        written_at=note.written_at,
+        assumed=note.assumed,
+        portable=note.portable,
+    )
+
+
+def _read(path: Path, struct: type[S]) -> S | None:
+    """None if there is no such file."""
+    try:
+        # Not msgspec's parser, which refuses a byte order mark, and the surrogates of names that are not UTF-8.
+        document = json.loads(path.read_bytes())
+        if document["version"] != _VERSION:
+            raise UnsupportedError(f"{path} was written by a newer streamctl.", "Upgrade streamctl.")
+        return msgspec.convert(document, struct)
+    except FileNotFoundError:
+        return None
+    except (ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError) as error:
+        raise DamagedError(f"{path} is damaged.", "Delete the file. It holds only streamctl's own notes.") from error
+
+
+def _write(path: Path, saved: msgspec.Struct) -> None:
+    files.make_directory(path.parent)
+    files.write_atomically(path, json.dumps({"version": _VERSION, **msgspec.to_builtins(saved)}, indent=2) + "\n")
