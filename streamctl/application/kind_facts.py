@@ -61,7 +61,7 @@ def find_kind(store: StoreLayout, evidence: Evidence) -> tuple[Fact[str], tuple[
         candidates.keep(kinds_in_changelog(candidates.kinds, records), "key shapes")
     if store.changelog.value != changelog_topic(evidence.application_id, store.name):
         info = TopicInfo()  # The settings of a user's topic say nothing of the store.
-    if info.config:
+    if info.has_settings:
         _weigh_settings(candidates, info, has_records=bool(records))
     candidates.keep(kinds_by_name(store.name, candidates.kinds), "store name")
     if version := evidence.version:

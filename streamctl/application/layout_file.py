@@ -1,27 +1,34 @@
-"""The layout file: what a team knows of its stores, as TOML."""
+"""Reads and writes the layout file: what a team knows of its stores, as TOML."""
 
+import json
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from streamctl.application.questions import is_in_memory
 from streamctl.errors import UsageError
 from streamctl.formats.kinds import FORMATS, KINDS
-from streamctl.model.layout import UNLOGGED, Fact, StoreLayout, settled
+from streamctl.model.layout import UNLOGGED, Fact, Layout, StoreLayout, settled
 from streamctl.model.names import changelog_topic, checked_name, suggestion
 from streamctl.model.retention import FOREVER, Retention
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY
+from streamctl.model.units import show_duration
 from streamctl.serdes.choice import split_format
 from streamctl.settings.quantities import parse_duration
-from streamctl.state.tuning import MOST_LEVELS
+from streamctl.state.tuning import DEFAULT_LEVELS, MOST_LEVELS
 from streamctl.textfile import read_text, with_plain_spaces
 
 T = TypeVar("T")
 
 LAYOUT_VERSION = 1
 _SOURCE = "layout file"
+_INTRODUCTION = """\
+# The stores of a Kafka Streams application, for streamctl --layout.
+# Each value says where it came from. A line marked OPEN needs your answer: correct it and remove the '#'.
+"""
 _DEEP_KEY = re.compile(r"^(?:[^.,=#\n]*+\.){1000}", re.MULTILINE)
 """tomllib takes quadratic time and memory over a dotted key."""
 _TOP_KEYS = {"version": int, "application_id": str, "ignore": list, "stores": dict}
@@ -168,3 +175,62 @@ def _check_keys(table: dict[str, Any], types: Mapping[str, type | tuple[type, ..
 
 def _declared(value: T | None) -> Fact[T]:
     return Fact() if value is None else settled(value, _SOURCE)
+
+
+def layout_text(layout: Layout) -> str:
+    """Settled facts become values, and open facts become comments to be filled in."""
+    # Names are ASCII and free of control characters, so JSON's spelling of a value is also TOML's.
+    lines = [
+        _INTRODUCTION,
+        f"version = {LAYOUT_VERSION}",
+        f"application_id = {json.dumps(layout.application_id)}",
+    ]
+    if layout.ignored:
+        lines.append(f"ignore = {json.dumps(layout.ignored)}  # not stores of this application, or no longer")
+    for store in layout.stores:
+        lines += ["", f"[stores.{json.dumps(store.name)}]", *_store_lines(store, layout.application_id)]
+    return "\n".join(lines) + "\n"
+
+
+def _store_lines(store: StoreLayout, application_id: str) -> Iterator[str]:
+    store_format = FORMATS.get(store.kind.value or "")
+    if store.subtopology.settled or not is_in_memory(store):
+        yield _line("subtopology", "global" if store.is_global else store.subtopology.value, store.subtopology)
+    yield _line("kind", store.kind.value, store.kind)
+    if not store.kind.settled:
+        yield f"possible_kinds = {json.dumps(store.possible_kinds)}"
+    own = changelog_topic(application_id, store.name)
+    if store.changelog.value in (own, UNLOGGED):
+        yield _line("logged", store.changelog.value == own, store.changelog)
+    else:
+        yield _line("source_topic", store.changelog.value, store.changelog)
+    if store.partitions.settled:
+        yield _line("partitions", store.partitions.value, store.partitions)
+    if store_format and store_format.expires and not store_format.in_memory:
+        retention = store.retention.value
+        yield _line("retention", retention and _duration(retention.period), store.retention)
+        if retention and retention != store_format.retention(retention.period):
+            yield _line("segment_interval", _duration(retention.segment_interval), store.retention)
+    if store.is_global:
+        yield _line("verbatim", store.verbatim.value, store.verbatim)
+    if store.levels.known not in (None, DEFAULT_LEVELS):
+        yield _line("levels", store.levels.value, store.levels)
+    yield from _format_lines(store)
+
+
+def _format_lines(store: StoreLayout) -> Iterator[str]:
+    for key, written in (("key_format", store.key_format), ("value_format", store.value_format)):
+        if written:
+            # A path may be any text, and TOML does not know JSON's surrogate pairs.
+            yield f"{key} = {json.dumps(written, ensure_ascii=False)}"
+
+
+def _line(key: str, value: object, fact: Fact[Any]) -> str:
+    assignment = f"{key} = {'?' if value is None else json.dumps(value)}"
+    if fact.settled:
+        return f"{assignment}  # {fact.source}"
+    return f"# {assignment}  # OPEN{': ' if fact.source else ''}{fact.source}"
+
+
+def _duration(milliseconds: int) -> str:
+    return "forever" if milliseconds == FOREVER else show_duration(milliseconds)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from streamctl.application.discovery import discover_layout
 from streamctl.application.evidence import Clues, read_clues
 from streamctl.application.internal_topics import internal_name
-from streamctl.application.layout_text import layout_text
+from streamctl.application.layout_file import layout_text
 from streamctl.application.questions import Question, assume_defaults, open_questions
 from streamctl.errors import UsageError
 from streamctl.model.layout import Layout

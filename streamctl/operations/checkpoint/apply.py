@@ -13,7 +13,7 @@ from streamctl.model.progress import OnProgress, Progress, ignore_progress
 from streamctl.model.task import TaskId
 from streamctl.model.topics import TopicPartition
 from streamctl.model.version import KafkaVersion
-from streamctl.operations.checkpoint.space import require_space
+from streamctl.operations.checkpoint.plan import require_space
 from streamctl.operations.checkpoint.values import DatabaseChange, MigrationPlan, TaskMigration
 from streamctl.state.directory import CHECKPOINT
 from streamctl.state.editing import editing

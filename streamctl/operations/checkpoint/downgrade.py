@@ -8,9 +8,11 @@ from streamctl.errors import UnsupportedError
 from streamctl.model.offsets import UNKNOWN_OFFSET, is_valid_offset
 from streamctl.model.topics import TopicPartition
 from streamctl.model.version import KafkaVersion
-from streamctl.operations.checkpoint.space import rewritten_size
 from streamctl.operations.checkpoint.values import DatabaseChange, StoreMigration, TaskMigration
-from streamctl.state.directory import newest_table_time, position_file, store_checkpoint
+from streamctl.state.database import open_database
+from streamctl.state.directory import newest_table_time, position_file, size_of, store_checkpoint
+from streamctl.state.options import COMPRESSIONS
+from streamctl.state.tuning import read_tuning
 from streamctl.stores import health
 from streamctl.stores.local import LocalStore, LocalTask
 
@@ -71,5 +73,13 @@ def _database_changes(store: LocalStore, version: KafkaVersion, scratch: Path | 
     too_new = health.unreadable_databases(store, version)
     for _, path in store.directory.databases:
         if path in too_new or path in store.stored:
-            size = rewritten_size(path, scratch) if path in too_new else 0
+            size = _rewritten_size(path, scratch) if path in too_new else 0
             yield DatabaseChange(path, drop_offsets=path in store.stored, rewrite_size=size)
+
+
+def _rewritten_size(database: Path, scratch: Path | None) -> int:
+    """A rewrite compresses the tables as the application last did, however they are compressed now."""
+    if read_tuning(database).compression in COMPRESSIONS:
+        return size_of(database)
+    with open_database(database, scratch) as opened:
+        return max(size_of(database), opened.uncompressed_size())

@@ -1,22 +1,27 @@
-"""Works out a migration. Nothing is changed."""
+"""Works out a migration and the disk space that it needs. Nothing is changed."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from streamctl.application.saved import locate_state, read_saved_state
-from streamctl.errors import DamagedError, UnsupportedError
+from streamctl.errors import DamagedError, NoSpaceError, UnsupportedError
 from streamctl.model.names import listed_tasks
 from streamctl.model.task import TaskId
+from streamctl.model.units import show_size
 from streamctl.operations.checkpoint.downgrade import plan_downgrade
-from streamctl.operations.checkpoint.space import require_space
 from streamctl.operations.checkpoint.upgrade import plan_upgrade
 from streamctl.operations.checkpoint.values import MigrationPlan, MigrationRequest, TaskMigration
 from streamctl.state import files
+from streamctl.state.directory import size_of
 from streamctl.state.lock import require_unlocked
 from streamctl.state.staging import check_own_directory, task_fingerprints
 from streamctl.stores.health import old_state_warnings
 from streamctl.stores.local import LocalTask
+
+_PER_DATABASE = 128 << 10
+"""Bytes for a database's new MANIFEST and OPTIONS files, and for the table that is added."""
 
 
 def plan_migration(request: MigrationRequest) -> MigrationPlan:
@@ -32,6 +37,25 @@ def plan_migration(request: MigrationRequest) -> MigrationPlan:
     old = old_state_warnings((each for each, task in zip(chosen, tasks, strict=True) if task.changes), version)
     warnings = (*old, *_warnings(tasks))
     return MigrationPlan(evidence.application_id, application_dir, version, tuple(tasks), needed, warnings)
+
+
+def require_space(application_dir: Path, tasks: Iterable[TaskMigration], *, can_link: bool = True) -> int:
+    """Tasks are swapped in one by one. Each frees the files that it replaces, and keeps what they have grown by."""
+    needed = grown = 0
+    for task in (each for each in tasks if each.changes):
+        databases = [each for store in task.stores for each in store.databases]
+        rewritten = sum(each.rewrite_size for each in databases)
+        copied = 0 if can_link else size_of(application_dir / task.task.directory)
+        needed = max(needed, grown + copied + rewritten + _PER_DATABASE * (len(databases) + len(task.stores)))
+        grown += rewritten - sum(size_of(each.path) for each in databases if each.rewrite_size)
+    if needed > (free := files.free_space(application_dir)):
+        state_dir = application_dir.parent
+        reason = "" if can_link else " The file system has no hard links, so each task is copied."
+        raise NoSpaceError(
+            f"The migration needs {show_size(needed)}, but {state_dir} has {show_size(free)} free.{reason}",
+            "Make room. Nothing was changed.",
+        )
+    return needed
 
 
 def _plan_task(task: LocalTask, request: MigrationRequest) -> TaskMigration:

@@ -1,16 +1,29 @@
 """Lists of stores, their rows, and their statistics."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from streamctl.formats.base import Detail, StoreFormat
 from streamctl.model.query import Entry, StoredRow
 from streamctl.model.units import counted, show_size
 from streamctl.operations.inspect.local import StoreListing, StoreSummary
 from streamctl.operations.inspect.statistics import DatabaseStatistics, Statistics
-from streamctl.output.report import Cell, HeaderList, Report, Row, Size, Table, as_text, as_time, offset_cells
-from streamctl.serdes.builtin import AUTO, HEX, KEY_ID_HEADER, VALUE_ID_HEADER, Serde, header_named
+from streamctl.output.report import (
+    Cell,
+    HeaderList,
+    Offset,
+    Report,
+    Row,
+    Size,
+    Table,
+    Time,
+    as_text,
+    as_time,
+    offsets_by_partition,
+    only_offset,
+)
+from streamctl.serdes.builtin import AUTO, HEX, KEY_ID_HEADER, VALUE_ID_HEADER, Serde, Shown, header_named
 from streamctl.stores.query import FoundEntry, StoreView, TaskStore
 
 if TYPE_CHECKING:
@@ -19,8 +32,53 @@ if TYPE_CHECKING:
 _COMMAND = "inspect-store"
 
 
+class StoreRow(NamedTuple):
+    application_id: str | None
+    task: str | None
+    store: str
+    kind: str | None
+    size: Size
+    rows: int | None
+    offset: Offset | None
+    offsets: Mapping[str, int]
+
+
+class RawRow(NamedTuple):
+    task: str | None
+    partition: int | None
+    segment: int | None
+    family: str
+    key: Shown
+    value: Shown
+
+
+class DatabaseRow(NamedTuple):
+    task: str | None
+    partition: int | None
+    segment: Time | None
+    rows: int
+    key_bytes: Size
+    value_bytes: Size
+    disk_size: Size
+
+
+class LargestRow(NamedTuple):
+    task: str | None
+    partition: int | None
+    key: Shown
+    key_size: Size
+    value_size: Size
+
+
+class CountRow(NamedTuple):
+    store: str
+    count: int  # type: ignore[assignment]  # It hides tuple.count.
+
+
 @dataclass(frozen=True)
 class Decoding:
+    """The formats in which keys and values are shown."""
+
     key: Serde
     value: Serde
 
@@ -43,15 +101,14 @@ class Decoding:
 
 
 def listing_report(listing: StoreListing) -> Report:
-    columns = ("application_id", "task", "store", "kind", "size", "rows", "offset", "offsets")
     applications = list(dict.fromkeys(each.application_id for each in listing.stores))
     is_one = len(applications) == 1
-    table = Table(
+    table = Table.of(
         "stores",
-        columns,
+        StoreRow,
         map(_summary_row, listing.stores),
         f"Application {applications[0]}:" if is_one and applications[0] else "",
-        ("offsets", *(["application_id"] if is_one else [])),
+        for_scripts=("offsets", *(["application_id"] if is_one else [])),
     )
     size = show_size(sum(each.size for each in listing.stores))
     stores = counted(len({(each.application_id, each.store) for each in listing.stores}), "store")
@@ -81,36 +138,34 @@ def history_report(log: "Changelog", found: Iterable["LoggedEntry"], decoding: D
 
 def raw_report(view: StoreView, found: Iterable[tuple[TaskStore, int | None, StoredRow]]) -> Report:
     rows = (
-        _place(part)
-        | {"segment": segment, "family": row.family, "key": HEX.show(row.key), "value": HEX.show(row.value)}
+        RawRow(as_text(part.task), part.partition, segment, row.family, HEX.show(row.key), HEX.show(row.value))
         for part, segment, row in found
     )
-    columns = ("task", "partition", "segment", "family", "key", "value")
-    return _report(view, [Table("rows", columns, rows, for_scripts=_hidden_place(view), decoded=("key", "value"))])
+    return _report(view, [Table.of("rows", RawRow, rows, for_scripts=_hidden_place(view), decoded=("key", "value"))])
 
 
 def count_report(count: int, store: str, warnings: Sequence[str]) -> Report:
-    table = Table("counts", ("store", "count"), [{"store": store, "count": count}], for_scripts=("store", "count"))
+    table = Table.of("counts", CountRow, [CountRow(store, count)], for_scripts=CountRow._fields)
     return Report(_COMMAND, [table], {"store": store, "count": count}, [str(count)], warnings)
 
 
 def statistics_report(view: StoreView, statistics: Statistics, decoding: Decoding) -> Report:
     def largest(name: str, found: list[FoundEntry]) -> Table:
-        rows: list[Row] = [
-            _place(part)
-            | {
-                "key": decoding.key.show(entry.key, header_named(entry.headers, KEY_ID_HEADER)),
-                "key_size": Size(len(entry.key)),
-                "value_size": Size(len(entry.value or b"")),
-            }
+        rows = [
+            LargestRow(
+                as_text(part.task),
+                part.partition,
+                decoding.key.show(entry.key, header_named(entry.headers, KEY_ID_HEADER)),
+                Size(len(entry.key)),
+                Size(len(entry.value or b"")),
+            )
             for part, _, entry in found
         ]
-        columns = ("task", "partition", "key", "key_size", "value_size")
-        return Table(f"largest_{name}", columns, rows, f"Largest {name}:", _hidden_place(view), decoded=("key",))
+        return Table.of(f"largest_{name}", LargestRow, rows, f"Largest {name}:", for_scripts=hidden, decoded=("key",))
 
-    columns = ("task", "partition", "segment", "rows", "key_bytes", "value_bytes", "disk_size")
+    hidden = _hidden_place(view)
     tables = [
-        Table("databases", columns, map(_database_row, statistics.databases), for_scripts=_hidden_place(view)),
+        Table.of("databases", DatabaseRow, map(_database_row, statistics.databases), for_scripts=hidden),
         largest("keys", statistics.largest_keys),
         largest("values", statistics.largest_values),
     ]
@@ -152,14 +207,19 @@ def _hidden_place(view: StoreView) -> list[str]:
     ]
 
 
-def _summary_row(summary: StoreSummary) -> Row:
-    return vars(summary) | {
-        "task": as_text(summary.task),
-        "size": Size(summary.size),
-        **offset_cells(summary.offsets),
-    }
+def _summary_row(summary: StoreSummary) -> StoreRow:
+    return StoreRow(
+        application_id=summary.application_id,
+        task=as_text(summary.task),
+        store=summary.store,
+        kind=summary.kind,
+        size=Size(summary.size),
+        rows=summary.rows,
+        offset=only_offset(summary.offsets),
+        offsets=offsets_by_partition(summary.offsets),
+    )
 
 
-def _database_row(each: DatabaseStatistics) -> Row:
-    sizes = {name: Size(getattr(each, name)) for name in ("key_bytes", "value_bytes", "disk_size")}
-    return {**_place(each.part), "segment": as_time(each.segment), "rows": each.rows, **sizes}
+def _database_row(each: DatabaseStatistics) -> DatabaseRow:
+    sizes = Size(each.key_bytes), Size(each.value_bytes), Size(each.disk_size)
+    return DatabaseRow(as_text(each.part.task), each.part.partition, as_time(each.segment), each.rows, *sizes)
