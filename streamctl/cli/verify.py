@@ -14,7 +14,9 @@ from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 
 EXAMPLES = {
-    "TODO": "streamctl verify -b kafka:9092 --state-dir /data --store order-counts --value-format long",
+    "Compare every store with its changelog": "streamctl verify -b kafka:9092 --state-dir /data",
+    "Compare the state with a standby's copy": "streamctl verify --state-dir /data --against /mnt/standby",
+    "Look for damaged files, with no broker": "streamctl verify --state-dir /data --checksums",
 }
 _CHECKS = "What to check"
 
@@ -27,10 +29,21 @@ def verify(
     task: shared.Tasks = None,
     missing_ok: shared.MissingOk = False,
     against: Annotated[
-        Path | None, flag("--against", panel=_CHECKS, metavar="DIR", text="Compare with another copy of the state.")
+        Path | None,
+        flag(
+            "--against",
+            panel=_CHECKS,
+            metavar="DIR",
+            text="Compare with the copy of the state in DIR, such as a standby's, instead of with the changelogs.",
+        ),
     ] = None,
     checksums: Annotated[
-        bool, flag("--checksums", panel=_CHECKS, text="Read every block of every database. Needs no broker.")
+        bool,
+        flag(
+            "--checksums",
+            panel=_CHECKS,
+            text="Read every block of every RocksDB database, and check its checksum. Needs no broker.",
+        ),
     ] = False,
     bootstrap_server: shared.BootstrapServer = None,
     from_log_dir: shared.FromLogDir = None,
@@ -47,7 +60,8 @@ def verify(
             panel=SHOWING,
             metavar="N",
             callback=within(0),
-            text="Of each sort of difference per store. Default: 3.",
+            text="Show up to N missing, N extra and N differing rows, and N misplaced keys, per store and task. "
+            "Default: 3.",
         ),
     ] = 3,
     key_format: shared.KeyFormat = None,
@@ -59,7 +73,11 @@ def verify(
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
-    """Compare each store with its changelog, or with another copy. Nothing is changed."""
+    """Check that each store matches its changelog, or another copy.
+
+    Reports missing, extra and differing rows, and keys that added partitions have left in the wrong task.
+    The instance must be stopped. Nothing is changed.
+    """
     from streamctl.application.evidence import Clues
     from streamctl.operations.verify.run import verify_state
     from streamctl.operations.verify.values import VerifyRequest

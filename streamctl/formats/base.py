@@ -59,7 +59,7 @@ class StoreFormat(ABC):
     """Streams keeps nothing on disk. The format then serves only to query the changelog."""
 
     shape: ClassVar[str]
-    """Kinds of one shape have changelogs that read alike."""
+    """Kinds of one shape have the same format in their changelogs."""
     name_pattern: ClassVar[str | None] = None
     """Set for the stores that the DSL makes for its own use, and names accordingly."""
     details: ClassVar[dict[str, Detail]] = {}
@@ -80,7 +80,7 @@ class StoreFormat(ABC):
 
     @property
     def families(self) -> set[str]:
-        """All that a database of this kind may have, beside `offsets`."""
+        """The column families that a database of this kind may have, beside `offsets`."""
         return {"default", *(envelope.family for envelope in self.envelopes)}
 
     @property
@@ -157,7 +157,7 @@ class StoreFormat(ABC):
         return None
 
     def find_stream_time(self, rows: Rows) -> int:
-        """The stream time that one database of the store vouches for."""
+        """The stream time that the rows of one database show the store to have reached."""
         return -1
 
     def unwrap(self, row: StoredRow) -> Entry:

@@ -1,7 +1,7 @@
-"""When two values under one key say the same, although their bytes differ.
+"""When two rows under one key say the same, although their bytes differ.
 
-Compares one key of a versioned store by its versions.
-The bytes of history rows depend on restarts and on how a restore was batched, so they prove nothing.
+A versioned store is compared by the versions of each key. The bytes of its history rows depend on restarts and
+on how a restore was batched, so they prove nothing.
 """
 
 from collections.abc import Collection
@@ -53,13 +53,15 @@ def _entry(store_format: StoreFormat, value: bytes) -> Entry:
 
 
 class Validity(NamedTuple):
+    """A value of a key in a versioned store, and the times between which it is valid."""
+
     valid_from: int
     value: bytes
     valid_to: int | None
 
 
 def visible_versions(store_format: StoreFormat, key: bytes, value: bytes | None, horizon: int) -> set[Validity]:
-    """Those of a row that a query for `horizon` or later can find. Raises MalformedError."""
+    """The versions in a row that a query for `horizon` or later can find. Raises MalformedError."""
     versions = set()
     for entry in [] if value is None else store_format.row_entries(StoredRow(store_format.envelope.family, key, value)):
         end = entry.details["valid_to"]
@@ -69,47 +71,47 @@ def visible_versions(store_format: StoreFormat, key: bytes, value: bytes | None,
 
 
 @dataclass(frozen=True)
-class VersionGap:
+class UnmatchedVersions:
     """The versions of one key that only one side has."""
 
-    lacking: Collection[Validity]
-    surplus: Collection[Validity]
+    missing: Collection[Validity]
+    extra: Collection[Validity]
     horizon: int
 
-    def reversed(self) -> "VersionGap":
-        return VersionGap(self.surplus, self.lacking, self.horizon)
+    def reversed(self) -> "UnmatchedVersions":
+        return UnmatchedVersions(self.extra, self.missing, self.horizon)
 
     def explained_by(self, puts: Collection[Version]) -> set[Validity]:
-        """Those that would differ so if the store had applied some of `puts` too."""
-        made = {Version(*each[:2]) for each in self.lacking}.union(puts)
+        """The versions that would differ so if the store had applied some of `puts` too."""
+        made = {Version(*each[:2]) for each in self.missing}.union(puts)
         applied = [put for put in puts if put.value is None or put in self._held]
-        ends = {put.valid_from for put in puts} | {each.valid_to for each in self.lacking}
+        ends = {put.valid_from for put in puts} | {each.valid_to for each in self.missing}
         return {
-            *(each for each in self.lacking if any(self._ends(put, each) for put in applied)),
-            *(each for each in self.surplus if each[:2] in made and (each.valid_to in ends or each[:2] in puts)),
+            *(each for each in self.missing if any(self._ends(put, each) for put in applied)),
+            *(each for each in self.extra if each[:2] in made and (each.valid_to in ends or each[:2] in puts)),
         }
 
     def explained_by_compaction(self, *, has_other_records: bool) -> set[Validity]:
-        """Those that records which are now gone may account for.
+        """The versions that records which are now gone may account for.
 
         Compaction keeps a key's last record, which need not be its newest. It may also be one that the store
         refused as too late, which no longer shows once the records before it are gone.
         """
-        logged = {each.valid_from for each in self.lacking}
-        newest = max((each.valid_from for each in self.surplus), default=-1)
-        is_logged = has_other_records or bool(self.lacking)
+        logged = {each.valid_from for each in self.missing}
+        newest = max((each.valid_from for each in self.extra), default=-1)
+        is_logged = has_other_records or bool(self.missing)
         return {
-            *(each for each in self.lacking if each.valid_from < max(self.horizon, newest) or each[:2] in self._held),
+            *(each for each in self.missing if each.valid_from < max(self.horizon, newest) or each[:2] in self._held),
             *(
                 each
-                for each in self.surplus
+                for each in self.extra
                 if each.valid_to is not None or (is_logged and each.valid_from not in logged)
             ),
         }
 
     @cached_property
     def _held(self) -> set[Version]:
-        return {Version(*each[:2]) for each in self.surplus}
+        return {Version(*each[:2]) for each in self.extra}
 
     def _ends(self, put: Version, version: Validity) -> bool:
         """Whether the put replaces the version or cuts it short, and the store shows what is left of it."""

@@ -56,7 +56,7 @@ class GraceBuffer(StoreFormat):
 
     def check_row(self, sample: Sample) -> None:
         if sample.times.first:
-            raise MalformedError("a buffer has no segment but 0")
+            raise MalformedError("the row is not in segment 0, the only one that a join buffer has")
         _decode_row(sample.row)
 
     def row_entries(self, row: StoredRow) -> list[Entry]:

@@ -51,7 +51,7 @@ class OuterJoin(KeyValue):
 def _listed_values(data: bytes) -> list[bytes]:
     cursor = Cursor(data)
     if cursor.byte() != 1:
-        raise MalformedError("the value is not a list")
+        raise MalformedError("the value is not a list of join records")
     # Each element repeats the side in its first byte.
     values = [cursor.take(cursor.i32())[1:] for _ in range(cursor.i32())]
     cursor.finish()

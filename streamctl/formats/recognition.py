@@ -35,23 +35,21 @@ def kinds_on_disk(store: str, *, segmented: bool, families: Collection[str], sam
         and (each.envelope.family in families or may_lack_families)
         and each.fits_rows(samples)
     ]
-    # Any bytes fit a key-value store, so a stricter kind that fits too has the better claim.
+    # Any bytes fit a key-value store, so a stricter kind that fits too is the likelier one.
     return _kinds(_strictest(fitting) if samples else fitting)
 
 
 def kinds_of_most_rows(
     store: str, *, segmented: bool, families: Collection[str], samples: Sequence[Sample]
 ) -> list[str]:
-    """For a store that fits no kind: those that it would fit but for a few rows."""
+    """For a store that fits no kind: the kinds that it would fit but for a few rows."""
     kinds: list[str] = []
-    for store_format in FORMATS.values():
+    for kind, store_format in FORMATS.items():
         if set(families) <= store_format.families:
             good = [each for each in samples if _is_well_formed(store_format, each)]
             is_most = 2 * len(good) > len(samples)
-            if is_most and store_format.kind in kinds_on_disk(
-                store, segmented=segmented, families=families, samples=good
-            ):
-                kinds.append(store_format.kind)
+            if is_most and kind in kinds_on_disk(store, segmented=segmented, families=families, samples=good):
+                kinds.append(kind)
     return kinds
 
 

@@ -55,5 +55,5 @@ def _read_subscription(value: bytes) -> tuple[bytes, str]:
     cursor = Cursor(value)
     version, instruction = cursor.byte(), cursor.byte()
     if version & ~_HAS_NO_HASH > 1 or instruction >= len(_INSTRUCTIONS):
-        raise MalformedError("the value is not a subscription")
+        raise MalformedError("the value is not a foreign-key subscription")
     return cursor.take(0 if version & _HAS_NO_HASH else 16), _INSTRUCTIONS[instruction]

@@ -22,7 +22,7 @@ class SuppressBuffer(KeyValue):
         if entry.value is None:
             return [replace(entry, details={"buffer_time": None})]
         if dict(entry.headers or ()).get("v") != _VERSION:
-            raise MalformedError("the record is not a suppressed one of version 3")
+            raise MalformedError("the record lacks the header v=3 that suppress() writes")
         cursor = Cursor(entry.value)
         value, timestamp, headers = read_buffered(cursor)
         buffer_time = cursor.i64()

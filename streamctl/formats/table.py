@@ -12,6 +12,8 @@ from streamctl.model.retention import FOREVER
 
 
 class Table(Protocol):
+    """An open RocksDB database."""
+
     @property
     def families(self) -> Collection[str]: ...
 
@@ -46,7 +48,7 @@ class Rows:
 
     @property
     def families(self) -> set[str]:
-        """Those that have rows."""
+        """The column families that have rows."""
         return set(self._envelopes)
 
     @property

@@ -75,7 +75,7 @@ class TimeOrdered(Segmented):
         elif self.indexed and not sample.row.value:
             self.check_key(sample.row.key[1:], sample.times)
         else:
-            raise MalformedError("not an index row of this kind")
+            raise MalformedError("the row has an index key, but is not a valid index row for this kind of store")
 
     def fits_rows(self, samples: Sequence[Sample]) -> bool:
         written = [row for row, _ in samples if row.family == self.envelope.family]

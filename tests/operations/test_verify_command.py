@@ -84,7 +84,7 @@ def test_a_store_that_cannot_be_checked_does_not_pass(space, mishap, reason):
 def test_a_store_without_a_changelog_is_named_and_proves_nothing(space):
     put_rows(space.task / "rocksdb" / "scratch", "default", {b"k": b"v"})
 
-    assert "Skipped, as there is nothing to check them against: scratch" in table(space, 0).err
+    assert "Skipped the stores that have nothing to be checked against: scratch" in table(space, 0).err
     assert "No store was checked" in table(space, 8, store="scratch").err
 
 

@@ -1,4 +1,4 @@
-"""Applies the rule of placement to an application's stores. Verify and doctor both go by its answers."""
+"""Samples a store's keys from disk and from its changelog, and decides their placement, for verify and doctor."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -20,8 +20,8 @@ from streamctl.stores.local import LocalStore, LocalTask
 
 _LOWEST, _HIGHEST = 4, 2
 """The changelog partitions that are sampled. Every growth leaves keys behind in the lowest."""
-_FIRST_LOOK, _SECOND_LOOK = 1_000, 250_000
-"""Records that are read from the start of each."""
+_FIRST_DEPTH, _SECOND_DEPTH = 1_000, 250_000
+"""Records read from the start of each of those partitions: at first, and again if keys look misplaced."""
 
 _KEYS_AT_EACH_END = 500
 
@@ -38,7 +38,7 @@ class PlacementExaminer:
         return {partition for partition, _ in self._copies(store)}
 
     def sample_state(self, store: StoreLayout, oldest_segments: Mapping[int, int] | None = None) -> KeySample:
-        """From the first and last rows of each database, which have been read already."""
+        """Keys of the first and last rows of each database, which have been read already."""
         sample = KeySample()
         for partition, copy in self._copies(store):
             oldest = (oldest_segments or {}).get(partition, 0)
@@ -58,12 +58,12 @@ class PlacementExaminer:
     def judge_with_changelog(
         self, store: StoreLayout, sample: KeySample, *, without: Collection[int] = ()
     ) -> tuple[PlacementResult, KeySample]:
-        """With keys from the changelog beside those of `sample`, but from none of the partitions in `without`."""
+        """Adds keys from the changelog to `sample` first, but none from the partitions in `without`."""
         spans = self._spans(store, without)
-        wider = self._widen(store, sample, spans, _FIRST_LOOK)
+        wider = self._widen(store, sample, spans, _FIRST_DEPTH)
         result = self.judge(store, wider)
-        if result.is_suspect and any(span.length > _FIRST_LOOK for span in spans):
-            wider = self._widen(store, sample, spans, _SECOND_LOOK)  # The strays may have been deleted since.
+        if result.is_suspect and any(span.length > _FIRST_DEPTH for span in spans):
+            wider = self._widen(store, sample, spans, _SECOND_DEPTH)  # The misplaced keys may have been deleted since.
             result = self.judge(store, wider)
         return result, wider
 
@@ -119,7 +119,7 @@ class PlacementExaminer:
 
 
 def record_keys(store_format: StoreFormat, row_keys: Iterable[bytes]) -> Iterator[bytes]:
-    """Without those of index rows, which can outlive their rows, and of malformed ones."""
+    """The input record's key for each row. Malformed rows are left out, as are index rows, which may be stale."""
     for key in row_keys:
         try:
             if store_format.indexed_key(key) is None:

@@ -10,9 +10,9 @@ from streamctl.cluster.partitioners import Partitioner
 from streamctl.model.layout import StoreLayout
 
 REMEDY: Final = (
-    "Rebuilding the store from its changelog does not help. Neither does a reset alone, unless the store follows "
-    "a repartition topic, since the input's old records are still in their old partitions. Copy the input to a new "
-    "topic, or add repartition() before the store, and then reset the application."
+    "Rebuilding the store does not help, because its changelog has the keys in their old partitions too. "
+    "So does the input topic, which is why a reset alone helps only a store that is fed from a repartition topic. "
+    "Copy the input to a new topic, or add repartition() before the store, and then reset the application."
 )
 
 
@@ -65,7 +65,7 @@ class PlacementResult:
     routing: Routing | None = None
     """Set for misplaced and undecided keys, if the sample proves it."""
     earlier_counts: tuple[int, ...] = ()
-    """The numbers of partitions that would explain the strays."""
+    """The numbers of partitions that would explain the misplaced keys."""
     strays: tuple[PlacedKey, ...] = ()
     """The sampled keys whose records now go to another partition."""
     may_be_of_an_input: bool = False
@@ -77,22 +77,23 @@ class PlacementResult:
 
 
 def explain_placement(store: StoreLayout, result: PlacementResult) -> str:
-    """Of a result that is suspect."""
+    """The sentences for a placement that is misplaced or undecided."""
     *others, last = result.earlier_counts
     then = f"{', '.join(map(str, others))} and {last}" if others else str(last)
     then += " partition" if result.earlier_counts == (1,) else " partitions"
     now = f"there are now {result.count}"
     if not store.partitions.settled:
-        now += " or more (a --layout file can give the number, which decides where each key belongs)"
+        now += " or more (give the exact number as `partitions` in a --layout file: it decides where each key belongs)"
     if result.placement is Placement.MISPLACED and result.routing:
         return (
             f"Partitions were added after the store was filled. Keys lie where {result.routing.partitioner} put them "
-            f"among {then}, and {now}. Their new records go to other tasks, which do not have their rows."
+            f"among {then}, and {now}. "
+            "New records for those keys go to other tasks, which do not have the keys' rows."
         )
-    doubt = "The keys do not tell that from chance, or from a store that is not partitioned by its key."
+    doubt = "That could also be chance, or the store may not be partitioned by its key."
     if result.may_be_of_an_input:
         doubt = (
-            "That is as it should be if the store's own input still has that many. "
-            "To find out, run again with --bootstrap-server and --topology FILE."
+            "That is correct if the store's own input topic still has the smaller number of partitions. "
+            "To find out, run again with --bootstrap-server and `--topology FILE`."
         )
     return f"Cannot tell whether partitions were added. The keys lie as if placed among {then}, and {now}. {doubt}"

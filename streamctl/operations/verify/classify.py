@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import TypeAlias
 
 from streamctl.formats.binary import MalformedError
-from streamctl.formats.equivalence import Validity, VersionGap, could_hold, visible_versions
+from streamctl.formats.equivalence import UnmatchedVersions, Validity, could_hold, visible_versions
 from streamctl.operations.verify.comparison import ChangelogLookup, Comparison
 from streamctl.operations.verify.merge import KeyDifferences, OpenStore
 from streamctl.operations.verify.values import Difference, RowOutcome
@@ -26,7 +26,7 @@ class RowClassifier:
     """The start of the oldest segment that the store must have."""
 
     def classify_alone(self, difference: Difference) -> RowOutcome | None:
-        """What can be said of one row without a look at the log."""
+        """The outcome, if the row alone decides it, without a look at the changelog."""
         return RowOutcome.EQUIVALENT if self._are_equivalent(difference.expected, difference.found) else None
 
     def classify(self, of_key: KeyDifferences) -> Iterator[ClassifiedRow]:
@@ -52,20 +52,22 @@ class RowClassifier:
 
     def _classify_duplicates(self, of_key: KeyDifferences) -> Iterator[ClassifiedRow]:
         """Rows are paired by their values, since their sequence numbers may have drifted apart."""
-        lacking = [each._replace(found=None) for each in of_key.differences if each.expected is not None]
-        surplus = []
+        missing_rows = [each._replace(found=None) for each in of_key.differences if each.expected is not None]
+        extra_rows = []
         for row in (each._replace(expected=None) for each in of_key.differences if each.found is not None):
-            if same_value := next((each for each in lacking if self._are_equivalent(each.expected, row.found)), None):
-                lacking.remove(same_value)
+            if same_value := next(
+                (each for each in missing_rows if self._are_equivalent(each.expected, row.found)), None
+            ):
+                missing_rows.remove(same_value)
                 yield RowOutcome.EQUIVALENT, row
             else:
-                surplus.append(row)
+                extra_rows.append(row)
         for put in of_key.puts:
-            for rows in (surplus, lacking) if self.comparison.is_between_copies else (surplus,):
+            for rows in (extra_rows, missing_rows) if self.comparison.is_between_copies else (extra_rows,):
                 if early := next((each for each in rows if self._are_equivalent(put.value, _value_of(each))), None):
                     rows.remove(early)
                     yield RowOutcome.AHEAD, early
-        for extra, missing in zip_longest(surplus, lacking):
+        for extra, missing in zip_longest(extra_rows, missing_rows):
             left = extra._replace(expected=missing.expected) if extra and missing else extra or missing
             yield self._by_age(left, is_unlogged=left.expected is None), left
 
@@ -113,13 +115,15 @@ def _value_of(row: Difference) -> bytes | None:
 
 @dataclass(frozen=True)
 class VersionClassifier:
+    """For versioned stores, which are compared by the versions that a query can find."""
+
     comparison: Comparison
     lookup: ChangelogLookup
     horizon: int
     """Versions that end by this time have expired."""
 
     def classify_alone(self, difference: Difference) -> RowOutcome | None:
-        """What can be said of one row without a look at the log."""
+        """The outcome, if the row alone decides it, without a look at the changelog."""
         try:
             expected, found = self._versions(difference)
         except MalformedError:
@@ -131,34 +135,35 @@ class VersionClassifier:
     def classify(self, of_key: KeyDifferences) -> Iterator[ClassifiedRow]:
         rows = {difference: self._versions(difference) for difference in of_key.differences}
         expected, found = (set[Validity]().union(*side) for side in zip(*rows.values(), strict=True))
-        gap = VersionGap(expected - found, found - expected, self.horizon)
-        gaps = [gap, gap.reversed()] if self.comparison.is_between_copies else [gap]
+        versions_of_key = UnmatchedVersions(expected - found, found - expected, self.horizon)
+        directions = (
+            [versions_of_key, versions_of_key.reversed()] if self.comparison.is_between_copies else [versions_of_key]
+        )
         puts = list(of_key.puts)
         by_late, by_any = (
-            {version for each in gaps for version in each.explained_by(versions)}
+            {version for each in directions for version in each.explained_by(versions)}
             for versions in ({put.version for put in puts if put.is_late}, {put.version for put in puts})
         )
         for difference, (in_expected, in_found) in rows.items():
             unmatched = (in_expected - found) | (in_found - expected)
             if unmatched <= by_any:
                 yield RowOutcome.EQUIVALENT if unmatched <= by_late else RowOutcome.AHEAD, difference
-            elif unmatched <= by_any | self._not_checkable(gaps, has_other_records=bool(puts)):
+            elif unmatched <= by_any | self._not_checkable(directions, has_other_records=bool(puts)):
                 yield RowOutcome.NOT_CHECKABLE, difference
             else:
                 yield difference.fault, difference
 
-    def _not_checkable(self, gaps: list[VersionGap], *, has_other_records: bool) -> set[Validity]:
+    def _not_checkable(self, directions: list[UnmatchedVersions], *, has_other_records: bool) -> set[Validity]:
         is_trimmed = self.lookup.trimmed_before is not None
         if not (is_trimmed or self.lookup.has_gaps):
             return set()
         return {
             version
-            for gap in gaps
-            for version in gap.explained_by_compaction(has_other_records=has_other_records or is_trimmed)
+            for each in directions
+            for version in each.explained_by_compaction(has_other_records=has_other_records or is_trimmed)
         }
 
     def _versions(self, difference: Difference) -> tuple[set[Validity], set[Validity]]:
         store_format, (_, key, expected, found) = self.comparison.store_format, difference
-        return visible_versions(store_format, key, expected, self.horizon), visible_versions(
-            store_format, key, found, self.horizon
-        )
+        in_expected = visible_versions(store_format, key, expected, self.horizon)
+        return in_expected, visible_versions(store_format, key, found, self.horizon)

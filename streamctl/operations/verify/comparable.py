@@ -1,4 +1,4 @@
-"""One copy of a store: whether it can be compared at all, as which kind, and from where."""
+"""What one copy of a store says of itself: whether it can be compared, as which kind, and from which offsets."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,8 +16,12 @@ from streamctl.operations.verify.values import StoreVerdict
 from streamctl.stores import health
 from streamctl.stores.local import LocalStore, LocalTask
 
+_DIRECTORY_IS_GONE = "The store's directory is gone, though its offset is still saved."
+
 
 class NotComparedError(Exception):
+    """Ends the planning of one store. The message becomes the store's note."""
+
     def __init__(self, verdict: StoreVerdict, reason: str) -> None:
         super().__init__(reason)
         self.verdict = verdict
@@ -41,18 +45,23 @@ def require_comparable(store: LocalStore, task: LocalTask, state: SavedState) ->
     if not isinstance(store.damage, UnsupportedError):
         require_readable(store)
     if store.directory.is_foreign and not store.directory.path.exists() and belongs_on_disk(layout):
-        raise unchecked("Its directory is gone, though its offset is still saved.")
+        raise unchecked(_DIRECTORY_IS_GONE)
+    is_orphan = store.name in {each.name for each in task.orphans}
+    is_custom = store.directory.is_foreign or state.evidence.declared(store.name).kind == CUSTOM
     reasons = {
-        "The application no longer has it in this task.": store.name in {each.name for each in task.orphans},
-        f"It has no changelog ({layout.changelog.source}).": layout.changelog.known == UNLOGGED,
-        "A processor fills it.": layout.verbatim.known is False,
-        "It is a custom store.": store.directory.is_foreign or state.evidence.declared(store.name).kind == CUSTOM,
+        "The application no longer has the store in this task.": is_orphan,
+        f"The store has no changelog ({layout.changelog.source}).": layout.changelog.known == UNLOGGED,
+        "A processor fills this global store, so its rows need not equal its topic.": layout.verbatim.known is False,
+        "The store is a custom one, whose format streamctl does not know.": is_custom,
     }
     if reason := next((reason for reason, holds in reasons.items() if holds), None):
         raise NotComparedError(StoreVerdict.SKIPPED, reason)
     require_readable(store)
     if not store.topic:
-        raise unchecked(f"Its changelog is not known ({layout.changelog.source}). Supply --topology or --layout.")
+        raise unchecked(
+            f"The store's changelog is not known ({layout.changelog.source}). "
+            "Run again with `--topology FILE`, or name the changelog in a --layout file."
+        )
 
 
 def format_of(store: LocalStore, state: SavedState) -> StoreFormat:
@@ -60,12 +69,15 @@ def format_of(store: LocalStore, state: SavedState) -> StoreFormat:
     is_declared = state.evidence.declared(store.name).kind is not None
     if store_format := store.format_despite_bad_rows(is_declared=is_declared):
         return store_format
-    raise unchecked("Its rows fit no kind of store. A --layout file can give its kind, or say that it is custom.")
+    raise unchecked(
+        "The store's rows fit no kind of store that streamctl knows. "
+        'Give the kind in a --layout file, or `kind = "custom"` to skip the store.'
+    )
 
 
 def offsets_of(store: LocalStore) -> dict[TopicPartition, int]:
-    places = {each: store.offset_at_start(each, from_4_3=store.keeps_offsets) for each in store.partitions()}
-    return {partition: place.offset for partition, place in places.items() if place}
+    saved = {each: store.offset_at_start(each, from_4_3=store.keeps_offsets) for each in store.partitions()}
+    return {partition: each.offset for partition, each in saved.items() if each}
 
 
 def expiry_of(store_format: StoreFormat, copies: Sequence[LocalStore], state: SavedState) -> Expiry:
@@ -86,15 +98,20 @@ def expiry_of(store_format: StoreFormat, copies: Sequence[LocalStore], state: Sa
 def possible_causes(store: LocalStore) -> Iterator[str]:
     """What the state says of itself that may explain a difference."""
     if not store.directory.path.exists():
-        yield "Its directory is gone, though its offset is still saved."
+        yield _DIRECTORY_IS_GONE
         return
     if health.was_left_unclean(store):
-        yield "It was not closed cleanly, so it may hold writes that never reached the changelog or were aborted."
+        yield (
+            "The store was not closed cleanly, so it may hold writes that were aborted or never reached the changelog."
+        )
     if lagging := health.lagging_segments(store):
-        yield f"Its segment {lagging[0].name} was not flushed as far as the others."
+        yield f"Segment {lagging[0].name} was not flushed as far as the store's other segments, so it may lack rows."
     if store.unlisted_files:
-        yield f"Its MANIFEST does not list {store.unlisted_files[0].name}."
+        yield f"The store's MANIFEST does not list {store.unlisted_files[0].name}, so RocksDB ignores that file's rows."
     if not store.layout.kind.settled:
-        yield "Its kind is a guess. A --layout file can give it."
+        yield "The store's kind is a guess. If the guess is wrong, give the kind in a --layout file."
     if store.layout.is_global and not store.layout.verbatim.settled:
-        yield "If a processor fills it, say verbatim = false in a --layout file."
+        yield (
+            "This global store was compared as a GlobalKTable. "
+            "If a processor fills it instead, set `verbatim = false` for the store in a --layout file."
+        )

@@ -1,4 +1,4 @@
-"""What one store is compared with, as a value that a worker process can be sent."""
+"""What one store is compared with, and what more its changelog can tell about the rows that differ."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -24,7 +24,7 @@ _PROBED_RECORDS = 200
 
 class Expiry(NamedTuple):
     retention: Retention
-    """If it is not known, the interval still puts each row into the segment that the store has for it."""
+    """If the retention is not known, its interval still puts each row into the segment that the store has for it."""
     is_known: bool
 
     @property
@@ -34,17 +34,19 @@ class Expiry(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
+    """One store in one task, and what its rows should be, as a value that can be sent to a worker process."""
+
     kind: str
     expiry: Expiry
     databases: tuple[DatabaseDir, ...]
     baseline: tuple[DatabaseDir, ...] | None
     """Another copy of the store, or None to start from nothing."""
     changes: tuple[Span, ...]
-    """What takes the baseline to the store's offsets."""
+    """The records that take the baseline to the store's offsets."""
     applied: tuple[Span, ...]
-    """The changelog up to the store's offsets. Empty, as is the next, if there is no log to read."""
+    """The changelog up to the store's offsets. Empty, as is `pending`, if there is no log to read."""
     pending: tuple[Span, ...]
-    """The rest of it."""
+    """The changelog beyond the store's offsets."""
     is_input: bool
     """The changelog is an input topic."""
     may_have_skipped: bool
@@ -78,6 +80,11 @@ class Comparison:
 
 
 class ChangelogLookup:
+    """Reads the changelog again to tell whether compaction, retention or later records explain a differing row.
+
+    Each answer is read only when it is first needed.
+    """
+
     def __init__(self, comparison: Comparison, job_context: JobContext) -> None:
         self._comparison, self._job_context = comparison, job_context
 
@@ -127,11 +134,9 @@ class ChangelogLookup:
         return self._fold(self._comparison.pending, rule)
 
     def late_records(self) -> Iterator[list[Record]]:
-        """Those that a replay refuses. A versioned store takes them after a restart, which resets its stream time."""
-        spans, rule = (
-            self._comparison.applied,
-            self._comparison.store_format.fold_rule(self._comparison.expiry.for_replay),
-        )
+        """The records that a replay refuses as late. A versioned store takes them after a restart resets its time."""
+        spans = self._comparison.applied
+        rule = self._comparison.store_format.fold_rule(self._comparison.expiry.for_replay)
         with self._fold(spans, rule) as kept, self._fold(spans, replace(rule, grace=None)) as every:
             in_time = chain.from_iterable(kept.blocks)
             following = next(in_time, None)
@@ -149,6 +154,6 @@ class ChangelogLookup:
         return fold(spans, rule, job_context, Watcher(lambda _: None, self._comparison.store_format.check_record))
 
     def _timestamps(self, span: Span) -> list[int]:
-        """Of the span's first records."""
+        """The timestamps of the span's first records."""
         chunks = self._job_context.source.read(span, headers=False)
         return [record[2] for record in islice(chain.from_iterable(chunk.records for chunk in chunks), _PROBED_RECORDS)]

@@ -18,7 +18,7 @@ from streamctl.stores.rows import Recipe, replay
 
 @dataclass
 class KeySampler:
-    """It ends with all the keys, or with between `size` and twice as many. The others are never touched."""
+    """Keeps evenly spaced keys: all of them, or between `size` and twice as many. Other rows are never touched."""
 
     size: int
     keys: list[bytes] = field(default_factory=list)
@@ -34,9 +34,11 @@ class KeySampler:
 
 @dataclass
 class ComparisonResult:
+    """What a CompareJob counted. verdict.py turns the counts into a verdict."""
+
     most_examples: int = 0
     sampler: KeySampler = field(default_factory=lambda: KeySampler(1))
-    """Of the rows that have not expired."""
+    """Samples the rows that have not expired, for the check of their placement."""
     rows: int = 0
     baseline_rows: int = 0
     equal_rows: int = 0
@@ -67,26 +69,27 @@ class CompareJob:
 
     def run(self, job_context: JobContext, report: Callable[[int], None]) -> ComparisonResult:
         comparison, store_format = self.comparison, self.comparison.store_format
-        job_context = replace(
-            job_context, memory=job_context.memory // 2
-        )  # The other half is for the rows that differ.
+        # The other half of the memory is for the rows that differ.
+        job_context = replace(job_context, memory=job_context.memory // 2)
+        lookup = ChangelogLookup(comparison, job_context)
+        result = ComparisonResult(self.examples, KeySampler(self.sampled_keys))
         try:
             with (
                 open_store(store_format, comparison.databases, job_context) as store,
                 open_store(store_format, comparison.baseline or (), job_context) as baseline,
                 Sorter[SortItem](job_context.scratch, job_context.memory, latest_only=False) as sorter,
             ):
-                differing_rows, result = (
-                    DifferingRows(store_format, sorter),
-                    ComparisonResult(self.examples, KeySampler(self.sampled_keys)),
+                comparer = _RowComparer(
+                    comparison, lookup, store, baseline, DifferingRows(store_format, sorter), result
                 )
-                return _RowComparer(
-                    comparison, ChangelogLookup(comparison, job_context), store, baseline, differing_rows, result
-                ).compare(job_context, report)
+                return comparer.compare(job_context, report)
         except DamagedDatabaseError as error:
             return ComparisonResult(stopped=(StoreVerdict.DAMAGED, error.message))
         except MalformedError as error:
-            reason = f"It cannot be read as a {store_format.kind} store: {error}. A --layout file can give its kind."
+            reason = (
+                f"The store or its changelog does not have the format of a {store_format.kind} store: {error}. "
+                "Give the store's kind in a --layout file."
+            )
             return ComparisonResult(stopped=(StoreVerdict.UNCHECKED, reason))
 
 
@@ -144,7 +147,7 @@ class _RowComparer:
                 self.differing_rows.add(difference, is_deleted=key in expected and difference.expected is None)
 
     def _add_puts(self, stream_time: int) -> int:
-        """Returns the stream time that the store has reached, if it is ahead of its offset."""
+        """Adds the records that the store may have applied too, and returns the stream time that it has reached."""
         store_format = self.comparison.store_format
         if store_format.has_versions:
             self.differing_rows.add_versions(self.lookup.late_records(), are_late=True)
@@ -157,7 +160,8 @@ class _RowComparer:
                 )
         if folded.stream_time <= stream_time:
             return stream_time
-        # The log vouches for the store's own time, so that one wild row cannot make all others expire.
+        # The store's own time counts only as far as the log confirms it, so that one bad row
+        # cannot make all others expire.
         return max(stream_time, min(folded.stream_time, self.lookup.latest_stream_time()))
 
     def _classifier_at(self, stream_time: int) -> RowClassifier | VersionClassifier:

@@ -1,4 +1,7 @@
-"""Walks rows beside those of a store, a block at a time, so that equal blocks cost one comparison."""
+"""Reads expected rows side by side with a store's rows, and collects those that differ.
+
+Rows are paired a block at a time, so that equal blocks cost one comparison.
+"""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,7 +25,7 @@ from streamctl.stores.rows import sort_rows
 
 Block: TypeAlias = list[tuple[bytes, bytes | None]]
 SortItem: TypeAlias = tuple[bytes, bytes | None, int, bytes, int | None]
-"""StoreToCheck, value, role, key, and a segment or a timestamp."""
+"""Identity, value, role, key, and a segment or a timestamp."""
 
 _EXPECTED, _FOUND, _PENDING, _LATE = range(4)
 _MOST_REMEMBERED = 100_000
@@ -35,7 +38,9 @@ class Aligned(NamedTuple):
 
     segment: int | None
     given: Block
+    """The rows that were passed to `align`."""
     held: Block
+    """The store's own rows."""
 
 
 class OpenStore:
@@ -55,7 +60,7 @@ class OpenStore:
         return segment in self._rows and not self._rows[segment].families <= {self._store_format.envelope.family}
 
     def align(self, blocks: Iterable[RowBlock]) -> Iterator[Aligned]:
-        """Every row of the store comes once, as does every given one."""
+        """Pairs the rows of `blocks` with the store's rows. Every row of either side comes once."""
         readers = {segment: self._blocks(segment) for segment in self._databases}
         waiting: dict[int | None, Block] = {}
         for segment, given in blocks:
@@ -122,7 +127,10 @@ class KeyDifferences(NamedTuple):
 
 
 class DifferingRows:
-    """All differences are to be added before any record."""
+    """Collects differing rows in bounded memory, and groups each with the other records of its key.
+
+    Add all differences before any record.
+    """
 
     def __init__(self, store_format: StoreFormat, sorter: Sorter[SortItem]) -> None:
         self._store_format, self._sorter = store_format, sorter
@@ -151,7 +159,7 @@ class DifferingRows:
             self._add_wanted((key, value, role, b"", time) for key, value, time, _, _ in block)
 
     def by_identity(self) -> Iterator[KeyDifferences]:
-        """A of_key's puts can be read only until the next of_key is taken."""
+        """The puts of one identity can be read only until the next identity is taken."""
         for _, items in groupby(chain.from_iterable(self._sorter.blocks()), itemgetter(0)):
             if (of_key := _gather(items)).differences:
                 yield of_key
@@ -175,7 +183,7 @@ def _gather(items: Iterator[SortItem]) -> KeyDifferences:
             differences[-1] = differences[-1]._replace(expected=value)
             is_deleted |= value is None
         else:
-            # A busy key may have more of them than fit in memory.
+            # A busy key may have more puts than fit in memory.
             puts = (Put(each[1], each[4] or 0, each[2] == _LATE) for each in chain([item], items))
             return KeyDifferences(differences, is_deleted, puts)
     return KeyDifferences(differences, is_deleted, iter(()))

@@ -25,7 +25,7 @@ from streamctl.state.directory import DatabaseDir
 from streamctl.stores.local import LocalStore
 
 _KEYS_AS_EVIDENCE = 200
-"""From each task."""
+"""How many misplaced keys of each task are kept, to settle an undecided placement."""
 
 
 class Compared(NamedTuple):
@@ -45,6 +45,8 @@ class MisplacedRows:
 
 @dataclass(frozen=True)
 class MisplacedKeysJob:
+    """Hashes every key of one store in one task."""
+
     kind: str
     databases: tuple[DatabaseDir, ...]
     partition: int
@@ -130,7 +132,7 @@ def _with_misplaced(sample: KeySample, misplaced: Mapping[int, MisplacedRows]) -
 def _examples(
     check: StoreCheck, result: PlacementResult, misplaced: Mapping[int, MisplacedRows], most: int
 ) -> list[MisplacedKey]:
-    """If the tasks that were compared hold none, some from the others: first those whose records now come here."""
+    """Misplaced keys of the compared tasks, or else of other tasks: first those whose records now come here."""
     if result.placement is not Placement.MISPLACED or result.routing is None:
         return []
     here = [PlacedKey(at, key) for at, found in misplaced.items() for key in sorted(found.keys)[:most]]
@@ -148,7 +150,7 @@ def _unexpired(compared: Compared) -> tuple[DatabaseDir, ...]:
 
 
 def _with_placement(compared: Compared, result: PlacementResult, misplaced: MisplacedRows | None) -> StoreCheck:
-    """A task that holds no stray is at fault too: it gets the records of keys whose rows are in another."""
+    """A task that has no misplaced key fails too: it gets the records of keys whose rows are in another."""
     check = replace(compared.check, placement=result.placement)
     if result.is_suspect:
         check = replace(check, notes=(*check.notes, explain_placement(compared.store.layout, result)))

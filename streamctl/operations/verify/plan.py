@@ -31,6 +31,8 @@ from streamctl.stores.local import LocalStore, LocalTask
 
 @dataclass(frozen=True)
 class Changelogs:
+    """What the cluster or the log directory says of the stores' changelogs. It is asked once, for all of them."""
+
     source: LogSource
     topics: Mapping[str, int]
     cluster_id: str | None
@@ -50,16 +52,16 @@ class Changelogs:
         topic, partitions = store.topic or "", store.partitions()
         absent = [each for each in partitions if each not in self.bounds]
         if absent or not partitions:
-            raise unchecked(f"Its changelog {absent[0] if absent else topic} is not in {self.source.name}.")
+            raise unchecked(f"The store's changelog {absent[0] if absent else topic} is not in {self.source.name}.")
         if reason := health.why_from_another_log(store, self.cluster_id, topic, self.described[topic]):
-            raise unchecked(f"This is not its log: {reason}.")
+            raise unchecked(f"The store was not built from this changelog: {reason}.")
         return {each: self.bounds[each] for each in partitions}
 
     def require_unchanged(self) -> None:
         ids = self.source.topic_ids(self.described)
         if changed := sorted(topic for topic, info in self.described.items() if ids[topic] != info.id):
             raise StaleError(
-                f"Topic {changed[0]} was deleted or made anew while it was being read.", "Run streamctl verify again."
+                f"Topic {changed[0]} was deleted or recreated while it was being read.", "Run `streamctl verify` again."
             )
 
 
@@ -95,7 +97,7 @@ class Planner:
     def _against_changelog(self, check: StoreCheck, store: LocalStore) -> Planned:
         assert self.logs
         bounds = self.logs.bounds_of(store)
-        positions = self._positions(check.task, store, bounds, "It")
+        positions = self._positions(check.task, store, bounds, "The store")
         comparison = self._comparison([store], positions, bounds)
         return Planned(replace(check, kind=comparison.kind), comparison, causes=tuple(possible_causes(store)))
 
@@ -103,15 +105,15 @@ class Planner:
         bounds = self.logs.bounds_of(store) | self.logs.bounds_of(other_copy) if self.logs else {}
         ours, theirs = (
             self._positions(check.task, each, bounds, subject)
-            for each, subject in ((store, "It"), (other_copy, "The other copy"))
+            for each, subject in ((store, "The store"), (other_copy, "The other copy"))
         )
         if not ours:
-            raise unchecked(f"Neither copy has an offset in {store.topic}.")
+            raise unchecked(f"Neither copy of the store has a saved offset in {store.topic}.")
         if ours != theirs and self.logs is None:
             at = next(partition for partition in ours if ours[partition] != theirs[partition])
             raise unchecked(
-                f"It goes on from offset {ours[at]} of {at}, and the other copy from {theirs[at]}. "
-                "With --bootstrap-server or --from-log-dir, the records between are allowed for."
+                f"The store resumes at offset {ours[at]} of {at}, but the other copy at {theirs[at]}. "
+                "Run again with --bootstrap-server or --from-log-dir, so that the records in between can be read."
             )
         is_reversed = sum(ours.values()) < sum(theirs.values())
         (behind, low), (ahead, high) = [(store, ours), (other_copy, theirs)][:: 1 if is_reversed else -1]
@@ -120,13 +122,13 @@ class Planner:
             baseline=behind.directory.databases,
             changes=tuple(Span(each, low[each], high[each]) for each in low if low[each] < high[each]),
         )
-        causes = [*possible_causes(store), *(f"The other copy: {each}" for each in possible_causes(other_copy))]
+        causes = [*possible_causes(store), *(f"In the other copy: {each}" for each in possible_causes(other_copy))]
         return Planned(replace(check, kind=comparison.kind), comparison, is_reversed, tuple(causes))
 
     def _comparison(
         self, copies: list[LocalStore], positions: Mapping[TopicPartition, int], bounds: Mapping[TopicPartition, Bounds]
     ) -> Comparison:
-        """Of the first of `copies` with its changelog."""
+        """Compares the first of `copies` with its changelog."""
         store, store_formats = copies[0], [format_of(each, self.state) for each in copies]
         store_format = max(store_formats, key=lambda each: len(each.envelopes))
         if any(
@@ -155,17 +157,19 @@ class Planner:
         """The next offset to read in each partition."""
         saved, positions = offsets_of(store), {}
         if not saved and store.samples:
-            raise unchecked(f"{subject} has rows but no saved offset, so no point in the changelog to compare with.")
+            raise unchecked(
+                f"{subject} has rows but no saved offset, so it is not known which changelog records it should hold."
+            )
         if not saved and self._has_values(bounds):
             raise unchecked(
                 f"{subject} has neither rows nor an offset, though its changelog has records. "
-                "Streams will restore it, or streamctl restore can."
+                "Streams will restore the store at its next start. To do that now, run `streamctl restore`."
             )
         for partition in store.partitions():
             offset, limits = saved.get(partition, UNKNOWN_OFFSET), bounds.get(partition)
             positions[partition] = limits.start if limits and offset == UNKNOWN_OFFSET else next_to_read(task, offset)
             if limits and (problem := _why_outside_log(positions[partition], limits)):
-                raise unchecked(f"{subject} goes on from offset {positions[partition]} of {partition}, {problem}.")
+                raise unchecked(f"{subject} resumes at offset {positions[partition]} of {partition}, {problem}.")
         return positions
 
     def _has_values(self, bounds: Mapping[TopicPartition, Bounds]) -> bool:
@@ -176,15 +180,18 @@ class Planner:
 
 def _why_outside_log(position: int, bounds: Bounds) -> str | None:
     if position > bounds.end:
-        return f"beyond the log's end at {bounds.end}. The topic was made anew, or this is another or an older log"
+        return (
+            f"beyond the log's end at {bounds.end}. "
+            "Either the topic was recreated, or this is another cluster or an older copy of the log"
+        )
     if position > bounds.stable:
-        return f"but a transaction is still open at {bounds.stable}"
+        return f"but a transaction is still open at offset {bounds.stable}. Run again when the transaction has ended"
     return f"but the log now starts at {bounds.start}" if position < bounds.start else None
 
 
 def _other_copy(store: LocalStore, task: LocalTask | None, other: SavedState) -> LocalStore:
     if task is None or not is_held(task):
-        raise unchecked("The other copy does not have this task. To compare only those that both have, use --task.")
+        raise unchecked("The other copy does not have this task. Use --task to name the tasks that both copies have.")
     other_copy = next((each for each in stores_of(task, other) if each.name == store.name), None)
     if other_copy is None or not (other_copy.directory.path.exists() or offsets_of(other_copy)):
         raise unchecked("The other copy has this task, but not this store.")

@@ -1,4 +1,4 @@
-"""Verifies an instance's state. Nothing is changed."""
+"""Verifies an instance's state: reads the checksums, compares the rows, and then checks where the keys lie."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -46,11 +46,13 @@ from streamctl.workers.pool import Job, run_jobs
 Result = TypeVar("Result")
 
 _SAMPLED_KEYS, _LEAST_SAMPLED_KEYS = 2_000, 20
-"""Of a store in all its tasks, and in each."""
+"""How many keys of a store are sampled for their placement: in all its tasks, and at least in each."""
 
 
 @dataclass(frozen=True)
 class _Runner:
+    """Runs jobs on the workers, and returns their results in the order of the jobs."""
+
     job_context: JobContext
     workers: int
     on_progress: OnProgress
@@ -63,6 +65,8 @@ class _Runner:
 
 @dataclass(frozen=True)
 class ChecksumJob:
+    """Reads every block of one database."""
+
     task: TaskId
     store: str
     path: Path
@@ -94,9 +98,15 @@ def verify_state(
     memory: int = DEFAULT_MEMORY,
     on_progress: OnProgress = ignore_progress,
 ) -> Verification:
-    """With no `source`, only checksums can be read, and copies compared that are at the same offsets."""
+    """Compare each store with its changelog in `source`, or with another copy. Nothing is changed.
+
+    With no `source`, it can only read checksums, and compare copies that are at the same offsets.
+    """
     if source is None and not (request.against or request.checksums):
-        raise UsageError("This needs --bootstrap-server, --from-log-dir, --against or --checksums.")
+        raise UsageError(
+            "There is nothing to verify the state against.",
+            "Run again with --bootstrap-server, --from-log-dir, --against or --checksums.",
+        )
     application_dir, evidence = locate_state(
         request.state_dir, request.application_id, request.clues, request.scratch_dir
     )
@@ -114,12 +124,12 @@ def verify_state(
             if not (source or other_dir):
                 return result
             if result.having(StoreVerdict.DAMAGED):
-                return replace(result, warnings=("Nothing was compared, as the state is damaged.",))
+                return replace(result, warnings=("No rows were compared, because the state is damaged.",))
             state = read_saved_state(application_dir, evidence, source)
             other = read_saved_state(other_dir, evidence, None) if other_dir else None
             return _compare_stores(result, state, other, source, request, runner)
     finally:
-        # An instance that started meanwhile voids the answer, and explains any failure to read.
+        # An instance that started meanwhile makes the answer worthless, and explains any failure to read.
         _require_stopped(application_dir, other_dir)
 
 
@@ -154,7 +164,7 @@ def _compare_stores(
 def _compare_rows(
     stores: Mapping[StoreInTask, StoreToCheck], planner: Planner, examples: int, runner: _Runner
 ) -> tuple[dict[StoreInTask, StoreCheck], list[list[Compared]]]:
-    """Every result, and for each partitioned store the tasks in which it was read whole."""
+    """Returns every store's check, and for each partitioned store the tasks in which all its rows were read."""
     plans = {where: planner.plan(*each) for where, each in stores.items()}
     tasks = Counter(name for _, name in plans)
     jobs = {
@@ -189,7 +199,7 @@ def _read_checksums(
 
 def _checksum_verdict(task: TaskId, store: StoreDir, databases: Sequence[DatabaseCheck]) -> StoreCheck:
     if store.is_foreign:
-        return StoreCheck(task, store.name, StoreVerdict.SKIPPED, notes=("It has no RocksDB database.",))
+        return StoreCheck(task, store.name, StoreVerdict.SKIPPED, notes=("The store has no RocksDB database.",))
     if damage := tuple(each.damage for each in databases if each.damage):
         return StoreCheck(task, store.name, StoreVerdict.DAMAGED, notes=damage)
     return StoreCheck(task, store.name, StoreVerdict.INTACT, rows=sum(each.rows or 0 for each in databases))
@@ -201,7 +211,10 @@ def _locate_other(path: Path, application_dir: Path) -> Path:
     except AbsentError as error:
         raise NotFoundError(error.message, error.hint) from error  # --missing-ok is about this instance's state.
     if other.samefile(application_dir):
-        raise UsageError(f"--state-dir and --against both name {application_dir}.", "Name another copy.")
+        raise UsageError(
+            f"--state-dir and --against both name {application_dir}.",
+            "Give --against the state directory of another instance, or of a backup.",
+        )
     return other
 
 

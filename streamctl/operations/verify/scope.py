@@ -26,7 +26,7 @@ class StoreToCheck(NamedTuple):
 
 
 def is_held(task: LocalTask) -> bool:
-    """Streams can leave an empty directory behind when a task moves away."""
+    """Whether the instance has the task. Streams can leave an empty directory behind when a task moves away."""
     return bool(task.stores or task.checkpoint_lines)
 
 
@@ -37,7 +37,7 @@ def belongs_on_disk(store: StoreLayout) -> bool:
 
 
 def stores_of(task: LocalTask, state: SavedState) -> list[LocalStore]:
-    """With those that have no directory, although the task has an offset for them or is known to have them."""
+    """The task's stores, including any that has no directory but has an offset, or is known to be in the task."""
     topics = {partition.topic for partition in task.loose_entries()}
     expected = {each.name for each in task.absent if belongs_on_disk(each) and is_held(task)}
     lost = [
@@ -52,10 +52,10 @@ def stores_of(task: LocalTask, state: SavedState) -> list[LocalStore]:
 
 
 def find_stores(state: SavedState, other: SavedState | None) -> dict[StoreInTask, StoreToCheck | StoreCheck]:
-    """The result stands in for a store of which too little is left to compare."""
+    """Every store of every task. Where too little of a store is left to compare, its finished check."""
     tasks = {task.id for task in state.tasks}
     unchecked = [
-        StoreCheck(task.id, store.name, StoreVerdict.UNCHECKED, notes=("Only the other copy has it.",))
+        StoreCheck(task.id, store.name, StoreVerdict.UNCHECKED, notes=("Only the other copy has this store.",))
         for task in (other.tasks if other else ())
         for store in task.current_stores
         if task.id in tasks
@@ -68,7 +68,7 @@ def find_stores(state: SavedState, other: SavedState | None) -> dict[StoreInTask
 
 
 def absent_tasks(state: SavedState, other: SavedState | None, request: VerifyRequest) -> tuple[TaskId, ...]:
-    """Those that the application is known to have. They are on other instances, or on none."""
+    """The application's tasks that this directory lacks. They are on other instances, or on none."""
     if request.tasks:
         return ()
     stores = [each for each in state.layout.stores if not request.stores or each.name in request.stores]
@@ -85,7 +85,7 @@ def absent_tasks(state: SavedState, other: SavedState | None, request: VerifyReq
 
 
 def absent_stores(state: SavedState, request: VerifyRequest) -> tuple[str, ...]:
-    """Those that are in no task here: kept in memory, or on other instances."""
+    """The stores that are in no task here: kept in memory, or on other instances."""
     here = {store.name for task in state.tasks for store in stores_of(task, state)}
     return () if request.stores else tuple(each.name for each in state.layout.stores if each.name not in here)
 
@@ -101,8 +101,8 @@ def _only_offsets(task: LocalTask, state: SavedState) -> Iterator[StoreCheck]:
         name = store_of_changelog(task.application_id, partition.topic) or partition.topic
         if line.offset >= 0 and partition.topic not in known and name not in layout.ignored:
             note = (
-                f"The task has an offset in {partition.topic}, but no directory of a store that is restored from it. "
-                "If the application no longer has that store, --topology shows so."
+                f"The task has an offset in {partition.topic}, but no directory for the store of that changelog. "
+                "To find out whether the application still has the store, run again with `--topology FILE`."
             )
             yield StoreCheck(task.id, name, StoreVerdict.UNCHECKED, offsets={partition: line.offset}, notes=(note,))
 
@@ -110,10 +110,10 @@ def _only_offsets(task: LocalTask, state: SavedState) -> Iterator[StoreCheck]:
 def select(
     found: Mapping[tuple[TaskId, str], T], request: VerifyRequest, application_dir: Path
 ) -> dict[tuple[TaskId, str], T]:
-    """Ordered by task and store. A filter that matches nothing is an error, since nothing would pass for all."""
+    """Ordered by task and store. A filter that matches nothing is an error, or checking nothing would pass."""
     if not found:
         raise AbsentError(
-            f"{application_dir} holds no store.", "Stores that are kept in memory leave nothing to check."
+            f"{application_dir} holds no store.", "Check --state-dir. In-memory stores leave nothing on disk to verify."
         )
     tasks = {task for task, _ in found}
     if lacking := [str(task) for task in request.tasks if task not in tasks]:
@@ -123,7 +123,7 @@ def select(
     places = sorted(place for place in found if not request.tasks or place[0] in request.tasks)
     names = {name for _, name in places}
     if lacking := [name for name in request.stores if name not in names]:
-        where = "those tasks of " if request.tasks else ""
+        where = "the chosen tasks of " if request.tasks else ""
         raise NotFoundError(
             f"There is no store {lacking[0]} in {where}{application_dir}.", suggestion(lacking[0], names)
         )

@@ -16,6 +16,8 @@ from streamctl.model.topics import TopicPartition
 
 @dataclass(frozen=True, kw_only=True)
 class VerifyRequest:
+    """Which state `verify_state` is to check, and how."""
+
     state_dir: Path
     application_id: str | None = None
     clues: Clues = field(default_factory=Clues)
@@ -34,7 +36,7 @@ class VerifyRequest:
 
 
 class RowOutcome(StrEnum):
-    """Of a row whose bytes are not those expected."""
+    """What it means that a row's bytes are not those expected."""
 
     MISSING = "missing"
     EXTRA = "extra"
@@ -42,7 +44,7 @@ class RowOutcome(StrEnum):
     NOT_CHECKABLE = "not_checkable"
     """Compaction or retention has removed the records that would tell."""
     AHEAD = "ahead"
-    """It is as a record beyond the store's offset leaves it."""
+    """The row matches a record beyond the store's saved offset."""
     EXPIRED = "expired"
     EQUIVALENT = "equivalent"
 
@@ -51,17 +53,19 @@ FAULTS: Final = (RowOutcome.MISSING, RowOutcome.EXTRA, RowOutcome.DIFFERING)
 
 
 class StoreVerdict(StrEnum):
+    """The result for one store in one task."""
+
     MATCHES = "matches"
     DIFFERS = "differs"
     MISPLACED = "misplaced"
-    """It is as its changelog says, but the store's keys are not in the tasks that get their records."""
+    """The store matches its changelog, but its keys are not in the tasks that get their records."""
     DAMAGED = "damaged"
     INTACT = "intact"
-    """Its checksums are right, and it was compared with nothing."""
+    """The checksums are right. The rows were not compared."""
     UNCHECKED = "unchecked"
-    """It should be compared, and could not be."""
+    """The store should have been compared, and could not be."""
     SKIPPED = "skipped"
-    """There is nothing that it ought to equal."""
+    """There is nothing to compare the store with."""
 
 
 class Difference(NamedTuple):
@@ -96,7 +100,7 @@ class StoreCheck:
     counts: Counter[RowOutcome] = field(default_factory=Counter)
     examples: tuple[Difference, ...] = ()
     notes: tuple[str, ...] = ()
-    """Why it was not compared, or what may lie behind a difference."""
+    """Why the store was not compared, or what may explain a difference."""
     placement: Placement | None = None
     """Of the store in all its tasks. None for a global store, and for one that was not compared."""
     misplaced: int | None = None
@@ -104,6 +108,8 @@ class StoreCheck:
 
 
 class MisplacedKey(NamedTuple):
+    """A key whose row is in `task`, although its records now go to `belongs_in`."""
+
     task: TaskId
     store: str
     key: bytes
@@ -111,6 +117,8 @@ class MisplacedKey(NamedTuple):
 
 
 class DatabaseCheck(NamedTuple):
+    """The checksums of one RocksDB database: a store, or one of its segments."""
+
     task: TaskId
     store: str
     path: Path
@@ -120,14 +128,16 @@ class DatabaseCheck(NamedTuple):
 
 @dataclass(frozen=True)
 class Verification:
+    """What `verify_state` found. `ok` says whether the state passed."""
+
     application_id: str
     stores: tuple[StoreCheck, ...]
     databases: tuple[DatabaseCheck, ...]
-    """Those whose checksums were read."""
+    """The databases whose checksums were read."""
     against: Path | None = None
     warnings: tuple[str, ...] = ()
     misplaced_keys: tuple[MisplacedKey, ...] = ()
-    """Examples."""
+    """Some examples for each store, not every key."""
     absent_tasks: tuple[TaskId, ...] = ()
     absent_stores: tuple[str, ...] = ()
     """What the application has and this directory does not, so that the result says nothing of it."""
@@ -139,7 +149,7 @@ class Verification:
 
     @property
     def named_but_skipped(self) -> list[StoreCheck]:
-        """Those of a task or store that was asked for by name, and of which nothing was checked."""
+        """The checks of each task or store that was asked for by name, and of which nothing was checked."""
         checked = {
             name for each in self.stores if each.verdict is not StoreVerdict.SKIPPED for name in (each.task, each.store)
         }

@@ -34,15 +34,15 @@ def conclude(planned: Planned, comparison: Comparison, result: ComparisonResult)
 
 
 def _why_inconclusive(result: ComparisonResult) -> str | None:
-    """Of a comparison that found no fault."""
+    """Why a comparison that found no fault still does not show that the store matches."""
     if result.maybe_lost:
         return (
-            f"The store's retention is not known, so it cannot be told whether {counted(result.maybe_lost, 'row')} "
+            f"The store's retention is not known, so streamctl cannot tell whether {counted(result.maybe_lost, 'row')} "
             "older than its oldest segment expired or got lost. Give the retention in a --layout file."
         )
     confirmed = result.equal_rows + result.counts[RowOutcome.EQUIVALENT] + result.counts[RowOutcome.AHEAD]
     if result.counts[RowOutcome.NOT_CHECKABLE] and not confirmed:
-        return "Not one row could be compared, as compaction or retention has removed the records of all of them."
+        return "Not one row could be compared, because compaction or retention has removed every row's record."
     return None
 
 
@@ -50,12 +50,18 @@ def _notes_on(comparison: Comparison, counts: Counter[RowOutcome]) -> Iterator[s
     has_faults = any(counts[fault] for fault in FAULTS)
     if not comparison.expiry.is_known and (has_faults or counts[RowOutcome.EXPIRED]):
         effect = (
-            "expired versions and late records cannot be told from lost ones"
+            "streamctl cannot tell lost versions from expired versions and late records"
             if comparison.store_format.has_versions
-            else "whatever is older than its oldest segment is taken to have expired"
+            else "rows older than the store's oldest segment are counted as expired"
         )
-        yield f"Its retention is not known, so {effect}. A --layout file can give it."
+        yield f"The store's retention is not known, so {effect}. Give the retention in a --layout file."
     if comparison.is_input and counts[RowOutcome.DIFFERING]:
-        yield "Its changelog is an input topic, whose values the application's serdes may write back differently."
+        yield (
+            "The store's changelog is an input topic. The application deserializes each value and serializes it again, "
+            "so a healthy store can hold other bytes than the topic."
+        )
     if has_faults and not comparison.applied:
-        yield "With no log to read, a copy that is ahead of its saved offset differs too."
+        yield (
+            "A healthy copy can differ too, if it has applied records beyond its saved offset. "
+            "To rule that out, run again with --bootstrap-server or --from-log-dir."
+        )

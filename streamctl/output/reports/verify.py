@@ -1,7 +1,9 @@
 """Each store's verdict, and examples of the rows that differ."""
 
+import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from streamctl.application.placement.values import REMEDY, Placement
 from streamctl.errors import CheckFailedError, DamagedError, StreamctlError, UndecidedError
@@ -12,20 +14,11 @@ from streamctl.model.names import listed, listed_tasks
 from streamctl.model.query import Entry, StoredRow
 from streamctl.model.task import TaskId
 from streamctl.model.units import counted
-from streamctl.operations.verify.values import (
-    Difference,
-    MisplacedKey,
-    RowOutcome,
-    StoreCheck,
-    StoreVerdict,
-    Verification,
-)
-from streamctl.output.report import Cell, Report, Row, Table, as_text, offset_cells
+from streamctl.operations.verify.values import Difference, RowOutcome, StoreCheck, StoreVerdict, Verification
+from streamctl.output.report import Cell, Offset, Report, Row, Table, as_text, offsets_by_partition, only_offset
 from streamctl.output.reports.inspect import Decoding
-from streamctl.serdes.builtin import HEX
+from streamctl.serdes.builtin import HEX, Shown
 
-_COUNTS = tuple(outcome.value for outcome in RowOutcome)
-_STORES = ("task", "store", "kind", "verdict", "offset", "offsets", "rows", *_COUNTS, "notes", "placement", "misplaced")
 _DETAILS = {
     name: detail
     for store_format in FORMATS.values()
@@ -33,41 +26,79 @@ _DETAILS = {
     for name, detail in store_format.details.items()
 }
 _SIDES = ("expected", "found")
-_BESIDE = tuple(f"{side}_{field}" for field in ("timestamp", "headers") for side in _SIDES)
+_METADATA = tuple(f"{side}_{field}" for field in ("timestamp", "headers") for side in _SIDES)
 _STORED = ("segment", "stored_key", "stored_expected", "stored_found")
-_DATABASES = ("task", "store", "path", "rows", "damage")
+
+
+class StoreRow(NamedTuple):
+    task: str
+    store: str
+    kind: str | None
+    verdict: StoreVerdict
+    offset: Offset | None
+    offsets: Mapping[str, int]
+    rows: int | None
+    missing: int | None
+    extra: int | None
+    differing: int | None
+    not_checkable: int | None
+    ahead: int | None
+    expired: int | None
+    equivalent: int | None
+    notes: Sequence[str]
+    placement: Placement | None
+    misplaced: int | None
+
+
+class DatabaseRow(NamedTuple):
+    task: str
+    store: str
+    path: str
+    rows: int | None
+    damage: str | None
+
+
+class MisplacedKeyRow(NamedTuple):
+    task: str
+    store: str
+    key: Shown
+    belongs_in: str
 
 
 def verify_report(result: Verification, decoding_of: Callable[[str], Decoding]) -> Report:
     examples = [
         _example_row(check, each, decoding_of(check.store)) for check in result.stores for each in check.examples
     ]
-    databases: list[Row] = [
-        each._asdict() | {"task": str(each.task), "path": str(each.path)} for each in result.databases
+    databases = [
+        DatabaseRow(str(each.task), each.store, str(each.path), each.rows, each.damage) for each in result.databases
+    ]
+    misplaced = [
+        MisplacedKeyRow(str(each.task), each.store, decoding_of(each.store).key.show(each.key), str(each.belongs_in))
+        for each in result.misplaced_keys
     ]
     tables = [
-        Table(
+        Table.of(
             "stores",
-            _STORES,
+            StoreRow,
             map(_store_row, result.stores),
             for_scripts=("kind", "offsets", "notes", "placement"),
-            optional=(*_COUNTS, "misplaced"),
+            optional=(*(outcome.value for outcome in RowOutcome), "misplaced"),
         ),
         Table(
             "differences",
-            ("task", "store", "difference", "key", *_DETAILS, *_SIDES, *_BESIDE, "index_row", *_STORED),
+            ("task", "store", "difference", "key", *_DETAILS, *_SIDES, *_METADATA, "index_row", *_STORED),
             examples,
-            "For example:",
-            for_scripts=(*_STORED, *_alike(examples)),
-            optional=(*_DETAILS, *_BESIDE, "index_row"),
+            "Examples of rows that differ:",
+            for_scripts=(*_STORED, *_unneeded_columns(examples)),
+            optional=(*_DETAILS, *_METADATA, "index_row"),
             decoded=("key", *_SIDES, *(name for name, detail in _DETAILS.items() if detail is Detail.KEY)),
         ),
-        Table("databases", _DATABASES, databases, for_scripts=_DATABASES),
-        Table(
+        Table.of("databases", DatabaseRow, databases, for_scripts=DatabaseRow._fields),
+        Table.of(
             "misplaced_keys",
-            MisplacedKey._fields,
-            [_misplaced_row(each, decoding_of(each.store)) for each in result.misplaced_keys],
-            "Keys in a task that no longer gets their records, for example:",
+            MisplacedKeyRow,
+            misplaced,
+            "Examples of keys in a task that no longer gets their records:",
             decoded=("key",),
         ),
     ]
@@ -81,15 +112,21 @@ def verify_report(result: Verification, decoding_of: Callable[[str], Decoding]) 
     return Report("verify", tables, facts, _closing_lines(result), list(_warnings_of(result)), _failure_of(result))
 
 
-def _store_row(check: StoreCheck) -> Row:
+def _store_row(check: StoreCheck) -> StoreRow:
     was_compared = check.rows is not None and check.verdict is not StoreVerdict.INTACT
-    counts = {outcome.value: check.counts[outcome] for outcome in RowOutcome if was_compared}
-    return vars(check) | {"task": str(check.task), **offset_cells(check.offsets), **counts}
-
-
-def _misplaced_row(misplaced: MisplacedKey, decoding: Decoding) -> Row:
-    task, store, key, belongs_in = misplaced
-    return {"task": str(task), "store": store, "key": decoding.key.show(key), "belongs_in": str(belongs_in)}
+    return StoreRow(
+        task=str(check.task),
+        store=check.store,
+        kind=check.kind,
+        verdict=check.verdict,
+        offset=only_offset(check.offsets),
+        offsets=offsets_by_partition(check.offsets),
+        rows=check.rows,
+        **{outcome.value: check.counts[outcome] if was_compared else None for outcome in RowOutcome},
+        notes=check.notes,
+        placement=check.placement,
+        misplaced=check.misplaced,
+    )
 
 
 def _example_row(check: StoreCheck, difference: Difference, decoding: Decoding) -> Row:
@@ -105,7 +142,7 @@ def _example_row(check: StoreCheck, difference: Difference, decoding: Decoding) 
             f"stored_{side}": None if value is None else value.hex() for side, value in zip(_SIDES, values, strict=True)
         },
     }
-    for side, entry, value in zip(_SIDES, _telling_entries(store_format, difference), values, strict=True):
+    for side, entry, value in zip(_SIDES, _differing_entries(store_format, difference), values, strict=True):
         if entry:
             cells = decoding.cells(entry, store_format)
             row |= {name: cells[name] for name in ("key", *entry.details)}
@@ -115,7 +152,7 @@ def _example_row(check: StoreCheck, difference: Difference, decoding: Decoding) 
     return {"key": decoding.key.show(key)} | row
 
 
-def _telling_entries(store_format: StoreFormat, difference: Difference) -> list[Entry | None]:
+def _differing_entries(store_format: StoreFormat, difference: Difference) -> list[Entry | None]:
     """For each side, an entry that the other lacks. None if the bytes are malformed, or alone show the difference."""
     expected, found = (
         _entries(store_format, difference.key, value) for value in (difference.expected, difference.found)
@@ -138,7 +175,7 @@ def _entries(store_format: StoreFormat, key: bytes, value: bytes | None) -> list
     return entries
 
 
-def _alike(examples: list[Row]) -> Iterator[str]:
+def _unneeded_columns(examples: list[Row]) -> Iterator[str]:
     """The columns that show no difference in any example, and would only widen the table."""
     pairs = [row for row in examples if row["difference"] is RowOutcome.DIFFERING]
     for field in ("timestamp", "headers"):
@@ -151,7 +188,7 @@ def _closing_lines(result: Verification) -> list[str]:
 
 
 def _notes(result: Verification) -> Iterator[str]:
-    """Tasks that share a note on a store are told once."""
+    """A note that several tasks of a store share is printed once."""
     groups: dict[tuple[str, str], list[TaskId]] = defaultdict(list)
     for check in result.stores:
         for note in check.notes:
@@ -177,29 +214,33 @@ def _summary(result: Verification) -> str:
 def _warnings_of(result: Verification) -> Iterator[str]:
     yield from result.warnings
     if skipped := result.having(StoreVerdict.SKIPPED):
-        yield f"Skipped, as there is nothing to check them against: {_names(skipped)}."
+        yield f"Skipped the stores that have nothing to be checked against: {_names(skipped)}."
     if partly := [each for each in result.stores if each.counts[RowOutcome.NOT_CHECKABLE]]:
         rows = counted(sum(each.counts[RowOutcome.NOT_CHECKABLE] for each in partly), "row")
-        yield f"{rows} of {_names(partly)} cannot be checked: compaction or retention has removed the records."
+        yield (
+            f"{rows} of {_names(partly)} cannot be checked: "
+            "compaction or retention has removed the records from the changelog."
+        )
     if undecided := [each for each in result.stores if each.placement is Placement.UNDECIDED]:
         yield f"Cannot tell whether the keys of {_names(undecided)} lie in the tasks that get their records."
 
 
 def _failure_of(result: Verification) -> StreamctlError | None:
-    rebuild = "streamctl restore --rebuild makes a store anew from its changelog."
     if damaged := result.having(StoreVerdict.DAMAGED):
-        return DamagedError(f"Damaged: {_names(damaged)}.", rebuild)
+        return DamagedError(f"The local state of {_names(damaged)} is damaged.", _rebuild_hint(damaged))
     # Before any difference, since rebuilding the store would mend that and leave this.
     if misplaced := [each for each in result.stores if each.placement is Placement.MISPLACED]:
         return CheckFailedError(
-            f"Keys of {_names(misplaced)} lie in tasks that no longer get their records, as partitions were added.",
+            f"Partitions were added, so keys of {_names(misplaced)} lie in tasks that no longer get their records.",
             REMEDY,
         )
     if differing := result.having(StoreVerdict.DIFFERS):
         if result.against:
-            hint = "Verify each copy against the changelog to learn which is right."
+            hint = "To learn which copy is right, run `streamctl verify -b BROKER --state-dir DIR` on each copy."
             return CheckFailedError(f"The two copies differ in {_names(differing)}.", hint)
-        return CheckFailedError(f"The state differs from its changelog in {_names(differing)}.", rebuild)
+        return CheckFailedError(
+            f"The state differs from its changelog in {_names(differing)}.", _rebuild_hint(differing)
+        )
     if unchecked := result.having(StoreVerdict.UNCHECKED):
         return UndecidedError(f"Could not check {_names(unchecked)}.", f"{unchecked[0].store}: {unchecked[0].notes[0]}")
     if result.ok:
@@ -207,7 +248,17 @@ def _failure_of(result: Verification) -> StreamctlError | None:
     skipped = result.named_but_skipped or list(result.stores)
     if len(skipped) == len(result.stores):
         return UndecidedError("No store was checked.", skipped[0].notes[0])
-    return UndecidedError(f"Could not check {_names(skipped)}, which the command names.", skipped[0].notes[0])
+    return UndecidedError(
+        f"Could not check {_names(skipped)}, although --store or --task asked for that.", skipped[0].notes[0]
+    )
+
+
+def _rebuild_hint(checks: list[StoreCheck]) -> str:
+    stores = " ".join(f"--store {shlex.quote(name)}" for name in dict.fromkeys(each.store for each in checks))
+    return (
+        f"To rebuild from the changelog, run `streamctl restore --rebuild {stores}`, "
+        "with this --state-dir and with --bootstrap-server or --from-log-dir."
+    )
 
 
 def _names(checks: list[StoreCheck]) -> str:
