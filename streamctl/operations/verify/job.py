@@ -13,7 +13,7 @@ from streamctl.operations.verify.comparison import ChangelogLookup, Comparison
 from streamctl.operations.verify.merge import Aligned, DifferingRows, OpenStore, SortItem, open_store
 from streamctl.operations.verify.values import FAULTS, Difference, RowOutcome, StoreVerdict
 from streamctl.state.database import DamagedDatabaseError
-from streamctl.stores.rows import Recipe, replay
+from streamctl.stores.rows import ChangelogRows
 
 
 @dataclass
@@ -105,8 +105,8 @@ class _RowComparer:
     def compare(self, job_context: JobContext, report: Callable[[int], None]) -> ComparisonResult:
         comparison, existing = self.comparison, self.comparison.baseline or ()
         start_time = self.lookup.stream_time_of(existing)
-        recipe = Recipe(comparison.store_format, comparison.expiry.for_replay, comparison.changes, existing, start_time)
-        with replay(recipe, job_context, report) as (changes, _, stream_time):
+        source = ChangelogRows(comparison.store_format, comparison.expiry.for_replay, comparison.changes)
+        with source.read(job_context, report, existing, start_time) as (changes, _, stream_time):
             expected = self.baseline.after(changes) if existing else changes
             self._merge(self.store.align(expected), stream_time)
         if self.differing_rows:
