@@ -1,6 +1,7 @@
 """Reads the text files that users type or save."""
 
-import codecs
+import json
+import logging
 import re
 from pathlib import Path
 
@@ -11,15 +12,19 @@ _BEFORE_VALUE = re.compile(r"^[ \t\xa0]*+(?:-[ \xa0]++)?(?:[\w.\"'%-]++[ \xa0]*+
 
 
 def read_text(path: Path, what: str) -> str:
-    """Accepts UTF-8 and UTF-16 with or without their marks, Latin-1, and any line endings."""
-    data = read_bytes(path, what)
-    try:
-        text = data.decode(_encoding_of(data))
-    except UnicodeDecodeError:
-        text = data.decode("latin-1")
+    """With Unix line endings. `what` names the file in errors, as in "layout file"."""
+    text = decoded(read_bytes(path, what))
     if "\x00" in text:
         raise UsageError(f"The {what} {path} is not a text file.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decoded(data: bytes) -> str:
+    """From UTF-8 or UTF-16, with or without a byte order mark, or else from Latin-1."""
+    from bs4 import UnicodeDammit  # It is slow to import.
+
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It warns of an empty file.
+    return UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "latin-1"]).unicode_markup or ""
 
 
 def with_plain_spaces(text: str) -> str:
@@ -34,13 +39,5 @@ def read_bytes(path: Path, what: str) -> bytes:
     except OSError as error:
         raise UsageError(f"Cannot read the {what} {path}: {error.strerror}.") from error
     if len(data) > _LARGEST:
-        raise UsageError(f"{path} is larger than 64 MiB, and so is no {what}.")
+        raise UsageError(f"The {what} {path} is larger than 64 MiB, which is the limit.", "Check the path.")
     return data
-
-
-def _encoding_of(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if data[:4:2] == b"\x00\x00":
-        return "utf-16-be"
-    return "utf-16-le" if data[1:4:2] == b"\x00\x00" else "utf-8-sig"

@@ -1,6 +1,5 @@
 """TLS settings in Java's or librdkafka's names, as Python's ssl and librdkafka each take them."""
 
-import codecs
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from streamctl.errors import UsageError
+from streamctl.textfile import decoded
 
 if TYPE_CHECKING:
     import ssl
@@ -119,14 +119,15 @@ def _first_set(properties: Mapping[str, str], names: tuple[str, ...]) -> str | N
 
 
 def _content(properties: Mapping[str, str], name: str) -> bytes:
+    """PEM text in UTF-8, or a binary store as it is."""
     if not name.endswith(".location"):
         return properties[name].encode(errors="replace")
     with Path(properties[name]).open("rb") as file:
         if len(data := file.read(_LARGEST + 1)) > _LARGEST:
             raise ValueError("it is larger than 16 MiB")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # PEM, as PowerShell's > saves it.
-        return data.decode("utf-16", "replace").encode()
-    return data
+    text = decoded(data)
+    is_pem = "-----BEGIN" in text and "\0" not in text
+    return text.encode() if is_pem else data
 
 
 @contextmanager
