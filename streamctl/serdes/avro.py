@@ -10,11 +10,11 @@ from decimal import Decimal
 from itertools import islice, permutations, product
 from typing import Any
 
+from streamctl.formats.binary import Cursor, varint
 from streamctl.serdes import avro_reader
 from streamctl.serdes.avro_reader import AvroReader
 from streamctl.serdes.builtin import Decoded
 from streamctl.serdes.schemas import AVRO, Schema, as_decoded, require
-from streamctl.serdes.wire import Cursor, zigzag
 
 _MOST_ENCODINGS = 1000
 _LARGEST_FIXED = 16 << 20
@@ -83,7 +83,7 @@ class AvroCodec:
                 pairs = [_joined([[_sized(k.encode())], self._written(schema["values"], v)]) for k, v in value.items()]
                 return _block(len(value), _limited(each for order in permutations(pairs) for each in _joined(order)))
             case "enum", str() if value in schema["symbols"]:
-                return [zigzag(schema["symbols"].index(value))]
+                return [varint(schema["symbols"].index(value))]
             case _, plain:
                 return [_primitive(schema, plain)]
 
@@ -91,7 +91,7 @@ class AvroCodec:
         found: list[bytes] = []
         for index, branch in enumerate(branches):
             with suppress(ValueError):
-                found += [zigzag(index) + each for each in self._written(branch, value)]
+                found += [varint(index) + each for each in self._written(branch, value)]
         if not found:
             raise ValueError(f"{value!r} fits no type of its union")
         return found
@@ -133,7 +133,7 @@ def _primitive(schema: dict[str, Any], value: Any) -> bytes:
     if (name == "null" and value is None) or (name == "boolean" and isinstance(value, bool)):
         return b"" if value is None else bytes([value])
     if name in _BITS and type(value) is int and -(1 << _BITS[name]) <= value < 1 << _BITS[name]:
-        return zigzag(value)
+        return varint(value)
     if name in _FLOATS and (type(value) in (int, float, Decimal) or value in ("NaN", "Infinity", "-Infinity")):
         with suppress(OverflowError):
             return struct.pack(_FLOATS[name], float(value))
@@ -147,16 +147,16 @@ def _primitive(schema: dict[str, Any], value: Any) -> bytes:
 
 
 def _sized(data: bytes) -> bytes:
-    return zigzag(len(data)) + data
+    return varint(len(data)) + data
 
 
 def _without_length(data: bytes) -> bytes:
     cursor = Cursor(data)
-    return cursor.take(cursor.zigzag())
+    return cursor.take(cursor.varlong())
 
 
 def _block(count: int, contents: list[bytes]) -> list[bytes]:
-    return [zigzag(count) + each + b"\x00" for each in contents] if count else [b"\x00"]
+    return [varint(count) + each + b"\x00" for each in contents] if count else [b"\x00"]
 
 
 def _joined(parts: Iterable[list[bytes]]) -> list[bytes]:

@@ -16,8 +16,8 @@ from decimal import Context, Decimal
 from typing import Any
 from uuid import UUID
 
+from streamctl.formats.binary import Cursor
 from streamctl.serdes.builtin import SERDES
-from streamctl.serdes.wire import Cursor
 
 _FREE_VALUES = 10_000
 _VALUES_PER_BYTE = 16
@@ -74,25 +74,25 @@ class AvroReader:
             case "boolean":
                 return SERDES["boolean"].decode(cursor.take(1))
             case "int" | "long":
-                if not -(1 << 31) <= (number := cursor.zigzag()) < 1 << 31 and name == "int":
+                if not -(1 << 31) <= (number := cursor.varlong()) < 1 << 31 and name == "int":
                     raise ValueError("it has an int of more than 32 bits")
                 return number
             case "float":
                 return SERDES["float"].decode(cursor.take(4)[::-1])
             case "double":
                 return struct.unpack("<d", cursor.take(8))[0]
-        data = cursor.take(cursor.zigzag())
+        data = cursor.take(cursor.varlong())
         return data.decode() if name == "string" else data
 
     def _choice(self, among: Sequence[Any]) -> Any:
-        if not 0 <= (index := self._cursor.zigzag()) < len(among):
+        if not 0 <= (index := self._cursor.varlong()) < len(among):
             raise ValueError(f"it picks alternative {index} of {len(among)}")
         return among[index]
 
     def _items(self) -> Iterator[int]:
-        while count := self._cursor.zigzag():
+        while count := self._cursor.varlong():
             if count < 0:
-                self._cursor.zigzag()  # The block's size in bytes.
+                self._cursor.varlong()  # The block's size in bytes.
             yield from range(min(abs(count), self._budget + 1))
 
 

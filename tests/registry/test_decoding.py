@@ -74,7 +74,7 @@ def test_the_default_format_decodes_avro_exactly_and_goes_on_after_bad_records(w
     good = avro("orders-value", schema, value | {"blob": b"\xff"})
     stored(workspace, [("a", good[:-1]), ("b", frame(99999) + b"x"), ("c", good), ("d", "text"), ("e", bytes(8))])
     cut, unknown, order, text, count = workspace.rows("s", schema_registry=registry.url)
-    assert (cut["value"], cut["value_error"]) == (good[:-1].hex(), "not decoded: it ends too soon")
+    assert (cut["value"], cut["value_error"]) == (good[:-1].hex(), "not decoded: the data ends too soon")
     assert "no schema with id 99999" in unknown["value_error"]
     assert order["value_format"] == "avro"
     assert order["value"] == {

@@ -15,7 +15,7 @@ from streamctl.serdes.choice import Serdes
 from streamctl.serdes.framed import bodies_of
 from streamctl.serdes.protoc import compile_file
 from streamctl.serdes.schemas import as_json
-from streamctl.serdes.wire import zigzag
+from streamctl.formats.binary import varint
 from tests.harness.cli import streamctl
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -64,8 +64,8 @@ def test_avro_reads_and_writes_what_fastavro_writes(tmp_path, schema, value, sho
 @pytest.mark.parametrize(
     ("schema", "data", "reason"),
     [
-        ({"type": "array", "items": "null"}, zigzag(2**62) + b"\0", "far more values"),
-        ("bytes", zigzag(2**62), "ends too soon"),
+        ({"type": "array", "items": "null"}, varint(2**62) + b"\0", "far more values"),
+        ("bytes", varint(2**62), "ends too soon"),
         ("long", b"\xff" * 100, "64 bits"),
         ("int", b"\2\2", "left over"),
         (CHAIN, b"\2" * 100_000, "recursion"),
@@ -145,7 +145,7 @@ def test_a_decimal_with_an_unusable_scale_is_its_bytes(tmp_path):
 
 
 def test_a_long_does_not_pass_for_an_int(tmp_path):
-    assert "32 bits" in avro(tmp_path, "int").show(zigzag(2**31)).problem
+    assert "32 bits" in avro(tmp_path, "int").show(varint(2**31)).problem
 
 
 def test_bare_avro_that_also_reads_as_framed_keeps_its_value(tmp_path):
