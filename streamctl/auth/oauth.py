@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote_plus
 
 from streamctl.auth.token_endpoint import Grant, TokenEndpoint, basic_login, is_web_url
@@ -21,6 +21,22 @@ _JWT_CLIENT = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 _AZURE_ENDPOINT = "http://169.254.169.254/metadata/identity/oauth2/token"
 
 _PREFIX = "sasl.oauthbearer.assertion."
+
+
+class OAuthClient(NamedTuple):
+    id: str | None
+    secret: str | None
+    scope: str | None
+
+
+def oauth_client(settings: Mapping[str, str], options: Mapping[str, str]) -> OAuthClient:
+    """A sasl.oauthbearer.* setting overrides its option of sasl.jaas.config."""
+
+    def chosen(name: str, option: str) -> str | None:
+        own = settings.get(f"{_OAUTH}client.credentials.{name}") or settings.get(f"{_OAUTH}{name}")
+        return own or options.get(option)
+
+    return OAuthClient(chosen("client.id", "clientId"), chosen("client.secret", "clientSecret"), chosen("scope", "scope"))
 
 
 def oauth_tokens(settings: Mapping[str, str], options: Mapping[str, str], timeout: float) -> Tokens:
@@ -38,15 +54,14 @@ def oauth_tokens(settings: Mapping[str, str], options: Mapping[str, str], timeou
 
 
 def _grant(settings: Mapping[str, str], options: Mapping[str, str]) -> Callable[[], Grant]:
-    client = settings.get(f"{_OAUTH}client.id") or options.get("clientId")
-    form = {"grant_type": _grant_type(settings), "scope": settings.get(f"{_OAUTH}scope") or options.get("scope")}
+    client, secret, scope = oauth_client(settings, options)
+    form = {"grant_type": _grant_type(settings), "scope": scope}
     if form["grant_type"] == _JWT_GRANT:
         assertion = Assertion(settings)
         return lambda: Grant({}, form | {"assertion": assertion.text()})
     if Assertion.replaces_secret(settings):
         assertion, form = Assertion(settings), form | {"client_id": client, "client_assertion_type": _JWT_CLIENT}
         return lambda: Grant({}, form | {"client_assertion": assertion.text()})
-    secret = settings.get(f"{_OAUTH}client.secret") or options.get("clientSecret")
     if not (client and secret):
         raise UsageError(
             "An OAUTHBEARER login needs clientId and clientSecret in sasl.jaas.config.",

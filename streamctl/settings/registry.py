@@ -7,6 +7,7 @@ from typing import Self
 from urllib.parse import unquote, urlsplit
 
 from streamctl.auth.jaas import parse_jaas
+from streamctl.auth.oauth import oauth_client
 from streamctl.auth.token_endpoint import is_web_url
 from streamctl.errors import UsageError
 from streamctl.settings.connection import DEFAULT_TIMEOUT
@@ -42,7 +43,7 @@ class RegistryAddress:
             login = _sasl_login(values) or login
         settings = {name: value for name, value in own.items() if value and re.match(r"ssl\.|\w+\.auth\.", name)}
         if own.get("bearer.auth.credentials.source", "").upper() == "SASL_OAUTHBEARER_INHERIT":
-            settings = _oauth_client(values) | settings
+            settings = _inherited_oauth(values) | settings
         if "ssl.endpoint.identification.algorithm" in own:  # Empty, it has a meaning.
             settings["ssl.endpoint.identification.algorithm"] = own["ssl.endpoint.identification.algorithm"]
         return cls(url, login, timeout, settings)
@@ -70,18 +71,14 @@ def _sasl_login(values: Mapping[str, str]) -> str | None:
     return f"{user}:{password}" if user and password else None
 
 
-def _oauth_client(values: Mapping[str, str]) -> dict[str, str]:
+def _inherited_oauth(values: Mapping[str, str]) -> dict[str, str]:
     options = _jaas_options(values)
-
-    def either(name: str, option: str) -> str | None:
-        own = values.get(f"sasl.oauthbearer.client.credentials.{name}") or values.get(f"sasl.oauthbearer.{name}")
-        return own or options.get(option)
-
+    client = oauth_client(values, options)
     found = {
         "issuer.endpoint.url": values.get("sasl.oauthbearer.token.endpoint.url"),
-        "client.id": either("client.id", "clientId"),
-        "client.secret": either("client.secret", "clientSecret"),
-        "scope": either("scope", "scope"),
+        "client.id": client.id,
+        "client.secret": client.secret,
+        "scope": client.scope,
         "logical.cluster": options.get("extension_logicalCluster"),
         "identity.pool.id": options.get("extension_identityPoolId"),
     }
