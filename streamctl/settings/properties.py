@@ -153,18 +153,19 @@ class Properties:
         is_own_file = "application.id" in self.resolution.settings or self.resolution.applications
         return Guarantee(AT_LEAST_ONCE, is_stated=False) if is_own_file else None
 
-    def states_at_least_once(self, flag: str | None = None) -> bool:
+    def states_at_least_once(self, flag: str | None = None, *, unreadable_ok: bool = False) -> bool:
         """For what changes state: an assumed guarantee is not enough to trust a store that was left open."""
-        guarantee = self.guarantee(flag)
+        try:
+            guarantee = self.guarantee(flag)
+        except UsageError:
+            if unreadable_ok:
+                return False
+            raise
         return guarantee is not None and guarantee.is_stated and not guarantee.is_exactly_once
 
     @property
     def is_at_least_once(self) -> bool:
-        """A guarantee that cannot be read is no error here."""
-        try:
-            return self.states_at_least_once()
-        except UsageError:
-            return False
+        return self.states_at_least_once(unreadable_ok=True)
 
     @property
     def transactional_stores(self) -> bool:

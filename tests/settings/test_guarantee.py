@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from streamctl.errors import UsageError
 from streamctl.settings.properties import Guarantee
 from streamctl.settings.uses import NEXT_START, SPRING_CLEANUP
 from tests.settings.test_frameworks import BINDER, load, used
@@ -24,6 +25,15 @@ PLACEHOLDER = "spring.kafka.streams.properties.processing.guarantee=${GUARANTEE:
 def test_a_guarantee_is_stated_or_only_assumed(text, flag, guarantee, is_trusted):
     assert load(text).guarantee(flag) == guarantee
     assert load(text).states_at_least_once(flag) == is_trusted
+
+
+@pytest.mark.parametrize("value", ["mostly_once", "${GUARANTEE}"])
+def test_a_guarantee_that_cannot_be_read_is_an_error_or_is_not_trusted(value):
+    properties = load(f"processing.guarantee={value}")
+
+    assert not properties.states_at_least_once(unreadable_ok=True)
+    with pytest.raises(UsageError, match="guarantee"):
+        properties.states_at_least_once()
 
 
 @pytest.mark.parametrize(
