@@ -59,7 +59,7 @@ def ignored_settings(properties: Properties, flags: Mapping[str, Entry]) -> list
     """Names only, since nothing tells which of their values are secrets."""
     resolution, in_force = properties.resolution, _in_force(properties, flags)
     taken = {place for entry in in_force.values() for place in _places(entry)}
-    referred = {each.rpartition(" from ")[2] for entry in in_force.values() for each in entry.through} - {"-X"}
+    referred = {source for entry in in_force.values() for source in entry.refers_to} - {"-X"}
     overridden = {
         place for name in flags if name in resolution.settings for place in _places(resolution.settings[name])
     }

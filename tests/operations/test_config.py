@@ -51,6 +51,12 @@ def test_each_setting_has_its_source(monkeypatch):
     ]
 
 
+def test_a_setting_that_a_placeholder_names_is_not_listed_as_ignored():
+    file = saved("my.dir=/data\nmy.other=1\nspring.kafka.streams.state-dir=${my.dir}", "copied from prod.properties")
+
+    assert [row["name"] for row in report("config", command_config=file)["ignored"]] == ["my.other"]
+
+
 @pytest.mark.parametrize("output", Format)
 def test_no_secret_is_shown(monkeypatch, output):
     monkeypatch.setenv("HIDDEN", "hunter2")

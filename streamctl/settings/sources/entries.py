@@ -24,6 +24,8 @@ class Entry:
     """The other entries that went into the value."""
     unset: tuple[str, ...] = ()
     """The placeholders whose defaults were taken. Where the application runs, they may well be set."""
+    refers_to: tuple[str, ...] = ()
+    """The sources of the entries that its placeholders name."""
 
     def failing(self, problem: str) -> Self:
         return replace(self, value="", problem=self.problem or problem)

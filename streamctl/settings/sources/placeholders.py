@@ -27,7 +27,7 @@ def expand(entry: Entry, lookup: Lookup, providers: Collection[str] = ()) -> Ent
     except UnresolvedError as error:
         return entry.failing(str(error))
     through, unset = (*entry.through, *dict.fromkeys(expansion.through)), tuple(dict.fromkeys(expansion.unset))
-    return replace(entry, value=trimmed(value), through=through, unset=unset)
+    return replace(entry, value=trimmed(value), through=through, unset=unset, refers_to=tuple(expansion.refers_to))
 
 
 class _Expansion:
@@ -35,6 +35,7 @@ class _Expansion:
         self._lookup, self._providers, self._steps = lookup, providers, 0
         self.through: list[str] = []
         self.unset: list[str] = []
+        self.refers_to: list[str] = []
 
     def text(self, text: str, depth: int) -> str:
         done, position = "", 0
@@ -67,7 +68,9 @@ class _Expansion:
         if entry:
             if entry.problem:
                 raise UnresolvedError(f"in {entry.name}, {entry.problem}")
-            self.through += [] if name in _PUBLIC else [f"${{{written}}} from {entry.source}"]
+            if name not in _PUBLIC:
+                self.through.append(f"${{{written}}} from {entry.source}")
+                self.refers_to.append(entry.source)
             return self.text(entry.value, depth)
         # A password may have ${ in it by chance, so only what looks like a name is repeated.
         shown = f"${{{written}}}" if re.fullmatch(r"[A-Z][A-Z0-9_]*|[\w-]+(\.[\w-]+)+", written) else "a placeholder"

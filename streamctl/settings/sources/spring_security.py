@@ -65,7 +65,8 @@ def jaas_settings(scope: Scope, prefix: str, switch: Entry | None) -> Settings:
     ]
     parts = tuple(filter(None, (switch, module, flag, *options.values())))
     through = tuple(each for part in parts for each in part.through)
-    whole = Entry(prefix, " ".join(words) + ";", switch.source, through, parts=parts)
+    refers_to = tuple(each for part in parts for each in part.refers_to)
+    whole = Entry(prefix, " ".join(words) + ";", switch.source, through, parts=parts, refers_to=refers_to)
     return {"sasl.jaas.config": next((part for part in parts if part.problem), whole)}
 
 
