@@ -15,7 +15,7 @@ ENCODINGS = {
     "UTF-16 BE with a mark": (codecs.BOM_UTF16_BE, "utf-16-be"),
     "Latin-1": (b"", "latin-1"),
 }
-TEXTS = ["", "k", "café", "password=pä§\x93\n", "\x1b[32mINFO\x1b[0m Topologies:\n", '<?xml encoding="koi8-r"?>é']
+TEXTS = ["", "k", "café", "password=pä-§\x93\n", "\x1b[32mINFO\x1b[0m Topologies:\n", '<?xml encoding="koi8-r"?>é']
 
 
 def saved(directory, text, encoding):

@@ -36,7 +36,9 @@ def oauth_client(settings: Mapping[str, str], options: Mapping[str, str]) -> OAu
         own = settings.get(f"{_OAUTH}client.credentials.{name}") or settings.get(f"{_OAUTH}{name}")
         return own or options.get(option)
 
-    return OAuthClient(chosen("client.id", "clientId"), chosen("client.secret", "clientSecret"), chosen("scope", "scope"))
+    return OAuthClient(
+        chosen("client.id", "clientId"), chosen("client.secret", "clientSecret"), chosen("scope", "scope")
+    )
 
 
 def oauth_tokens(settings: Mapping[str, str], options: Mapping[str, str], timeout: float) -> Tokens:

@@ -11,11 +11,11 @@ import fastavro
 import pytest
 
 from streamctl.errors import UsageError
+from streamctl.formats.binary import varint
 from streamctl.serdes.choice import Serdes
 from streamctl.serdes.framed import bodies_of
 from streamctl.serdes.protoc import compile_file
 from streamctl.serdes.schemas import as_json
-from streamctl.formats.binary import varint
 from tests.harness.cli import streamctl
 
 SAMPLES = Path(__file__).parents[1] / "samples"
