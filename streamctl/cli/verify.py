@@ -76,6 +76,7 @@ def verify(
     """Check that each store matches its changelog, or another copy.
 
     Reports missing, extra and differing rows, and keys that added partitions have left in the wrong task.
+
     The instance must be stopped. Nothing is changed.
     """
     from streamctl.application.evidence import Clues

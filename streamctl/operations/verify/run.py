@@ -1,7 +1,7 @@
 """Verifies an instance's state: reads the checksums, compares the rows, and then checks where the keys lie."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,9 +12,9 @@ from streamctl.application.saved import SavedState, locate_state, read_saved_sta
 from streamctl.errors import AbsentError, NotFoundError, UsageError
 from streamctl.fold.context import DEFAULT_MEMORY, JobContext
 from streamctl.model.progress import OnProgress, ignore_progress
-from streamctl.model.task import TaskId
 from streamctl.model.topics import LogSource
 from streamctl.operations.sources import open_log_dirs
+from streamctl.operations.verify.checksums import read_checksums
 from streamctl.operations.verify.job import CompareJob
 from streamctl.operations.verify.misplaced import Compared, check_placement
 from streamctl.operations.verify.plan import Changelogs, Planner
@@ -27,20 +27,15 @@ from streamctl.operations.verify.scope import (
     select,
 )
 from streamctl.operations.verify.values import (
-    DatabaseCheck,
     StoreCheck,
     StoreVerdict,
     Verification,
     VerifyRequest,
 )
 from streamctl.operations.verify.verdict import conclude
-from streamctl.state.database import DamagedDatabaseError, read_every_block
-from streamctl.state.directory import DatabaseDir, StoreDir, find_application, size_of
+from streamctl.state.directory import find_application
 from streamctl.state.files import scratch_directory
-from streamctl.state.locate import task_dirs
 from streamctl.state.lock import require_unlocked
-from streamctl.state.manifest import has_torn_manifest
-from streamctl.stores.reading import read_store
 from streamctl.workers.pool import Job, run_jobs
 
 Result = TypeVar("Result")
@@ -61,33 +56,6 @@ class _Runner:
         with closing(run_jobs(jobs, self.job_context, self.workers, self.on_progress)) as ended:
             results = dict(ended)
         return [results[index] for index in range(len(jobs))]
-
-
-@dataclass(frozen=True)
-class ChecksumJob:
-    """Reads every block of one database."""
-
-    task: TaskId
-    store: str
-    path: Path
-
-    @property
-    def length(self) -> int:
-        """In bytes."""
-        return size_of(self.path)
-
-    def run(self, job_context: JobContext, report: Callable[[int], None]) -> DatabaseCheck:
-        try:
-            rows, damage = read_every_block(self.path, job_context.scratch), None
-        except DamagedDatabaseError as error:
-            rows, damage = None, error.message
-        if damage is None and has_torn_manifest(self.path):
-            # RocksDB opens such a database without the files that the lost entries named, and reports nothing.
-            alone = StoreDir(self.store, self.path, segmented=False, databases=(DatabaseDir(None, self.path),))
-            if found := read_store(alone, self.path, job_context.scratch).damage:
-                rows, damage = None, found.message
-        report(self.length)
-        return DatabaseCheck(self.task, self.store, self.path, rows, damage)
 
 
 def verify_state(
@@ -120,7 +88,7 @@ def verify_state(
             runner = _Runner(JobContext(logs, scratch, memory), jobs, on_progress)
             result = Verification(evidence.application_id, (), (), other_dir, named=(*request.tasks, *request.stores))
             if request.checksums:
-                result = _read_checksums(result, application_dir, request, runner)
+                result = read_checksums(result, application_dir, request, runner.run)
             if not (source or other_dir):
                 return result
             if result.having(StoreVerdict.DAMAGED):
@@ -179,30 +147,6 @@ def _compare_rows(
         if not (ended.stopped or check.task.is_global):
             compared[check.task.subtopology, check.store].append(Compared(stores[where].store, check, ended))
     return checks, list(compared.values())
-
-
-def _read_checksums(
-    result: Verification, application_dir: Path, request: VerifyRequest, runner: _Runner
-) -> Verification:
-    found = {
-        (each.task, store.name): store for each in task_dirs(application_dir) if each.task for store in each.stores
-    }
-    chosen = select(found, request, application_dir)
-    jobs = [ChecksumJob(task, name, path) for (task, name), store in chosen.items() for _, path in store.databases]
-    databases = runner.run(jobs)
-    in_order = iter(databases)
-    stores = tuple(
-        _checksum_verdict(task, store, [next(in_order) for _ in store.databases]) for (task, _), store in chosen.items()
-    )
-    return replace(result, stores=stores, databases=tuple(databases))
-
-
-def _checksum_verdict(task: TaskId, store: StoreDir, databases: Sequence[DatabaseCheck]) -> StoreCheck:
-    if store.is_foreign:
-        return StoreCheck(task, store.name, StoreVerdict.SKIPPED, notes=("The store has no RocksDB database.",))
-    if damage := tuple(each.damage for each in databases if each.damage):
-        return StoreCheck(task, store.name, StoreVerdict.DAMAGED, notes=damage)
-    return StoreCheck(task, store.name, StoreVerdict.INTACT, rows=sum(each.rows or 0 for each in databases))
 
 
 def _locate_other(path: Path, application_dir: Path) -> Path:
