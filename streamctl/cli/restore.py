@@ -13,7 +13,15 @@ from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 
 EXAMPLES = {
-    "TODO": "streamctl restore -b kafka:9092 --application-id shop --state-dir /data --like /old --kafka-version 4.4",
+    "Build the state on a new disk, with the stores that an old one has": (
+        "streamctl restore -b kafka:9092 --application-id shop --state-dir /data --like /old --kafka-version 4.4"
+    ),
+    "See how far existing state is behind, and change nothing": (
+        "streamctl restore -b kafka:9092 --state-dir /data --dry-run"
+    ),
+    "Build the tasks of the first of three instances": (
+        "streamctl restore -b kafka:9092 --layout layout.toml --state-dir /data --kafka-version 4.4 --shard 0/3"
+    ),
 }
 _EXISTING = "Existing state"
 
@@ -27,7 +35,9 @@ def restore(
     timeout: shared.Timeout = "30s",
     max_rate: shared.MaxRate = None,
     application_id: shared.ApplicationId = None,
-    state_dir: Annotated[Path | None, shared.state_dir_flag("The state.dir to build in.")] = None,
+    state_dir: Annotated[
+        Path | None, shared.state_dir_flag("The state.dir in which to build or update the state.")
+    ] = None,
     store: shared.Stores = None,
     task: shared.Tasks = None,
     partition: shared.Partitions = None,
@@ -38,7 +48,8 @@ def restore(
             panel=SELECTION,
             metavar="I/N",
             variable="SHARD",
-            text="Only the tasks of instance I of N, from 0. I may be a pod's name, as in shop-0/3.",
+            text="Restore only the tasks of instance I of N, counting from 0. "
+            "I may be the name of a StatefulSet's pod, as in shop-0/3.",
         ),
     ] = None,
     until_offset: shared.UntilOffset = None,
@@ -50,19 +61,45 @@ def restore(
     kafka_version: shared.KafkaVersion = None,
     assume_defaults: shared.AssumeDefaults = False,
     skip_unknown: Annotated[
-        bool, flag("--skip-unknown", panel=EVIDENCE, text="Leave tasks with open questions to Streams.")
+        bool,
+        flag(
+            "--skip-unknown",
+            panel=EVIDENCE,
+            text="Skip each task that has a store about which too little is known. Streams then restores those tasks.",
+        ),
     ] = False,
-    rebuild: Annotated[bool, flag("--rebuild", panel=_EXISTING, text="Start over instead of catching up.")] = False,
+    rebuild: Annotated[
+        bool,
+        flag(
+            "--rebuild",
+            panel=_EXISTING,
+            text="Rebuild existing stores from the start of their changelogs instead of catching them up.",
+        ),
+    ] = False,
     allow_rebuild: Annotated[
-        bool, flag("--allow-rebuild", panel=_EXISTING, text="Replace even what may be the last good copy.")
+        bool,
+        flag(
+            "--allow-rebuild",
+            panel=_EXISTING,
+            text="Rebuild a store even if it may hold data that its changelog no longer has.",
+        ),
     ] = False,
     purge: shared.Purge = False,
     dry_run: Annotated[
-        bool, flag("--dry-run", panel=GENERAL, text="Show the work and its size; change nothing.")
+        bool,
+        flag(
+            "--dry-run",
+            panel=GENERAL,
+            text="Show which stores would be restored and how much would be read. Change nothing.",
+        ),
     ] = False,
     no_space_check: Annotated[
         bool,
-        flag("--no-space-check", panel=GENERAL, text="Go on though the log is larger than the free space."),
+        flag(
+            "--no-space-check",
+            panel=GENERAL,
+            text="Restore even if the changelogs are larger than the free disk space.",
+        ),
     ] = False,
     jobs: shared.Jobs = None,
     memory: shared.Memory = None,
@@ -70,7 +107,11 @@ def restore(
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
-    """Build an application's state from its changelogs, or bring it up to date."""
+    """Build an application's state from its changelogs, or bring it up to date.
+
+    Streams then starts without replaying the changelogs. No instance may be running in the state directory,
+    but others may run elsewhere. The stores are learned from --like, --topology, --layout or the existing state.
+    """
     from streamctl.application.evidence import Clues
     from streamctl.operations.restore.apply import apply_restore
     from streamctl.operations.restore.plan import plan_restore

@@ -1,4 +1,4 @@
-"""What a fold is given and what it returns, on either path."""
+"""What a fold is given and what it returns, in Python or in the Rust kernel."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -20,7 +20,7 @@ def fold(spans: Sequence[Span], rule: FoldRule, job_context: JobContext, watcher
     done = 0
     for span in spans:
         for chunk in job_context.source.raw(span, is_stable=True):
-            with worded(chunk):
+            with _translated_errors(chunk):
                 first = kernel.add(chunk, span.start, span.stop)
             if first:
                 watcher.check(first)
@@ -38,7 +38,7 @@ def summarize(
 ) -> Summary:
     kernel = _kernel.Summarizer(job_context.scratch, job_context.memory)
     for chunk in job_context.source.raw(span):
-        with worded(chunk):
+        with _translated_errors(chunk):
             kernel.add(chunk, span.start, span.stop)
         report(span.read_by(chunk))
     fields = kernel.finish(*rule, on_tombstones and (lambda found: on_tombstones(list(map(Tombstone._make, found)))))
@@ -47,21 +47,21 @@ def summarize(
     return Summary(**fields)
 
 
-def searcher(span: Span, needles: frozenset[bytes], in_values: bool) -> Callable[[RawChunk], Found]:
+def searcher(span: Span, patterns: frozenset[bytes], in_values: bool) -> Callable[[RawChunk], Found]:
     def search_chunk(chunk: RawChunk) -> Found:
-        with worded(chunk):
+        with _translated_errors(chunk):
             count, hits, keys = kernel.add(chunk, span.start, span.stop)
         return Found(
-            count, [Hit(key, value, time, offset, fates[fate]) for key, value, time, offset, fate in hits], keys
+            count, [Hit(key, value, time, offset, statuses[status]) for key, value, time, offset, status in hits], keys
         )
 
-    kernel, fates = _kernel.Searcher(list(needles), in_values), list(BatchStatus)
+    kernel, statuses = _kernel.Searcher(list(patterns), in_values), list(BatchStatus)
     return search_chunk
 
 
 @contextmanager
-def worded(chunk: RawChunk) -> Iterator[None]:
-    """The kernel's errors as those of the Python path."""
+def _translated_errors(chunk: RawChunk) -> Iterator[None]:
+    """Raises the kernel's errors as the Python implementation raises them."""
     try:
         yield
     except _kernel.DamagedBatch as error:

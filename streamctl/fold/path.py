@@ -11,7 +11,7 @@ def is_native() -> bool:
 def why_not_native() -> str | None:
     if os.environ.get("STREAMCTL_NATIVE", "").strip().lower() in ("0", "false", "no", "off"):
         return "STREAMCTL_NATIVE=0"
-    return None if find_spec("streamctl.fold._kernel") else "it was installed without a Rust toolchain"
+    return None if find_spec("streamctl.fold._kernel") else "streamctl was installed without a Rust toolchain"
 
 
 def path_in_words() -> str:

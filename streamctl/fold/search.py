@@ -11,8 +11,8 @@ from streamctl.fold.path import is_native
 from streamctl.log.scan import BatchStatus, judge
 from streamctl.model.topics import RawChunk, Span
 
-_DEEPEST = 50
-_FEW = 16
+_MAX_TRIE_DEPTH = 50
+_FEW_PATTERNS = 16
 _LONGEST_END = 8
 _LONGEST_SORT = 128
 _FIRST_KEYS = 32
@@ -44,12 +44,12 @@ class Searched:
 class BytePatterns:
     """Byte strings, none of them empty. One pass over the data finds any of thousands."""
 
-    def __init__(self, needles: frozenset[bytes]) -> None:
-        self._all = needles
-        self._lengths = sorted(set(map(len, needles)))
+    def __init__(self, patterns: frozenset[bytes]) -> None:
+        self._all = patterns
+        self._lengths = sorted(set(map(len, patterns)))
         # Random keys make a wide trie, which is then not entered where too few bytes are left.
-        room = b"(?=.{%d})" % self._lengths[0] if len(needles) > _FEW else b""
-        self._candidate = re.compile(room + _trie(sorted(needles), 0) if needles else b"(?!)", re.DOTALL).search
+        room = b"(?=.{%d})" % self._lengths[0] if len(patterns) > _FEW_PATTERNS else b""
+        self._candidate = re.compile(room + _trie(sorted(patterns), 0) if patterns else b"(?!)", re.DOTALL).search
 
     def find(self, data: bytes) -> Iterator[tuple[int, bytes]]:
         """Each occurrence with its position, also those that overlap."""
@@ -57,34 +57,34 @@ class BytePatterns:
         while candidate := self._candidate(data, start + 1):
             start = candidate.start()
             for length in self._lengths:
-                if start + length <= len(data) and (needle := data[start : start + length]) in self._all:
-                    yield start, needle
+                if start + length <= len(data) and (pattern := data[start : start + length]) in self._all:
+                    yield start, pattern
 
     def occur_in(self, data: bytes | None) -> bool:
         return data is not None and self._candidate(data) is not None and any(self.find(data))
 
 
 @lru_cache(maxsize=1)
-def prepared(needles: frozenset[bytes]) -> BytePatterns:
+def prepared(patterns: frozenset[bytes]) -> BytePatterns:
     """Every partition is searched for the same ones, and thousands take a while to compile."""
-    return BytePatterns(needles)
+    return BytePatterns(patterns)
 
 
 def search(
     span: Span,
-    needles: frozenset[bytes],
+    patterns: frozenset[bytes],
     job_context: JobContext,
     report: Callable[[int], None],
     on_hits: Callable[[list[Hit]], None],
     *,
     in_values: bool = False,
 ) -> Searched:
-    """`on_hits` gets, in offset order, the records of any fate whose key, or value, contains a needle."""
+    """`on_hits` gets, in offset order, the records, committed or not, whose key or value contains a pattern."""
     if is_native():
         from streamctl.fold.native import searcher
     else:
         searcher = _searcher
-    search_chunk, searched = searcher(span, needles, in_values), Searched(span.start)
+    search_chunk, searched = searcher(span, patterns, in_values), Searched(span.start)
     for chunk in job_context.source.raw(span):
         found = search_chunk(chunk)
         searched.records += found.records
@@ -97,34 +97,34 @@ def search(
     return searched
 
 
-def _searcher(span: Span, needles: frozenset[bytes], in_values: bool) -> Callable[[RawChunk], Found]:
+def _searcher(span: Span, patterns: frozenset[bytes], in_values: bool) -> Callable[[RawChunk], Found]:
     def search_chunk(chunk: RawChunk) -> Found:
         count, hits, keys = 0, [], []
-        for batch, fate in judge(chunk, span):
-            records = [] if fate is BatchStatus.MARKER else batch.all_records(span.start, span.stop)
+        for batch, status in judge(chunk, span):
+            records = [] if status is BatchStatus.MARKER else batch.all_records(span.start, span.stop)
             count += len(records)
             keys += [record[0] for record in records if record[0]]
             hits += [
-                Hit(key, value if in_values or value is None else b"", timestamp, offset, fate)
+                Hit(key, value if in_values or value is None else b"", timestamp, offset, status)
                 for key, value, timestamp, _, offset in records
                 if occur_in(key) or (in_values and occur_in(value))
             ]
         return Found(count, hits, keys)
 
-    occur_in = prepared(needles).occur_in
+    occur_in = prepared(patterns).occur_in
     return search_chunk
 
 
-def _trie(needles: Sequence[bytes], depth: int) -> bytes:
-    """A pattern that matches wherever one of the sorted needles starts, and seldom elsewhere."""
-    if len(needles) == 1:
-        return re.escape(needles[0][: _LONGEST_END if depth else None])
-    first, last = needles[0], needles[-1]
+def _trie(patterns: Sequence[bytes], depth: int) -> bytes:
+    """A regular expression that matches wherever one of the sorted patterns starts, and seldom elsewhere."""
+    if len(patterns) == 1:
+        return re.escape(patterns[0][: _LONGEST_END if depth else None])
+    first, last = patterns[0], patterns[-1]
     shared = first[: next((at for at, byte in enumerate(first) if byte != last[at]), None)]
-    if shared == first or depth == _DEEPEST:
+    if shared == first or depth == _MAX_TRIE_DEPTH:
         return re.escape(shared)
     branches: Iterable[bytes] = (
         _trie(list(group), depth + 1)
-        for _, group in groupby((each[len(shared) :] for each in needles), lambda rest: rest[0])
+        for _, group in groupby((each[len(shared) :] for each in patterns), lambda rest: rest[0])
     )
     return re.escape(shared) + b"(?:" + b"|".join(branches) + b")"

@@ -15,7 +15,7 @@ from streamctl.log.scan import BatchStatus, judge
 from streamctl.model.summary import Horizon, SegmentSummary, Summary, SummaryRule, Tombstone
 from streamctl.model.topics import Span
 
-_Trace: TypeAlias = tuple[bytes, int, int, int]
+_RecordInfo: TypeAlias = tuple[bytes, int, int, int]
 """A record without its value: key, offset, timestamp, and the value's length or -1."""
 _BLOCK = 1_000
 
@@ -34,22 +34,22 @@ def summarize(
         return native.summarize(span, rule, job_context, report, on_tombstones)
     buckets = len(rule.age_limits) + 1
     summary = Summary(live_by_age=[0] * buckets, garbage_by_age=[0] * buckets)
-    with Sorter[_Trace](job_context.scratch, job_context.memory, latest_only=False) as sorter:
+    with Sorter[_RecordInfo](job_context.scratch, job_context.memory, latest_only=False) as sorter:
         for chunk in job_context.source.raw(span):
             if not summary.segments or summary.segments[-1].base_offset != chunk.segment:
                 summary.segments.append(SegmentSummary(chunk.segment, next_offset=chunk.segment))
-            for batch, fate in judge(chunk, span):
-                sorter.add(_count_batch(summary, batch, fate, span))
+            for batch, status in judge(chunk, span):
+                sorter.add(_count_batch(summary, batch, status, span))
             report(span.read_by(chunk))
-        tombstones = _Tally(summary, rule).of_keys(chain.from_iterable(sorter.blocks()))
+        tombstones = _KeyCounter(summary, rule).of_keys(chain.from_iterable(sorter.blocks()))
         while block := list(islice(tombstones, _BLOCK)):
             if on_tombstones:
                 on_tombstones(block)
     return summary
 
 
-def _count_batch(summary: Summary, batch: Batch, fate: BatchStatus, span: Span) -> list[_Trace]:
-    """Returns the records whose fate the sort has to tell."""
+def _count_batch(summary: Summary, batch: Batch, status: BatchStatus, span: Span) -> list[_RecordInfo]:
+    """Returns the committed records with a key, which only the sort can show to be live or superseded."""
     segment = summary.segments[-1]
     if not segment.size:
         segment.first_timestamp = batch.max_timestamp
@@ -57,19 +57,19 @@ def _count_batch(summary: Summary, batch: Batch, fate: BatchStatus, span: Span) 
     segment.max_timestamp = max(segment.max_timestamp, batch.max_timestamp)
     segment.next_offset = batch.next_offset
     records = batch.all_records(span.start, span.stop)
-    if fate is BatchStatus.MARKER:
+    if status is BatchStatus.MARKER:
         summary.markers += len(records)
         return []
     segment.records += len(records)
     _note_horizon(summary.horizons, batch)
-    unsorted = [each for each in records if fate is not BatchStatus.COMMITTED or each[0] is None]
+    unsorted = [each for each in records if status is not BatchStatus.COMMITTED or each[0] is None]
     size = sum(len(key or b"") + len(value or b"") for key, value, _, _, _ in unsorted)
-    if fate is BatchStatus.OPEN:
+    if status is BatchStatus.OPEN:
         summary.open, summary.open_bytes = summary.open + len(records), summary.open_bytes + size
         return []
     summary.garbage_bytes += size
     segment.rejected += len(unsorted)
-    if fate is BatchStatus.ABORTED:
+    if status is BatchStatus.ABORTED:
         summary.aborted += len(records)
         return []
     summary.null_keys += len(unsorted)
@@ -88,14 +88,14 @@ def _note_horizon(horizons: list[Horizon], batch: Batch) -> None:
     horizons.append(Horizon(start, batch.next_offset, time))
 
 
-class _Tally:
+class _KeyCounter:
     def __init__(self, summary: Summary, rule: SummaryRule) -> None:
         self._summary, self._rule = summary, rule
         self._bases = [segment.base_offset for segment in summary.segments]
 
-    def of_keys(self, traces: Iterable[_Trace]) -> Iterator[Tombstone]:
+    def of_keys(self, records: Iterable[_RecordInfo]) -> Iterator[Tombstone]:
         ranking: list[tuple[int, int, bytes]] = []
-        for number, (key, history) in enumerate(groupby(traces, itemgetter(0))):
+        for number, (key, history) in enumerate(groupby(records, itemgetter(0))):
             count, tombstones = self._of_key(key, history)
             yield from tombstones
             if count > 1:
@@ -104,48 +104,48 @@ class _Tally:
                     heapq.heappop(ranking)
         self._summary.most_rewritten = [(key, count) for count, _, key in sorted(ranking, reverse=True)]
 
-    def _of_key(self, key: bytes, history: Iterator[_Trace]) -> tuple[int, Iterator[Tombstone]]:
+    def _of_key(self, key: bytes, history: Iterator[_RecordInfo]) -> tuple[int, Iterator[Tombstone]]:
         last, count, values, last_value = None, 0, 0, -1
         deletions = []
-        for trace in history:
+        for record in history:
             if last:
-                self._superseded(last, trace[1])
-            last, count = trace, count + 1
-            if trace[3] < 0:
-                deletions.append((trace[1], trace[2], values))
+                self._superseded(last, record[1])
+            last, count = record, count + 1
+            if record[3] < 0:
+                deletions.append((record[1], record[2], values))
             else:
-                values, last_value = values + 1, trace[1]
+                values, last_value = values + 1, record[1]
         end = last[1] if last else -1
         if last:
             self._last(last)
         return count, (Tombstone(key, at, time, older, at < last_value, at == end) for at, time, older in deletions)
 
-    def _superseded(self, trace: _Trace, by: int) -> None:
+    def _superseded(self, record: _RecordInfo, by: int) -> None:
         summary = self._summary
         summary.superseded += 1
-        summary.oldest_superseded = _earlier(summary.oldest_superseded, trace[2])
-        self._garbage(trace)
+        summary.oldest_superseded = _earlier(summary.oldest_superseded, record[2])
+        self._garbage(record)
         if by >= self._rule.stable:
             summary.held_by_transaction += 1
         else:
             self._segment(by).supersedes += 1
 
-    def _last(self, trace: _Trace) -> None:
+    def _last(self, record: _RecordInfo) -> None:
         summary = self._summary
-        key, offset, timestamp, length = trace
+        key, offset, timestamp, length = record
         if length < 0:
             summary.tombstones += 1
             summary.oldest_tombstone = _earlier(summary.oldest_tombstone, timestamp)
             self._segment(offset).tombstones += 1
-            self._garbage(trace)
+            self._garbage(record)
         else:
             summary.live_keys += 1
             summary.live_bytes += len(key) + length
             summary.live_by_age[bisect_right(self._rule.age_limits, timestamp)] += 1
 
-    def _garbage(self, trace: _Trace) -> None:
-        self._summary.garbage_bytes += len(trace[0]) + max(trace[3], 0)
-        self._summary.garbage_by_age[bisect_right(self._rule.age_limits, trace[2])] += 1
+    def _garbage(self, record: _RecordInfo) -> None:
+        self._summary.garbage_bytes += len(record[0]) + max(record[3], 0)
+        self._summary.garbage_by_age[bisect_right(self._rule.age_limits, record[2])] += 1
 
     def _segment(self, offset: int) -> SegmentSummary:
         return self._summary.segments[max(bisect_right(self._bases, offset) - 1, 0)]

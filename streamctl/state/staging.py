@@ -40,16 +40,19 @@ class Staging:
     """Exists only while the application's lock is held."""
 
     def __init__(self, application_dir: Path) -> None:
-        self._application_dir = application_dir
+        self.application_dir = application_dir
         self.root = application_dir / OWN_DIRECTORY / _STAGING
         self.scratch = self.root / "scratch"
 
     def path(self, task: TaskId) -> Path:
         return self.root / str(task)
 
+    def live_path(self, task: TaskId) -> Path:
+        return self.application_dir / task.directory
+
     def begin(self, task: TaskId, without: Collection[Path]) -> Path:
         """A copy of the task's directory, less the given paths in it."""
-        live = self._live(task)
+        live = self.live_path(task)
         if live.exists():
             files.clone(live, self.path(task), without)
         else:
@@ -57,27 +60,27 @@ class Staging:
         return self.path(task)
 
     def publish(self, task: TaskId, *, keep_backup: bool, keep_time: bool = False) -> Path | None:
-        """Returns where the previous state went, if it was kept. `keep_time` is about the task's directory."""
-        staged, live = self.path(task), self._live(task)
+        """Returns where the previous state went, if it was kept. `keep_time` keeps the directory's mtime."""
+        staged, live = self.path(task), self.live_path(task)
         if keep_time:
             before = live.stat()
             os.utime(staged, ns=(before.st_atime_ns, before.st_mtime_ns))
         # An offset may only become visible after the rows that it covers are on disk.
         for path in files.walk(staged):
-            files.give_to_owner(path, self._application_dir)
+            files.give_to_owner(path, self.application_dir)
             files.sync(path)
         backup = None
         if not live.exists():
             staged.rename(live)
         elif keep_backup:
             # By way of the backup's place, so that the old state is never in staging, which reruns clear.
-            backup = self._vacate_backup(task)
+            backup = self._make_room_for_backup(task)
             staged.rename(backup)
             files.exchange(backup, live)
             files.sync(backup.parent)
         else:
             files.exchange(staged, live)
-        files.sync(self._application_dir)
+        files.sync(self.application_dir)
         files.remove(staged)
         return backup
 
@@ -88,19 +91,19 @@ class Staging:
 
     def clear(self, task: TaskId, *, keep_backup: bool) -> None:
         """Takes a task directory away in one step."""
-        live = self._live(task)
+        live = self.live_path(task)
         if task.named_topology:
             files.refuse_symlink(live.parent)
-        target = self._vacate_backup(task) if keep_backup else self.path(task)
+        target = self._make_room_for_backup(task) if keep_backup else self.path(task)
         live.rename(target)
         files.sync(live.parent)
-        files.remove(notes_path(self._application_dir, task))
+        files.remove(notes_path(self.application_dir, task))
 
     def drop_backup(self, task: TaskId) -> None:
-        self._discard(backup_path(self._application_dir, task))
+        self._discard(backup_path(self.application_dir, task))
 
     def drop_backups(self) -> None:
-        self._discard(self._application_dir / OWN_DIRECTORY / _BACKUP)
+        self._discard(self.application_dir / OWN_DIRECTORY / _BACKUP)
 
     def remove(self) -> None:
         """Nothing can be staged afterwards. The lock stays held."""
@@ -111,14 +114,11 @@ class Staging:
         if path.exists() or path.is_symlink():
             files.remove(path.rename(self.root / "discarded"))
 
-    def _vacate_backup(self, task: TaskId) -> Path:
+    def _make_room_for_backup(self, task: TaskId) -> Path:
         self.drop_backup(task)
-        backup = backup_path(self._application_dir, task)
+        backup = backup_path(self.application_dir, task)
         files.make_directory(backup.parent)
         return backup
-
-    def _live(self, task: TaskId) -> Path:
-        return self._application_dir / task.directory
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from streamctl.model.units import counted, show_time
 
 @dataclass(frozen=True)
 class Until:
-    """A point in the past."""
+    """The point in the past at which to stop reading a changelog. With neither field, it is read to its end."""
 
     offset: int | None = None
     """The last offset to apply, in each partition."""
@@ -21,7 +21,7 @@ class Until:
 
     def __post_init__(self) -> None:
         if self.offset is not None and self.time is not None:
-            raise UsageError("--until-offset and --until-time exclude each other.")
+            raise UsageError("Pass either --until-offset or --until-time, not both.")
 
     def __bool__(self) -> bool:
         return self.offset is not None or self.time is not None
@@ -29,6 +29,8 @@ class Until:
 
 @dataclass
 class ChangelogRange:
+    """The offsets that some partitions of a changelog have, and the offset at which to stop reading each."""
+
     bounds: Mapping[TopicPartition, Bounds]
     stops: dict[TopicPartition, int] = field(default_factory=dict)
     """Lacks the partitions of a source topic that have no commit to stop at."""
@@ -49,7 +51,7 @@ class EndOffsets:
         self._source, self._application_id, self._until = source, application_id, until
         self._topics = source.topics()
 
-    def reach(self, store: StoreLayout, numbers: Collection[int]) -> ChangelogRange:
+    def range_of(self, store: StoreLayout, numbers: Collection[int]) -> ChangelogRange:
         topic = store.changelog.value or ""
         if topic not in self._topics or (
             self._source.lists_everything and max(numbers, default=0) >= self._topics[topic]
@@ -57,22 +59,23 @@ class EndOffsets:
             lacking = f"partition {max(numbers)} of " if topic in self._topics else ""
             raise NotFoundError(
                 f"Store {store.name} is restored from {lacking}topic {topic}, which is not in {self._source.name}.",
-                "If the store no longer has that changelog, say so in a --layout file.",
+                "Check the application id and the cluster. If the store's changelog has changed, "
+                "give its `source_topic`, its `partitions` or `logged = false` in a --layout file.",
             )
         is_input = not store.is_global and topic != changelog_topic(self._application_id, store.name)
         # Beyond the commit, the store would hold records that the application has yet to process.
         commits = self._source.commits(self._application_id) if is_input else {}
-        reach = ChangelogRange(self._source.bounds([TopicPartition(topic, number) for number in numbers]))
-        for partition, (start, stable, _) in reach.bounds.items():
+        found = ChangelogRange(self._source.bounds([TopicPartition(topic, number) for number in numbers]))
+        for partition, (start, stable, _) in found.bounds.items():
             if is_input and partition not in commits and start < stable:
                 continue
             stop = max(start, min(stable, commits.get(partition, stable)))
-            reach.stops[partition] = self._cut(Span(partition, start, stop), reach.warnings)
-            if reach.stops[partition] == stable:
-                reach.warnings += self._cautions(partition, reach.bounds[partition])
-        return reach
+            found.stops[partition] = self._stop_offset(Span(partition, start, stop), found.warnings)
+            if found.stops[partition] == stable:
+                found.warnings += self._end_warnings(partition, found.bounds[partition])
+        return found
 
-    def _cut(self, span: Span, warnings: list[str]) -> int:
+    def _stop_offset(self, span: Span, warnings: list[str]) -> int:
         partition, start, stop = span
         cut = None if self._until.offset is None else self._until.offset + 1
         if self._until.time is not None:
@@ -84,24 +87,25 @@ class EndOffsets:
             warnings.append(f"{partition} has no record up to {show_time(self._until.time)}, so its state is empty.")
         if removed := cut - self._source.count_present(Span(partition, start, cut)):
             warnings.append(
-                f"The state of {partition} at that point may be incomplete: compaction or retention has removed "
-                f"{counted(removed, 'record')} before offset {cut}. Keys written again later can be missing."
+                f"The state of {partition} at the requested point may be incomplete: compaction or retention "
+                f"has removed {counted(removed, 'record')} before offset {cut}. "
+                "Keys written again later can be missing."
             )
         return cut
 
-    def _cautions(self, partition: TopicPartition, bounds: Bounds) -> list[str]:
-        cautions = []
+    def _end_warnings(self, partition: TopicPartition, bounds: Bounds) -> list[str]:
+        warnings = []
         if bounds.stable < bounds.end:
             transaction = self._source.open_transaction(partition)
             owner = f" of {transaction}" if transaction else ""
-            cautions.append(
+            warnings.append(
                 f"{partition} has an open transaction{owner} at offset {bounds.stable}, and is read only that far. "
                 f"Streams will replay what follows, up to {bounds.end}."
             )
         watermark = self._source.high_watermark(partition)
         if watermark is not None and watermark < bounds.stable:
-            cautions.append(
+            warnings.append(
                 f"{partition} is read up to offset {bounds.stable}, but its broker had noted only {watermark} as "
-                "replicated. Another replica may lack the rest."
+                "replicated (the high watermark). Other replicas may lack the records in between."
             )
-        return cautions
+        return warnings

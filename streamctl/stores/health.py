@@ -29,14 +29,14 @@ def was_left_unclean(store: LocalStore) -> bool:
 
 
 def lagging_segments(store: LocalStore) -> list[Path]:
-    """Each segment flushes when it likes, so after a crash the newest may vouch for rows that another lost."""
+    """Each segment flushes when it likes, so after a crash the newest one's offset may cover rows that another lost."""
     if store.own_file is not None:
         return []
     return [
         path
         for path, stored in store.stored.items()
-        for partition, believed in store.offsets.items()
-        if (stored.offsets[partition] < believed if partition in stored.offsets else store.is_open)
+        for partition, saved in store.offsets.items()
+        if (stored.offsets[partition] < saved if partition in stored.offsets else store.is_open)
     ]
 
 
@@ -58,16 +58,17 @@ def kind_unknown_to(store: LocalStore, version: KafkaVersion) -> str | None:
 def why_incomplete(store: LocalStore) -> str | None:
     note, present = store.current_note, {path.name for _, path in store.directory.databases}
     lost = set(note.identities) - present if note else None
-    return f"its {'segment' if store.directory.segmented else 'database'} {min(lost)} is gone" if lost else None
+    part = "segment" if store.directory.segmented else "database"
+    return f"the store's {part} {min(lost)} is gone" if lost else None
 
 
 def why_from_another_log(store: LocalStore, cluster_id: str | None, topic: str, info: TopicInfo) -> str | None:
     """Streams notes neither cluster nor topic id, so this is known only of what streamctl restored."""
     note = store.note
     if note and _differ(note.cluster_id, cluster_id):
-        return f"it was restored from cluster {note.cluster_id}, and this is {cluster_id}"
+        return f"the store was restored from cluster {note.cluster_id}, but this is cluster {cluster_id}"
     if note and note.topic == topic and _differ(note.topic_id, info.id):
-        return f"topic {topic} has been deleted and made anew since it was restored"
+        return f"topic {topic} has been deleted and created again since the store was restored"
     return None
 
 
@@ -151,7 +152,7 @@ def shows_everything(store: LocalStore) -> bool:
 
 
 def was_opened(store: LocalStore) -> bool:
-    """By Streams."""
+    """Whether Streams has opened the store."""
     return any(was_opened_by_streams(path) for _, path in store.directory.databases)
 
 

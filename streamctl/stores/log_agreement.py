@@ -56,7 +56,7 @@ class Agreement:
             else "the store and the topic have each had writes that the other lacks"
         )
         return (
-            f"its rows differ from {self.topic} for {self.differing} of the last {self.compared} keys "
+            f"the store's rows differ from {self.topic} for {self.differing} of the last {self.compared} keys "
             f"before its saved offset, so {cause}"
         )
 
@@ -137,8 +137,8 @@ def _look_up(store: LocalStore, store_format: StoreFormat, keys: Sequence[bytes]
 
 def _drop_written_later(differing: _Held, source: LogSource, unread: Span) -> None:
     """A store can be ahead of its saved offset, also by records that were then aborted."""
-    for batch, fate in scan(source, unread) if differing and unread.length > 0 else ():
-        for key, value, _, _, _ in batch.records(unread.start, unread.stop) if fate is not BatchStatus.MARKER else ():
+    for batch, status in scan(source, unread) if differing and unread.length > 0 else ():
+        for key, value, _, _, _ in batch.records(unread.start, unread.stop) if status is not BatchStatus.MARKER else ():
             if key in differing and value in (differing[key] or [None]):
                 del differing[key]
         if not differing:

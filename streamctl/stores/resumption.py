@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streamctl.formats.base import StoreFormat
+from streamctl.formats.kinds import FORMATS
+from streamctl.model.layout import StoreLayout
 from streamctl.model.offsets import UNKNOWN_OFFSET, OffsetStorage, next_to_read
 from streamctl.model.retention import Retention
+from streamctl.model.task import TaskId
 from streamctl.model.topics import Bounds, LogSource, Span, TopicInfo, TopicPartition
 from streamctl.model.version import KafkaVersion
 from streamctl.stores import health
@@ -16,20 +19,34 @@ from streamctl.stores.log_agreement import compare_with_log
 
 @dataclass(frozen=True)
 class RestoreTarget:
-    """What a store should become, and the log from which."""
+    """One store of one task: what it should become, and from which offsets of its changelog."""
 
-    store_format: StoreFormat | None
-    """None for a segmented store whose changelog is empty, so that its kind does not matter."""
-    retention: Retention | None
-    topic: str
-    info: TopicInfo
+    task: TaskId
+    layout: StoreLayout
     bounds: Mapping[TopicPartition, Bounds]
+    """Of the task's partition, or of every partition for a global store."""
     stops: Mapping[TopicPartition, int]
+
+    @property
+    def store_format(self) -> StoreFormat | None:
+        """None for a segmented store whose changelog is empty, so that its kind does not matter."""
+        return FORMATS.get(self.layout.kind.known or "")
+
+    @property
+    def topic(self) -> str:
+        return next(iter(self.bounds)).topic
+
+
+@dataclass(frozen=True)
+class RestoreContext:
+    """What all the targets of one restore have in common."""
+
+    source: LogSource
     cluster_id: str | None
-    home: OffsetStorage
+    topics: Mapping[str, TopicInfo]
+    offset_storage: OffsetStorage
     version: KafkaVersion | None
     at_least_once: bool
-    source: LogSource
     scratch: Path | None
 
 
@@ -56,40 +73,45 @@ def resume_positions(store: LocalStore, target: RestoreTarget) -> dict[TopicPart
     }
 
 
-def check_resumption(store: LocalStore, target: RestoreTarget) -> RebuildReason | Resumable:
+def check_resumption(store: LocalStore, target: RestoreTarget, context: RestoreContext) -> RebuildReason | Resumable:
     """The checks that read the log come last."""
-    if reason := _why_log_is_another(store, target):
+    if reason := _why_log_is_another(store, target, context):
         return RebuildReason(reason, last_good_copy=True)
-    for check in (_why_damaged, _why_unusable, _why_untrusted, _why_out_of_reach):
-        if reason := check(store, target):
-            return RebuildReason(reason)
+    if reason := (
+        _why_damaged(store)
+        or _why_unusable(store, target, context)
+        or _why_offset_is_unreliable(store, target, context)
+        or _why_out_of_range(store, target)
+    ):
+        return RebuildReason(reason)
+    info = context.topics[target.topic]
     positions = resume_positions(store, target)
     logs = {partition: (at, target.bounds[partition]) for partition, at in positions.items()}
-    agreement = compare_with_log(store, target.store_format, target.info, logs, target.source, target.scratch)
+    agreement = compare_with_log(store, target.store_format, info, logs, context.source, context.scratch)
     if agreement.differing:
         return RebuildReason(str(agreement), last_good_copy=agreement.is_another_log)
     unread = [Span(partition, at, target.bounds[partition].stable) for partition, at in positions.items()]
-    if reason := health.why_tombstones_may_be_missed(store, target.info, target.source, unread):
-        return RebuildReason(f"it may have missed tombstones: {reason}")
+    if reason := health.why_tombstones_may_be_missed(store, info, context.source, unread):
+        return RebuildReason(f"the store may have missed tombstones: {reason}")
     return Resumable(agreement.is_unknown)
 
 
-def _why_log_is_another(store: LocalStore, target: RestoreTarget) -> str | None:
-    if reason := health.why_from_another_log(store, target.cluster_id, target.topic, target.info):
+def _why_log_is_another(store: LocalStore, target: RestoreTarget, context: RestoreContext) -> str | None:
+    if reason := health.why_from_another_log(store, context.cluster_id, target.topic, context.topics[target.topic]):
         return reason
     for partition, position in resume_positions(store, target).items():
-        if position > target.bounds[partition].end:
-            return f"it has read {partition} up to offset {position}, beyond the log end {target.bounds[partition].end}"
+        if position > (end := target.bounds[partition].end):
+            return f"the store has read {partition} up to offset {position}, beyond the log end {end}"
     if store.samples and not any(bounds.end for bounds in target.bounds.values()):
-        return f"it has rows, though nothing was ever written to its part of {target.topic}"
+        return f"the store has rows, though nothing was ever written to its partition of {target.topic}"
     return None
 
 
-def _why_damaged(store: LocalStore, target: RestoreTarget) -> str | None:
+def _why_damaged(store: LocalStore) -> str | None:
     if damage := store.damage or store.task.notes_damage:
-        return f"it is damaged ({damage})"
+        return f"the store is damaged ({damage})"
     if store.unlisted_files:
-        return f"its MANIFEST does not list {store.unlisted_files[0].name}, so it may lack rows"
+        return f"RocksDB's MANIFEST does not list {store.unlisted_files[0].name}, so the store may lack rows"
     return health.why_incomplete(store)
 
 
@@ -101,48 +123,48 @@ def why_other_kind(store: LocalStore, store_format: StoreFormat | None, retentio
         and store_format.kind not in (kinds := possible_kinds([store]))
         and not _is_upgrade(store, store_format)
     ):
-        return f"it is a {kinds[0]} store, not {store_format.kind}"
+        return f"the store on disk is of kind {kinds[0]}, not {store_format.kind}"
     if store_format and retention:
         starts = [each.segment for each in store.directory.databases if each.segment is not None]
         was_other = note and note.retention not in (None, retention)
         if was_other or store_format.fits_retention(store.samples, starts, retention) is False:
-            return "it was built for another retention"
+            return "the store was built for another retention"
     return None
 
 
-def _why_unusable(store: LocalStore, target: RestoreTarget) -> str | None:
-    if reason := why_other_kind(store, target.store_format, target.retention):
+def _why_unusable(store: LocalStore, target: RestoreTarget, context: RestoreContext) -> str | None:
+    if reason := why_other_kind(store, target.store_format, target.layout.retention.known):
         return reason
-    if store.keeps_offsets and target.home is not OffsetStorage.STORE:
-        return "it was written by Kafka 4.3 or later, and older versions cannot open it"
-    if target.version and health.unreadable_databases(store, target.version):
-        return f"Kafka {target.version} cannot read its RocksDB files"
+    if store.keeps_offsets and context.offset_storage is not OffsetStorage.STORE:
+        return "the store was written by Kafka 4.3 or later, and older versions cannot open it"
+    if context.version and health.unreadable_databases(store, context.version):
+        return f"Kafka {context.version} cannot read its RocksDB files"
     return None
 
 
-def _why_untrusted(store: LocalStore, target: RestoreTarget) -> str | None:
+def _why_offset_is_unreliable(store: LocalStore, target: RestoreTarget, context: RestoreContext) -> str | None:
     saved = store.applied_offsets(target.topic)
     if store.task.checkpoint_damage:
-        return f"its offset is unreadable ({store.task.checkpoint_damage})"
+        return f"the store's offset is unreadable ({store.task.checkpoint_damage})"
     if lacking := set(target.bounds) - set(saved):
-        return f"it has no saved offset for {min(lacking)}"
-    if not target.at_least_once and health.was_left_unclean(store):
-        return "it was not closed cleanly, so under exactly-once it may hold aborted writes"
+        return f"the store has no saved offset for {min(lacking)}"
+    if not context.at_least_once and health.was_left_unclean(store):
+        return "the store was not closed cleanly, so under exactly-once it may hold aborted writes"
     if lagging := health.lagging_segments(store):
-        return f"its segment {lagging[0].name} was not flushed as far as the others"
+        return f"segment {lagging[0].name} was not flushed as far as the store's other segments"
     if store.samples and UNKNOWN_OFFSET in saved.values():
-        return "it has rows but its offset is unknown"
+        return "the store has rows, but its offset is unknown"
     return None
 
 
-def _why_out_of_reach(store: LocalStore, target: RestoreTarget) -> str | None:
+def _why_out_of_range(store: LocalStore, target: RestoreTarget) -> str | None:
     positions = resume_positions(store, target)
     for partition, position in positions.items():
-        if position < target.bounds[partition].start:
-            return f"its next offset {position} is behind the start {target.bounds[partition].start} of {partition}"
+        if position < (start := target.bounds[partition].start):
+            return f"the store's next offset {position} is behind the start {start} of {partition}"
         # Only a source topic's commit stops a read short of the stable offset.
-        if target.stops[partition] < min(position, target.bounds[partition].stable):
-            return f"it has read {partition} up to offset {position}, beyond the commit {target.stops[partition]}"
+        if (stop := target.stops[partition]) < min(position, target.bounds[partition].stable):
+            return f"the store has read {partition} up to offset {position}, beyond the commit {stop} of the group"
     return None
 
 

@@ -5,31 +5,33 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Generator, Iterator, MutableSequence, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, ProcessPoolExecutor, wait
-from contextlib import contextmanager
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from multiprocessing.connection import Connection
+from queue import Empty, SimpleQueue
 from typing import Protocol, TypeVar, cast
 
 from streamctl.errors import StreamctlError
 from streamctl.fold.context import JobContext
 from streamctl.model.progress import OnProgress, Progress
-from streamctl.workers.resources import available_cores as available_cores
-from streamctl.workers.resources import share
+from streamctl.workers.resources import divide_memory
 
 Result_co = TypeVar("Result_co", covariant=True)
 Result = TypeVar("Result")
 
-_TICK = 0.1
+_PROGRESS_INTERVAL = 0.1
+"""In seconds."""
 
-_bench: JobContext
+_job_context: JobContext
 _offsets_read: MutableSequence[int]
 
 
 class Job(Protocol[Result_co]):
-    """It and its result can be pickled."""
+    """A job and its result must be picklable."""
 
     @property
     def length(self) -> int:
@@ -43,7 +45,7 @@ def run_jobs(
     jobs: Sequence[Job[Result]], job_context: JobContext, workers: int, on_progress: OnProgress
 ) -> Generator[tuple[int, Result]]:
     """Yields the index of each job as it ends. Once the generator is closed, no worker is left."""
-    workers, memory = share(job_context.memory, min(workers, len(jobs)))
+    workers, memory = divide_memory(job_context.memory, min(workers, len(jobs)))
     if workers == 1:
         return _run_here(jobs, replace(job_context, memory=memory), on_progress)
     return _run_in_workers(
@@ -68,24 +70,36 @@ def _run_in_workers(
     jobs: Sequence[Job[Result]], job_context: JobContext, workers: int, on_progress: OnProgress
 ) -> Generator[tuple[int, Result]]:
     context = multiprocessing.get_context("spawn")  # librdkafka's threads do not survive a fork.
-    lifeline, held_end = context.Pipe(duplex=False)
+    parent_pipe, parent_end = context.Pipe(duplex=False)
     read = cast(MutableSequence[int], context.RawArray("q", len(jobs)))
     total = sum(job.length for job in jobs)
-    pool = ProcessPoolExecutor(workers, context, _start_worker, (job_context, read, lifeline))
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (job_context, read, parent_pipe))
     try:
         with _signals_held():
             pending = {pool.submit(_work, index, job): index for index, job in enumerate(jobs)}
+        ended: SimpleQueue[Future[Result]] = SimpleQueue()
+        for future in pending:
+            future.add_done_callback(ended.put)
+        next_report = 0.0
         while pending:
-            ended, _ = wait(pending, _TICK, FIRST_COMPLETED)
-            on_progress(Progress(sum(read), total))
-            for future in sorted(ended, key=pending.__getitem__):
-                yield pending.pop(future), future.result()
+            done = None
+            with suppress(Empty):
+                done = ended.get(timeout=_PROGRESS_INTERVAL)
+            # Summing takes a step for every job, so it is not done each time that one ends.
+            if time.monotonic() >= next_report or len(pending) == 1:
+                on_progress(Progress(sum(read), total))
+                next_report = time.monotonic() + _PROGRESS_INTERVAL
+            if done:
+                yield pending.pop(done), done.result()
     except BrokenExecutor as error:
-        raise StreamctlError("A worker process died.", "If memory ran out, try fewer --jobs.") from error
+        raise StreamctlError(
+            "A worker process died.",
+            "If the system killed it for lack of memory, run again with a lower --memory or --jobs.",
+        ) from error
     finally:
-        held_end.close()
+        parent_end.close()
         pool.shutdown()
-        lifeline.close()
+        parent_pipe.close()
 
 
 @contextmanager
@@ -98,21 +112,21 @@ def _signals_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _start_worker(job_context: JobContext, offsets_read: MutableSequence[int], lifeline: Connection) -> None:
-    global _bench, _offsets_read
-    _bench, _offsets_read = job_context, offsets_read
+def _start_worker(job_context: JobContext, offsets_read: MutableSequence[int], parent_pipe: Connection) -> None:
+    global _job_context, _offsets_read
+    _job_context, _offsets_read = job_context, offsets_read
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
-    threading.Thread(target=_exit_when_cut, args=(lifeline,), daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=(parent_pipe,), daemon=True).start()
 
 
-def _exit_when_cut(lifeline: Connection) -> None:
+def _exit_with_parent(parent_pipe: Connection) -> None:
     """The parent's end closes when it gives up, and also when it is killed."""
-    lifeline.poll(None)
+    parent_pipe.poll(None)
     os._exit(1)
 
 
 def _work(index: int, job: Job[Result]) -> Result:
-    return _run(job, _bench, partial(_offsets_read.__setitem__, index))
+    return _run(job, _job_context, partial(_offsets_read.__setitem__, index))
 
 
 def _run(job: Job[Result], job_context: JobContext, report: Callable[[int], None]) -> Result:

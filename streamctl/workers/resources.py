@@ -21,10 +21,10 @@ LEAST_MEMORY: Final = _PARENT + _WORKER + _LEAST_SORT
 class WorkerBudget(NamedTuple):
     workers: int
     sort_memory: int
-    """For each."""
+    """For each worker."""
 
 
-def share(memory: int, workers: int) -> WorkerBudget:
+def divide_memory(memory: int, workers: int) -> WorkerBudget:
     """Fewer workers run than were asked for, if the memory does not hold more."""
     workers = max(min(workers, (memory - _PARENT) // (_WORKER + _LEAST_SORT)), 1)
     return WorkerBudget(workers, max((memory - _PARENT) // workers - _WORKER, min(memory, _LEAST_SORT)))

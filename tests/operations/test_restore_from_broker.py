@@ -175,7 +175,9 @@ def test_state_from_a_topic_that_was_made_anew_may_be_the_last_good_copy(store):
     store.send(("x", "1"), ("y", "1"))
     before = snapshot(store.workspace.state)
 
-    assert "deleted and made anew" in streamctl("restore", expect=8, **store.flags()).err
+    assert (
+        "deleted and created again since the store was restored" in streamctl("restore", expect=8, **store.flags()).err
+    )
     assert snapshot(store.workspace.state) == before
     backup = store.restore(allow_rebuild=True)["backups"][0]["path"]
     assert store.pairs() == [("x", "1"), ("y", "1")]

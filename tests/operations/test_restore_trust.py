@@ -115,4 +115,4 @@ def test_every_kind_tells_its_own_log_from_another(tmp_path, kind):
     again = space.restore()
     assert (again["stores"][0]["action"], again["warnings"]) == ("up-to-date", [])
     space.write(store, other)
-    assert "its rows differ" in streamctl("restore", expect=8, **space.flags()).err
+    assert "the store's rows differ" in streamctl("restore", expect=8, **space.flags()).err

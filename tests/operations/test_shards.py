@@ -1,4 +1,4 @@
-"""What restore --shard puts into a directory. That Streams deals alike is tested in tests/streams."""
+"""What restore --shard puts into a directory. That Streams assigns alike is tested in tests/streams."""
 
 import json
 import os
@@ -156,7 +156,7 @@ def test_a_rerun_fills_what_an_interrupted_first_run_left_half_filled(space):
 def test_a_filter_narrows_the_share_and_a_later_run_adds_the_rest(space, only, tasks):
     warnings = space.restore(shard="0/2", **only)["warnings"]
     assert held(space) == tasks
-    assert warnings == (["Not of shard 0/2, and so not restored here: task 0_1."] if "task" in only else [])
+    assert warnings == (["Skipped task 0_1, which shard 0/2 does not have."] if "task" in only else [])
 
     space.restore(shard="0/2")
     assert held(space) == ["0_0", "0_2", "3_1", "global"]
@@ -165,7 +165,7 @@ def test_a_filter_narrows_the_share_and_a_later_run_adds_the_rest(space, only, t
 def test_a_dry_run_names_the_share_and_writes_nothing(space):
     before = snapshot(space.home)
 
-    assert "Shard 1/2 is dealt tasks 0_1, 3_0." in streamctl("restore", **space.flags(shard="1/2", dry_run=True)).out
+    assert "Shard 1/2 is assigned tasks 0_1, 3_0." in streamctl("restore", **space.flags(shard="1/2", dry_run=True)).out
     assert snapshot(space.home) == before
 
 

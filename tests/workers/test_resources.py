@@ -4,7 +4,7 @@ import pytest
 
 from streamctl.cluster import rate_limit
 from streamctl.settings.quantities import parse_size
-from streamctl.workers.resources import available_cores, default_memory, share
+from streamctl.workers.resources import available_cores, default_memory, divide_memory
 from tests.harness.cli import streamctl
 
 MIB = 1 << 20
@@ -42,7 +42,7 @@ def test_the_defaults_respect_a_container_s_limits(tmp_path, files, cores, memor
 
 @pytest.mark.parametrize(("memory", "workers"), [(200, 1), (384, 2), (1024, 8), (64_000, 64)])
 def test_fewer_workers_run_than_the_memory_would_not_hold(memory, workers):
-    shares = share(memory * MIB, 64)
+    shares = divide_memory(memory * MIB, 64)
 
     assert shares.workers == workers
     assert shares.workers * shares.sort_memory < memory * MIB

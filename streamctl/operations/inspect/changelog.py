@@ -70,29 +70,37 @@ def find_changelog(source: LogSource, request: ChangelogRequest) -> Changelog:
     if request.assume_defaults:
         store, warnings = assume_defaults(store)
     if store.changelog.known == UNLOGGED:
-        raise NotFoundError(f"Store {store.name} has no changelog.", "Read it from a state directory.")
+        raise NotFoundError(
+            f"Store {store.name} has no changelog.",
+            "Read the store from a state directory instead: pass --state-dir without --from-changelog.",
+        )
     if not store.changelog.settled:
         raise UndecidedError(
             f"The changelog of store {store.name} is not known: {store.changelog.source}.",
             "Supply --like, --topology or --layout, or pass --assume-defaults.",
         )
-    reach = EndOffsets(source, evidence.application_id, request.until).reach(store, _partitions(store, request))
-    if unbounded := set(reach.bounds) - set(reach.stops):
-        raise UndecidedError(f"No commit tells how far the application has read its source {min(unbounded)}.")
-    store_format = _choose_format(store, request.assume_defaults or not reach.has_records)
+    offsets = EndOffsets(source, evidence.application_id, request.until).range_of(store, _partitions(store, request))
+    if unbounded := set(offsets.bounds) - set(offsets.stops):
+        raise UndecidedError(
+            f"Store {store.name} is restored from the source topic partition {min(unbounded)}, for which the "
+            "application's group has no committed offset. So it is not known which records the store has applied.",
+            "Choose other partitions with --partition, or read the store from a state directory.",
+        )
+    store_format = _choose_format(store, request.assume_defaults or not offsets.has_records)
     if store_format.expires and not store.retention.settled and request.assume_defaults and store.retention.value:
         store = replace(store, retention=replace(store.retention, settled=True))
     if store.is_global and not store.verbatim.known:
         warnings.append(
-            f"These are the records of {store.changelog.value}. If a processor fills the store, it differs."
+            f"These are the records of topic {store.changelog.value}. If the application's processor changes them "
+            f"on their way into global store {store.name}, the store has other rows."
         )
     if not (store.partitions.settled or request.partitions or request.tasks):
         warnings.append(
-            f"Only the partitions up to {max(reach.bounds).partition} of {store.changelog.value} are read. "
+            f"Only the partitions up to {max(offsets.bounds).partition} of {store.changelog.value} are read. "
             "Other brokers may hold more: add their log directories, or give the number in a --layout file."
         )
-    spans = [reach.whole(partition) for partition in reach.bounds]
-    return Changelog(evidence.application_id, store, store_format, spans, [*warnings, *reach.warnings])
+    spans = [offsets.whole(partition) for partition in offsets.bounds]
+    return Changelog(evidence.application_id, store, store_format, spans, [*warnings, *offsets.warnings])
 
 
 @contextmanager
@@ -161,7 +169,8 @@ def _choose_format(store: StoreLayout, take_default: bool) -> StoreFormat:
     formats = [FORMATS[kind] for kind in store.possible_kinds if kind in FORMATS]
     if not formats:
         raise UnsupportedError(
-            f"Store {store.name} is a custom store.", "Give a kind to read it as in a --layout file."
+            f"Store {store.name} is a custom store, so the format of its changelog is not known.",
+            "To read the changelog as that of a built-in store, give that store's `kind` in a --layout file.",
         )
     if len(formats) == 1:
         return formats[0]
@@ -171,14 +180,7 @@ def _choose_format(store: StoreLayout, take_default: bool) -> StoreFormat:
             f"The changelog of store {store.name} fits several kinds of store: {listed(shapes)}.",
             f"Supply --like or --layout, or pass --assume-defaults to read it as {shapes[0]}.",
         )
-    return next(
-        (
-            store_format
-            for store_format in FORMATS.values()
-            if store_format.in_memory and store_format.shape == shapes[0]
-        ),
-        formats[0],
-    )
+    return next((each for each in FORMATS.values() if each.in_memory and each.shape == shapes[0]), formats[0])
 
 
 def _partitions(store: StoreLayout, request: ChangelogRequest) -> list[int]:

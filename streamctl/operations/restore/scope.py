@@ -16,32 +16,28 @@ from streamctl.formats.kinds import CUSTOM
 from streamctl.model.layout import UNLOGGED, Layout, StoreLayout
 from streamctl.model.names import listed, suggestion
 from streamctl.model.task import GLOBAL_TASK, TaskId
-from streamctl.model.topics import TopicPartition
 from streamctl.operations.restore.values import RestoreRequest, ShardAssignment, SkippedStore
 from streamctl.stores.end_offsets import ChangelogRange, EndOffsets
 from streamctl.stores.health import first_old_store
 from streamctl.stores.local import LocalStore, LocalTask
-
-
-@dataclass(frozen=True)
-class StoreToRestore:
-    layout: StoreLayout
-    reach: ChangelogRange
-    partitions: dict[TaskId, list[TopicPartition]]
+from streamctl.stores.resumption import RestoreTarget
 
 
 @dataclass
 class RestoreScope:
-    stores: list[StoreToRestore] = field(default_factory=list)
+    stores: list[StoreLayout] = field(default_factory=list)
+    """Those to restore."""
+    targets: dict[TaskId, list[RestoreTarget]] = field(default_factory=dict)
     layouts: list[StoreLayout] = field(default_factory=list)
-    """All of the application's, with any defaults assumed."""
+    """All of the application's stores, with any defaults assumed."""
     left: list[SkippedStore] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
     skipped: set[TaskId] = field(default_factory=set)
+    """Tasks that are left to Streams whole, because of an open question."""
     warnings: list[str] = field(default_factory=list)
 
     def unbuilt(self, task: TaskId) -> tuple[str, ...]:
-        built = {store.layout.name for store in self.stores if task in store.partitions}
+        built = {target.layout.name for target in self.targets[task]}
         own = [store for store in self.layouts if store.subtopology.known == task.subtopology and store.changelog.known]
         return tuple(
             each.name for each in own if each.kind.settled and not is_in_memory(each) and each.name not in built
@@ -49,37 +45,39 @@ class RestoreScope:
 
 
 def find_scope(
-    layout: Layout, logs: EndOffsets, request: RestoreRequest, share: ShardAssignment | None = None
+    layout: Layout, ends: EndOffsets, request: RestoreRequest, assignment: ShardAssignment | None = None
 ) -> RestoreScope:
     tasks = _all_tasks(layout)
     _check_filters(layout, tasks, request)
-    wanted = [task for task in tasks if request.wants_task(task) and (share is None or share.includes(task))]
+    wanted = [task for task in tasks if request.wants_task(task) and (assignment is None or assignment.includes(task))]
     scope = RestoreScope()
     for store in layout.stores:
         own = [task for task in wanted if task.subtopology == store.subtopology.known]
         is_wanted = request.wants_store(store.name) and (own or store.subtopology.known not in _subtopologies(tasks))
-        scope.layouts.append(_consider(store, own, logs, request, scope) if is_wanted else store)
+        scope.layouts.append(_add_or_skip(store, own, ends, request, scope) if is_wanted else store)
     if scope.questions and not request.skip_unknown:
         raise undecided(scope.questions)
-    if uncounted := [each.layout.name for each in scope.stores if not each.layout.partitions.settled]:
+    if uncounted := [each.name for each in scope.stores if not each.partitions.settled]:
         scope.warnings.append(
-            f"Any partitions above the highest one found are missing for {listed(uncounted, 3)}. "
-            "A --layout file can give their number."
+            f"The number of partitions is not known for these stores: {listed(uncounted, 3)}. "
+            "Any partitions above the highest one found are not restored. Give `partitions` in a --layout file."
         )
     if scope.skipped:
-        scope.warnings.append(f"Left whole for Streams to restore: tasks {listed(sorted(scope.skipped))}.")
+        scope.warnings.append(
+            f"Because of --skip-unknown, these tasks are left for Streams to restore: {listed(sorted(scope.skipped))}."
+        )
     return scope
 
 
-def _consider(
-    store: StoreLayout, tasks: list[TaskId], logs: EndOffsets, request: RestoreRequest, scope: RestoreScope
+def _add_or_skip(
+    store: StoreLayout, tasks: list[TaskId], ends: EndOffsets, request: RestoreRequest, scope: RestoreScope
 ) -> StoreLayout:
     is_logged = store.changelog.value and (store.changelog.settled or request.assume_defaults)
-    reach = None
+    changelog = None
     if is_logged and is_on_disk(store) and store.subtopology.settled:
         every = range(store.partitions.value or 0)
-        reach = logs.reach(store, every if store.is_global else [task.partition for task in tasks])
-    has_records = reach is None or reach.has_records
+        changelog = ends.range_of(store, every if store.is_global else [task.partition for task in tasks])
+    has_records = changelog is None or changelog.has_records
     if request.assume_defaults:
         store, assumptions = assume_defaults(store, has_records=has_records)
         scope.warnings += assumptions
@@ -87,34 +85,35 @@ def _consider(
         scope.questions += questions
         scope.skipped.update(tasks)
         scope.left.append(SkippedStore(store.name, store.kind.known, f"open: {questions[0].text}"))
-    elif reason := _why_left(store):
+    elif reason := _why_skipped(store):
         scope.left.append(SkippedStore(store.name, store.kind.known, reason))
-    elif reach:
-        _add(store, tasks, reach, scope)
+    elif changelog:
+        _add(store, tasks, changelog, scope)
     return store
 
 
-def _add(store: StoreLayout, tasks: list[TaskId], reach: ChangelogRange, scope: RestoreScope) -> None:
-    partitions = {
-        task: [each for each in reach.bounds if task.is_global or each.partition == task.partition] for task in tasks
-    }
-    for task, (partition, *_) in partitions.items():
-        if partition not in reach.stops:
-            text = f"how far has the application read its source {partition}? No commit of its group tells."
+def _add(store: StoreLayout, tasks: list[TaskId], changelog: ChangelogRange, scope: RestoreScope) -> None:
+    for task in tasks:
+        bounds = {
+            each: at for each, at in changelog.bounds.items() if task.is_global or each.partition == task.partition
+        }
+        if (partition := next(iter(bounds))) not in changelog.stops:
+            text = f"how far has the application read its source {partition}? Its group has no committed offset there."
             scope.questions.append(Question(store.name, "commit", text))
             scope.skipped.add(task)
-    scope.stores.append(StoreToRestore(store, reach, partitions))
-    scope.warnings += reach.warnings
+        scope.targets.setdefault(task, []).append(RestoreTarget(task, store, bounds, changelog.stops))
+    scope.stores.append(store)
+    scope.warnings += changelog.warnings
 
 
-def _why_left(store: StoreLayout) -> str | None:
+def _why_skipped(store: StoreLayout) -> str | None:
     if is_in_memory(store):
         return "it is kept in memory, so Streams replays it at every start"
     if store.changelog.known == UNLOGGED:
         return "it has no changelog"
     if store.kind.known == CUSTOM:
         return "it is a custom store"
-    return "a processor fills it" if store.verbatim.known is False else None
+    return "it is a global store that the application's own processor fills" if store.verbatim.known is False else None
 
 
 def _all_tasks(layout: Layout) -> list[TaskId]:
@@ -133,7 +132,7 @@ def _subtopologies(tasks: list[TaskId]) -> set[int]:
 
 def _check_filters(layout: Layout, tasks: list[TaskId], request: RestoreRequest) -> None:
     if not tasks:
-        return  # Then no store is placed, which is the better thing to report.
+        return  # Then no store's sub-topology is known, which is the better thing to report.
     filters: dict[str, tuple[Iterable[object], Iterable[object]]] = {
         "store": (request.stores, [store.name for store in layout.stores]),
         "task": (request.tasks, tasks),
@@ -149,7 +148,7 @@ def _check_filters(layout: Layout, tasks: list[TaskId], request: RestoreRequest)
 
 
 def require_openable(copies: Sequence[LocalTask], layout: Layout, request: RestoreRequest) -> None:
-    """`copies` are the state that is there and that of --like."""
+    """Refuses to write stores that the application could not open. `copies` are of --state-dir and --like."""
     if request.kafka_version is None and (store := first_old_store(copies)):
         raise UnsupportedError(
             f"{store} was last opened by a Kafka Streams older than 3.0, which cannot open the stores that "

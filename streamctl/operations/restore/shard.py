@@ -1,9 +1,8 @@
-"""The tasks that fall to a shard, and what its directory needs besides them.
+"""Which tasks belong to a shard, and what the shard's directory needs besides them.
 
-Which instance Streams' default assignor gives each task to.
-It deals the sorted stateful tasks in turn over the sorted process ids, and does not start again at a new
-sub-topology. A task is stateful if any of its stores has a changelog, be that store in memory. The other tasks
-are placed afterwards, and so move none of these.
+Streams' default assignor hands out the sorted stateful tasks round-robin over the sorted process ids, and does not
+start again at a new sub-topology. A task is stateful if any of its stores has a changelog, even a store in memory.
+The other tasks are placed afterwards, and so move none of these.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,65 +22,72 @@ from streamctl.stores.local import LocalTask
 
 
 def plan_shard(layout: Layout, existing: Sequence[LocalTask], request: RestoreRequest) -> ShardAssignment | None:
-    """The filters play no part, so that they cannot change which shard a task falls to."""
+    """The filters play no part, so that they cannot change which shard a task belongs to."""
     if (shard := request.shard) is None:
         return None
     application_dir = request.state_dir / layout.application_id
     restorable = _restorable_tasks(layout)
     held = {copy.id for copy in existing if copy.id in restorable and copy.stores}
     unfinished = unfinished_shard(application_dir)
-    is_dealt = not held or unfinished == str(shard)
-    dealt = set(_assign_tasks(layout, shard) if is_dealt else ())
-    tasks = tuple(sorted(dealt | held))
+    is_new = not held or unfinished == str(shard)
+    assigned = set(_assign_tasks(layout, shard) if is_new else ())
+    tasks = tuple(sorted(assigned | held))
     process_id = read_process_id(application_dir)
     warnings = list(_filter_warnings(shard, tasks, request))
-    if is_dealt:
+    if is_new:
         warnings += [*_check_assignment(layout, shard, request), *_id_warnings(application_dir, shard, process_id)]
     elif unfinished:
-        warnings.append(f"{application_dir} has only part of shard {unfinished}. --shard {unfinished} adds the rest.")
+        warnings.append(
+            f"{application_dir} has only part of shard {unfinished}. "
+            f"To add the rest, run `streamctl restore` with `--shard {unfinished}`."
+        )
     elif process_id and shard.index != rank_of(process_id) < shard.count:  # A random id is as good as never so low.
-        warnings.append(f"{application_dir} was filled as shard {rank_of(process_id)}. Each shard needs its own.")
-    return ShardAssignment(shard, tasks, is_dealt, frozenset(dealt & restorable), process_id, tuple(warnings))
+        warnings.append(
+            f"{application_dir} was filled as shard {rank_of(process_id)}, not as shard {shard.index}. "
+            "Give each shard its own --state-dir."
+        )
+    return ShardAssignment(shard, tasks, is_new, frozenset(assigned & restorable), process_id, tuple(warnings))
 
 
-def begin_shard(application_dir: Path, share: ShardAssignment) -> UUID | None:
+def begin_shard(application_dir: Path, assignment: ShardAssignment) -> UUID | None:
     """Under the lock, and before the first task is published. Returns the directory's process id."""
-    if share.is_dealt:
-        mark_unfinished(application_dir, share.shard)
-    return ensure_process_id(application_dir, share.shard.index)
+    if assignment.is_new:
+        mark_unfinished(application_dir, assignment.shard)
+    return ensure_process_id(application_dir, assignment.shard.index)
 
 
-def end_shard(application_dir: Path, share: ShardAssignment) -> None:
+def end_shard(application_dir: Path, assignment: ShardAssignment) -> None:
     """A filter or an open question may have left tasks for a later run."""
-    if share.is_dealt and all(list_stores(application_dir / task.directory) for task in share.owed):
+    if assignment.is_new and all(list_stores(application_dir / task.directory) for task in assignment.tasks_to_build):
         mark_finished(application_dir)
 
 
 def _restorable_tasks(layout: Layout) -> set[TaskId]:
     stores = [store for store in layout.stores if is_on_disk(store) and store.changelog.known != UNLOGGED]
-    return {task for store in stores for task in tasks_of(store)}
+    return {task for store in stores for task in _tasks_of(store)}
 
 
 def _check_assignment(layout: Layout, shard: Shard, request: RestoreRequest) -> list[str]:
-    doubts = list(_doubts_about_assignment(layout, shard))
-    if not doubts:
+    questions = list(_open_questions(layout, shard))
+    if not questions:
         return []
     if request.assume_defaults or request.skip_unknown:
         return [
-            f"The tasks of shard {shard} are a guess, as too little is known of "
-            f"{listed(each.store for each in doubts)}. If it is wrong, Streams restores the tasks that it deals here."
+            f"The tasks of shard {shard} are a guess, as too little is known about "
+            f"these stores: {listed(each.store for each in questions)}. "
+            "If Streams assigns other tasks to this instance, Streams restores those tasks itself."
         ]
     raise UndecidedError(
-        "\n".join([f"The evidence leaves open which tasks fall to shard {shard}:", *(f"  {each}" for each in doubts)]),
-        "Answer in a --layout file; --topology tells the sub-topologies. "
-        "--assume-defaults and --skip-unknown deal the tasks that are known.",
+        "\n".join([f"Cannot tell which tasks belong to shard {shard}:", *(f"  {each}" for each in questions)]),
+        "Answer these questions in a --layout file, or pass --topology, which gives the sub-topologies. "
+        "To assign only the tasks that are known, pass --assume-defaults or --skip-unknown.",
     )
 
 
 def _filter_warnings(shard: Shard, tasks: Sequence[TaskId], request: RestoreRequest) -> Iterator[str]:
     """No error, since every shard is run with the same flags."""
     if others := [task for task in request.tasks if not task.is_global and task not in tasks]:
-        yield f"Not of shard {shard}, and so not restored here: {listed_tasks(others)}."
+        yield f"Skipped {listed_tasks(others)}, which shard {shard} does not have."
 
 
 def _id_warnings(application_dir: Path, shard: Shard, process_id: UUID | None) -> Iterator[str]:
@@ -90,26 +96,26 @@ def _id_warnings(application_dir: Path, shard: Shard, process_id: UUID | None) -
     if process_id is None or rank_of(process_id) != shard.index:
         holding = f"process id {process_id}, which was not made for shard {shard}" if process_id else "no process id"
         yield (
-            f"{process_file(application_dir)} holds {holding}, so Streams may deal other tasks to this instance. "
-            "To get an id that sorts as it should, delete the file and run this again."
+            f"{process_file(application_dir)} holds {holding}, so Streams may assign other tasks to this instance. "
+            "To get a process id that fits the shard, delete that file and run the command again."
         )
 
 
 def _assign_tasks(layout: Layout, shard: Shard) -> list[TaskId]:
     """Where the evidence is open, it goes by what is likeliest."""
-    tasks = {task for store in layout.stores if store.changelog.value for task in tasks_of(store)}
+    tasks = {task for store in layout.stores if store.changelog.value for task in _tasks_of(store)}
     return sorted(tasks)[shard.index :: shard.count]
 
 
-def tasks_of(store: StoreLayout) -> list[TaskId]:
-    """Empty for a global store, which every instance has, and for one that is not placed."""
+def _tasks_of(store: StoreLayout) -> list[TaskId]:
+    """Empty for a global store, which every instance has, and for one whose sub-topology is not known."""
     subtopology = store.subtopology.known
     if subtopology is None or store.is_global:
         return []
     return [TaskId(subtopology, number) for number in range(store.partitions.value or 0)]
 
 
-def _doubts_about_assignment(layout: Layout, shard: Shard) -> Iterator[Question]:
+def _open_questions(layout: Layout, shard: Shard) -> Iterator[Question]:
     """The open questions whose answers could move a task to another shard."""
     stores = [store for store in layout.stores if not store.is_global and store.changelog.known != UNLOGGED]
     certain = {store.subtopology.known for store in stores if store.changelog.settled and store.partitions.settled}

@@ -1,16 +1,24 @@
-"""What is to happen to one store in one task."""
+"""What is to happen to one store of one task: build, rebuild, catch up or nothing."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from streamctl.application.questions import rests_on_assumption
 from streamctl.errors import UndecidedError, UnsupportedError
-from streamctl.model.offsets import OffsetStorage
-from streamctl.model.topics import Span
-from streamctl.operations.restore.values import RestoreAction, RestoreRequest
-from streamctl.stores.local import LocalStore
-from streamctl.stores.resumption import RebuildReason, RestoreTarget, check_resumption, resume_positions
+from streamctl.model.offsets import OffsetStorage, offset_to_save
+from streamctl.model.task import TaskId
+from streamctl.model.topics import Span, TopicPartition
+from streamctl.operations.restore.values import RestoreRequest
+from streamctl.stores.install import RestoreAction, StorePlan
+from streamctl.stores.local import LocalStore, LocalTask
+from streamctl.stores.resumption import RebuildReason, RestoreContext, RestoreTarget, check_resumption, resume_positions
+
+_EMPTY_SEGMENTED_KIND = "window"
+"""It has only the default family, so a store of any segmented kind can open its empty segment."""
 
 
-class Choice(NamedTuple):
+class _Choice(NamedTuple):
     action: RestoreAction
     spans: tuple[Span, ...]
     """What is to be read."""
@@ -18,41 +26,80 @@ class Choice(NamedTuple):
     unconfirmed: bool = False
 
 
-def choose_action(
-    existing: LocalStore | None,
-    target: RestoreTarget,
-    whole: tuple[Span, ...],
-    request: RestoreRequest,
-    levels: int | None,
-) -> Choice:
-    if existing is None:
-        return Choice(RestoreAction.BUILD, whole)
-    if isinstance(existing.damage, UnsupportedError) and not request.rebuild:
-        raise UnsupportedError(existing.damage.message, "To build the store anew from its changelog, pass --rebuild.")
-    found = RebuildReason("--rebuild was given") if request.rebuild else check_resumption(existing, target)
-    if not isinstance(found, RebuildReason) and existing.has_more_levels_than(levels):
-        found = RebuildReason("it has more RocksDB levels than the application allows")
-    if isinstance(found, RebuildReason):
-        if found.last_good_copy and not request.allow_rebuild:
+@dataclass(frozen=True)
+class StorePlanner:
+    request: RestoreRequest
+    context: RestoreContext
+    existing: Mapping[TaskId, LocalTask]
+    sizes: Mapping[TopicPartition, int]
+    """The bytes of each changelog partition, where they are known."""
+    levels: Mapping[str, int | None]
+    """RocksDB's `num_levels`, by store."""
+
+    def plan(self, target: RestoreTarget) -> StorePlan:
+        task, layout, context = target.task, target.layout, self.context
+        existing = self.existing[task].stores.get(layout.name) if task in self.existing else None
+        action, spans, reason, unconfirmed = self._choose_action(existing, target)
+        note = existing.current_note if existing and action in (RestoreAction.CATCH_UP, RestoreAction.NONE) else None
+        return StorePlan(
+            task=task,
+            store=layout.name,
+            kind=target.store_format.kind if target.store_format else _EMPTY_SEGMENTED_KIND,
+            action=action,
+            reason=reason,
+            spans=spans,
+            offsets={span.partition: offset_to_save(task, span.stop) for span in spans},
+            size=self._size_of(spans, target),
+            retention=layout.retention.known,
+            stream_time=note.stream_time if note else None,
+            topic_id=context.topics[target.topic].id,
+            current_at=0 if self.request.until else min(context.source.current_at(span.partition) for span in spans),
+            assumed=rests_on_assumption(layout),
+            unconfirmed=unconfirmed,
+            levels=self.levels[layout.name],
+            rebuild_requested=self.request.rebuild and action is RestoreAction.REBUILD,
+        )
+
+    def _choose_action(self, existing: LocalStore | None, target: RestoreTarget) -> _Choice:
+        whole = tuple(Span(each, bounds.start, target.stops[each]) for each, bounds in target.bounds.items())
+        if existing is None:
+            return _Choice(RestoreAction.BUILD, whole)
+        if self.request.rebuild:
+            return _Choice(RestoreAction.REBUILD, whole, "--rebuild was given")
+        if isinstance(existing.damage, UnsupportedError):
+            raise UnsupportedError(existing.damage.message, "To rebuild the store from its changelog, pass --rebuild.")
+        found = check_resumption(existing, target, self.context)
+        if isinstance(found, RebuildReason):
+            return self._rebuild(existing, whole, found)
+        if existing.has_more_levels_than(self.levels[existing.name]):
+            reason = RebuildReason("the store has more RocksDB levels than the application allows")
+            return self._rebuild(existing, whole, reason)
+        positions = resume_positions(existing, target)
+        # A store can be ahead of the stop: at-least-once applies records that are not committed yet.
+        spans = tuple(Span(each, positions[each], max(stop, positions[each])) for each, _, stop in whole)
+        is_current = not any(span.length for span in spans) and self._has_offsets_in_place(existing, target)
+        action = RestoreAction.NONE if is_current else RestoreAction.CATCH_UP
+        return _Choice(action, spans, unconfirmed=found.unconfirmed)
+
+    def _rebuild(self, store: LocalStore, whole: tuple[Span, ...], why: RebuildReason) -> _Choice:
+        if why.last_good_copy and not self.request.allow_rebuild:
             raise UndecidedError(
-                f"Store {existing.name} of task {existing.task.id} may be the last good copy: {found.reason}.",
-                "Check that this is the right cluster. To replace the state all the same, pass --allow-rebuild.",
+                f"Store {store.name} of task {store.task.id} may be the last good copy of its data: {why.reason}.",
+                "Check that this is the right cluster. To replace the store with what the changelog has now, "
+                "pass --allow-rebuild.",
             )
-        if not request.rebuild and _is_empty(existing):
-            return Choice(RestoreAction.BUILD, whole)  # Nothing is lost, so the task's backup need not be replaced.
-        return Choice(RestoreAction.REBUILD, whole, found.reason)
-    positions = resume_positions(existing, target)
-    # A store can be ahead of the stop: at-least-once applies records that are not committed yet.
-    spans = tuple(Span(each, positions[each], max(stop, positions[each])) for each, _, stop in whole)
-    is_current = not any(span.length for span in spans) and _is_in_order(existing, target)
-    return Choice(RestoreAction.NONE if is_current else RestoreAction.CATCH_UP, spans, unconfirmed=found.unconfirmed)
+        if not (store.samples or store.damage or store.unlisted_files or store.directory.is_foreign):
+            return _Choice(RestoreAction.BUILD, whole)  # Nothing is lost, so the task's backup need not be replaced.
+        return _Choice(RestoreAction.REBUILD, whole, why.reason)
 
+    def _has_offsets_in_place(self, store: LocalStore, target: RestoreTarget) -> bool:
+        """Whether its offsets are already saved as this restore would save them."""
+        storage = self.context.offset_storage
+        if storage is not OffsetStorage.STORE:
+            return storage is OffsetStorage.CHECKPOINT or bool(store.directory.databases)
+        return not store.is_open and set(target.bounds) <= set(store.offsets) - set(store.task.checkpoint)
 
-def _is_empty(store: LocalStore) -> bool:
-    return not (store.samples or store.damage or store.unlisted_files or store.directory.is_foreign)
-
-
-def _is_in_order(store: LocalStore, target: RestoreTarget) -> bool:
-    if target.home is not OffsetStorage.STORE:
-        return target.home is OffsetStorage.CHECKPOINT or bool(store.directory.databases)
-    return not store.is_open and set(target.bounds) <= set(store.offsets) - set(store.task.checkpoint)
+    def _size_of(self, spans: tuple[Span, ...], target: RestoreTarget) -> int | None:
+        if any(span.partition not in self.sizes for span in spans):
+            return None
+        return sum(target.bounds[span.partition].share(span, self.sizes[span.partition]) for span in spans)

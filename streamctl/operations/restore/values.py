@@ -1,18 +1,18 @@
 """What a restore is asked, what it plans, and what it did."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from enum import StrEnum
 from pathlib import Path
 from uuid import UUID
 
 from streamctl.application.evidence import Clues
 from streamctl.model.offsets import OffsetStorage
-from streamctl.model.retention import Retention
 from streamctl.model.task import Shard, TaskId
-from streamctl.model.topics import Span, TopicPartition
 from streamctl.model.version import KafkaVersion
 from streamctl.stores.end_offsets import Until
+from streamctl.stores.install import RestoreAction as RestoreAction
+from streamctl.stores.install import StorePlan as StorePlan
+from streamctl.stores.install import TaskPlan as TaskPlan
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,55 +48,6 @@ class RestoreRequest:
         return not self.stores or store in self.stores
 
 
-class RestoreAction(StrEnum):
-    BUILD = "build"
-    REBUILD = "rebuild"
-    CATCH_UP = "catch-up"
-    NONE = "up-to-date"
-
-
-@dataclass(frozen=True)
-class StorePlan:
-    task: TaskId
-    store: str
-    kind: str
-    action: RestoreAction
-    reason: str
-    """Why the state that is there is not caught up."""
-    spans: tuple[Span, ...]
-    offsets: Mapping[TopicPartition, int]
-    """As they will be saved."""
-    size: int | None
-    """About how many bytes of the log are to be read."""
-    retention: Retention | None
-    stream_time: int | None
-    topic_id: str | None
-    current_at: int
-    assumed: bool
-    unconfirmed: bool = False
-    """The store is kept, though nothing could show that it was made from this very topic."""
-    levels: int | None = None
-    """Those of the application's RocksDB, if they are known."""
-
-    @property
-    def topic(self) -> str:
-        return self.spans[0].partition.topic
-
-    @property
-    def length(self) -> int:
-        return sum(span.length for span in self.spans)
-
-
-@dataclass(frozen=True)
-class TaskPlan:
-    task: TaskId
-    stores: tuple[StorePlan, ...]
-    fingerprint: str
-    """Of the task's directory when the plan was made."""
-    unbuilt: tuple[str, ...] = ()
-    """The task's other stores that are persistent and have a changelog."""
-
-
 @dataclass(frozen=True)
 class SkippedStore:
     """A store that is left to Streams."""
@@ -108,14 +59,14 @@ class SkippedStore:
 
 @dataclass(frozen=True)
 class ShardAssignment:
-    """What falls to a shard, before any filter."""
+    """The tasks of one shard, before --task, --partition and --store are applied."""
 
     shard: Shard
     tasks: tuple[TaskId, ...]
-    is_dealt: bool
-    """If not, the tasks are those that the directory already holds."""
-    owed: frozenset[TaskId]
-    """The dealt tasks that have something on disk. The directory is half filled until it holds them all."""
+    is_new: bool
+    """Whether this run assigned the tasks. If not, they are those that the directory already holds."""
+    tasks_to_build: frozenset[TaskId]
+    """The newly assigned tasks that have a store on disk. The shard is unfinished until the directory has them all."""
     process_id: UUID | None
     """The one that the directory already has."""
     warnings: tuple[str, ...]
@@ -123,19 +74,30 @@ class ShardAssignment:
     def includes(self, task: TaskId) -> bool:
         return task.is_global or task in self.tasks
 
+    @property
+    def is_dealt(self) -> bool:
+        """The name of `is_new` in release 0.1."""
+        return self.is_new
+
+    @property
+    def owed(self) -> frozenset[TaskId]:
+        """The name of `tasks_to_build` in release 0.1."""
+        return self.tasks_to_build
+
 
 @dataclass(frozen=True)
 class RestorePlan:
     application_id: str
     application_dir: Path
     cluster_id: str | None
-    home: OffsetStorage
+    offset_storage: OffsetStorage
     tasks: tuple[TaskPlan, ...]
     left: tuple[SkippedStore, ...]
+    """The stores that are left to Streams."""
     in_memory: tuple[str, ...]
     purge: bool
     warnings: tuple[str, ...]
-    share: ShardAssignment | None = None
+    assignment: ShardAssignment | None = None
 
     @property
     def stores(self) -> list[StorePlan]:
@@ -146,6 +108,16 @@ class RestorePlan:
         """Whether starting workers would take longer than they save."""
         sizes = [store.size for store in self.stores if store.action is not RestoreAction.NONE]
         return len(sizes) <= 16 and None not in sizes and sum(filter(None, sizes)) < 32 << 20
+
+    @property
+    def home(self) -> OffsetStorage:
+        """The name of `offset_storage` in release 0.1."""
+        return self.offset_storage
+
+    @property
+    def share(self) -> ShardAssignment | None:
+        """The name of `assignment` in release 0.1."""
+        return self.assignment
 
 
 @dataclass

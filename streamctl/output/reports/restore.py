@@ -2,38 +2,66 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from streamctl.fold.path import is_native, path_in_words
 from streamctl.model.names import listed_tasks
 from streamctl.model.offsets import OffsetStorage
 from streamctl.model.units import counted, show_size
-from streamctl.operations.restore.values import RestoreAction, RestorePlan, RestoreResult, StorePlan
-from streamctl.output.report import Report, Row, Size, Table, as_size, as_text, offset_cells
+from streamctl.operations.restore.values import RestorePlan, RestoreResult
+from streamctl.output.report import (
+    Offset,
+    Report,
+    Row,
+    Size,
+    Table,
+    as_size,
+    as_text,
+    offsets_by_partition,
+    only_offset,
+)
+from streamctl.stores.install import RestoreAction, StorePlan
 
-_HOMES = {
+_VERSIONS = {
     OffsetStorage.CHECKPOINT: "Kafka 3.0 to 4.2",
     OffsetStorage.STORE: "Kafka 4.3 and later",
     OffsetStorage.PORTABLE: "any Kafka 3.x or 4.x",
 }
-_TOLD = 3
-_COLUMNS = (
-    "task",
-    "store",
-    "kind",
-    "action",
-    "offsets_to_read",
-    "log_size",
-    "records",
-    "offset",
-    "offsets",
-    "reason",
-)
+_MOST_REASONS = 3
+
+
+class StoreRow(NamedTuple):
+    task: str
+    store: str
+    kind: str
+    action: str
+    offsets_to_read: int
+    log_size: Size | None
+    records: int
+    offset: Offset | None
+    offsets: dict[str, int]
+    reason: str | None
+
+
+class SkippedRow(NamedTuple):
+    store: str
+    kind: str | None
+    reason: str
+
+
+class BackupRow(NamedTuple):
+    path: str
+    size: Size
 
 
 def plan_report(plan: RestorePlan) -> Report:
     offsets, size = sum(each.length for each in plan.stores), sum(each.size or 0 for each in plan.stores)
     work = f"{counted(offsets, 'offset')} (about {show_size(size)}) into {counted(len(plan.tasks), 'task')}"
-    closing = [*_share(plan), *_rebuilds(plan), f"Would read {work}, for {_HOMES[plan.home]}. Nothing was changed."]
+    closing = [
+        *_shard_lines(plan),
+        *_rebuild_lines(plan),
+        f"Would read {work}, for {_VERSIONS[plan.offset_storage]}. Nothing was changed.",
+    ]
     report = _report(RestoreResult(plan), ("kind", "records", "offset"))
     return replace(report, facts={**report.facts, "dry_run": True}, closing=closing)
 
@@ -42,74 +70,78 @@ def result_report(result: RestoreResult) -> Report:
     plan = result.plan
     work = f"{counted(sum(result.records.values()), 'record')} to {counted(len(result.finished), 'task')}"
     closing = [
-        *_share(plan),
-        *_rebuilds(plan),
-        f"Applied {work} in {result.seconds:.1f} s, for {_HOMES[plan.home]}, {path_in_words()}.",
+        *_shard_lines(plan),
+        *_rebuild_lines(plan),
+        f"Applied {work} in {result.seconds:.1f} s, for {_VERSIONS[plan.offset_storage]}, {path_in_words()}.",
     ]
     if result.backups:
         place, size = next(iter(result.backups)).parent, show_size(sum(result.backups.values()))
-        closing.append(f"The replaced state ({size}) is kept in {place}. --purge keeps none.")
+        closing.append(f"The replaced state ({size}) is kept in {place}. To keep no backup, pass --purge.")
     return replace(_report(result, ("kind", "offsets_to_read", "log_size")), closing=closing)
 
 
 def _report(result: RestoreResult, hidden: tuple[str, ...]) -> Report:
     plan = result.plan
     stores = [_store_row(store, result) for store in plan.stores]
-    left = [vars(store) for store in plan.left]
-    backups: list[Row] = [{"path": str(path), "size": Size(size)} for path, size in result.backups.items()]
+    left = [SkippedRow(each.store, each.kind, each.reason) for each in plan.left]
+    backups = [BackupRow(str(path), Size(size)) for path, size in result.backups.items()]
     tables = [
-        Table("stores", _COLUMNS, stores, for_scripts=(*hidden, "offsets", "reason")),
-        Table("left", ("store", "kind", "reason"), left, "Left to Streams:"),
-        Table("backups", ("path", "size"), backups, for_scripts=("path", "size")),
+        Table.of("stores", StoreRow, stores, for_scripts=(*hidden, "offsets", "reason")),
+        Table.of("left", SkippedRow, left, "Left to Streams:"),
+        Table.of("backups", BackupRow, backups, for_scripts=BackupRow._fields),
     ]
     facts: Row = {
         "application_id": plan.application_id,
         "application_dir": str(plan.application_dir),
-        "offsets_in": "store" if plan.home is OffsetStorage.STORE else "checkpoint",
+        "offsets_in": "store" if plan.offset_storage is OffsetStorage.STORE else "checkpoint",
         "native": is_native(),
         "dry_run": False,
         "seconds": round(result.seconds, 3),
-        **_share_facts(result),
+        **_shard_facts(result),
     }
     return Report("restore", tables, facts, warnings=plan.warnings)
 
 
-def _store_row(store: StorePlan, result: RestoreResult) -> Row:
+def _store_row(store: StorePlan, result: RestoreResult) -> StoreRow:
+    return StoreRow(
+        task=str(store.task),
+        store=store.store,
+        kind=store.kind,
+        action=store.action.value,
+        offsets_to_read=store.length,
+        log_size=as_size(store.size),
+        records=result.records.get((store.task, store.store), 0),
+        offset=only_offset(store.offsets),
+        offsets=offsets_by_partition(store.offsets),
+        reason=store.reason or None,
+    )
+
+
+def _shard_facts(result: RestoreResult) -> Row:
+    assignment = result.plan.assignment
     return {
-        "task": str(store.task),
-        "store": store.store,
-        "kind": store.kind,
-        "action": store.action.value,
-        "offsets_to_read": store.length,
-        "log_size": as_size(store.size),
-        "records": result.records.get((store.task, store.store), 0),
-        **offset_cells(store.offsets),
-        "reason": store.reason or None,
+        "shard": str(assignment.shard) if assignment else None,
+        "shard_tasks": [str(task) for task in assignment.tasks] if assignment else None,
+        "shard_dealt": assignment.is_new if assignment else None,
+        "process_id": as_text(result.process_id or assignment.process_id) if assignment else None,
     }
 
 
-def _share_facts(result: RestoreResult) -> Row:
-    share = result.plan.share
-    return {
-        "shard": str(share.shard) if share else None,
-        "shard_tasks": [str(task) for task in share.tasks] if share else None,
-        "shard_dealt": share.is_dealt if share else None,
-        "process_id": as_text(result.process_id or share.process_id) if share else None,
-    }
-
-
-def _share(plan: RestorePlan) -> Iterator[str]:
-    if share := plan.share:
-        tasks = listed_tasks(share.tasks) if share.tasks else "no task"
-        if share.is_dealt:
-            yield f"Shard {share.shard} is dealt {tasks}."
+def _shard_lines(plan: RestorePlan) -> Iterator[str]:
+    if assignment := plan.assignment:
+        tasks = listed_tasks(assignment.tasks) if assignment.tasks else "no task"
+        if assignment.is_new:
+            yield f"Shard {assignment.shard} is assigned {tasks}."
         else:
-            yield f"Shard {share.shard} is dealt nothing new, as its directory already holds {tasks}."
+            yield (
+                f"Shard {assignment.shard} keeps what is already in {plan.application_dir}: {tasks}. "
+                "No new tasks were assigned."
+            )
 
 
-def _rebuilds(plan: RestorePlan) -> Iterator[str]:
-    stores = [each for each in plan.stores if each.action is RestoreAction.REBUILD and not each.reason.startswith("--")]
-    for store in stores[:_TOLD]:
-        yield f"Store {store.store} of task {store.task} starts over: {store.reason}."
-    if len(stores) > _TOLD:
-        yield f"And {len(stores) - _TOLD} more, whose reasons --output json lists."
+def _rebuild_lines(plan: RestorePlan) -> Iterator[str]:
+    stores = [each for each in plan.stores if each.action is RestoreAction.REBUILD and not each.rebuild_requested]
+    for store in stores[:_MOST_REASONS]:
+        yield f"Store {store.store} of task {store.task} is rebuilt from its changelog: {store.reason}."
+    if (more := len(stores) - _MOST_REASONS) > 0:
+        yield f"The same goes for {counted(more, 'more store')}. `--output json` gives the reason for each."
