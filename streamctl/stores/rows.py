@@ -100,18 +100,6 @@ class ChangelogRows:
             yield StoreRows(blocks, folded.records, folded.stream_time)
 
 
-class Recipe(NamedTuple):
-    store_format: StoreFormat
-    retention: Retention
-    spans: Sequence[Span]
-    existing: Sequence[DatabaseDir]
-    stream_time: int
-
-
-def replay(recipe: Recipe, job_context: JobContext, report: Callable[[int], None]) -> AbstractContextManager[StoreRows]:
-    return ChangelogRows(*recipe[:3]).read(job_context, report, *recipe[3:])
-
-
 def find_stream_time(store_format: StoreFormat, existing: Sequence[DatabaseDir], scratch: Path) -> int:
     if not existing or not store_format.expires:
         return -1
