@@ -35,7 +35,7 @@ _TOUR = {
     "Ask what Streams 3.9 will do with that task at its next start.": "doctor --state-dir state --task 1_0 "
     "--kafka-version 3.9 --processing-guarantee exactly_once_v2",
     "Preview clearing that task's local state.": "reset --local-only --state-dir state --task 1_0 --dry-run",
-    "Show which settings are in force, and where each comes from.": "config --state-dir state -X processing.guarantee=exactly_once_v2",
+    "Show the settings in force.": "config --state-dir state -X processing.guarantee=exactly_once_v2",
 }
 
 

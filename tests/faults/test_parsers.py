@@ -50,5 +50,5 @@ def test_a_layout_from_a_web_page_reads_like_a_clean_one():
 def test_a_wrong_value_in_a_plan_is_named_by_its_field():
     parse, sample = PARSERS["plan"]
 
-    with pytest.raises(REFUSALS, match='in purge, "no" stands'):
+    with pytest.raises(REFUSALS, match=r"Expected `bool`, got `str` - at `\$\.purge`"):
         parse(sample.replace(b'"purge": false', b'"purge": "no"'))

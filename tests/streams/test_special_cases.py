@@ -157,7 +157,7 @@ def test_custom_and_unlogged_stores_are_kept_and_a_coming_wipe_is_foretold(make_
     assert dump_state(app.state_dir / app.id)["0_0/rocksdb/unlogged"] == unlogged
     assert not [warning for warning in rebuilt["warnings"] if "wipe" in warning]
     assert replays(app, app.state_dir) == set()
-    assert "will wipe tasks 0_0, 0_1 and restore it all itself: store custom" in fresh["warnings"][-1]
+    assert "will wipe tasks 0_0, 0_1 and restore every store again, because store custom" in fresh["warnings"][-1]
     assert replays(app, tmp_path / "fresh") == {"custom", "order-counts", "last-order"}
 
 
@@ -186,7 +186,7 @@ def test_a_global_store_that_a_processor_fills_is_not_taken_for_a_copy_of_its_to
     assert "shouted: does it hold its topic's records verbatim" in streamctl("restore", expect=8, **flags).err
     restored = report("restore", assume_defaults=True, **flags)
 
-    assert [(each["store"], each["reason"]) for each in restored["left"]] == [("shouted", "a processor fills it")]
+    assert [(each["store"], each["reason"]) for each in restored["left"]] == [("shouted", "it is a global store that the application's own processor fills")]
     assert replays(app, tmp_path / "new") == {"shouted"}
 
 
