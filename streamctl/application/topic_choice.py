@@ -9,10 +9,11 @@ from streamctl.application.evidence import Clues, read_clues, read_tasks
 from streamctl.application.internal_topics import (
     internal_name,
     longer_claimant,
+    may_hide_prefix,
     require_not_hidden,
     require_prefix_not_hidden,
 )
-from streamctl.errors import AbsentError, DeniedError, NotFoundError, UsageError
+from streamctl.errors import AbsentError, NotFoundError, UsageError
 from streamctl.model.layout import Layout, StoreLayout
 from streamctl.model.names import checked_name, listed, suggestion
 from streamctl.model.topics import LogSource, TopicPartition
@@ -20,7 +21,7 @@ from streamctl.model.topics import LogSource, TopicPartition
 
 @dataclass(frozen=True, kw_only=True)
 class TopicChoice:
-    """With `topics`, the application only tells what their records mean. Without, all of its topics are read."""
+    """With `topics`, the application only serves to decode their keys. Without, all its topics are read."""
 
     topics: Collection[str] = ()
     application_id: str | None = None
@@ -55,15 +56,15 @@ def choose_topics(source: LogSource, choice: TopicChoice) -> ChosenTopics:
     stores = {store.changelog.known: store for store in layout.stores} if layout else {}
     names, disputed = [checked_name(name, "topic") for name in choice.topics], dict[str, str]()
     if not names:
-        names, disputed = _owned(source, layout, counts)
+        names, disputed = _application_topics(source, layout, counts)
     require_not_hidden(source, names, counts)
-    if lacking := [name for name in names if name not in counts]:
-        raise AbsentError(f"There is no topic {lacking[0]} in {source.name}.", suggestion(lacking[0], counts))
+    if missing := [name for name in names if name not in counts]:
+        raise AbsentError(f"There is no topic {missing[0]} in {source.name}.", suggestion(missing[0], counts))
     if beyond := [number for number in choice.partitions if all(number >= counts[name] for name in names)]:
         raise NotFoundError(f"None of the topics has a partition {beyond[0]}.")
-    if unheld := [n for n in choice.partitions if not any(source.holds(TopicPartition(name, n)) for name in names)]:
+    if elsewhere := [n for n in choice.partitions if not any(source.holds(TopicPartition(name, n)) for name in names)]:
         raise NotFoundError(
-            f"Partition {unheld[0]} of {listed(sorted(set(names)), 3)} is not in {source.name}.",
+            f"Partition {elsewhere[0]} of {listed(sorted(set(names)), 3)} is not in {source.name}.",
             "Add the log directory of a broker that holds it.",
         )
     topics = []
@@ -71,20 +72,12 @@ def choose_topics(source: LogSource, choice: TopicChoice) -> ChosenTopics:
         numbers = [number for number in range(counts[name]) if not choice.partitions or number in choice.partitions]
         held = [TopicPartition(name, number) for number in numbers if source.holds(TopicPartition(name, number))]
         topics.append(ChosenTopic(name, tuple(held), stores.get(name)))
-    may_be_hidden = not choice.topics and layout is not None and _may_be_hidden(source, layout.application_id)
-    warnings = _left_out(source, disputed, may_be_hidden)
+    may_be_hidden = not choice.topics and layout is not None and may_hide_prefix(source, layout.application_id)
+    warnings = _warnings(source, disputed, may_be_hidden)
     return ChosenTopics(tuple(topics), layout, tuple(warnings), disputed, may_be_hidden)
 
 
-def _may_be_hidden(source: LogSource, application_id: str) -> bool:
-    try:
-        require_prefix_not_hidden(source, application_id)
-    except DeniedError:
-        return True
-    return False
-
-
-def _left_out(source: LogSource, disputed: Mapping[str, str], may_be_hidden: bool) -> Iterator[str]:
+def _warnings(source: LogSource, disputed: Mapping[str, str], may_be_hidden: bool) -> Iterator[str]:
     if not source.lists_everything:
         yield "A log directory has only one broker's partitions. Any others are not counted."
     if disputed:
@@ -107,19 +100,26 @@ def _layout(source: LogSource, choice: TopicChoice) -> Layout | None:
     return discover_layout(evidence, source, must_exist=False)
 
 
-def _owned(source: LogSource, layout: Layout | None, counts: Collection[str]) -> tuple[list[str], dict[str, str]]:
-    """Its internal topics, orphans too, and the other topics that its stores are restored from.
+def _application_topics(
+    source: LogSource, layout: Layout | None, counts: Collection[str]
+) -> tuple[list[str], dict[str, str]]:
+    """Returns the application's topics, and the disputed topics, each with the group that may own it instead.
 
-    Then the disputed ones. Only Streams itself reads an internal topic, so a commit shows whose the topic is.
+    The application's are its internal topics, orphans too, and the other topics that its stores are restored from.
+    Only Streams itself reads an internal topic, so a commit shows whose the topic is.
     """
     own_id, stores = (layout.application_id, layout.stores) if layout else ("", ())
     internal = [topic for topic in counts if internal_name(topic, own_id)]
     groups = source.group_ids() if internal else ()
-    claimed = {topic: other for topic in internal if (other := longer_claimant(topic, own_id, groups))}
-    read = {group: {topic for topic, _ in source.commits(group)} for group in {own_id, *claimed.values()} if claimed}
-    names = [topic for topic in internal if topic not in claimed or topic in read[own_id]]
+    other_owners = {topic: other for topic in internal if (other := longer_claimant(topic, own_id, groups))}
+    read = {
+        group: {topic for topic, _ in source.commits(group)}
+        for group in {own_id, *other_owners.values()}
+        if other_owners
+    }
+    names = [topic for topic in internal if topic not in other_owners or topic in read[own_id]]
     names += [topic for store in stores if (topic := store.changelog.known) and topic in counts]
     if not names:
         require_prefix_not_hidden(source, own_id)
         raise AbsentError(f"There is no topic of application {own_id} in {source.name}.", suggestion(own_id, groups))
-    return names, {topic: other for topic, other in claimed.items() if topic not in {*names, *read[other]}}
+    return names, {topic: other for topic, other in other_owners.items() if topic not in {*names, *read[other]}}

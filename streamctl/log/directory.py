@@ -9,7 +9,7 @@ import javaproperties
 
 from streamctl.errors import NotFoundError, UndecidedError
 from streamctl.log.checkpoint import CLEANED, HIGH_WATERMARKS, LOG_STARTS
-from streamctl.log.losses import Expected, checkpointed, require_whole
+from streamctl.log.losses import RecordedOffsets, checkpointed, require_whole
 from streamctl.log.partition import PartitionLog
 from streamctl.log.scan import BatchStatus, committed_chunks, scan
 from streamctl.model.topics import Bounds, Chunk, RawChunk, Span, TopicInfo, TopicPartition, Transaction
@@ -33,7 +33,7 @@ class LogDirectories:
 
     def cluster_id(self) -> str | None:
         files = [directory / "meta.properties" for directory in self._directories]
-        return _the_one({_read_setting(file, "cluster.id") for file in files}, "are of different clusters")
+        return _agreed_value({_read_setting(file, "cluster.id") for file in files}, "are of different clusters")
 
     def topics(self) -> Mapping[str, int]:
         return {topic: number + 1 for topic, number in sorted(self._replicas)}
@@ -49,7 +49,7 @@ class LogDirectories:
         for (topic, _), paths in self._replicas.items():
             if topic in found:
                 found[topic] |= {_read_setting(path / "partition.metadata", "topic_id") for path in paths}
-        return {topic: _the_one(ids, f"hold different topics named {topic}") for topic, ids in found.items()}
+        return {topic: _agreed_value(ids, f"hold different topics named {topic}") for topic, ids in found.items()}
 
     def bounds(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, Bounds]:
         return {partition: self._log(partition).bounds for partition in partitions}
@@ -72,8 +72,8 @@ class LogDirectories:
 
     def first_offset_after(self, partition: TopicPartition, time: int) -> int | None:
         start, _, end = self._log(partition).bounds
-        for batch, fate in scan(self, Span(partition, start, end)):
-            if fate is BatchStatus.COMMITTED and batch.max_timestamp > time:
+        for batch, status in scan(self, Span(partition, start, end)):
+            if status is BatchStatus.COMMITTED and batch.max_timestamp > time:
                 for _, _, timestamp, _, offset in batch.all_records(start, end):
                     if timestamp > time:
                         return offset
@@ -101,7 +101,7 @@ class LogDirectories:
         """No file stays open between reads."""
 
     def high_watermark(self, partition: TopicPartition) -> int | None:
-        """As last written down, which a broker does every few seconds."""
+        """As last checkpointed, which a broker does every few seconds."""
         return checkpointed(self._log(partition).directory, HIGH_WATERMARKS, partition)
 
     def _log(self, partition: TopicPartition) -> PartitionLog:
@@ -133,9 +133,9 @@ def _list_partitions(directory: Path) -> list[tuple[TopicPartition, Path]]:
 
 
 def _open_replica(path: Path, partition: TopicPartition) -> PartitionLog:
-    expected = Expected.of(path, partition)
+    recorded = RecordedOffsets.of(path, partition)
     log = PartitionLog(path, checkpointed(path, LOG_STARTS, partition) or 0)
-    require_whole(log, partition, expected)
+    require_whole(log, partition, recorded)
     return log
 
 
@@ -146,7 +146,7 @@ def _read_setting(path: Path, name: str) -> str | None:
         return None
 
 
-def _the_one(values: set[str | None], disagreement: str) -> str | None:
+def _agreed_value(values: set[str | None], disagreement: str) -> str | None:
     if len(values - {None}) > 1:
         raise UndecidedError(f"The log directories {disagreement}.", "Leave out the one that is out of date.")
     return next(iter(values - {None}), None)

@@ -1,4 +1,4 @@
-"""Tells that a copy of a partition lacks segments, from what a broker writes down beside them.
+"""Detects missing segments in a copy of a partition, from the offsets that the broker records in other files.
 
 Offsets alone do not show it: retention removes a log's first segments, and compaction leaves gaps between the others.
 """
@@ -19,8 +19,8 @@ _SNAPSHOT = re.compile(r"([0-9]{20})\.snapshot")
 
 
 @dataclass(frozen=True)
-class Expected:
-    """Read before the log, so that a broker that is still writing cannot get ahead of it."""
+class RecordedOffsets:
+    """Where the broker's files say that the log starts and ends. Read before the log, which may still be growing."""
 
     start: int | None
     end: int
@@ -39,8 +39,8 @@ class Expected:
         return cls(max(starts, default=None), max([watermark, *epoch_starts, *snapshots]))
 
 
-def require_whole(log: PartitionLog, partition: TopicPartition, expected: Expected) -> None:
-    for cause in _losses(log, partition, expected):
+def require_whole(log: PartitionLog, partition: TopicPartition, recorded: RecordedOffsets) -> None:
+    for cause in _losses(log, partition, recorded):
         raise DamagedError(
             f"{log.directory} lacks records: {cause}.",
             "Copy the whole directory again, use the leader's log, or read the topic with --bootstrap-server.",
@@ -53,12 +53,12 @@ def checkpointed(replica: Path, file_name: str, partition: TopicPartition) -> in
     return read_checkpoint(path).get(partition) if path.exists() and path.stat().st_size else None
 
 
-def _losses(log: PartitionLog, partition: TopicPartition, expected: Expected) -> Iterator[str]:
-    if log.bounds.end < expected.end:
-        yield f"it ends at offset {log.bounds.end}, but the broker had reached {expected.end}"
-    if expected.start is not None and expected.start < log.first_segment:
+def _losses(log: PartitionLog, partition: TopicPartition, recorded: RecordedOffsets) -> Iterator[str]:
+    if log.bounds.end < recorded.end:
+        yield f"it ends at offset {log.bounds.end}, but the broker had reached {recorded.end}"
+    if recorded.start is not None and recorded.start < log.first_segment:
         yield (
-            f"the log starts at offset {expected.start}, but its first segment at {log.first_segment}. "
+            f"the log starts at offset {recorded.start}, but its first segment at {log.first_segment}. "
             "The segments before that are lost, or lie in tiered storage"
         )
     # A follower copies the gaps that its leader's cleaner made. Those also show inside segments.

@@ -18,7 +18,7 @@ _SEGMENT_FILE = re.compile(r"([0-9]{20})\.(log|index|log\.swap)")
 
 
 class PartitionLog:
-    """Goes through the log once when made, since a transaction's fate is written after its records.
+    """Reads the whole log once when created, since a transaction's outcome is written after its records.
 
     The markers are the evidence, not the .txnindex files: a copy may lack those without showing it.
     """

@@ -1,9 +1,10 @@
-"""Goes through a log as it lies on the broker, with what consumers hide."""
+"""Reads a log batch by batch, with the aborted records, open transactions and markers that a consumer hides."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum, auto
+from operator import itemgetter
 from typing import Self, TypeVar
 
 from streamctl.errors import StaleError
@@ -15,6 +16,7 @@ from streamctl.model.units import counted
 T = TypeVar("T")
 
 _CHUNK_RECORDS = 1_000
+_FIRST_OFFSET, _MARKER_OFFSET = itemgetter(0), itemgetter(1)
 
 
 class StartMovedError(StaleError):
@@ -42,7 +44,7 @@ class BatchStatus(Enum):
 
 def scan(source: LogSource, span: Span) -> Iterator[tuple[Batch, BatchStatus]]:
     """The first and the last batch may reach beyond the span."""
-    return (judged for chunk in source.raw(span) for judged in judge(chunk, span))
+    return (each for chunk in source.raw(span) for each in judge(chunk, span))
 
 
 def what_remains(span: Span, read: Callable[[Span], T]) -> tuple[Span, T]:
@@ -58,7 +60,7 @@ def what_remains(span: Span, read: Callable[[Span], T]) -> tuple[Span, T]:
 
 
 def skip_warnings(skipped: Mapping[TopicPartition, int]) -> Iterator[str]:
-    """For the numbers of offsets that `what_remains` went past."""
+    """Takes the number of offsets that `what_remains` skipped in each partition."""
     if moved := [partition for partition, count in skipped.items() if count]:
         yield (
             f"Retention or a purge moved the start of {listed(moved, 3)} during the read. "
@@ -69,8 +71,8 @@ def skip_warnings(skipped: Mapping[TopicPartition, int]) -> Iterator[str]:
 def committed_chunks(chunks: Iterable[RawChunk], span: Span) -> Iterator[Chunk]:
     """What a consumer would get of the span."""
     records: list[Record] = []
-    for batch, fate in (judged for chunk in chunks for judged in judge(chunk, span)):
-        if fate is BatchStatus.COMMITTED:
+    for batch, status in (each for chunk in chunks for each in judge(chunk, span)):
+        if status is BatchStatus.COMMITTED:
             records += batch.records(span.start, span.stop)
         if len(records) >= _CHUNK_RECORDS:
             yield Chunk(records, min(batch.next_offset, span.stop))
@@ -85,32 +87,34 @@ def committed_records(source: LogSource, span: Span) -> Iterator[Record]:
 
 
 def judge(chunk: RawChunk, span: Span) -> Iterator[tuple[Batch, BatchStatus]]:
-    """As a consumer does: a producer's records are aborted from a listed offset up to its next abort marker."""
+    """Gives each batch its status. A producer's records are aborted from a listed offset to its next abort marker."""
     ahead = sorted(chunk.aborted, key=lambda transaction: -transaction[1])
     still_open = dict(chunk.open)
     aborting: set[int] = set()
     for batch in split_batches(chunk):
         while ahead and ahead[-1][1] < batch.next_offset:
             aborting.add(ahead.pop()[0])
-        fate = BatchStatus.COMMITTED
+        status = BatchStatus.COMMITTED
         if batch.is_marker:
-            fate = BatchStatus.MARKER
+            status = BatchStatus.MARKER
             if batch.producer_id in aborting and batch.is_abort_marker():
                 aborting.remove(batch.producer_id)
         elif batch.is_transactional and batch.producer_id in aborting:
-            fate = BatchStatus.ABORTED
+            status = BatchStatus.ABORTED
         elif batch.is_transactional and batch.base_offset >= still_open.get(batch.producer_id, batch.next_offset):
-            fate = BatchStatus.OPEN
+            status = BatchStatus.OPEN
         if batch.base_offset < span.stop and batch.next_offset > span.start:
-            yield batch, fate
+            yield batch, status
 
 
 class Transactions:
+    """The aborted and open transactions of a log, learnt by following its batches in order."""
+
     def __init__(self) -> None:
         self._aborted: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        """For each producer: the first offset of each, and that of its marker."""
+        """For each producer: the first offset of each aborted transaction, and the offset of its marker."""
         self.open: dict[int, int] = {}
-        """For each producer: the first offset."""
+        """For each producer: the first offset of its open transaction."""
 
     def follow(self, batch: Batch) -> None:
         if batch.is_marker:
@@ -126,14 +130,8 @@ class Transactions:
         aborted = [
             (producer, first)
             for producer, spans in self._aborted.items()
-            for first, _ in spans[bisect_left(spans, start, key=_marker) : bisect_right(spans, stop, key=_first)]
+            for first, _ in spans[
+                bisect_left(spans, start, key=_MARKER_OFFSET) : bisect_right(spans, stop, key=_FIRST_OFFSET)
+            ]
         ]
         return chunk._replace(aborted=aborted, open=list(self.open.items()))
-
-
-def _first(transaction: tuple[int, int]) -> int:
-    return transaction[0]
-
-
-def _marker(transaction: tuple[int, int]) -> int:
-    return transaction[1]

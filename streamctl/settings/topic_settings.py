@@ -24,9 +24,9 @@ _FORMS = {"cleanup.policy": r"(compact|delete|[, ])+", "min.cleanable.dirty.rati
 
 
 def with_settings(info: TopicInfo, given: Mapping[str, str]) -> TopicInfo:
-    """The topic's own, and then those that the user gives.
+    """Fills in the settings that `info` lacks from those that the user gave with --topic-setting.
 
-    To give any is to say that the rest are the defaults of a compacted topic. With none, the rest stay unknown.
+    If the user gave any, the rest are Kafka's defaults for a compacted topic. If not, the rest stay unknown.
     """
     for name, value in given.items():
         if name not in _DEFAULTS:

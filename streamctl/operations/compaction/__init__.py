@@ -1,1 +1,1 @@
-"""Counts what a compacted log holds, and explains what keeps its garbage there."""
+"""Counts what a compacted log holds, and explains why its garbage has not been removed."""

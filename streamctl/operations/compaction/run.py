@@ -16,7 +16,8 @@ from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.summary import Summary, SummaryRule
 from streamctl.model.topics import Bounds, LogSource, Span, TopicPartition
 from streamctl.model.units import MILLISECONDS, now, show_age
-from streamctl.operations.compaction.cleaner import Cleaner, CleanerSettings, UncompactedRecords
+from streamctl.operations.compaction.causes import UncompactedRecords, find_causes
+from streamctl.operations.compaction.cleaner import CleanerSettings, CleanerView
 from streamctl.state.files import scratch_directory
 from streamctl.workers.pool import run_jobs
 
@@ -35,7 +36,7 @@ class CompactionRequest:
     max_tombstone_age: int | None = None
     """In milliseconds."""
     topic_settings: Mapping[str, str] = field(default_factory=dict)
-    """For topics whose own cannot be read, as in a log directory."""
+    """Settings to assume where a topic's own cannot be read, as in a log directory."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class PartitionStats:
     cleaned_to: int | None
     """The cleaner's checkpoint, where it can be read."""
     holds: tuple[UncompactedRecords, ...]
+    """Why the garbage is still in the log, by cause."""
     skipped: int = 0
     """Offsets that were deleted from the log's start during the count. `bounds` starts after them."""
 
@@ -75,7 +77,7 @@ class CompactionStats:
     """The time from which ages are counted."""
     partitions: tuple[PartitionStats, ...]
     problems: tuple[str, ...]
-    """Where a limit of the request is exceeded."""
+    """A sentence for each partition that exceeds a limit of the request."""
     warnings: tuple[str, ...]
 
 
@@ -100,6 +102,7 @@ def measure_compaction(
     memory: int = DEFAULT_MEMORY,
     on_progress: OnProgress = ignore_progress,
 ) -> CompactionStats:
+    """Reads every record of the chosen topics, and counts live keys and garbage in each partition."""
     chosen, at = choose_topics(source, request.choice), now()
     described = source.describe([topic.name for topic in chosen.topics])
     settings = {name: CleanerSettings.of(name, info, request.topic_settings) for name, info in described.items()}
@@ -123,9 +126,9 @@ def measure_compaction(
         start, stable, end = bounds[partition]
         found, own = Bounds(span.start, max(span.start, stable), end), settings[partition.topic]
         transaction = source.open_transaction(partition) if found.stable < found.end else None
-        cleaner = Cleaner(summary, found, own, cleaned_to, at)
-        holds = cleaner.holds(transaction, is_internal=store is not None or looks_internal(partition.topic))
-        partitions.append(PartitionStats(partition, store, found, summary, own, cleaned_to, holds, span.start - start))
+        log = CleanerView(summary, found.stable, own, cleaned_to, at)
+        causes = find_causes(log, found, transaction, is_internal=store is not None or looks_internal(partition.topic))
+        partitions.append(PartitionStats(partition, store, found, summary, own, cleaned_to, causes, span.start - start))
     warnings = [*chosen.warnings, *skip_warnings({each.partition: each.skipped for each in partitions})]
     if assumed := [name for name, each in settings.items() if each.is_assumed]:
         outcome = (
@@ -138,16 +141,16 @@ def measure_compaction(
     return CompactionStats(at, tuple(partitions), tuple(problems), tuple(warnings))
 
 
-def _problems(census: PartitionStats, request: CompactionRequest, at: int) -> Iterator[str]:
-    """Of an application's topics, those that are not compacted are not meant to be free of garbage."""
-    if not (census.settings.compacts or request.choice.topics):
+def _problems(stats: PartitionStats, request: CompactionRequest, at: int) -> Iterator[str]:
+    """The limits skip an application's topics that are not compacted, since garbage is normal there."""
+    if not (stats.settings.compacts or request.choice.topics):
         return
-    if request.max_garbage_ratio is not None and census.garbage_ratio > request.max_garbage_ratio:
-        yield f"{census.garbage_ratio:.1%} of the records of {census.partition} are garbage."
-    oldest = census.summary.oldest_tombstone
-    if request.max_tombstone_age is None or not census.summary.tombstones:
+    if request.max_garbage_ratio is not None and stats.garbage_ratio > request.max_garbage_ratio:
+        yield f"{stats.garbage_ratio:.1%} of the records of {stats.partition} are garbage."
+    oldest = stats.summary.oldest_tombstone
+    if request.max_tombstone_age is None or not stats.summary.tombstones:
         return
     if oldest is None:
-        yield f"The tombstones of {census.partition} have no timestamps, so their age cannot be checked."
+        yield f"The tombstones of {stats.partition} have no timestamps, so their age cannot be checked."
     elif at - oldest > request.max_tombstone_age:
-        yield f"{census.partition} has a tombstone that is {show_age(at - oldest)} old."
+        yield f"{stats.partition} has a tombstone that is {show_age(at - oldest)} old."

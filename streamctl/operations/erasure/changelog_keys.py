@@ -1,4 +1,4 @@
-"""What Streams puts around an application's key, and how to take it off when the kind of store is not sure."""
+"""Finds the application's key inside a changelog key, to which Streams may have added times and sequence numbers."""
 
 import re
 from collections.abc import Iterator
@@ -13,20 +13,22 @@ from streamctl.model.query import Entry
 _SHAPES = {
     store_format.shape: store_format for store_format in (FORMATS[kind] for kind in ("key-value", "window", "session"))
 }
-_NAMED = {store_format.shape: store_format for store_format in FORMATS.values() if store_format.name_pattern}
+_DSL_SHAPES = {store_format.shape: store_format for store_format in FORMATS.values() if store_format.name_pattern}
 _PLAIN_SHAPES = ("key-value", "versioned", "suppress-buffer")
 _FAR_FUTURE = 2**48
-_LARGEST_SEQUENCE = 2**27  # Any four bytes of text are more.
+_LARGEST_SEQUENCE = 2**27  # Any four bytes of text make a larger number.
 _HAS_NO_HASH = 0x80
 
 
-class Reading(NamedTuple):
+class DecodedKey(NamedTuple):
+    """A changelog key, read as the stores of one shape write it."""
+
     shape: str
     entry: Entry
 
     @property
     def keys(self) -> list[bytes]:
-        """A subscription has two."""
+        """The application's keys. A foreign-key subscription has two."""
         return [self.entry.key, *(each for each in self.entry.details.values() if isinstance(each, bytes))]
 
 
@@ -35,14 +37,16 @@ class ChangelogKeyDecoder:
     """Reads the changelog keys of one store, or the keys of any topic."""
 
     shape: str | None
-    """That of the store, if the evidence or a name of the DSL's settles it."""
+    """The store's shape, if its kind is known or the name that the DSL gave it tells."""
 
     @classmethod
     def of(cls, name: str, kinds: tuple[str, ...]) -> Self:
         shapes = {FORMATS[kind].shape for kind in kinds if kind in FORMATS}
         if len(shapes) != 1:
             shapes = {
-                shape for shape, store_format in _NAMED.items() if re.search(f"({store_format.name_pattern})$", name)
+                shape
+                for shape, store_format in _DSL_SHAPES.items()
+                if re.search(f"({store_format.name_pattern})$", name)
             }
         return cls(shapes.pop() if len(shapes) == 1 else None)
 
@@ -50,32 +54,33 @@ class ChangelogKeyDecoder:
     def of_topic(cls, topic: str, store: StoreLayout | None) -> Self:
         return cls.of(topic.removesuffix("-changelog"), store.possible_kinds if store else ())
 
-    def settled(self, key: bytes) -> Reading | None:
+    def decode(self, key: bytes) -> DecodedKey | None:
+        """None if the store's shape is not known, or the key does not have that shape."""
         return self._read(key, self.shape) if self.shape else None
 
-    def likely(self, key: bytes) -> Iterator[Reading]:
-        """The readings by which to judge the format of the keys. Binary keys can pass for the DSL's own by chance."""
-        if reading := self.settled(key):
-            yield reading
-        if reading is None or reading.shape not in _NAMED:
+    def likely_decodings(self, key: bytes) -> Iterator[DecodedKey]:
+        """The decodings for checking the key format. They leave out the DSL's shapes, which can match by chance."""
+        if decoded := self.decode(key):
+            yield decoded
+        if decoded is None or decoded.shape not in _DSL_SHAPES:
             yield from self._plausible(key, [shape for shape in _SHAPES if shape != self.shape])
 
-    def possible(self, key: bytes) -> Iterator[Reading]:
-        """A wrong kind must not hide a key, so these include the readings of every other kind."""
-        if reading := self.settled(key):
-            yield reading
-        yield from self._plausible(key, [shape for shape in (*_SHAPES, *_NAMED) if shape != self.shape])
+    def possible_decodings(self, key: bytes) -> Iterator[DecodedKey]:
+        """A wrong kind must not hide a key, so these include the decodings of every other kind."""
+        if decoded := self.decode(key):
+            yield decoded
+        yield from self._plausible(key, [shape for shape in (*_SHAPES, *_DSL_SHAPES) if shape != self.shape])
 
-    def _plausible(self, key: bytes, shapes: list[str]) -> Iterator[Reading]:
-        readings = filter(None, (self._read(key, shape) for shape in shapes))
-        return (each for each in readings if _is_plausible(each.entry))
+    def _plausible(self, key: bytes, shapes: list[str]) -> Iterator[DecodedKey]:
+        decodings = filter(None, (self._read(key, shape) for shape in shapes))
+        return (each for each in decodings if _is_plausible(each.entry))
 
     @staticmethod
-    def _read(key: bytes, shape: str) -> Reading | None:
+    def _read(key: bytes, shape: str) -> DecodedKey | None:
         if shape in _PLAIN_SHAPES:
-            return Reading(shape, Entry(key, None))
+            return DecodedKey(shape, Entry(key, None))
         try:
-            return Reading(shape, (_SHAPES | _NAMED)[shape].logged_entries((key, None, 0, None, 0))[0])
+            return DecodedKey(shape, (_SHAPES | _DSL_SHAPES)[shape].logged_entries((key, None, 0, None, 0))[0])
         except MalformedError:
             return None
 

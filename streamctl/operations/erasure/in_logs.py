@@ -18,13 +18,14 @@ from streamctl.operations.erasure.changelog_keys import (
     primary_key_in,
     unwindowed,
 )
-from streamctl.operations.erasure.key_format import fit_of
-from streamctl.operations.erasure.matching import Findings, Matcher
+from streamctl.operations.erasure.findings import Findings
+from streamctl.operations.erasure.key_format import check_sample
+from streamctl.operations.erasure.matching import Matcher
 from streamctl.operations.erasure.search_keys import SearchKeys
 from streamctl.operations.erasure.values import Area, KeyLocation, OccurrenceKind, SearchedPlace
 
 _Write: TypeAlias = tuple[bytes, int, int, bool, frozenset[bytes]]
-"""A committed record: its key, timestamp, offset, whether it has a value, and the sought keys in it."""
+"""A committed record: its key, timestamp, offset, whether it has a value, and the search keys in it."""
 _UNCOMMITTED = {BatchStatus.ABORTED: OccurrenceKind.ABORTED, BatchStatus.OPEN: OccurrenceKind.OPEN}
 
 
@@ -32,8 +33,8 @@ _UNCOMMITTED = {BatchStatus.ABORTED: OccurrenceKind.ABORTED, BatchStatus.OPEN: O
 class PartitionSearch:
     span: Span
     store: str | None
-    frames: ChangelogKeyDecoder
-    sought: SearchKeys
+    decoder: ChangelogKeyDecoder
+    search_keys: SearchKeys
     in_values: bool
 
     @property
@@ -47,53 +48,53 @@ class PartitionSearch:
 
     def _search(self, span: Span, job_context: JobContext, report: Callable[[int], None]) -> Findings:
         place = KeyLocation(Area.TOPIC, *span.partition, self.store)
-        findings = Findings(SearchedPlace(place, self.frames.shape, 0, span.start, span.stop))
-        matcher = Matcher(self.sought, self.frames, findings)
+        findings = Findings(SearchedPlace(place, self.decoder.shape, 0, span.start, span.stop))
+        matcher = Matcher(self.search_keys, self.decoder, findings)
         # One key can have millions of windows, and each is live or deleted on its own.
         with Sorter[_Write](job_context.scratch, job_context.memory, latest_only=False) as sorter:
             searched = search(
                 span,
-                self.sought.needles,
+                self.search_keys.patterns,
                 job_context,
                 report,
                 lambda hits: sorter.add([write for hit in hits if (write := self._examine(hit, matcher, findings))]),
                 in_values=self.in_values or carries_primary_keys(place.name),
             )
             for _, writes in groupby(chain.from_iterable(sorter.blocks()), itemgetter(0)):
-                self._note_history(writes, findings)
+                self._add_history(writes, findings)
         if searched.position < span.stop:
             message = f"{place} could be read only up to offset {searched.position} of {span.stop}."
-            findings.doubt(UndecidedError(message, "Run the command again."))
+            findings.add_doubt(UndecidedError(message, "Run the command again."))
         findings.searched = findings.searched._replace(records=searched.records)
-        findings.fit = fit_of(searched.sample, self.frames, self.sought)
+        findings.format_check = check_sample(searched.sample, self.decoder, self.search_keys)
         return findings
 
     def _examine(self, hit: Hit, matcher: Matcher, findings: Findings) -> _Write | None:
         keys = matcher.keys_in(hit.key) if hit.key else frozenset()
         if hit.value is not None:
-            findings.note(self._in_value(hit.value, matcher) - keys, OccurrenceKind.IN_VALUE, hit.offset)
+            findings.add(self._in_value(hit.value, matcher) - keys, OccurrenceKind.IN_VALUE, hit.offset)
         if not (hit.key and keys):
             return None
         if hit.fate is not BatchStatus.COMMITTED:
-            findings.note(keys, _UNCOMMITTED[hit.fate], hit.offset)
+            findings.add(keys, _UNCOMMITTED[hit.fate], hit.offset)
             return None
         return hit.key, hit.timestamp, hit.offset, hit.value is not None, keys
 
     def _in_value(self, value: bytes, matcher: Matcher) -> frozenset[bytes]:
         keys = matcher.mentioned_in(value) if self.in_values else frozenset()
         if carries_primary_keys(self.span.partition.topic):
-            keys |= self.sought.among(unwindowed(primary_key_in(value)))
+            keys |= self.search_keys.keys_for(unwindowed(primary_key_in(value)))
         return keys
 
-    def _note_history(self, writes: Iterable[_Write], findings: Findings) -> None:
-        """In a versioned store the latest timestamp wins, and elsewhere the last offset."""
-        topic, by_time = self.span.partition.topic, self.frames.shape == "versioned"
-        is_transit = topic.endswith("-repartition") or carries_primary_keys(topic)
+    def _add_history(self, writes: Iterable[_Write], findings: Findings) -> None:
+        """Takes the writes of one record key. In a versioned store the latest timestamp wins, elsewhere the last."""
+        topic, by_time = self.span.partition.topic, self.decoder.shape == "versioned"
+        is_in_transit = topic.endswith("-repartition") or carries_primary_keys(topic)
 
-        def note(write: _Write, sort: OccurrenceKind) -> None:
-            findings.note(
+        def add(write: _Write, kind: OccurrenceKind) -> None:
+            findings.add(
                 write[4],
-                (OccurrenceKind.IN_TRANSIT if is_transit else sort) if write[3] else OccurrenceKind.TOMBSTONE,
+                (OccurrenceKind.IN_TRANSIT if is_in_transit else kind) if write[3] else OccurrenceKind.TOMBSTONE,
                 write[2],
             )
 
@@ -101,6 +102,6 @@ class PartitionSearch:
         for write in writes:
             older, latest = (write, latest) if latest and by_time and write[1] < latest[1] else (latest, write)
             if older:
-                note(older, OccurrenceKind.OLD_VALUE)
+                add(older, OccurrenceKind.OLD_VALUE)
         if latest:
-            note(latest, OccurrenceKind.LIVE)
+            add(latest, OccurrenceKind.LIVE)

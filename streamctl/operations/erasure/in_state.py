@@ -1,4 +1,4 @@
-"""Looks for keys in a store on disk, or in a file that is no database."""
+"""Looks for keys in local state: in each database and each other file under an application's directory."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -18,8 +18,9 @@ from streamctl.model.layout import Layout
 from streamctl.model.query import StoredRow
 from streamctl.model.task import TaskId
 from streamctl.operations.erasure.changelog_keys import ChangelogKeyDecoder
-from streamctl.operations.erasure.key_format import fit_of
-from streamctl.operations.erasure.matching import Findings, Matcher
+from streamctl.operations.erasure.findings import Findings
+from streamctl.operations.erasure.key_format import check_sample
+from streamctl.operations.erasure.matching import Matcher
 from streamctl.operations.erasure.search_keys import SearchKeys
 from streamctl.operations.erasure.values import Area, KeyLocation, OccurrenceKind, SearchedPlace
 from streamctl.state.database import open_database
@@ -31,7 +32,7 @@ from streamctl.stores.reading import read_store
 _CURRENT_VERSION, _INDEX = I64.pack(-1), b"\x01"
 _BLOCK = 1 << 20
 
-_BOOKKEEPING = re.compile(
+_FILES_WITHOUT_KEYS = re.compile(
     r"kafka-streams-process-metadata"
     rf"|{re.escape(OWN_DIRECTORY)}/(notes/[^/]+|reset\.json[^/]*)"
     r"|(.*/)?(\.lock|\.checkpoint(_[^/]+|\.tmp)?|[^/]+\.position(\.tmp)?)"
@@ -40,30 +41,30 @@ _BOOKKEEPING = re.compile(
 
 @dataclass(frozen=True)
 class StoreSearch:
-    """Reads every row of every column family: expired ones too, and those that a newer family hides."""
+    """Reads every row of every column family: expired ones too, and rows that a newer family hides."""
 
     directory: StoreDir
     place: KeyLocation
-    sought: SearchKeys
+    search_keys: SearchKeys
     in_values: bool
     length = 1
 
     def run(self, job_context: JobContext, report: Callable[[int], None]) -> Findings:
-        copy = read_store(self.directory, self.directory.path, job_context.scratch)
-        kinds = tuple(possible_kinds([copy]))
-        frames = ChangelogKeyDecoder.of(self.directory.name, kinds)
-        findings = Findings(SearchedPlace(self.place, frames.shape, 0))
-        if copy.damage:
-            findings.doubt(copy.damage)
-        store_formats = [FORMATS[kind] for kind in kinds if kind in FORMATS]
-        rows = _RowSearch(store_formats, Matcher(self.sought, frames, findings), findings, self.in_values)
+        store = read_store(self.directory, self.directory.path, job_context.scratch)
+        kinds = tuple(possible_kinds([store]))
+        decoder = ChangelogKeyDecoder.of(self.directory.name, kinds)
+        findings = Findings(SearchedPlace(self.place, decoder.shape, 0))
+        if store.damage:
+            findings.add_doubt(store.damage)
+        store_formats = [FORMATS[each] for each in kinds if each in FORMATS]
+        rows = _RowSearch(store_formats, Matcher(self.search_keys, decoder, findings), findings, self.in_values)
         for _, path in self.directory.databases:
             try:
                 rows.search(path, job_context.scratch)
             except (DamagedError, UnsupportedError) as error:
-                findings.doubt(error)
+                findings.add_doubt(error)
         findings.searched = findings.searched._replace(records=rows.count)
-        findings.fit = fit_of(rows.sample, frames, self.sought)
+        findings.format_check = check_sample(rows.sample, decoder, self.search_keys)
         report(1)
         return findings
 
@@ -71,27 +72,27 @@ class StoreSearch:
 class _RowSearch:
     def __init__(self, store_formats: list[StoreFormat], matcher: Matcher, findings: Findings, in_values: bool) -> None:
         self._matcher, self._findings, self._in_values = matcher, findings, in_values
-        self._forms = list({type(store_format): store_format for store_format in store_formats}.values())
+        self._formats = list({type(store_format): store_format for store_format in store_formats}.values())
         self.sample, self.count = KeySample(), 0
 
     def search(self, path: Path, scratch: Path) -> None:
         with open_database(path, scratch) as database:
             # A custom store may keep anything under that name.
-            for family in (each for each in database.families if each != OFFSETS_FAMILY or not self._forms):
+            for family in (each for each in database.families if each != OFFSETS_FAMILY or not self._formats):
                 for row in database.scan(family):
                     self._examine(row)
 
     def _examine(self, row: StoredRow) -> None:
-        logged = [_as_logged(row, store_format) for store_format in self._forms] or [(row.key, OccurrenceKind.ROW)]
-        (key, sort), occur_in = logged[0], self._matcher.needles.occur_in
+        logged = [_as_logged(row, store_format) for store_format in self._formats] or [(row.key, OccurrenceKind.ROW)]
+        (key, kind), occur_in = logged[0], self._matcher.patterns.occur_in
         self.count += 1
         self.sample.add(key)
         keys: frozenset[bytes] = frozenset()
         if occur_in(row.key) or (key is not row.key and occur_in(key)):
             keys = self._matcher.keys_in(*(each for each, _ in logged), row.key)
-            self._findings.note(keys, sort)
+            self._findings.add(keys, kind)
         if self._in_values and occur_in(row.value):
-            self._findings.note(self._matcher.mentioned_in(row.value) - keys, OccurrenceKind.IN_VALUE)
+            self._findings.add(self._matcher.mentioned_in(row.value) - keys, OccurrenceKind.IN_VALUE)
 
 
 def _as_logged(row: StoredRow, store_format: StoreFormat) -> tuple[bytes, OccurrenceKind]:
@@ -107,23 +108,24 @@ def _as_logged(row: StoredRow, store_format: StoreFormat) -> tuple[bytes, Occurr
 
 @dataclass(frozen=True)
 class FileSearch:
-    """The bytes can show that a key is there, but not that it is absent."""
+    """Searches a file that is not a database. Its bytes can show that a key is there, but not that it is absent."""
 
     path: Path
     place: KeyLocation
-    sought: SearchKeys
+    search_keys: SearchKeys
     length = 1
 
     def run(self, job_context: JobContext, report: Callable[[int], None]) -> Findings:
         findings = Findings(SearchedPlace(self.place, None, None))
-        needles, overlap, found = prepared(self.sought.needles), max(map(len, self.sought.wanted), default=1), set()
+        patterns, found = prepared(self.search_keys.patterns), set()
+        overlap = max(map(len, self.search_keys.stored_forms), default=1)
         with self.path.open("rb") as file:
             data = b""
             while block := file.read(_BLOCK):
                 data = data[-overlap:] + block
-                found |= {needle for _, needle in needles.find(data)}
-        findings.note(self.sought.among(found), OccurrenceKind.BYTES)
-        findings.doubt(
+                found |= {pattern for _, pattern in patterns.find(data)}
+        findings.add(self.search_keys.keys_for(found), OccurrenceKind.BYTES)
+        findings.add_doubt(
             UndecidedError(
                 f"{self.place} is no RocksDB database, and may hold a key in another form.",
                 "Check it with the application's own code, and name the other stores with --store.",
@@ -136,14 +138,14 @@ class FileSearch:
 class SearchLocation(NamedTuple):
     place: KeyLocation
     content: StoreDir | Path
-    """Databases, or any other file."""
+    """A store's databases, or any other file."""
 
 
-def holdings(application_dir: Path, layout: Layout | None) -> Iterator[SearchLocation]:
+def state_locations(application_dir: Path, layout: Layout | None) -> Iterator[SearchLocation]:
     for content in _walk(application_dir, set()):
         path = (content.path if isinstance(content, StoreDir) else content).relative_to(application_dir)
-        if isinstance(content, StoreDir) or not _BOOKKEEPING.fullmatch(str(path)):
-            place = _place(path, layout)
+        if isinstance(content, StoreDir) or not _FILES_WITHOUT_KEYS.fullmatch(str(path)):
+            place = _location_of(path, layout)
             is_stray_store = place.store is None and isinstance(content, StoreDir)
             yield SearchLocation(place._replace(store=path.name) if is_stray_store else place, content)
 
@@ -166,7 +168,7 @@ def _walk(path: Path, seen: set[Path]) -> Iterator[StoreDir | Path]:
         yield from _walk(child, seen)
 
 
-def _place(path: Path, layout: Layout | None) -> KeyLocation:
+def _location_of(path: Path, layout: Layout | None) -> KeyLocation:
     at = next((index for index, part in enumerate(path.parts) if TaskId.match(part)), len(path.parts))
     store = next((part for part in path.parts[at + 1 :] if part != "rocksdb"), None)
     if path.parts[0] == OWN_DIRECTORY:

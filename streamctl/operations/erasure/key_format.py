@@ -1,4 +1,4 @@
-"""Whether keys as they were typed could be among the stored ones at all."""
+"""Checks the key format against a sample of the stored keys. In a wrong format, every key would seem to be gone."""
 
 import json
 import re
@@ -26,74 +26,80 @@ _HINT = f"Name the format with --key-format, or give the key's exact bytes with 
 class KeyFormatCheck:
     """What a sample says of the keys in a topic or a store."""
 
-    stranger: bytes | None = None
+    mismatched_key: bytes | None = None
     """A key that the format cannot have written."""
     outlines: dict[str, bytes] = field(default_factory=dict)
-    """Each with an example."""
+    """The outlines of the stored keys (see `_outline`), each with an example."""
     widths: set[int] = field(default_factory=set)
-    """Those that the keys may have, without their frames. 0 stands for text."""
+    """The sizes that the keys may have, without what Streams adds to them. 0 stands for text."""
     samples: list[list[bytes]] = field(default_factory=list)
-    """The readings of each key, where it takes a schema to judge them."""
+    """The decodings of each sampled key, where only a schema can check them."""
 
     def merge(self, other: "KeyFormatCheck") -> None:
-        self.stranger = self.stranger or other.stranger
+        self.mismatched_key = self.mismatched_key or other.mismatched_key
         self.outlines = other.outlines | self.outlines
         self.widths |= other.widths
         self.samples += other.samples
 
 
-def fit_of(sample: Iterable[bytes], frames: ChangelogKeyDecoder, sought: SearchKeys) -> KeyFormatCheck:
-    fit, serde = KeyFormatCheck(), sought.serde
+def check_sample(sample: Iterable[bytes], decoder: ChangelogKeyDecoder, search_keys: SearchKeys) -> KeyFormatCheck:
+    check, serde = KeyFormatCheck(), search_keys.serde
     for stored in sample:
-        readings = [[key for key in reading.keys if key] for reading in frames.likely(stored)]
-        if sought.store_formats is not None:
-            fit.samples.append([bare for keys in readings for key in keys for bare in unwindowed(key)] or [stored])
-        elif sought.is_exact:
-            fit.widths |= _widths([bare for keys in readings for key in keys for bare in unwindowed(key)])
-        elif (fitting := _first_fitting(readings, serde)) is None:
-            fit.stranger = fit.stranger or next((key for key in readings[0] if not _bare(key, serde)), stored)
+        decodings = [[key for key in decoded.keys if key] for decoded in decoder.likely_decodings(stored)]
+        if search_keys.serialized is not None:
+            check.samples.append([bare for keys in decodings for key in keys for bare in unwindowed(key)] or [stored])
+        elif search_keys.is_exact:
+            check.widths |= _widths([bare for keys in decodings for key in keys for bare in unwindowed(key)])
+        elif (in_format := _first_in_format(decodings, serde)) is None:
+            check.mismatched_key = check.mismatched_key or next(
+                (key for key in decodings[0] if not _key_in_format(key, serde)), stored
+            )
         else:
-            fit.outlines = {_outline(key): key for key in fitting} | fit.outlines
-    return fit
+            check.outlines = {_outline(key): key for key in in_format} | check.outlines
+    return check
 
 
-def misfits(fits: Mapping[str, KeyFormatCheck], sought: SearchKeys) -> Iterator[Doubt]:
-    if sought.is_exact:
-        yield from _of_other_width({width for fit in fits.values() for width in fit.widths}, sought)
+def format_doubts(checks: Mapping[str, KeyFormatCheck], search_keys: SearchKeys) -> Iterator[Doubt]:
+    if search_keys.is_exact:
+        yield from _of_other_width({width for check in checks.values() for width in check.widths}, search_keys)
         return
     typed: dict[str, list[bytes]] = defaultdict(list)
-    for key in sought.keys:
-        typed[_outline(key) if isinstance(sought.serde.show(key).value, str) else _BINARY].append(key)
-    for where, fit in fits.items():
-        if fit.stranger is not None:
-            message = f"The format {sought.key_format} does not fit the keys of {where}, such as {quoted(fit.stranger)}"
-            yield Doubt(UndecidedError(f"{message}.", _hint(fit.stranger)))
+    for key in search_keys.keys:
+        typed[_outline(key) if isinstance(search_keys.serde.show(key).value, str) else _BINARY].append(key)
+    for where, check in checks.items():
+        if check.mismatched_key is not None:
+            message = format_mismatch(search_keys.key_format, where, check.mismatched_key)
+            yield Doubt(UndecidedError(message, _hint(check.mismatched_key)))
             continue
         for outline, keys in typed.items():
-            if (example := _unlike(outline, fit.outlines)) is not None:
-                message = f"{quoted(keys[0], sought.serde)} is not written like the keys of {where}"
+            if (example := _counterexample(outline, check.outlines)) is not None:
+                message = f"{quoted(keys[0], search_keys.serde)} is not written like the keys of {where}"
                 hint = f"Write it just as they are. {_HINT}"
                 yield Doubt(UndecidedError(f"{message}, such as {quoted(example)}.", hint), frozenset(keys))
+
+
+def format_mismatch(key_format: str, where: str, example: bytes) -> str:
+    return f"The key format {key_format} does not fit the keys of {where}, such as {quoted(example)}."
 
 
 def is_written_like(spellings: Iterable[bytes], stored: bytes) -> bool:
     return _outline(stored) in map(_outline, spellings)
 
 
-def _first_fitting(readings: list[list[bytes]], serde: Serde) -> list[bytes] | None:
-    for keys in readings:
-        if len(bare := list(filter(None, (_bare(key, serde) for key in keys)))) == len(keys):
+def _first_in_format(decodings: list[list[bytes]], serde: Serde) -> list[bytes] | None:
+    for keys in decodings:
+        if len(bare := list(filter(None, (_key_in_format(key, serde) for key in keys)))) == len(keys):
             return bare
     return None
 
 
-def _bare(key: bytes, serde: Serde) -> bytes | None:
+def _key_in_format(key: bytes, serde: Serde) -> bytes | None:
     return next((each for each in unwindowed(key) if _could_write(serde, each)), None)
 
 
 def _could_write(serde: Serde, key: bytes) -> bool:
-    value, store_format, _ = serde.show(key)
-    if store_format == "hex":
+    value, shown_as, _ = serde.show(key)
+    if shown_as == "hex":
         return False
     if isinstance(value, str) and is_text(key):
         return True
@@ -106,7 +112,7 @@ def _could_write(serde: Serde, key: bytes) -> bool:
 
 @lru_cache(maxsize=1024)
 def _outline(key: bytes) -> str:
-    """Of JSON, all that two keys of one serializer share: the fields, their order and types, and the spaces."""
+    """What keys from one serializer share: text, binary, or for JSON the fields, their order, types and spaces."""
     if not is_text(key):
         return _FRAMED if _FRAMED_NUMBER.fullmatch(key) else _BINARY
     try:
@@ -116,8 +122,8 @@ def _outline(key: bytes) -> str:
     return _JSON_TOKEN.sub(lambda token: token[1] or ('""' if token[2] else "0"), key.decode()) if is_json else _TEXT
 
 
-def _unlike(outline: str, stored: Mapping[str, bytes]) -> bytes | None:
-    """A stored key which shows that the one sought may be stored in other bytes."""
+def _counterexample(outline: str, stored: Mapping[str, bytes]) -> bytes | None:
+    """A stored key which shows that a typed key with this outline may be stored as other bytes."""
     if outline not in stored:
         return next(iter(stored.values()), None)
     if outline == _BINARY:
@@ -131,20 +137,24 @@ def _fields(outline: str) -> list[str]:
 
 
 def _widths(keys: list[bytes]) -> set[int]:
-    """Of the readings of one key, the barest counts, unless another has the width of a number."""
+    """Of the decodings of one key the shortest counts, unless another has the width of a number."""
     if any(map(is_text, keys)):
         return {0}
     return {len(key) for key in keys if len(key) in _FIXED_WIDTHS} or {min(map(len, keys), default=0)}
 
 
-def _of_other_width(widths: set[int], sought: SearchKeys) -> Iterator[Doubt]:
-    if widths and widths <= set(_FIXED_WIDTHS) and (odd := [key for key in sought.keys if len(key) not in widths]):
-        message = f"The stored keys have {min(widths)} bytes, and 0x{odd[0].hex()} has {len(odd[0])}."
-        yield Doubt(UndecidedError(message, "Give all of its bytes, or name its format."), frozenset(odd))
+def _of_other_width(widths: set[int], search_keys: SearchKeys) -> Iterator[Doubt]:
+    if (
+        widths
+        and widths <= set(_FIXED_WIDTHS)
+        and (others := [key for key in search_keys.keys if len(key) not in widths])
+    ):
+        message = f"The stored keys have {min(widths)} bytes, and 0x{others[0].hex()} has {len(others[0])}."
+        yield Doubt(UndecidedError(message, "Give all of its bytes, or name its format."), frozenset(others))
 
 
-def _hint(stranger: bytes) -> str:
-    if guess := {4: "integer", 8: "long"}.get(len(stranger)) if not is_text(stranger) else "string":
+def _hint(mismatched_key: bytes) -> str:
+    if guess := {4: "integer", 8: "long"}.get(len(mismatched_key)) if not is_text(mismatched_key) else "string":
         return f"It may be {guess}. {_HINT}"
-    is_framed = len(stranger) > 5 and stranger.startswith(b"\x00")
+    is_framed = len(mismatched_key) > 5 and mismatched_key.startswith(b"\x00")
     return f"It starts as a schema registry's serializer would start it. {_HINT}" if is_framed else _HINT

@@ -1,138 +1,94 @@
-"""Tells a stored key that is the one sought from one that merely contains its bytes."""
+"""Decides whether a stored key is one of the keys to search for, or only contains the same bytes."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 
-from streamctl.errors import StreamctlError, UndecidedError
+from streamctl.errors import UndecidedError
 from streamctl.fold.search import prepared
 from streamctl.formats.binary import varint
-from streamctl.operations.erasure.changelog_keys import ChangelogKeyDecoder, Reading, unwindowed
-from streamctl.operations.erasure.key_format import KeyFormatCheck
+from streamctl.operations.erasure.changelog_keys import ChangelogKeyDecoder, DecodedKey, unwindowed
+from streamctl.operations.erasure.findings import Findings
 from streamctl.operations.erasure.search_keys import SearchKeys, is_text, quoted
 from streamctl.operations.erasure.values import (
-    Doubt,
-    KeyLocation,
-    OccurrenceCount,
-    OccurrenceKind,
-    SearchedPlace,
     Similar,
 )
 from streamctl.serdes.wire import possible_bodies
 
-_TELLING = 4
-"""Fewer bytes than these turn up in binary keys by chance."""
-
-
-@dataclass
-class Findings:
-    """Of one partition, store or file."""
-
-    searched: SearchedPlace
-    tallies: dict[tuple[bytes, OccurrenceKind], OccurrenceCount] = field(default_factory=dict)
-    doubts: dict[bytes | None, Doubt] = field(default_factory=dict)
-    """The first for each key, and under None that for all."""
-    similar: dict[bytes, Similar] = field(default_factory=dict)
-    fit: KeyFormatCheck = field(default_factory=KeyFormatCheck)
-
-    @property
-    def place(self) -> KeyLocation:
-        return self.searched.place
-
-    def note(self, keys: Iterable[bytes], sort: OccurrenceKind, offset: int | None = None) -> None:
-        for key in keys:
-            tally = self.tallies.setdefault((key, sort), OccurrenceCount(0, offset, offset))
-            tally.count += 1
-            if offset is not None:
-                tally.first_offset = min(offset, tally.first_offset or 0)
-                tally.last_offset = max(offset, tally.last_offset or 0)
-
-    def extend(self, later: "Findings") -> None:
-        """With those of the offsets that follow, in the same partition."""
-        for name, tally in later.tallies.items():
-            own = self.tallies.setdefault(name, OccurrenceCount(0, tally.first_offset))
-            own.count, own.last_offset = own.count + tally.count, tally.last_offset
-        self.doubts, self.similar = later.doubts | self.doubts, later.similar | self.similar
-        self.fit.merge(later.fit)
-        before, after = self.searched, later.searched
-        records, skipped = (before.records or 0) + (after.records or 0), before.skipped + after.skipped
-        self.searched = before._replace(records=records, end=after.end, skipped=skipped)
-
-    def doubt(self, error: StreamctlError, key: bytes | None = None) -> None:
-        self.doubts.setdefault(key, Doubt(error, None if key is None else frozenset([key])))
+_SHORTEST_DISTINCTIVE = 4
+"""Shorter keys turn up in binary keys by chance."""
 
 
 class Matcher:
-    def __init__(self, sought: SearchKeys, frames: ChangelogKeyDecoder, findings: Findings) -> None:
-        self._sought, self._frames, self._findings = sought, frames, findings
-        self.needles = prepared(sought.needles)
+    def __init__(self, search_keys: SearchKeys, decoder: ChangelogKeyDecoder, findings: Findings) -> None:
+        self._search_keys, self._decoder, self._findings = search_keys, decoder, findings
+        self.patterns = prepared(search_keys.patterns)
 
     def keys_in(self, *stored: bytes) -> frozenset[bytes]:
-        """The sought keys that a stored key is about, in any of its forms. Near misses go to the findings."""
-        inner = _inner_keys(reading for store_format in stored for reading in self._frames.possible(store_format))
-        found = self._sought.among(inner)
-        for variant in (key for key in inner if key in self._sought.variants):
+        """The search keys in a stored key, given in each of its forms. Near misses are added to the findings."""
+        inner = _inner_keys(decoded for each in stored for decoded in self._decoder.possible_decodings(each))
+        found = self._search_keys.keys_for(inner)
+        for variant in (key for key in inner if key in self._search_keys.variants):
             self._note_variant(variant)
-        if not found and self._sought.store_formats is None:
+        if not found and self._search_keys.serialized is None:
             self._note_near_misses(stored[0])
         if not found:
-            self._note_other_frames(inner)
+            self._note_other_schema_ids(inner)
         return found
 
     def mentioned_in(self, data: bytes) -> frozenset[bytes]:
-        """The sought keys that stand anywhere in the bytes, though not as the start of a longer word."""
-        found = [each for start, each in self.needles.find(data) if _ends_word(data, start + len(each), each)]
-        return self._sought.among(found).union(*(self._sought.bodies.get(each, ()) for each in found))
+        """The search keys that occur anywhere in the bytes, though not as the start of a longer word."""
+        found = [each for start, each in self.patterns.find(data) if _ends_word(data, start + len(each), each)]
+        return self._search_keys.keys_for(found).union(*(self._search_keys.bodies.get(each, ()) for each in found))
 
-    def _note_other_frames(self, inner: list[bytes]) -> None:
+    def _note_other_schema_ids(self, inner: list[bytes]) -> None:
         """The same body under an id that no subject or sample had, or with its id in a header."""
         for stored in inner:
-            for key in (key for body in possible_bodies(stored) for key in self._sought.bodies.get(body, ())):
+            for key in (key for body in possible_bodies(stored) for key in self._search_keys.bodies.get(body, ())):
                 message = f"{self._findings.place} has the key {quoted(stored)}, which may be {quoted(key)}."
-                self._findings.doubt(UndecidedError(message, "Check that key, with --key-format hex."), key)
+                self._findings.add_doubt(UndecidedError(message, "Check that key, with --key-format hex."), key)
 
     def _note_variant(self, variant: bytes) -> None:
-        for key in self._sought.variants[variant] - self._findings.doubts.keys():
-            typed = quoted(key, self._sought.serde)
+        for key in self._search_keys.variants[variant] - self._findings.doubts.keys():
+            typed = quoted(key, self._search_keys.serde)
             message = f"{self._findings.place} has the key {quoted(variant)!r}, which may be what {typed!r} means."
             hint = "Write the key as it is stored. If that is another key, give this one with --key-format bytes."
-            self._findings.doubt(UndecidedError(message, hint), key)
+            self._findings.add_doubt(UndecidedError(message, hint), key)
 
     def _note_near_misses(self, stored: bytes) -> None:
-        inner = _inner_keys(self._frames.likely(stored))
+        inner = _inner_keys(self._decoder.likely_decodings(stored))
         place, texts = self._findings.place, [key for key in inner if key and is_text(key)]
         for text in texts[:1]:
             for key in self._words_of(text):
                 self._findings.similar.setdefault(key, Similar(key, place, text))
         for text in texts:
-            for start, key in self.needles.find(text):
+            for start, key in self.patterns.find(text):
                 if text.strip() == key or text[:start].endswith(_length_prefixes(key)):
                     self._note_inside(key, stored)
-        settled = self._frames.settled(stored)
-        for start, key in () if texts else self.needles.find(stored):
-            is_in_frame = settled is not None and not any(key in each for each in settled.keys)
+        decoded = self._decoder.decode(stored)
+        for start, key in () if texts else self.patterns.find(stored):
+            is_outside_key = decoded is not None and not any(key in each for each in decoded.keys)
             straddles = start < len(key) and any(len(each) == len(key) for each in inner)
-            if len(key) >= _TELLING and not (is_in_frame or straddles):
+            if len(key) >= _SHORTEST_DISTINCTIVE and not (is_outside_key or straddles):
                 self._note_inside(key, stored)
 
     def _note_inside(self, key: bytes, stored: bytes) -> None:
-        if key in self._sought.wanted:
+        if key in self._search_keys.stored_forms:
             place = self._findings.place
             message = f"{quoted(key)} lies inside the key {quoted(stored)} of {place}, whose layout is not known."
-            self._findings.doubt(UndecidedError(message, "Check that whole key, with --key-format hex."), key)
+            self._findings.add_doubt(UndecidedError(message, "Check that whole key, with --key-format hex."), key)
 
     def _words_of(self, text: bytes) -> Iterator[bytes]:
-        for start, key in self.needles.find(text):
+        for start, key in self.patterns.find(text):
             stands_alone = not text[start - 1 : start].isalnum() and _ends_word(text, start + len(key), key)
-            if stands_alone and key in self._sought.wanted:
+            if stands_alone and key in self._search_keys.stored_forms:
                 yield key
 
 
-def _inner_keys(readings: Iterable[Reading]) -> list[bytes]:
-    return [bare for reading in readings for key in reading.keys for bare in unwindowed(key)]
+def _inner_keys(decodings: Iterable[DecodedKey]) -> list[bytes]:
+    return [bare for decoded in decodings for key in decoded.keys for bare in unwindowed(key)]
 
 
 def _length_prefixes(key: bytes) -> tuple[bytes, bytes]:
-    """As Avro and as Protobuf write them. Many are printable, so that the whole passes for text."""
+    """The key's length as Avro and as Protobuf write it. It is often printable, so the whole passes for text."""
     size = len(key)
     return varint(size), varint((size >> 1) ^ -(size & 1))
 

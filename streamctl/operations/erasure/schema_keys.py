@@ -1,6 +1,6 @@
-"""Keys that have a schema, and so other bytes under each of its versions.
+"""Serializes the keys to search for under every version of their schema, and checks that none was missed.
 
-The parent alone talks to the registry. Workers get plain bytes, and hand back the keys that they sampled.
+Only the parent process talks to the registry. Workers get plain bytes, and hand back the keys that they sampled.
 """
 
 import json
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from streamctl.errors import UndecidedError, UsageError
-from streamctl.operations.erasure.key_format import KeyFormatCheck, is_written_like
+from streamctl.operations.erasure.key_format import KeyFormatCheck, format_mismatch, is_written_like
 from streamctl.operations.erasure.search_keys import SearchKeys, quoted
 from streamctl.operations.erasure.values import Doubt
 from streamctl.serdes.builtin import AUTO
@@ -37,62 +37,63 @@ class SchemaKeys:
                 message = f"A version of the subject {subject} cannot be read: {error}."
                 self._unreadable.append(Doubt(UndecidedError(message, _HINT)))
 
-    def sought(self) -> SearchKeys:
-        """Under every frame known so far."""
-        store_formats: dict[bytes, set[bytes]] = defaultdict(set)
+    def search_keys(self) -> SearchKeys:
+        """The keys under every schema id that is known so far."""
+        serialized: dict[bytes, set[bytes]] = defaultdict(set)
         bodies: dict[bytes, set[bytes]] = defaultdict(set)
         for key, text in self._texts.items():
             self._bodies[key] = bodies_of(text, (frame.codec for frame in self._frames))
             for prefix, codec in self._frames:
                 for body in () if isinstance(found := self._bodies[key][codec], str) else found:
-                    store_formats[prefix + body].add(key)
+                    serialized[prefix + body].add(key)
                     bodies[body].add(key)
-        return SearchKeys(self._serde.name, tuple(self._texts), {}, _frozen(store_formats), _frozen(bodies))
+        return SearchKeys(self._serde.name, tuple(self._texts), {}, _frozen(serialized), _frozen(bodies))
 
-    def learn(self, fits: Mapping[str, KeyFormatCheck]) -> bool:
-        """Whether the samples have frames that were not searched for, as under another subject."""
+    def add_sampled_schemas(self, checks: Mapping[str, KeyFormatCheck]) -> bool:
+        """Adds the schema ids of the sampled keys. True if some are new, as when they belong to another subject."""
         before = len(self._frames)
-        for fit in fits.values():
-            self._frames |= {found[0]: None for readings in fit.samples if (found := self._read(readings))}
+        for check in checks.values():
+            self._frames |= {found[0]: None for decodings in check.samples if (found := self._read(decodings))}
         return len(self._frames) > before
 
-    def doubts(self, fits: Mapping[str, KeyFormatCheck]) -> Iterator[Doubt]:
+    def doubts(self, checks: Mapping[str, KeyFormatCheck]) -> Iterator[Doubt]:
         yield from self._unreadable
-        for where, fit in fits.items():
-            read = [(readings[0], self._read(readings)) for readings in fit.samples]
-            if stranger := next((key for key, found in read if not (found and self._is_plain(*found))), None):
-                message = f"The format {self._serde.name} does not fit the keys of {where}, such as {quoted(stranger)}."
-                yield Doubt(UndecidedError(message, _HINT))
+        for where, check in checks.items():
+            read = [(decodings[0], self._read(decodings)) for decodings in check.samples]
+            if mismatched_key := next(
+                (key for key, found in read if not (found and self._is_reproducible(*found))), None
+            ):
+                yield Doubt(UndecidedError(format_mismatch(self._serde.name, where, mismatched_key), _HINT))
             elif self._serde.name == JSON_SCHEMA:
-                yield from self._unlike_json(where, [found for _, found in read if found])
-        used = {found[0].codec for fit in fits.values() for each in fit.samples if (found := self._read(each))}
+                yield from self._json_doubts(where, [found for _, found in read if found])
+        used = {found[0].codec for check in checks.values() for each in check.samples if (found := self._read(each))}
         for key, bodies in self._bodies.items():
             reasons = {codec: each for codec, each in bodies.items() if isinstance(each, str)}
             # The other messages of a .proto file are candidates too, and need not fit.
-            telling = [each for codec, each in reasons.items() if codec in used or codec.kind != PROTOBUF]
-            if reason := next(iter(reasons.values() if len(reasons) == len(bodies) else telling), None):
+            relevant = [each for codec, each in reasons.items() if codec in used or codec.kind != PROTOBUF]
+            if reason := next(iter(reasons.values() if len(reasons) == len(bodies) else relevant), None):
                 message = f"{quoted(key)} cannot be written in every schema of these keys: {reason}."
                 yield Doubt(UndecidedError(message, _HINT), frozenset([key]))
-            elif self._serde.name == AVRO and (field := _left_out(self._texts[key], bodies)):
+            elif self._serde.name == AVRO and (field := _omitted_field(self._texts[key], bodies)):
                 message = f"{quoted(key)} leaves out the field {field}, and was sought only with its default."
                 yield Doubt(UndecidedError(message, "Give every field."), frozenset([key]))
 
-    def _read(self, readings: Sequence[bytes]) -> tuple[Frame, bytes] | None:
-        for key in readings:
+    def _read(self, decodings: Sequence[bytes]) -> tuple[Frame, bytes] | None:
+        for key in decodings:
             with suppress(ValueError, RecursionError):
                 frame = self._serde.frame_of(key)
                 frame.codec.decode(body := key[len(frame.prefix) :])
                 return frame, body
         return None
 
-    def _is_plain(self, frame: Frame, body: bytes) -> bool:
+    def _is_reproducible(self, frame: Frame, body: bytes) -> bool:
         """Whether typing a stored key would find it."""
         if self._serde.name == JSON_SCHEMA:
             return True
         found = bodies_of(as_json(frame.codec.decode(body)), [frame.codec])[frame.codec]
         return not isinstance(found, str) and body in found
 
-    def _unlike_json(self, where: str, stored: Sequence[tuple[Frame, bytes]]) -> Iterator[Doubt]:
+    def _json_doubts(self, where: str, stored: Sequence[tuple[Frame, bytes]]) -> Iterator[Doubt]:
         for key, bodies in self._bodies.items():
             for frame, body in stored:
                 if isinstance(found := bodies[frame.codec], str) or not is_written_like(found, body):
@@ -101,7 +102,7 @@ class SchemaKeys:
                     break
 
 
-def _left_out(text: str, bodies: Mapping[Codec, list[bytes] | str]) -> str | None:
+def _omitted_field(text: str, bodies: Mapping[Codec, list[bytes] | str]) -> str | None:
     typed = set(_field_names(typed_values(text)[0]))
     written = (json.loads(as_json(codec.decode(each[0]))) for codec, each in bodies.items() if isinstance(each, list))
     return next((name for value in written for name in _field_names(value) if name not in typed), None)

@@ -11,7 +11,7 @@ from streamctl.errors import AbsentError, DeniedError, NotFoundError, UndecidedE
 from streamctl.model.layout import Layout
 from streamctl.model.names import listed, suggestion
 from streamctl.model.topics import LogSource, TopicPartition
-from streamctl.operations.erasure.in_state import SearchLocation, holdings
+from streamctl.operations.erasure.in_state import SearchLocation, state_locations
 from streamctl.operations.erasure.values import Doubt, ErasureRequest
 from streamctl.state.directory import find_application
 
@@ -26,25 +26,25 @@ class ErasureScope:
     topics: list[ChosenTopic] = field(default_factory=list)
     disputed: list[ChosenTopic] = field(default_factory=list)
     """Topics that may belong to an application with a longer id."""
-    holdings: list[SearchLocation] = field(default_factory=list)
+    state_locations: list[SearchLocation] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
-    unseen: list[str] = field(default_factory=list)
+    not_searched: list[str] = field(default_factory=list)
 
 
 def find_scope(source: LogSource, request: ErasureRequest) -> ErasureScope:
     scope = ErasureScope()
-    _check_clues(request)
+    _require_like_directory(request)
     _find_state(scope, request)
     _find_topics(scope, source, request)
     if scope.application_dir:
-        scope.holdings = list(holdings(scope.application_dir, scope.layout))
+        scope.state_locations = list(state_locations(scope.application_dir, scope.layout))
     if request.stores:
-        _narrow(scope, request)
+        _keep_chosen_stores(scope, request)
     if _is_about_application(request):
-        scope.doubts += _lacking_changelogs(scope, source, request)
+        scope.doubts += _missing_changelogs(scope, source, request)
     if not source.lists_everything:
-        scope.doubts += _lacking_partitions(scope, source, request)
-    scope.unseen += [*_other_topics(scope, source), *_never_seen(scope, request)]
+        scope.doubts += _missing_partitions(scope, source, request)
+    scope.not_searched += [*_other_topics(scope, source), *_never_searched(scope, request)]
     return scope
 
 
@@ -52,8 +52,8 @@ def _is_about_application(request: ErasureRequest) -> bool:
     return bool(request.application_id or not request.topics)
 
 
-def _check_clues(request: ErasureRequest) -> None:
-    """That a clue is absent must not pass for there being nothing to search."""
+def _require_like_directory(request: ErasureRequest) -> None:
+    """With --missing-ok, an absent --like directory must not pass for there being nothing to search."""
     try:
         if request.clues.like:
             read_clues(request.application_id, request.clues, request.scratch_dir)
@@ -68,20 +68,20 @@ def _find_state(scope: ErasureScope, request: ErasureRequest) -> None:
     except AbsentError as error:
         if not request.missing_ok:
             raise
-        scope.unseen.append(f"Local state: {error}")
+        scope.not_searched.append(f"Local state: {error}")
 
 
 def _find_topics(scope: ErasureScope, source: LogSource, request: ErasureRequest) -> None:
-    home, existing = scope.application_dir, source.topics()
+    application_dir, existing = scope.application_dir, source.topics()
     choice = TopicChoice(
-        application_id=request.application_id or (home.name if home else None),
+        application_id=request.application_id or (application_dir.name if application_dir else None),
         clues=request.clues,
-        state_dir=home.parent if home else None,
+        state_dir=application_dir.parent if application_dir else None,
         scratch_dir=request.scratch_dir,
     )
     require_not_hidden(source, request.topics, existing)
     absent = [name for name in request.topics if request.missing_ok and name not in existing]
-    scope.unseen += [f"Topic {name}, which does not exist." for name in absent]
+    scope.not_searched += [f"Topic {name}, which does not exist." for name in absent]
     named = [name for name in request.topics if name not in absent]
     choices = [replace(choice, topics=named)] if named else []
     choices += [choice] if _is_about_application(request) else []
@@ -90,22 +90,22 @@ def _find_topics(scope: ErasureScope, source: LogSource, request: ErasureRequest
             chosen = choose_topics(source, each)
         except AbsentError as error:
             # After a reset the topics are gone, and the backups are not.
-            if each.topics or not (home or named):
+            if each.topics or not (application_dir or named):
                 raise
-            scope.unseen.append(f"The application's topics: {error}")
+            scope.not_searched.append(f"The application's topics: {error}")
             scope.doubts += [] if request.missing_ok else [Doubt(UndecidedError(error.message, _IF_DELETED))]
         else:
             scope.layout = chosen.layout
             scope.topics += [topic for topic in chosen.topics if topic not in scope.topics]
-            _consider_the_rest(scope, chosen, existing, request)
-    if not (scope.topics or home):
+            _add_uncertain_topics(scope, chosen, existing, request)
+    if not (scope.topics or application_dir):
         raise AbsentError(f"There is no topic {absent[0]} in {source.name}.")
 
 
-def _consider_the_rest(
+def _add_uncertain_topics(
     scope: ErasureScope, chosen: ChosenTopics, counts: Mapping[str, int], request: ErasureRequest
 ) -> None:
-    """Topics that may be the application's too. With --store, the rest are not asked about."""
+    """Adds disputed topics, and a doubt if some may be hidden. With --store, only the stores' changelogs matter."""
     if request.stores:
         return
     # The stores of a topology or a layout file are all that there are, and their changelogs have been chosen.
@@ -121,9 +121,9 @@ def _consider_the_rest(
         scope.doubts.append(Doubt(DeniedError(message, hint)))
 
 
-def _narrow(scope: ErasureScope, request: ErasureRequest) -> None:
+def _keep_chosen_stores(scope: ErasureScope, request: ErasureRequest) -> None:
     known = {topic.store.name for topic in scope.topics if topic.store}
-    known |= {each.place.store for each in scope.holdings if each.place.store}
+    known |= {each.place.store for each in scope.state_locations if each.place.store}
     if unknown := sorted(set(request.stores) - known):
         raise NotFoundError(f"There is no store {unknown[0]} to search.", suggestion(unknown[0], known))
     scope.topics = [
@@ -131,29 +131,29 @@ def _narrow(scope: ErasureScope, request: ErasureRequest) -> None:
         for each in scope.topics
         if each.name in request.topics or (each.store and each.store.name in request.stores)
     ]
-    left_out = {each.place.store or each.place.name for each in scope.holdings} - set(request.stores)
-    scope.holdings = [each for each in scope.holdings if each.place.store in request.stores]
+    left_out = {each.place.store or each.place.name for each in scope.state_locations} - set(request.stores)
+    scope.state_locations = [each for each in scope.state_locations if each.place.store in request.stores]
     if left_out:
-        scope.unseen.append(f"Local state that --store leaves out: {listed(sorted(left_out))}.")
+        scope.not_searched.append(f"Local state that --store leaves out: {listed(sorted(left_out))}.")
 
 
-def _lacking_changelogs(scope: ErasureScope, source: LogSource, request: ErasureRequest) -> Iterator[Doubt]:
+def _missing_changelogs(scope: ErasureScope, source: LogSource, request: ErasureRequest) -> Iterator[Doubt]:
     stores = (
         [each for each in scope.layout.stores if each.name in (request.stores or [each.name])] if scope.layout else []
     )
-    lacking = sorted({topic for store in stores if (topic := store.changelog.known)} - set(source.topics()))
-    if lacking and not (source.lists_everything and request.missing_ok):
+    missing = sorted({topic for store in stores if (topic := store.changelog.known)} - set(source.topics()))
+    if missing and not (source.lists_everything and request.missing_ok):
         hint = _IF_DELETED if source.lists_everything else _OTHER_BROKERS
-        yield Doubt(UndecidedError(f"No partition of {listed(lacking, 3)} is in {source.name}.", hint))
+        yield Doubt(UndecidedError(f"No partition of {listed(missing, 3)} is in {source.name}.", hint))
 
 
-def _lacking_partitions(scope: ErasureScope, source: LogSource, request: ErasureRequest) -> Iterator[Doubt]:
+def _missing_partitions(scope: ErasureScope, source: LogSource, request: ErasureRequest) -> Iterator[Doubt]:
     """A log directory does not say how many partitions a topic has."""
     counts, uncounted = source.topics(), []
     for topic in scope.topics:
         count = max(counts[topic.name], (topic.store and topic.store.partitions.value) or 0)
-        if lacking := sorted(set(range(count)) - {each.partition for each in topic.partitions}):
-            message = f"Partition {listed(lacking)} of {topic.name} is not in {source.name}."
+        if missing := sorted(set(range(count)) - {each.partition for each in topic.partitions}):
+            message = f"Partition {listed(missing)} of {topic.name} is not in {source.name}."
             yield Doubt(UndecidedError(message, _OTHER_BROKERS))
         elif not (topic.store and topic.store.partitions.settled):
             uncounted.append(topic.name)
@@ -176,7 +176,7 @@ def _other_topics(scope: ErasureScope, source: LogSource) -> Iterator[str]:
     yield f"Input and output topics that --topic does not name{inputs}."
 
 
-def _never_seen(scope: ErasureScope, request: ErasureRequest) -> Iterator[str]:
+def _never_searched(scope: ErasureScope, request: ErasureRequest) -> Iterator[str]:
     yield "Other replicas, mirrored clusters, and copies such as those of reset --backup-dir."
     if scope.application_dir:
         yield "The state of other hosts, standbys included, and what instances hold in memory."

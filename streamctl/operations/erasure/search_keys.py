@@ -1,4 +1,4 @@
-"""From keys as they are typed to the bytes that are searched for."""
+"""Turns the keys that the user gives, as flags or in a file, into the bytes to search for."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from streamctl.serdes.wire import possible_bodies
 from streamctl.textfile import read_text
 
 _EXACT_BYTES = ("hex", "base64", "bytes")
-_TWINS = {"long": "double", "double": "long", "integer": "float", "float": "integer"}
+_SAME_WIDTH = {"long": "double", "double": "long", "integer": "float", "float": "integer"}
 """Formats whose keys cannot be told apart."""
 
 
@@ -25,11 +25,11 @@ class SearchKeys:
     key_format: str
     keys: tuple[bytes, ...]
     variants: Mapping[bytes, frozenset[bytes]]
-    """What may have been meant instead, each with the keys that were typed for it."""
-    store_formats: Mapping[bytes, frozenset[bytes]] | None = None
-    """With a schema, `keys` are the texts that were typed, and these are the bytes that stand for them."""
+    """Other spellings that the user may have meant, each with the keys that were typed for it."""
+    serialized: Mapping[bytes, frozenset[bytes]] | None = None
+    """With a schema, `keys` are the texts that were typed, and this maps each serialized form to its texts."""
     bodies: Mapping[bytes, frozenset[bytes]] = field(default_factory=dict)
-    """The forms without their schema ids."""
+    """The same for serialized keys without their schema ids."""
 
     @classmethod
     def parse(cls, texts: Sequence[str], key_format: str) -> Self:
@@ -53,7 +53,7 @@ class SearchKeys:
     @property
     def serde(self) -> Serde:
         """Looked up by name, as a Serde cannot be sent to a worker."""
-        return serde_named(self.key_format) if self.store_formats is None else AUTO
+        return serde_named(self.key_format) if self.serialized is None else AUTO
 
     @property
     def is_exact(self) -> bool:
@@ -61,19 +61,19 @@ class SearchKeys:
         return self.key_format in _EXACT_BYTES
 
     @cached_property
-    def wanted(self) -> frozenset[bytes]:
-        return frozenset(self.keys if self.store_formats is None else self.store_formats)
+    def stored_forms(self) -> frozenset[bytes]:
+        """The bytes that are one of the keys beyond doubt."""
+        return frozenset(self.keys if self.serialized is None else self.serialized)
 
     @cached_property
-    def needles(self) -> frozenset[bytes]:
-        return self.wanted | frozenset(self.variants) | frozenset(self.bodies)
+    def patterns(self) -> frozenset[bytes]:
+        """All bytes that make a record or a row worth a closer look."""
+        return self.stored_forms | frozenset(self.variants) | frozenset(self.bodies)
 
-    def among(self, found: Iterable[bytes]) -> frozenset[bytes]:
+    def keys_for(self, found: Iterable[bytes]) -> frozenset[bytes]:
         """The keys for which any of these bytes stand."""
-        hits = self.wanted.intersection(found)
-        return (
-            hits if self.store_formats is None else frozenset(key for each in hits for key in self.store_formats[each])
-        )
+        hits = self.stored_forms.intersection(found)
+        return hits if self.serialized is None else frozenset(key for each in hits for key in self.serialized[each])
 
 
 def is_text(data: bytes) -> bool:
@@ -81,16 +81,16 @@ def is_text(data: bytes) -> bool:
 
 
 def quoted(key: bytes, serde: Serde = AUTO) -> str:
-    """For a message."""
-    value, store_format, _ = serde.show(key)
-    text = f"0x{value}" if store_format == "hex" else str(value)
+    """A key as a message shows it, in at most 80 characters."""
+    value, shown_as, _ = serde.show(key)
+    text = f"0x{value}" if shown_as == "hex" else str(value)
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
 def _variants(text: str, key: bytes, serde: Serde) -> Iterator[bytes]:
-    if twin := _TWINS.get(serde.name):
+    if other := _SAME_WIDTH.get(serde.name):
         with suppress(UsageError):
-            yield SERDES[twin].parse(text)
+            yield SERDES[other].parse(text)
     elif serde.name not in _EXACT_BYTES and is_text(key):
         yield from (AUTO.parse(each) for each in _spellings(key.decode()))
 
@@ -111,7 +111,7 @@ def _spellings(text: str) -> Iterator[str]:
 
 
 def read_keys(path: Path) -> list[str]:
-    """Spaces around a key may be part of it or a slip, so such a line gives the key both ways."""
+    """Spaces around a key may be part of the key or a mistake, so such a line gives the key both ways."""
     # Files that were joined have a byte order mark at the start of each part.
     lines = [line.removeprefix("\ufeff") for line in read_text(path, "keys file").split("\n")]
     keys = [key for line in lines if line.strip() for key in (line.strip(), line)]

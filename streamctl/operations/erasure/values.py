@@ -1,4 +1,4 @@
-"""The question whether keys are gone, and its answer."""
+"""The request and the result of an erasure check."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from streamctl.serdes.builtin import Serde
 @dataclass(frozen=True, kw_only=True)
 class ErasureRequest:
     keys: Sequence[str]
-    """As they are typed."""
+    """As they would be typed after --key."""
     key_format: str | Serde = "auto"
     application_id: str | None = None
     """All of its topics are searched, and `topics` as well."""
@@ -25,7 +25,7 @@ class ErasureRequest:
     clues: Clues = field(default_factory=Clues)
     in_values: bool = False
     all_partitions: bool = False
-    """The caller's word that the log directories lack no partition."""
+    """Confirms that the log directories hold every partition of the topics."""
     missing_ok: bool = False
     scratch_dir: Path | None = None
 
@@ -39,7 +39,7 @@ class KeyVerdict(StrEnum):
 
 
 class OccurrenceKind(StrEnum):
-    """What a record or a row that shows a key is."""
+    """The kind of record or row in which a key was found."""
 
     LIVE = "live"
     OLD_VALUE = "old-value"
@@ -86,20 +86,28 @@ class KeyOccurrence(NamedTuple):
     sort: OccurrenceKind
     tally: OccurrenceCount
 
+    @property
+    def kind(self) -> OccurrenceKind:
+        return self.sort
+
+    @property
+    def counts(self) -> OccurrenceCount:
+        return self.tally
+
 
 class Doubt(NamedTuple):
     """A reason why not finding a key does not show that it is gone."""
 
     error: StreamctlError
     keys: frozenset[bytes] | None = None
-    """None stands for all."""
+    """The keys that are in doubt. None stands for all."""
 
 
 class SearchedPlace(NamedTuple):
     place: KeyLocation
     shape: str | None
     records: int | None
-    """Or rows. None for a file that is no database."""
+    """Records of a partition, or rows of a store. None for a file that is not a database."""
     start: int | None = None
     end: int | None = None
     skipped: int = 0
@@ -107,7 +115,7 @@ class SearchedPlace(NamedTuple):
 
 
 class Similar(NamedTuple):
-    """Another key, of which the one that is sought is a part."""
+    """A stored key, `other`, that has `key` as one of its words. It does not count against the erasure."""
 
     key: bytes
     place: KeyLocation
@@ -123,6 +131,16 @@ class ErasureResult:
     similar: tuple[Similar, ...]
     searched: tuple[SearchedPlace, ...]
     unseen: tuple[str, ...]
+
+    @property
+    def occurrences(self) -> tuple[KeyOccurrence, ...]:
+        """Where the keys were found."""
+        return self.traces
+
+    @property
+    def not_searched(self) -> tuple[str, ...]:
+        """A sentence for each place that the check left out."""
+        return self.unseen
 
     @property
     def is_gone(self) -> bool:

@@ -1,1 +1,1 @@
-"""Lists tombstones, and checks whether keys are gone."""
+"""Lists the tombstones of topics, with the time at which each can be removed."""

@@ -29,7 +29,7 @@ class Counts:
     with_older_values: int = 0
     rewritten: int = 0
     oldest: int | None = None
-    """A timestamp."""
+    """The timestamp of the oldest tombstone."""
 
     def add(self, block: list[Tombstone]) -> None:
         self.tombstones += len(block)
@@ -46,11 +46,12 @@ class ListedPartition:
     counts: Counts
     schedule: Schedule
     spool: Path
+    """The scratch file that holds the tombstones."""
     skipped: int = 0
     """Offsets that were deleted from the log's start during the read. `span` starts after them."""
 
     def tombstones(self) -> Iterator[Tombstone]:
-        """The committed ones, in key order."""
+        """The committed tombstones, in key order."""
         with self.spool.open("rb") as file:
             while size := int.from_bytes(file.read(8)):
                 yield from map(Tombstone._make, marshal.loads(file.read(size)))
@@ -64,10 +65,11 @@ class TombstoneListing:
     warnings: tuple[str, ...]
 
 
-class _Read(NamedTuple):
+class _JobResult(NamedTuple):
     summary: Summary
     counts: Counts
     gap: int
+    """The last missing offset that may have held a tombstone, or -1."""
 
 
 @dataclass(frozen=True)
@@ -76,17 +78,17 @@ class _Job:
     stable: int
     spool: Path
     first_commit: int
-    old: int
+    removable_before: int
     """Only a tombstone from before this time can have been compacted away."""
 
     @property
     def length(self) -> int:
         return self.span.length
 
-    def run(self, job_context: JobContext, report: Callable[[int], None]) -> tuple[Span, _Read]:
+    def run(self, job_context: JobContext, report: Callable[[int], None]) -> tuple[Span, _JobResult]:
         return what_remains(self.span, lambda span: self._read(span, job_context, report))
 
-    def _read(self, span: Span, job_context: JobContext, report: Callable[[int], None]) -> _Read:
+    def _read(self, span: Span, job_context: JobContext, report: Callable[[int], None]) -> _JobResult:
         counts = Counts()
         with self.spool.open("wb") as file:
 
@@ -98,8 +100,8 @@ class _Job:
             summary = summarize(span, SummaryRule(self.stable), job_context, report, keep)
         has_gaps = summary.records + summary.markers < span.length
         if not has_gaps or self.first_commit >= span.stop:
-            return _Read(summary, counts, -1)
-        return _Read(summary, counts, last_old_gap(job_context.source, span, self.old))
+            return _JobResult(summary, counts, -1)
+        return _JobResult(summary, counts, last_old_gap(job_context.source, span, self.removable_before))
 
 
 @contextmanager
@@ -112,11 +114,11 @@ def list_tombstones(
     memory: int = DEFAULT_MEMORY,
     on_progress: OnProgress = ignore_progress,
 ) -> Iterator[TombstoneListing]:
-    """The tombstones can be read for as long as the context lasts."""
+    """Reads the chosen topics. The listing's tombstones can be read only inside the `with` block."""
     chosen, started = choose_topics(source, choice), now()
     topics = {partition: topic for topic in chosen.topics for partition in topic.partitions}
     described = source.describe([topic.name for topic in chosen.topics])
-    warnings = [*chosen.warnings, *_unknowns(source, described, are_given=bool(topic_settings))]
+    warnings = [*chosen.warnings, *_unchecked(source, described, are_given=bool(topic_settings))]
     described = {topic: with_settings(info, topic_settings or {}) for topic, info in described.items()}
     commits, bounds = read_commits(source, topics, warnings), source.bounds(list(topics))
     with scratch_directory(choice.scratch_dir) as scratch:
@@ -124,29 +126,34 @@ def list_tombstones(
         for number, partition in enumerate(topics):
             start, stable, end = bounds[partition]
             # If the setting is not known, a tombstone of any age may have gone.
-            kept = described[partition.topic].tombstone_retention
-            old, first = FOREVER if kept is None else started - kept, min(commits[partition].values(), default=end)
-            work.append(_Job(Span(partition, start, end), stable, Path(scratch, str(number)), first, old))
+            retention = described[partition.topic].tombstone_retention
+            removable_before, first = (
+                FOREVER if retention is None else started - retention,
+                min(commits[partition].values(), default=end),
+            )
+            work.append(_Job(Span(partition, start, end), stable, Path(scratch, str(number)), first, removable_before))
         with closing(run_jobs(work, JobContext(source, scratch, memory), jobs, on_progress)) as ended:
             results = dict(ended)
         partitions, groups = [], list[LaggingGroup]()
         for index, job in enumerate(work):
             (span, (summary, counts, gap)), partition = results[index], job.span.partition
             schedule = Schedule(partition.topic, described[partition.topic], summary, job.stable, started)
-            one = ListedPartition(topics[partition], span, counts, schedule, job.spool, span.start - job.span.start)
-            partitions.append(one)
-            groups += lagging_groups(span, commits[partition], gap, one.tombstones(), schedule)
+            listed_partition = ListedPartition(
+                topics[partition], span, counts, schedule, job.spool, span.start - job.span.start
+            )
+            partitions.append(listed_partition)
+            groups += lagging_groups(span, commits[partition], gap, listed_partition.tombstones(), schedule)
         warnings += skip_warnings({each.span.partition: each.skipped for each in partitions})
         yield TombstoneListing(started, tuple(partitions), tuple(groups), tuple(warnings))
 
 
-def _unknowns(source: LogSource, described: Mapping[str, TopicInfo], *, are_given: bool) -> Iterator[str]:
+def _unchecked(source: LogSource, described: Mapping[str, TopicInfo], *, are_given: bool) -> Iterator[str]:
     if not source.lists_everything:
         yield "A log directory does not show consumer groups, so none is checked."
     elif not source.lists_every_group():
         yield "The login may not describe the cluster, so groups that it may not describe are neither seen nor checked."
-    if hidden := sorted(topic for topic, info in described.items() if not info.config):
-        yield f"The settings of {listed(hidden, 3)} cannot be read, so " + (
+    if unread := sorted(topic for topic, info in described.items() if not info.config):
+        yield f"The settings of {listed(unread, 3)} cannot be read, so " + (
             "the times rest on --topic-setting, and on Kafka's defaults for a compacted topic."
             if are_given
             else "only tombstones that the cleaner has dated have a time of removal, and any gap in the log may have "

@@ -31,13 +31,13 @@ class Wait(StrEnum):
 
 class Removal(NamedTuple):
     earliest: int | None
-    """None if the topic's settings are unknown, or keep it for ever."""
+    """None if the topic's settings are unknown, or keep the tombstone for ever."""
     waits_for: Wait | None
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Of one partition. Each time is a lower bound, while the settings stay and the key is not written again."""
+    """When one partition's tombstones can go: lower bounds, unless the settings change or a key is written again."""
 
     topic: str
     info: TopicInfo
@@ -55,9 +55,13 @@ class Schedule:
             return Removal(self.now, Wait.PURGE)
         if self.info.compacts is None:
             return self._without_settings(tombstone)
-        ways = [self._by_cleaner(tombstone)] if self.info.compacts else []
-        ways += self._by_retention(tombstone) if self.info.deletes else []
-        return min(ways, key=lambda way: (way.earliest is None, way.earliest), default=Removal(None, Wait.POLICY))
+        removals = [self._by_cleaner(tombstone)] if self.info.compacts else []
+        removals += self._by_retention(tombstone) if self.info.deletes else []
+        return min(
+            removals,
+            key=lambda removal: (removal.earliest is None, removal.earliest),
+            default=Removal(None, Wait.POLICY),
+        )
 
     def _without_settings(self, tombstone: Tombstone) -> Removal:
         if self.horizon(tombstone.offset) is not None:
@@ -65,26 +69,26 @@ class Schedule:
         return Removal(None, self._obstacle(tombstone))
 
     def _by_cleaner(self, tombstone: Tombstone) -> Removal:
-        """One round of the cleaner sets a horizon, and one after that time drops it. A later record needs none."""
+        """One cleaner run sets a delete horizon, and a later run drops the tombstone. A superseded one goes at once."""
         if (horizon := self.horizon(tombstone.offset)) is not None:
             is_held = tombstone.is_last and horizon > self.now
             return Removal(horizon, Wait.HORIZON) if is_held else Removal(self.now, Wait.CLEANER)
         lag = self.info.min_compaction_lag or 0  # If it is not known, the time is still a lower bound.
         # Without a lag, the cleaner does not mind timestamps in the future.
         first_round = max(self.now, tombstone.timestamp + lag) if lag else self.now
-        kept = self.info.tombstone_retention if tombstone.is_last else 0
-        if kept == FOREVER:
+        retention = self.info.tombstone_retention if tombstone.is_last else 0
+        if retention == FOREVER:
             return Removal(None, Wait.HORIZON)
         waits_for = self._obstacle(tombstone) or (Wait.LAG if first_round > self.now else Wait.CLEANER)
-        return Removal(None if kept is None else min(first_round + kept, FOREVER), waits_for)
+        return Removal(None if retention is None else min(first_round + retention, FOREVER), waits_for)
 
     def _by_retention(self, tombstone: Tombstone) -> list[Removal]:
-        ways = []
+        removals = []
         if (age := self.info.retention) is not None and age < FOREVER:
-            ways.append(Removal(min(max(self.now, tombstone.timestamp + age), FOREVER), Wait.AGE))
+            removals.append(Removal(min(max(self.now, tombstone.timestamp + age), FOREVER), Wait.AGE))
         if self.info.retention_bytes not in (None, FOREVER):
-            ways.append(Removal(self.now, Wait.SIZE))
-        return ways
+            removals.append(Removal(self.now, Wait.SIZE))
+        return removals
 
     def _obstacle(self, tombstone: Tombstone) -> Wait | None:
         if tombstone.offset >= self.stable:
@@ -103,13 +107,13 @@ class LaggingGroup:
     at_risk: int = 0
     """Unread tombstones that are the last record of their key, and whose time is running or has run out."""
     read_by: int | None = None
-    """When the first of them can go."""
+    """When the first of those tombstones can be removed."""
 
 
 def read_commits(
     source: LogSource, partitions: Collection[TopicPartition], warnings: list[str]
 ) -> dict[TopicPartition, dict[str, int]]:
-    """Without commits of 0: whoever has read nothing holds nothing that should be deleted."""
+    """Each group's commit, by partition. Leaves out commits of 0: a group that has read nothing can miss no delete."""
     commits: dict[TopicPartition, dict[str, int]] = defaultdict(dict)
     denied = []
     for group in source.group_ids():
@@ -124,18 +128,18 @@ def read_commits(
     return commits
 
 
-def last_old_gap(source: LogSource, span: Span, old: int) -> int:
-    """The last missing offset that may have been written by the time `old`, or -1."""
+def last_old_gap(source: LogSource, span: Span, before: int) -> int:
+    """The last missing offset that may have been written by the time `before`, or -1."""
     gap, expected, written_after = -1, span.start, -1
     for batch, _ in scan(source, span):
-        if batch.base_offset > expected and written_after <= old:
+        if batch.base_offset > expected and written_after <= before:
             gap = batch.base_offset - 1
         first, expected = max(batch.base_offset, span.start), batch.next_offset
-        if batch.count(first, expected) < expected - first and min(written_after, batch.max_timestamp) <= old:
+        if batch.count(first, expected) < expected - first and min(written_after, batch.max_timestamp) <= before:
             times = {offset: time for _, _, time, _, offset in batch.all_records(first, expected)}
             for offset in range(first, expected):
                 written_after = times.get(offset, written_after)
-                gap = offset if offset not in times and written_after <= old else gap
+                gap = offset if offset not in times and written_after <= before else gap
         written_after = written_after if batch.is_empty else batch.max_timestamp
     return gap
 

@@ -9,7 +9,7 @@ from streamctl.formats.binary import MalformedError
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.names import listed
 from streamctl.model.units import counted, show_age, show_duration, show_size
-from streamctl.operations.compaction.cleaner import UncompactedRecords
+from streamctl.operations.compaction.causes import UncompactedRecords
 from streamctl.operations.compaction.run import AGES, CompactionStats, PartitionStats
 from streamctl.output.report import Age, Cell, Report, Row, Size, Table, Time, as_time
 from streamctl.serdes.builtin import KeyFormats

@@ -63,7 +63,7 @@ def tombstones_report(listing: TombstoneListing, keys: KeyFormats, limit: int | 
 
 def _rows(partition: ListedPartition, formats: KeyFormats) -> Iterator[Row]:
     keys = formats(partition.topic.store.name if partition.topic.store else None)
-    schedule, frames = partition.schedule, ChangelogKeyDecoder.of_topic(partition.topic.name, partition.topic.store)
+    schedule, decoder = partition.schedule, ChangelogKeyDecoder.of_topic(partition.topic.name, partition.topic.store)
     for each in partition.tombstones():
         earliest, waits_for = schedule.removal(each)
         age = schedule.now - each.timestamp if each.timestamp >= 0 else None
@@ -71,7 +71,7 @@ def _rows(partition: ListedPartition, formats: KeyFormats) -> Iterator[Row]:
             "topic": partition.topic.name,
             "partition": partition.span.partition.partition,
             "offset": each.offset,
-            **_key_cells(each, frames, keys),
+            **_key_cells(each, decoder, keys),
             "timestamp": None if age is None else as_time(each.timestamp),
             "age": None if age is None else show_age(age),
             "age_ms": age,
@@ -83,12 +83,12 @@ def _rows(partition: ListedPartition, formats: KeyFormats) -> Iterator[Row]:
         }
 
 
-def _key_cells(tombstone: Tombstone, frames: ChangelogKeyDecoder, keys: Serde) -> dict[str, Cell]:
-    reading = frames.settled(tombstone.key)
-    if reading is None or reading.entry.key == tombstone.key:
+def _key_cells(tombstone: Tombstone, decoder: ChangelogKeyDecoder, keys: Serde) -> dict[str, Cell]:
+    decoded = decoder.decode(tombstone.key)
+    if decoded is None or decoded.entry.key == tombstone.key:
         return {"key": keys.show(tombstone.key)}
-    cells: dict[str, Cell] = {"key": keys.show(reading.entry.key), "record_key": HEX.show(tombstone.key)}
-    for name, detail in {**reading.entry.details, "record_time": reading.entry.timestamp or None}.items():
+    cells: dict[str, Cell] = {"key": keys.show(decoded.entry.key), "record_key": HEX.show(tombstone.key)}
+    for name, detail in {**decoded.entry.details, "record_time": decoded.entry.timestamp or None}.items():
         if isinstance(detail, bytes):
             cells[name] = AUTO.show(detail)
         elif isinstance(detail, int) and name in _TIMES:
