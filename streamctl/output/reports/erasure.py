@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from streamctl.errors import CheckFailedError, RunningError, StreamctlError
 from streamctl.model.names import listed
 from streamctl.model.units import counted
 from streamctl.operations.erasure.search_keys import quoted
-from streamctl.operations.erasure.values import Area, Doubt, ErasureResult, KeyLocation, KeyVerdict
-from streamctl.output.report import Cell, Report, Row, Table
-from streamctl.serdes.builtin import AUTO, SERDES, Serde
+from streamctl.operations.erasure.values import Area, ErasureResult, KeyVerdict, OccurrenceKind
+from streamctl.output.report import Report, Row, Table
+from streamctl.serdes.builtin import AUTO, SERDES, Serde, Shown
 
 _MEANINGS = {
     KeyVerdict.LIVE: "live",
@@ -18,50 +19,85 @@ _MEANINGS = {
     KeyVerdict.UNDECIDED: "not found, but may be there",
     KeyVerdict.GONE: "never seen or fully removed",
 }
-_PLACE = ("area", "place", "partition", "store")
-_TRACES = ("key", *_PLACE, "found", "count", "first_offset", "last_offset")
-_SEARCHED = (*_PLACE, "shape", "count", "start_offset", "end_offset", "skipped_offsets")
-_DOUBTS = ("code", "keys", "reason", "fix")
-_SIMILAR = ("key", *_PLACE, "other_key")
-_TOLD = 5
+_MOST_SHOWN = 5
+
+
+class KeyRow(NamedTuple):
+    key: Shown
+    verdict: KeyVerdict
+    answer: str
+
+
+class OccurrenceRow(NamedTuple):
+    key: Shown
+    area: Area
+    place: str
+    partition: int | None
+    store: str | None
+    found: OccurrenceKind
+    count: int  # type: ignore[assignment]  # The field hides tuple.count.
+    first_offset: int | None
+    last_offset: int | None
+
+
+class DoubtRow(NamedTuple):
+    code: str
+    keys: int
+    reason: str
+    fix: str
+
+
+class SimilarKeyRow(NamedTuple):
+    key: Shown
+    area: Area
+    place: str
+    partition: int | None
+    store: str | None
+    other_key: Shown
+
+
+class SearchedRow(NamedTuple):
+    area: Area
+    place: str
+    partition: int | None
+    store: str | None
+    shape: str | None
+    count: int | None  # type: ignore[assignment]  # The field hides tuple.count.
+    start_offset: int | None
+    end_offset: int | None
+    skipped_offsets: int
+
+
+class NotSearchedRow(NamedTuple):
+    what: str
 
 
 def erasure_report(erasure: ErasureResult) -> Report:
     serde = SERDES.get(erasure.key_format, AUTO)  # A key with a schema is shown as it was typed.
-    keys: Iterator[Row] = (
-        {"key": serde.show(key), "verdict": verdict, "answer": _MEANINGS[verdict]}
-        for key, verdict in erasure.verdicts.items()
+    keys = (KeyRow(serde.show(key), verdict, _MEANINGS[verdict]) for key, verdict in erasure.verdicts.items())
+    occurrences = (
+        OccurrenceRow(serde.show(key), *place, kind, counts.count, counts.first_offset, counts.last_offset)
+        for key, place, kind, counts in erasure.occurrences
     )
-    traces = (
-        {"key": serde.show(key), **_place(place), "found": sort, **vars(tally)}
-        for key, place, sort, tally in erasure.traces
+    doubts = (
+        DoubtRow(error.code, len(doubted or erasure.verdicts), error.message, error.hint)
+        for error, doubted in erasure.doubts
     )
+    similar = (SimilarKeyRow(serde.show(key), *place, serde.show(other)) for key, place, other in erasure.similar)
     searched = (
-        _place(place) | dict(zip(_SEARCHED[len(_PLACE) :], facts, strict=True)) for place, *facts in erasure.searched
-    )
-    similar = (
-        {"key": serde.show(key), **_place(place), "other_key": serde.show(other)}
-        for key, place, other in erasure.similar
+        SearchedRow(*each.place, each.shape, each.records, each.start, each.end, each.skipped)
+        for each in erasure.searched
     )
     tables = [
-        Table("keys", ("key", "verdict", "answer"), keys, for_scripts=("verdict",), decoded=("key",)),
-        Table("traces", _TRACES, traces, "Where:", ("store",), decoded=("key",)),
-        Table("doubts", _DOUBTS, (_doubt_row(each, erasure) for each in erasure.doubts), for_scripts=_DOUBTS),
-        Table("similar", _SIMILAR, similar, for_scripts=_SIMILAR, decoded=("key", "other_key")),
-        Table("searched", _SEARCHED, searched, for_scripts=_SEARCHED),
-        Table("not_searched", ("what",), [{"what": each} for each in erasure.unseen], for_scripts=("what",)),
+        Table.of("keys", KeyRow, keys, for_scripts=("verdict",), decoded=("key",)),
+        Table.of("traces", OccurrenceRow, occurrences, "Where:", for_scripts=("store",), decoded=("key",)),
+        Table.of("doubts", DoubtRow, doubts, for_scripts=DoubtRow._fields),
+        Table.of("similar", SimilarKeyRow, similar, for_scripts=SimilarKeyRow._fields, decoded=("key", "other_key")),
+        Table.of("searched", SearchedRow, searched, for_scripts=SearchedRow._fields),
+        Table.of("not_searched", NotSearchedRow, map(NotSearchedRow, erasure.not_searched), for_scripts=("what",)),
     ]
     facts: Row = {"key_format": erasure.key_format, "gone": erasure.is_gone}
     return Report("tombstones", tables, facts, list(_closing(erasure)), _warnings(erasure, serde), _failure(erasure))
-
-
-def _place(place: KeyLocation) -> dict[str, Cell]:
-    return {"area": place.area, "place": place.name, "partition": place.partition, "store": place.store}
-
-
-def _doubt_row(doubt: Doubt, erasure: ErasureResult) -> Row:
-    error, keys = doubt
-    return {"code": error.code, "keys": len(keys or erasure.verdicts), "reason": error.message, "fix": error.hint}
 
 
 def _closing(erasure: ErasureResult) -> Iterator[str]:
@@ -72,11 +108,11 @@ def _closing(erasure: ErasureResult) -> Iterator[str]:
             unit, part = ("record", "partition") if area is Area.TOPIC else ("row", "place")
             amount = counted(sum(each.records or 0 for each in searched), unit)
             yield f"  {area}: {amount} in {counted(len(searched), part)} ({listed(names)})"
-    yield from ("Not searched:", *(f"  {each}" for each in erasure.unseen))
+    yield from ("Not searched:", *(f"  {each}" for each in erasure.not_searched))
     if erasure.doubts:
-        yield from ("In doubt:", *(f"  {each.error}" for each in erasure.doubts[:_TOLD]))
-    if len(erasure.doubts) > _TOLD:
-        yield f"  And {len(erasure.doubts) - _TOLD} more, which --output json lists."
+        yield from ("In doubt:", *(f"  {each.error}" for each in erasure.doubts[:_MOST_SHOWN]))
+    if len(erasure.doubts) > _MOST_SHOWN:
+        yield f"  And {len(erasure.doubts) - _MOST_SHOWN} more, which --output json lists."
     verdicts = Counter(erasure.verdicts.values())
     parts = [f"{verdicts[each]:,} {each}" for each in KeyVerdict if verdicts[each]]
     yield f"{counted(len(erasure.verdicts), 'key')}: {', '.join(parts)}."
@@ -85,7 +121,7 @@ def _closing(erasure: ErasureResult) -> Iterator[str]:
 def _warnings(erasure: ErasureResult, serde: Serde) -> list[str]:
     return [
         f"{quoted(key, serde)} is part of other keys, such as {quoted(other)} in {place}. Those do not count."
-        for key, place, other in erasure.similar[:_TOLD]
+        for key, place, other in erasure.similar[:_MOST_SHOWN]
     ]
 
 

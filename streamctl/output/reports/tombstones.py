@@ -2,26 +2,20 @@
 
 from collections.abc import Iterator
 from itertools import chain, islice
+from typing import NamedTuple
 
 from streamctl.model.names import listed
 from streamctl.model.retention import FOREVER
-from streamctl.model.summary import Tombstone
 from streamctl.model.topics import TopicInfo
 from streamctl.model.units import counted, show_age, show_duration
 from streamctl.operations.erasure.changelog_keys import ChangelogKeyDecoder
 from streamctl.operations.tombstones.listing import ListedPartition, TombstoneListing
-from streamctl.output.report import Cell, Report, Row, Table, as_time
-from streamctl.serdes.builtin import AUTO, HEX, KeyFormats, Serde
+from streamctl.operations.tombstones.removal import Wait
+from streamctl.output.report import Report, Table, Time, as_time
+from streamctl.serdes.builtin import AUTO, HEX, KeyFormats, Serde, Shown
 
 _TIMES = ("window_start", "session_start", "session_end", "record_time")
-_DETAILS = ("primary_key", *_TIMES)
-_TOMBSTONES = (
-    *("topic", "partition", "offset", "key", *_DETAILS, "record_key", "timestamp", "age", "age_ms"),
-    *("older_values", "rewritten", "delete_horizon", "earliest_removal", "waits_for"),
-)
-_HIDDEN = ("record_key", "timestamp", "age_ms", "delete_horizon")
-_PARTITIONS = ("topic", "partition", "tombstones", "with_older_values", "rewritten", "oldest", "skipped_offsets")
-_GROUPS = ("group", "topic", "partition", "commit", "lag", "at_risk", "read_by", "may_have_missed")
+_FOR_SCRIPTS = ("record_key", "timestamp", "age_ms", "delete_horizon")
 _SETTINGS = {
     "compact": (
         *("delete.retention.ms", "segment.ms", "segment.bytes", "min.cleanable.dirty.ratio"),
@@ -31,69 +25,138 @@ _SETTINGS = {
 }
 
 
+class TombstoneRow(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+    key: Shown
+    primary_key: Shown | None
+    window_start: Time | None
+    session_start: Time | None
+    session_end: Time | None
+    record_time: Time | None
+    record_key: Shown | None
+    timestamp: Time | None
+    age: str | None
+    age_ms: int | None
+    older_values: int
+    rewritten: bool
+    delete_horizon: Time | None
+    earliest_removal: Time | None
+    waits_for: Wait | None
+
+
+class PartitionRow(NamedTuple):
+    topic: str
+    partition: int
+    tombstones: int
+    with_older_values: int
+    rewritten: int
+    oldest: Time | None
+    skipped_offsets: int
+
+
+class GroupRow(NamedTuple):
+    group: str
+    topic: str
+    partition: int
+    commit: int
+    lag: int
+    at_risk: int
+    read_by: Time | None
+    may_have_missed: bool
+
+
+class SettingRow(NamedTuple):
+    topic: str
+    setting: str
+    value: str
+
+
+class _KeyCells(NamedTuple):
+    """The fields of a TombstoneRow that come from the record's key."""
+
+    key: Shown
+    primary_key: Shown | None = None
+    window_start: Time | None = None
+    session_start: Time | None = None
+    session_end: Time | None = None
+    record_time: Time | None = None
+    record_key: Shown | None = None
+
+
 def tombstones_report(listing: TombstoneListing, keys: KeyFormats, limit: int | None) -> Report:
     rows = islice(chain.from_iterable(_rows(each, keys) for each in listing.partitions), limit and min(limit, FOREVER))
-    partitions: list[Row] = [
-        each.span.partition._asdict()
-        | vars(each.counts)
-        | {"oldest": as_time(each.counts.oldest), "skipped_offsets": each.skipped}
-        for each in listing.partitions
-    ]
-    groups: list[Row] = [
-        vars(each) | each.partition._asdict() | {"read_by": as_time(each.read_by)} for each in listing.groups
+    groups = [
+        GroupRow(
+            each.group,
+            *each.partition,
+            each.commit,
+            each.lag,
+            each.at_risk,
+            as_time(each.read_by),
+            each.may_have_missed,
+        )
+        for each in listing.groups
     ]
     topics = {each.topic.name: each.schedule.info for each in listing.partitions if each.counts.tombstones}
     settings = {topic: _settings(info) for topic, info in topics.items() if info.config}
-    setting_rows: list[Row] = [
-        {"topic": topic, "setting": name, "value": value}
-        for topic in settings
-        for name, value in settings[topic].items()
-    ]
-    hidden = (*_HIDDEN, *(["topic"] if len({each.topic.name for each in listing.partitions}) == 1 else []))
+    setting_rows = [SettingRow(topic, *setting) for topic in settings for setting in settings[topic].items()]
+    has_one_topic = len({each.topic.name for each in listing.partitions}) == 1
     tables = [
-        Table("tombstones", _TOMBSTONES, rows, "", hidden, _DETAILS, decoded=("key", "primary_key", "record_key")),
-        Table("partitions", _PARTITIONS, partitions, for_scripts=("skipped_offsets",)),
-        Table("groups", _GROUPS, groups, "Groups that may miss a delete:"),
-        Table("settings", ("topic", "setting", "value"), setting_rows, for_scripts=("topic", "setting", "value")),
+        Table.of(
+            "tombstones",
+            TombstoneRow,
+            rows,
+            for_scripts=(*_FOR_SCRIPTS, "topic") if has_one_topic else _FOR_SCRIPTS,
+            optional=("primary_key", *_TIMES),
+            decoded=("key", "primary_key", "record_key"),
+        ),
+        Table.of("partitions", PartitionRow, map(_partition_row, listing.partitions), for_scripts=("skipped_offsets",)),
+        Table.of("groups", GroupRow, groups, "Groups that may miss a delete:"),
+        Table.of("settings", SettingRow, setting_rows, for_scripts=SettingRow._fields),
     ]
     total = sum(each.counts.tombstones for each in listing.partitions)
-    closing = [*_told_settings(settings), _summary(listing, total, limit)]
+    closing = [*_settings_lines(settings), _summary(listing, total, limit)]
     return Report("tombstones", tables, {"now": listing.now, "count": total}, closing, listing.warnings)
 
 
-def _rows(partition: ListedPartition, formats: KeyFormats) -> Iterator[Row]:
+def _partition_row(each: ListedPartition) -> PartitionRow:
+    counts, oldest = each.counts, as_time(each.counts.oldest)
+    return PartitionRow(
+        *each.span.partition, counts.tombstones, counts.with_older_values, counts.rewritten, oldest, each.skipped
+    )
+
+
+def _rows(partition: ListedPartition, formats: KeyFormats) -> Iterator[TombstoneRow]:
     keys = formats(partition.topic.store.name if partition.topic.store else None)
     schedule, decoder = partition.schedule, ChangelogKeyDecoder.of_topic(partition.topic.name, partition.topic.store)
     for each in partition.tombstones():
         earliest, waits_for = schedule.removal(each)
         age = schedule.now - each.timestamp if each.timestamp >= 0 else None
-        yield {
-            "topic": partition.topic.name,
-            "partition": partition.span.partition.partition,
-            "offset": each.offset,
-            **_key_cells(each, decoder, keys),
-            "timestamp": None if age is None else as_time(each.timestamp),
-            "age": None if age is None else show_age(age),
-            "age_ms": age,
-            "older_values": each.older_values,
-            "rewritten": each.rewritten,
-            "delete_horizon": as_time(schedule.horizon(each.offset)),
-            "earliest_removal": as_time(earliest),
-            "waits_for": waits_for,
-        }
+        yield TombstoneRow(
+            *partition.span.partition,
+            each.offset,
+            *_key_cells(each.key, decoder, keys),
+            timestamp=None if age is None else as_time(each.timestamp),
+            age=None if age is None else show_age(age),
+            age_ms=age,
+            older_values=each.older_values,
+            rewritten=each.rewritten,
+            delete_horizon=as_time(schedule.horizon(each.offset)),
+            earliest_removal=as_time(earliest),
+            waits_for=waits_for,
+        )
 
 
-def _key_cells(tombstone: Tombstone, decoder: ChangelogKeyDecoder, keys: Serde) -> dict[str, Cell]:
-    decoded = decoder.decode(tombstone.key)
-    if decoded is None or decoded.entry.key == tombstone.key:
-        return {"key": keys.show(tombstone.key)}
-    cells: dict[str, Cell] = {"key": keys.show(decoded.entry.key), "record_key": HEX.show(tombstone.key)}
-    for name, detail in {**decoded.entry.details, "record_time": decoded.entry.timestamp or None}.items():
-        if isinstance(detail, bytes):
-            cells[name] = AUTO.show(detail)
-        elif isinstance(detail, int) and name in _TIMES:
-            cells[name] = as_time(detail)
-    return cells
+def _key_cells(key: bytes, decoder: ChangelogKeyDecoder, keys: Serde) -> _KeyCells:
+    decoded = decoder.decode(key)
+    if decoded is None or decoded.entry.key == key:
+        return _KeyCells(keys.show(key))
+    details = {**decoded.entry.details, "record_time": decoded.entry.timestamp or None}
+    times = {name: Time(time) for name in _TIMES if isinstance(time := details.get(name), int)}
+    primary_key = AUTO.show(found) if isinstance(found := details.get("primary_key"), bytes) else None
+    return _KeyCells(keys.show(decoded.entry.key), primary_key, record_key=HEX.show(key), **times)
 
 
 def _settings(info: TopicInfo) -> dict[str, str]:
@@ -101,17 +164,18 @@ def _settings(info: TopicInfo) -> dict[str, str]:
     return {name: info.config[name] for name in ("cleanup.policy", *names) if name in info.config}
 
 
-def _told_settings(settings: dict[str, dict[str, str]]) -> Iterator[str]:
-    """Topics with the same settings are told once."""
+def _settings_lines(settings: dict[str, dict[str, str]]) -> Iterator[str]:
+    """Topics with the same settings share one line."""
     texts = {
-        topic: ", ".join(f"{name}={_setting(name, each[name])}" for name in each) for topic, each in settings.items()
+        topic: ", ".join(f"{name}={_shown_setting(name, each[name])}" for name in each)
+        for topic, each in settings.items()
     }
     for text in dict.fromkeys(texts.values()):
         yield f"Settings of {listed((topic for topic in texts if texts[topic] == text), 3)}:"
         yield f"  {text}"
 
 
-def _setting(name: str, value: str) -> str:
+def _shown_setting(name: str, value: str) -> str:
     if not name.endswith(".ms"):
         return value
     return show_duration(int(value)) if 0 <= int(value) < FOREVER else "unlimited"
