@@ -257,7 +257,8 @@ def test_bad_flags_are_usage_errors(workspace, flags):
 
 
 @pytest.mark.parametrize(
-    ("setting", "words"), [(None, "(not known)"), ("delete.retention.ms=-1", "(unlimited). They are never removed")]
+    ("setting", "words"),
+    [(None, "(not known)"), ("delete.retention.ms=-1", "(unlimited). Tombstones are never removed")],
 )
 def test_no_default_stands_in_for_the_life_of_a_tombstone(workspace, setting, words):
     closed = workspace.write(None, [("k", None, START)], topic="t")

@@ -33,16 +33,15 @@ class CleanerSettings:
     @classmethod
     def of(cls, topic: str, own: TopicInfo, given: Mapping[str, str]) -> Self:
         info = with_settings(own, given)
-        ratio = info.config.get("min.cleanable.dirty.ratio")
         return cls(
-            info.config.get("cleanup.policy"),
-            info.number("segment.ms"),
-            info.number("segment.bytes"),
-            None if ratio is None else float(ratio),
-            info.min_compaction_lag,
-            info.number("max.compaction.lag.ms"),
-            info.tombstone_retention,
-            is_assumed=not own.config,
+            policy=info.cleanup_policy,
+            segment_ms=info.segment_ms,
+            segment_bytes=info.segment_bytes,
+            dirty_ratio=info.min_dirty_ratio,
+            min_lag=info.min_compaction_lag,
+            max_lag=info.max_compaction_lag,
+            delete_retention=info.tombstone_retention,
+            is_assumed=not own.has_settings,
             compacts=not topic.endswith("-repartition") if info.compacts is None else info.compacts,
         )
 

@@ -152,7 +152,7 @@ def _unchecked(source: LogSource, described: Mapping[str, TopicInfo], *, are_giv
         yield "A log directory does not show consumer groups, so none is checked."
     elif not source.lists_every_group():
         yield "The login may not describe the cluster, so groups that it may not describe are neither seen nor checked."
-    if unread := sorted(topic for topic, info in described.items() if not info.config):
+    if unread := sorted(topic for topic, info in described.items() if not info.has_settings):
         yield f"The settings of {listed(unread, 3)} cannot be read, so " + (
             "the times rest on --topic-setting, and on Kafka's defaults for a compacted topic."
             if are_given

@@ -196,7 +196,15 @@ def _without_topic(totals: TotalsRow) -> Row:
 
 def _partition_row(stats: PartitionStats, at: int) -> PartitionRow:
     totals = _totals(stats.partition.topic, [stats], at)
-    return PartitionRow(*stats.partition, *totals[1:], *stats.bounds, stats.cleaned_to, stats.skipped)
+    return PartitionRow(
+        **totals._asdict(),
+        partition=stats.partition.partition,
+        log_start=stats.bounds.start,
+        stable_offset=stats.bounds.stable,
+        log_end=stats.bounds.end,
+        cleaned_to=stats.cleaned_to,
+        skipped_offsets=stats.skipped,
+    )
 
 
 def _most_rewritten(partitions: Sequence[PartitionStats], formats: KeyFormats, most: int) -> list[RewrittenKeyRow]:

@@ -5,6 +5,7 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from streamctl.model.names import listed
+from streamctl.model.query import Entry
 from streamctl.model.retention import FOREVER
 from streamctl.model.topics import TopicInfo
 from streamctl.model.units import counted, show_age, show_duration
@@ -12,9 +13,9 @@ from streamctl.operations.erasure.changelog_keys import ChangelogKeyDecoder
 from streamctl.operations.tombstones.listing import ListedPartition, TombstoneListing
 from streamctl.operations.tombstones.removal import Wait
 from streamctl.output.report import Report, Table, Time, as_time
-from streamctl.serdes.builtin import AUTO, HEX, KeyFormats, Serde, Shown
+from streamctl.serdes.builtin import AUTO, HEX, KeyFormats, Shown
 
-_TIMES = ("window_start", "session_start", "session_end", "record_time")
+_OPTIONAL = ("primary_key", "window_start", "session_start", "session_end", "record_time")
 _FOR_SCRIPTS = ("record_key", "timestamp", "age_ms", "delete_horizon")
 _SETTINGS = {
     "compact": (
@@ -73,18 +74,6 @@ class SettingRow(NamedTuple):
     value: str
 
 
-class _KeyCells(NamedTuple):
-    """The fields of a TombstoneRow that come from the record's key."""
-
-    key: Shown
-    primary_key: Shown | None = None
-    window_start: Time | None = None
-    session_start: Time | None = None
-    session_end: Time | None = None
-    record_time: Time | None = None
-    record_key: Shown | None = None
-
-
 def tombstones_report(listing: TombstoneListing, keys: KeyFormats, limit: int | None) -> Report:
     rows = islice(chain.from_iterable(_rows(each, keys) for each in listing.partitions), limit and min(limit, FOREVER))
     groups = [
@@ -100,7 +89,7 @@ def tombstones_report(listing: TombstoneListing, keys: KeyFormats, limit: int | 
         for each in listing.groups
     ]
     topics = {each.topic.name: each.schedule.info for each in listing.partitions if each.counts.tombstones}
-    settings = {topic: _settings(info) for topic, info in topics.items() if info.config}
+    settings = {topic: _settings(info) for topic, info in topics.items() if info.has_settings}
     setting_rows = [SettingRow(topic, *setting) for topic in settings for setting in settings[topic].items()]
     has_one_topic = len({each.topic.name for each in listing.partitions}) == 1
     tables = [
@@ -109,7 +98,7 @@ def tombstones_report(listing: TombstoneListing, keys: KeyFormats, limit: int | 
             TombstoneRow,
             rows,
             for_scripts=(*_FOR_SCRIPTS, "topic") if has_one_topic else _FOR_SCRIPTS,
-            optional=("primary_key", *_TIMES),
+            optional=_OPTIONAL,
             decoded=("key", "primary_key", "record_key"),
         ),
         Table.of("partitions", PartitionRow, map(_partition_row, listing.partitions), for_scripts=("skipped_offsets",)),
@@ -129,15 +118,24 @@ def _partition_row(each: ListedPartition) -> PartitionRow:
 
 
 def _rows(partition: ListedPartition, formats: KeyFormats) -> Iterator[TombstoneRow]:
-    keys = formats(partition.topic.store.name if partition.topic.store else None)
+    serde = formats(partition.topic.store.name if partition.topic.store else None)
     schedule, decoder = partition.schedule, ChangelogKeyDecoder.of_topic(partition.topic.name, partition.topic.store)
     for each in partition.tombstones():
         earliest, waits_for = schedule.removal(each)
         age = schedule.now - each.timestamp if each.timestamp >= 0 else None
+        entry = decoded.entry if (decoded := decoder.decode(each.key)) else Entry(each.key, None)
+        primary_key = entry.details.get("primary_key")
         yield TombstoneRow(
-            *partition.span.partition,
-            each.offset,
-            *_key_cells(each.key, decoder, keys),
+            topic=partition.topic.name,
+            partition=partition.span.partition.partition,
+            offset=each.offset,
+            key=serde.show(entry.key),
+            primary_key=AUTO.show(primary_key) if isinstance(primary_key, bytes) else None,
+            window_start=_time_in(entry, "window_start"),
+            session_start=_time_in(entry, "session_start"),
+            session_end=_time_in(entry, "session_end"),
+            record_time=as_time(entry.timestamp or None),
+            record_key=None if entry.key == each.key else HEX.show(each.key),
             timestamp=None if age is None else as_time(each.timestamp),
             age=None if age is None else show_age(age),
             age_ms=age,
@@ -149,14 +147,8 @@ def _rows(partition: ListedPartition, formats: KeyFormats) -> Iterator[Tombstone
         )
 
 
-def _key_cells(key: bytes, decoder: ChangelogKeyDecoder, keys: Serde) -> _KeyCells:
-    decoded = decoder.decode(key)
-    if decoded is None or decoded.entry.key == key:
-        return _KeyCells(keys.show(key))
-    details = {**decoded.entry.details, "record_time": decoded.entry.timestamp or None}
-    times = {name: Time(time) for name in _TIMES if isinstance(time := details.get(name), int)}
-    primary_key = AUTO.show(found) if isinstance(found := details.get("primary_key"), bytes) else None
-    return _KeyCells(keys.show(decoded.entry.key), primary_key, record_key=HEX.show(key), **times)
+def _time_in(entry: Entry, detail: str) -> Time | None:
+    return Time(time) if isinstance(time := entry.details.get(detail), int) else None
 
 
 def _settings(info: TopicInfo) -> dict[str, str]:
