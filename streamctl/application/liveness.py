@@ -32,8 +32,8 @@ class Liveness:
         if activity := self.activity():
             raise RunningError(
                 f"Application {self._application_id} is running: {activity}.",
-                "Stop every instance. A stopped one stays in its group for session.timeout.ms: "
-                "--wait waits for that, and --force evicts it under the classic protocol.",
+                "Stop every instance. A stopped instance stays in its group for session.timeout.ms. Pass `--wait "
+                "2m` to wait for that, or --force to evict the instance (classic protocol only).",
             )
 
     def wait(self, seconds: float) -> None:

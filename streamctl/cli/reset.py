@@ -16,10 +16,19 @@ from streamctl.settings.properties import Properties
 from streamctl.settings.quantities import parse_duration
 
 EXAMPLES = {
-    "TODO": "streamctl reset -b kafka:9092 --application-id shop --input-topics orders --state-dir /data --dry-run",
+    "Preview reprocessing from the start": (
+        "streamctl reset -b kafka:9092 --application-id shop --input-topics orders --state-dir /data --dry-run"
+    ),
+    "Skip one record, and keep the state": (
+        "streamctl reset -b kafka:9092 --application-id shop --input-topics orders:0 --shift-by 1 --offsets-only "
+        "--execute"
+    ),
+    "Clear the local state of another instance": (
+        "streamctl reset --local-only --application-id shop --state-dir /data --execute"
+    ),
 }
 
-_OFFSETS, _TOPICS, _LOCAL, _ACTING = "Input offsets", "What is deleted", "Local state", "Acting"
+_OFFSETS, _TOPICS, _LOCAL, _ACTING = "Input offsets", "What is deleted", "Local state", "Preview and execution"
 
 SchemaRegistry = Annotated[
     str | None,
@@ -28,38 +37,86 @@ SchemaRegistry = Annotated[
         panel=CLUSTER,
         metavar="URL",
         variable="SCHEMA_REGISTRY",
-        text="List the deleted topics' subjects.",
+        text="List the subjects that the deleted topics have in this Schema Registry.",
     ),
 ]
 
 InputTopics = Annotated[
     list[str] | None,
-    flag("--input-topics", panel=_OFFSETS, metavar="A,B:0,1", text="The topics, or partitions, to move."),
+    flag(
+        "--input-topics",
+        panel=_OFFSETS,
+        metavar="A,B:0,1",
+        text="Move the committed offsets of these input topics. To move only some partitions, write orders:0,1.",
+    ),
 ]
 AllInputTopics = Annotated[
-    bool, flag("--all-input-topics", panel=_OFFSETS, text="Those with commits, and those of --topology.")
+    bool,
+    flag(
+        "--all-input-topics",
+        panel=_OFFSETS,
+        text="Move every input topic on which the group has committed offsets, and every source topic of --topology.",
+    ),
 ]
 IntermediateTopics = Annotated[
     list[str] | None,
-    flag("--intermediate-topics", panel=_OFFSETS, metavar="A,B", text="Move these to their end. Deprecated in Kafka."),
+    flag(
+        "--intermediate-topics",
+        panel=_OFFSETS,
+        metavar="A,B",
+        text="Move the offsets of these through() topics to their end. Deprecated in Kafka.",
+    ),
 ]
-ToEarliest = Annotated[bool, flag("--to-earliest", panel=_OFFSETS, text="To the log start. The default.")]
-ToLatest = Annotated[bool, flag("--to-latest", panel=_OFFSETS, text="To the log end.")]
-ToOffset = Annotated[int | None, flag("--to-offset", panel=_OFFSETS, metavar="N", text="To this offset.")]
+ToEarliest = Annotated[
+    bool,
+    flag(
+        "--to-earliest", panel=_OFFSETS, text="Move each input partition to its earliest offset. This is the default."
+    ),
+]
+ToLatest = Annotated[bool, flag("--to-latest", panel=_OFFSETS, text="Move each input partition to its end.")]
+ToOffset = Annotated[
+    int | None, flag("--to-offset", panel=_OFFSETS, metavar="N", text="Move each input partition to offset N.")
+]
 ShiftBy = Annotated[
-    int | None, flag("--shift-by", panel=_OFFSETS, metavar="N", text="From the commit; negative goes back.")
+    int | None,
+    flag(
+        "--shift-by",
+        panel=_OFFSETS,
+        metavar="N",
+        text="Move each committed offset forward by N, or back if N is negative.",
+    ),
 ]
 ToDatetime = Annotated[
-    str | None, flag("--to-datetime", panel=_OFFSETS, metavar="TIME", text="To the first record from then on.")
+    str | None,
+    flag(
+        "--to-datetime",
+        panel=_OFFSETS,
+        metavar="TIME",
+        text="Move each input partition to its first record at or after TIME (ISO 8601 or epoch milliseconds).",
+    ),
 ]
 ByDuration = Annotated[
-    str | None, flag("--by-duration", panel=_OFFSETS, metavar="DURATION", text="The same, for this long ago.")
+    str | None,
+    flag(
+        "--by-duration",
+        panel=_OFFSETS,
+        metavar="DURATION",
+        text="Move each input partition to its first record of the last DURATION, such as PT1H or 90m.",
+    ),
 ]
 FromFile = Annotated[
     Path | None,
-    flag("--from-file", panel=_OFFSETS, metavar="FILE", text="To the offsets that a Kafka tool exported or printed."),
+    flag(
+        "--from-file",
+        panel=_OFFSETS,
+        metavar="FILE",
+        text="Move to the offsets in FILE, as saved by an earlier reset, or exported or printed by a Kafka tool.",
+    ),
 ]
-OffsetsOnly = Annotated[bool, flag("--offsets-only", panel=_OFFSETS, text="Keep the state: delete and clear nothing.")]
+OffsetsOnly = Annotated[
+    bool,
+    flag("--offsets-only", panel=_OFFSETS, text="Move the offsets only. Keep the internal topics and the local state."),
+]
 OffsetsDir = Annotated[
     Path | None,
     flag(
@@ -67,50 +124,127 @@ OffsetsDir = Annotated[
         panel=_OFFSETS,
         metavar="DIR",
         variable="OFFSETS_DIR",
-        text="Save the old offsets here. Default: the working directory.",
+        text="Save the old offsets as a CSV file in DIR. Default: --backup-dir, or else the working directory.",
     ),
 ]
 
 InternalTopics = Annotated[
-    list[str] | None, flag("--internal-topics", panel=_TOPICS, metavar="A,B", text="Delete only these.")
+    list[str] | None,
+    flag(
+        "--internal-topics",
+        panel=_TOPICS,
+        metavar="A,B",
+        text="Delete only these internal topics, and keep the others.",
+    ),
 ]
 DeleteTopic = Annotated[
     list[str] | None,
-    flag("--delete-topic", panel=_TOPICS, metavar="TOPIC", text="It is the application's own. Repeatable."),
+    flag(
+        "--delete-topic",
+        panel=_TOPICS,
+        metavar="TOPIC",
+        text="Confirm that TOPIC belongs to the application, and delete it. Repeatable.",
+    ),
 ]
 KeepTopic = Annotated[
-    list[str] | None, flag("--keep-topic", panel=_TOPICS, metavar="TOPIC", text="It must stay. Repeatable.")
+    list[str] | None,
+    flag(
+        "--keep-topic",
+        panel=_TOPICS,
+        metavar="TOPIC",
+        text="Keep TOPIC, even if it is an internal topic of the application. Repeatable.",
+    ),
 ]
-Strict = Annotated[bool, flag("--strict", panel=_TOPICS, text="Delete no topic by its name alone.")]
-DeleteGroup = Annotated[bool, flag("--delete-group", panel=_TOPICS, text="Delete the group before committing.")]
+Strict = Annotated[
+    bool,
+    flag(
+        "--strict",
+        panel=_TOPICS,
+        text="Refuse to reset if a topic's name is the only evidence that the topic belongs to the application.",
+    ),
+]
+DeleteGroup = Annotated[
+    bool,
+    flag(
+        "--delete-group",
+        panel=_TOPICS,
+        text="Delete the group, then commit its offsets again. A streams-protocol group then forgets its topology.",
+    ),
+]
 DeleteSubjects = Annotated[
-    bool, flag("--delete-subjects", panel=_TOPICS, text="Delete the topics' subjects from the registry.")
+    bool,
+    flag("--delete-subjects", panel=_TOPICS, text="Soft-delete the Schema Registry subjects of the deleted topics."),
 ]
 BackupDir = Annotated[
     Path | None,
-    flag("--backup-dir", panel=_TOPICS, metavar="DIR", text="First save the changelogs here, as log segments."),
+    flag(
+        "--backup-dir",
+        panel=_TOPICS,
+        metavar="DIR",
+        text="Save the changelogs in DIR before deleting them, as log segments that --from-log-dir reads.",
+    ),
 ]
 
-StateDirs = Annotated[list[Path] | None, state_dir_flag("Clear the application's state here. Repeatable.", _LOCAL)]
-LocalOnly = Annotated[bool, flag("--local-only", panel=_LOCAL, text="Clear only that, with no broker.")]
+StateDirs = Annotated[
+    list[Path] | None, state_dir_flag("Clear the application's local state in this state.dir. Repeatable.", _LOCAL)
+]
+LocalOnly = Annotated[
+    bool, flag("--local-only", panel=_LOCAL, text="Clear only the local state. No broker is contacted.")
+]
 Tasks = Annotated[
-    list[str] | None, flag("--task", panel=_LOCAL, metavar="ID", text="With --local-only: only this task. Repeatable.")
+    list[str] | None,
+    flag(
+        "--task", panel=_LOCAL, metavar="ID", text="Clear only this task, such as 0_1. Needs --local-only. Repeatable."
+    ),
 ]
 Once = Annotated[
     str | None,
-    flag("--once", panel=_LOCAL, metavar="TOKEN", text="With --local-only: only the first time for this token."),
+    flag(
+        "--once",
+        panel=_LOCAL,
+        metavar="TOKEN",
+        text="Clear each state directory only the first time that TOKEN is given, as in an init container. "
+        "Needs --local-only.",
+    ),
 ]
 
-Execute = Annotated[bool, flag("--execute", panel=_ACTING, text="Act without asking.")]
-DryRun = Annotated[bool, flag("--dry-run", panel=_ACTING, text="Show the plan; change nothing.")]
+Execute = Annotated[bool, flag("--execute", panel=_ACTING, text="Carry out the reset without asking for confirmation.")]
+DryRun = Annotated[bool, flag("--dry-run", panel=_ACTING, text="Show the plan, and change nothing.")]
 SavePlan = Annotated[
-    Path | None, flag("--save-plan", panel=_ACTING, metavar="FILE", text="Write the plan as JSON, for review.")
+    Path | None,
+    flag(
+        "--save-plan",
+        panel=_ACTING,
+        metavar="FILE",
+        text="Save the plan in FILE as JSON, for review, and change nothing. Apply it with --plan.",
+    ),
 ]
-Plan = Annotated[Path | None, flag("--plan", panel=_ACTING, metavar="FILE", text="Take exactly this saved plan.")]
+Plan = Annotated[
+    Path | None,
+    flag(
+        "--plan",
+        panel=_ACTING,
+        metavar="FILE",
+        text="Use the plan that --save-plan wrote to FILE. Fails if the plan is out of date.",
+    ),
+]
 Wait = Annotated[
-    str | None, flag("--wait", panel=_ACTING, metavar="DURATION", text="Wait this long for the application to stop.")
+    str | None,
+    flag(
+        "--wait",
+        panel=_ACTING,
+        metavar="DURATION",
+        text="Wait up to DURATION, such as 2m, for the application to stop.",
+    ),
 ]
-Force = Annotated[bool, flag("--force", panel=_ACTING, text="Evict classic members that linger in the group.")]
+Force = Annotated[
+    bool,
+    flag(
+        "--force",
+        panel=_ACTING,
+        text="Evict stopped instances that are still members of the group (classic protocol only).",
+    ),
+]
 
 
 def reset(
@@ -157,18 +291,26 @@ def reset(
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
-    """Start an application over: move its inputs, delete its internal topics, clear its local state."""
+    """Reset an application, so that it processes its input again.
+
+    Moves the committed offsets of the input topics, deletes the internal topics and clears the local state.
+
+    Stop every instance first. Deleted topics cannot be brought back: to keep the state, pass --offsets-only.
+    """
     from streamctl.cli.reset_steps import Steps, target_of
     from streamctl.operations.reset.values import ResetRequest
     from streamctl.output.reports.reset_undo import Access
 
     output = common.output_of(context, output_format, debug)
     if execute and (dry_run or save_plan):
-        raise UsageError("--execute goes with neither --dry-run nor --save-plan.")
+        raise UsageError("--execute cannot be combined with --dry-run or --save-plan.")
     if not (execute or dry_run or save_plan or output.can_ask):
-        raise UsageError("There is no terminal at which to confirm the reset.", "Pass --dry-run or --execute.")
+        raise UsageError(
+            "There is no terminal at which to confirm the reset.",
+            "Pass --dry-run to see the plan, or --execute to carry it out.",
+        )
     if plan and to_earliest:
-        raise UsageError("--plan does not go with a target for offsets.")
+        raise UsageError("--plan cannot be combined with an offset target, such as --to-earliest.")
     seconds = 0 if wait is None else parse_duration(wait) / 1000
     properties = Properties.load(command_config, command_property or (), application_id)
     names_topics = all_input_topics or not (local_only or offsets_only)
@@ -198,9 +340,9 @@ def reset(
     )
     target = target_of(request, to_earliest, to_latest, to_offset, shift_by, to_datetime, by_duration, from_file)
     steps = Steps(output, replace(request, target=target), properties, plan, local_only=local_only)
+    access = Access(bootstrap_server, command_config, has_properties=bool(command_property))
     with steps.connected(bootstrap_server, schema_registry, timeout):
         if dry_run or save_plan:
-            steps.preview(save_plan)
+            steps.preview(save_plan, access)
         else:
-            access = Access(bootstrap_server, command_config, has_properties=bool(command_property))
             steps.act(wait=seconds, ask=not execute, offsets_dir=offsets_dir, access=access)

@@ -17,7 +17,7 @@ from streamctl.operations.reset.plan_file import load_plan, require_on_this_mach
 from streamctl.operations.reset.staleness import require_current, require_no_new_owner
 from streamctl.operations.reset.values import ResetPlan, ResetRequest
 from streamctl.operations.sources import open_cluster
-from streamctl.output.reports.reset import plan_report, result_report
+from streamctl.output.reports.reset import plan_report, result_report, saved_plan_report
 from streamctl.output.reports.reset_undo import Access
 from streamctl.output.streams import Output
 from streamctl.settings.properties import Properties
@@ -38,14 +38,14 @@ _FROM_SETTINGS = {
     "uncommitted_at_start",
 }
 _FLAGS = {
-    "target": "a target for offsets",
+    "target": "an offset target, such as --shift-by",
     "delete_topics": "--delete-topic",
     "keep_topics": "--keep-topic",
     "tasks": "--task",
 }
 _UNFINISHED = (
-    "The reset may be partly applied, so do not start the application. "
-    "--dry-run shows what is left, and the same command finishes it."
+    "The reset may be partly applied, so do not start the application. Run the same command again to "
+    "finish the reset, or with --dry-run to see what is left."
 )
 
 
@@ -60,7 +60,10 @@ def target_of(
     file: Path | None,
 ) -> values.Target:
     if earliest + latest + sum(each is not None for each in (offset, shift, time, duration, file)) > 1:
-        raise UsageError("Give at most one of the --to flags, --shift-by, --by-duration and --from-file.")
+        raise UsageError(
+            "Give only one of --to-earliest, --to-latest, --to-offset, --to-datetime, --shift-by, "
+            "--by-duration and --from-file."
+        )
     if offset is not None:
         return values.ToOffset(offset)
     if shift is not None:
@@ -75,6 +78,8 @@ def target_of(
 
 
 class Steps:
+    """Takes the plan from a file, or makes one, and then previews or applies it."""
+
     def __init__(
         self, output: Output, request: ResetRequest, properties: Properties, plan_file: Path | None, *, local_only: bool
     ) -> None:
@@ -96,7 +101,7 @@ class Steps:
         with open_cluster(connection) as self._cluster:
             yield
 
-    def preview(self, save_as: Path | None) -> None:
+    def preview(self, save_as: Path | None, access: Access) -> None:
         plan = self._plan()
         try:
             require_feasible(self._cluster, plan)
@@ -105,7 +110,7 @@ class Steps:
             raise
         if save_as:
             save_plan(plan, save_as)
-        self._output.show(plan_report(plan, save_as))
+        self._output.show(saved_plan_report(plan, save_as, access) if save_as else plan_report(plan))
 
     def act(self, *, wait: float, ask: bool, offsets_dir: Path | None, access: Access) -> None:
         plan = self._plan()
@@ -140,7 +145,8 @@ def _load(path: Path, request: ResetRequest, local_only: bool) -> ResetPlan:
 
 
 def _allow_only(request: ResetRequest, allowed: set[str], flag: str) -> None:
+    """Refuses a flag that `flag` would otherwise ignore in silence."""
     plain = ResetRequest()
     for name in (each.name for each in fields(request) if each.name not in allowed | _FROM_SETTINGS):
         if getattr(request, name) != getattr(plain, name):
-            raise UsageError(f"{flag} does not go with {_FLAGS.get(name, '--' + name.replace('_', '-'))}.")
+            raise UsageError(f"{flag} cannot be combined with {_FLAGS.get(name, '--' + name.replace('_', '-'))}.")

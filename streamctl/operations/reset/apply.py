@@ -40,8 +40,9 @@ def _require_no_doubtful_topic(plan: ResetPlan) -> None:
     if doubtful := [each for each in plan.topics if each.action is TopicAction.DOUBTFUL]:
         lines = [f"  {each.topic}: {each.reason}" for each in doubtful]
         raise UndecidedError(
-            "\n".join([f"It is not clear whether these topics belong to {plan.application_id}:", *lines]),
-            "Settle each with --delete-topic or --keep-topic.",
+            "\n".join([f"Cannot tell whether these topics belong to application {plan.application_id}:", *lines]),
+            "Run again with `--delete-topic TOPIC` for each topic that is its own, and `--keep-topic TOPIC` "
+            "for the others.",
         )
 
 
@@ -68,7 +69,11 @@ def apply_reset(
     """
     require_on_this_machine(plan)
     if plan.local_only != (cluster is None) or (plan.delete_subjects and plan.subjects and not registry):
-        raise UsageError("The plan needs the same --bootstrap-server and --schema-registry as it was made with.")
+        raise UsageError(
+            "The plan must be applied with the connections that it was made with.",
+            "Pass --bootstrap-server unless the plan is local-only, and --schema-registry if the plan deletes "
+            "subjects.",
+        )
     offsets_dir = offsets_dir or plan.backup_dir or Path()
     if cluster and require_current(cluster, plan):
         backup.check_destination(offsets_dir, plan, "--offsets-dir")
@@ -137,7 +142,8 @@ class _Run:
             self._commit(cluster, self._targets(marked=False))
         except StreamctlError as error:
             self._result.warnings.append(
-                f"The reset is complete: do not run it again. Its commits may still carry its marks. {error}"
+                "The reset is complete: do not run it again. Only its last step failed, so the metadata of the "
+                f"commits may still mark the reset as unfinished. Streams ignores that metadata. {error}"
             )
 
     def _move_offsets(self, cluster: "Cluster") -> None:
@@ -158,7 +164,7 @@ class _Run:
 
     def _commit(self, cluster: "Cluster", commits: Mapping[TopicPartition, Commit]) -> None:
         if refused := cluster.groups.commit(self._plan.application_id, commits):
-            raise StreamctlError(f"The broker refused offsets: {_reasons(refused)}.")
+            raise StreamctlError(f"The broker refused to commit these offsets: {_reasons(refused)}.")
 
     def _clear_local(self) -> None:
         self._result.cleared += [clear_local(path, staging, self._plan) for path, staging in self._areas.items()]
@@ -172,16 +178,20 @@ class _Run:
     def _delete_topics(self, cluster: "Cluster") -> None:
         Liveness(cluster, self._plan.application_id).require_stopped()
         if failed := cluster.delete_topics(self._plan.topics_to_delete):
-            raise StreamctlError(f"These topics are not deleted: {_reasons(failed)}.")
+            raise StreamctlError(f"These topics could not be deleted: {_reasons(failed)}.")
 
     def _partly_applied(self, error: StreamctlError, left: list[str]) -> PartlyAppliedError:
         saved = f" The old offsets are in {self._result.saved_offsets}." if self._result.saved_offsets else ""
         first = "Stop the application, and run" if isinstance(error, RunningError) else "Run"
         if self._may_lose_commits and saved and left[0] == _MOVE:
-            first = "The commits may have gone with the group. Restore them with --offsets-only --from-file, and run"
+            first = (
+                "The commits may have been deleted with the group. Commit them again with `streamctl reset "
+                f"--offsets-only --from-file {self._result.saved_offsets} --execute` and your connection flags. "
+                "Then run"
+            )
         return PartlyAppliedError(
             f"The reset stopped part of the way. {error}\nLeft to do: {', '.join(left)}.{saved}",
-            f"{first} the same command again to finish. No offset will move twice.",
+            f"{first} the same reset command again to finish. No offset will move twice.",
         )
 
 
@@ -189,8 +199,10 @@ def _require_no_pending_commit(cluster: "Cluster", application_id: str) -> None:
     """An empty group can still have a producer that is about to commit."""
     if pending := cluster.groups.pending_commits(application_id):
         raise RunningError(
-            f"Application {application_id} has an open transaction, which may yet commit on {listed(sorted(pending))}.",
-            "Stop every instance. The broker aborts the transaction after transaction.timeout.ms: run the reset then.",
+            f"Application {application_id} has an open transaction, which may still commit offsets on "
+            f"{listed(sorted(pending))}.",
+            "Stop every instance. The broker aborts the transaction after transaction.timeout.ms. Then run the "
+            "reset again.",
         )
 
 

@@ -34,9 +34,11 @@ def check_destination(directory: Path, plan: ResetPlan, flag: str) -> None:
     resolved = directory.resolve()
     nearest = next(each for each in (resolved, *resolved.parents) if each.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise UsageError(f"Nothing can be saved in {resolved}.", f"Name a writable directory with {flag}.")
+        raise UsageError(f"Cannot save files in {resolved}.", f"Name a writable directory with {flag}.")
     if any(resolved.is_relative_to(path.resolve()) for path in plan.application_dirs):
-        raise UsageError(f"{resolved} lies in the state that is being reset.", f"Name another directory with {flag}.")
+        raise UsageError(
+            f"{resolved} is inside the local state that is being reset.", f"Name another directory with {flag}."
+        )
 
 
 def check_backup_dir(plan: ResetPlan) -> None:
@@ -50,10 +52,16 @@ def check_backup_dir(plan: ResetPlan) -> None:
     for topic in changelogs:
         saved = directory / f"{topic}-0" / "partition.metadata"
         if saved.parent.exists() and not (saved.exists() and saved.read_text() == _metadata(plan.topic_ids[topic])):
-            raise UsageError(f"{directory} already holds another log of {topic}.", "Choose a new --backup-dir.")
+            raise UsageError(
+                f"{directory} already holds another log of {topic}, which the backup would overwrite.",
+                "Choose a new --backup-dir.",
+            )
     needed = sum(each.size or 0 for each in plan.topics if each.topic in changelogs)
     if needed > (free := files.free_space(directory)):
-        raise StreamctlError(f"The backup takes {show_size(needed)}, but {directory} has {show_size(free)} free.")
+        raise StreamctlError(
+            f"The backup of the changelogs needs {show_size(needed)}, but {directory} has only {show_size(free)} free.",
+            "Free some space, or choose another --backup-dir.",
+        )
 
 
 def save_changelogs(cluster: "Cluster", plan: ResetPlan, directory: Path) -> None:
@@ -96,7 +104,7 @@ def require_whole_backup(cluster: "Cluster", plan: ResetPlan, directory: Path) -
 
 def _not_whole(directory: Path, cause: str) -> StreamctlError:
     return StreamctlError(
-        f"Nothing was reset, as the backup in {directory} is not whole: {cause}.",
+        f"Nothing was reset, because the backup in {directory} is incomplete: {cause}.",
         "Make sure that nothing writes to the changelogs, and run the same command again.",
     )
 

@@ -62,13 +62,15 @@ def input_topics(
     if not sees_all:
         raise DeniedError(
             f"ACLs may be hiding inputs of {ownership.application_id}, so --all-input-topics could miss some.",
-            "Name the inputs with --input-topics instead, pass a --topology that names them, "
-            "or give the login Describe on every topic.",
+            "Name the inputs with --input-topics instead, pass a --topology that names the inputs, or give the "
+            "login Describe on every topic.",
         )
     found = committed_inputs(ownership, topics) | (topology.input_topics() if topology else set())
     if not (found or request.input_topics or request.missing_ok):
         raise UndecidedError(
-            "The group has no commit that shows what its inputs are.", "Pass --topology or --input-topics."
+            f"--all-input-topics found no input topic: group {ownership.application_id} has no committed offset "
+            "on one.",
+            "Name the inputs with `--input-topics A,B`, or pass `--topology FILE`.",
         )
     return {**dict.fromkeys(found - set(request.intermediate_topics)), **request.input_topics}
 
@@ -96,7 +98,7 @@ def choose_partitions(
         if topic not in topics and not missing_ok:
             raise NotFoundError(f"There is no input topic {topic}.", suggestion(topic, topics))
         if every and (lacking := sorted(set(numbers or ()) - set(every))):
-            raise NotFoundError(f"Topic {topic} has no partition {lacking[0]}; its last is {every[-1]}.")
+            raise NotFoundError(f"Topic {topic} has no partition {lacking[0]}. Its last partition is {every[-1]}.")
         chosen += [TopicPartition(topic, number) for number in every if numbers is None or number in numbers]
     return chosen
 
@@ -123,12 +125,16 @@ def plan_seeks(
     target = request.target
     if isinstance(target, values.ToOffsets) and (lacking := [each for each in inputs if each not in target.offsets]):
         raise UsageError(
-            f"The offsets file has no line for {listed(lacking)}.", "Add them, or name only its partitions."
+            f"The offsets file has no line for {listed(lacking)}.",
+            "Add a line for each of these partitions, or leave out --input-topics to move only the partitions "
+            "in the file.",
         )
     if isinstance(target, values.ShiftBy) and request.delete_group and inputs and not commits:
         raise UndecidedError(
-            "The group has no commit to shift from, as after a --delete-group that did not finish.",
-            "Commit the offsets that it saved with --from-file, or choose another target.",
+            "The group has no committed offset for --shift-by to count from. An unfinished reset with "
+            "--delete-group may have deleted the offsets.",
+            "Commit the offsets that the earlier reset saved, with `--offsets-only --from-file FILE`, or "
+            "choose another target, such as --to-earliest.",
         )
     if isinstance(target, values.ByDuration):
         target = values.ToTime(min(max(now() - target.milliseconds, 0), FOREVER))
@@ -141,7 +147,7 @@ def plan_seeks(
         if commit and mark and mark.token == token_of(request):
             seeks.append(Seek(partition, mark.previous, commit.offset, log.end, "already moved by an unfinished reset"))
         elif partition.topic in request.intermediate_topics and partition not in inputs:
-            seeks.append(log.seek(log.end, "an intermediate topic goes to its end"))
+            seeks.append(log.seek(log.end, "intermediate topic, so moved to the end"))
         else:
             seeks.append(_seek_to_target(log, target, by_time.get(partition), request))
     return tuple(seeks)
@@ -177,5 +183,7 @@ def _seek_to_target(log: _Log, target: values.Target, by_time: int | None, reque
             return log.seek(origin + records, f"no commit, so shifted from the {name}")
         case _:
             return (
-                log.seek(log.end, "no record from that time on, so the end") if by_time is None else log.seek(by_time)
+                log.seek(log.end, "no record at or after that time, so moved to the end")
+                if by_time is None
+                else log.seek(by_time)
             )

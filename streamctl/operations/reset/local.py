@@ -22,7 +22,8 @@ def plan_local(application_id: str, request: ResetRequest) -> tuple[LocalPlan, .
         if not (path.is_dir() or request.missing_ok or request.offsets_only):
             raise NotFoundError(
                 f"{path.parent} holds no state of application {application_id}.",
-                "Name the parent of the application's directory, or pass --missing-ok if there is none here.",
+                "--state-dir must be Streams' state.dir, the parent of the application's directory. If this "
+                "machine may have no state, pass --missing-ok.",
             )
         if path.exists() and not path.is_dir():
             raise UsageError(f"{path} is not a directory.")
@@ -65,7 +66,7 @@ def _require_not_misplaced(path: Path) -> None:
             ) from None
         if path.parent.name == path.name and list_tasks(path.parent):
             raise NotFoundError(
-                f"{path.parent} is the application's own directory, and no state directory.",
+                f"{path.parent} is the application's own directory. --state-dir takes its parent.",
                 f"Pass --state-dir {path.parent.parent}.",
             ) from None
 

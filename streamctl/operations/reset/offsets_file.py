@@ -41,7 +41,8 @@ def read_offsets_file(path: Path, application_id: str | None = None) -> dict[Top
         if application_id not in groups:
             raise UsageError(
                 f"{path} holds no offset of application {application_id}, only of {listed(groups)}.",
-                "To give the application another group's offsets, keep only that group's lines and drop the group.",
+                "To give the application another group's offsets, keep only that group's lines and remove the "
+                "group column.",
             )
         lines = [line for line in lines if line.group in (application_id, None)]
     offsets: dict[TopicPartition, int] = {}
@@ -88,7 +89,7 @@ def _table_lines(texts: Sequence[str], path: Path) -> Iterator[_Line]:
             header = header or _unnamed_columns(cells)
             yield _line(number, cells, header, where)
     if titles:
-        raise UsageError(f"Line {titles[0]} of {path} is not topic,partition,offset.", f"{_FORM}.")
+        raise UsageError(f"Line {titles[0]} of {path} is not of the form topic,partition,offset.", f"{_FORM}.")
 
 
 def _cells(text: str) -> list[str]:
@@ -111,7 +112,8 @@ def _header(cells: Sequence[str], where: str) -> list[str] | None:
     if names.count("offset") != 1:
         raise UsageError(
             f"{where} is a header with {'more than one' if 'offset' in names else 'no'} column of offsets to commit.",
-            "Name one column offset. kafka-streams-groups --describe prints the commits only with --verbose.",
+            "Give exactly one column the name `offset`. `kafka-streams-groups --describe` prints the committed "
+            "offsets only with --verbose.",
         )
     return ["group" if _GROUP_COLUMN.fullmatch(name) else name for name in names]
 
@@ -135,13 +137,13 @@ def _line(number: int, cells: Sequence[str], header: Sequence[str], where: str) 
 
 def _add(offsets: dict[TopicPartition, int], line: _Line, where: str) -> None:
     if not is_legal_name(line.topic):
-        raise UsageError(f"{where} has the topic {line.topic[:80]!r}, which is no topic's name.")
+        raise UsageError(f"{where} has the topic {line.topic[:80]!r}, which is not a valid topic name.")
     for name, text in (("partition", line.partition), ("offset", line.offset)):
         if not _NUMBER.fullmatch(text):
             raise UsageError(f"{where} has the {name} {text[:40]!r}.", "Write whole numbers, in digits alone.")
     key, value = TopicPartition(line.topic, int(line.partition.removesuffix(".0"))), int(line.offset.removesuffix(".0"))
     if offsets.setdefault(key, value) != value:
-        raise UsageError(f"{where} gives {key} a second, different offset.", "Keep one of them.")
+        raise UsageError(f"{where} gives {key} a second, different offset.", "Keep only one line for that partition.")
 
 
 def parse_topic_list(values: Iterable[str]) -> dict[str, frozenset[int] | None]:
@@ -152,7 +154,10 @@ def parse_topic_list(values: Iterable[str]) -> dict[str, frozenset[int] | None]:
         for item in filter(None, (item.strip() for item in value.split(","))):
             topic, colon, number = (open_topic, ":", item) if open_topic and item.isdecimal() else item.partition(":")
             if colon and not (number.isascii() and number.isdecimal()):
-                raise UsageError(f"{item!r} names no partition.", "Write it as in orders:0,1.")
+                raise UsageError(
+                    f"{item!r} names no partition.",
+                    "Write the topic, a colon and partition numbers, such as orders:0,1.",
+                )
             earlier = topics.get(checked_name(topic, "topic name"), frozenset())
             topics[topic] = earlier | {int(number)} if colon and earlier is not None else None
             open_topic = topic if colon else None

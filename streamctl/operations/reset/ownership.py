@@ -81,21 +81,27 @@ def _decide_by_name(topic: str, ownership: OwnershipEvidence) -> TopicDecision:
     # The group of an idle application expires, while its topics stay.
     if was_described and could_have_longer_owner(topic, ownership.application_id):
         return TopicDecision(
-            TopicAction.DOUBTFUL, "the given state or topology does not know it, and a longer id could own it"
+            TopicAction.DOUBTFUL,
+            "the given state, topology or layout does not mention it, and an application with a longer id could own it",
         )
     if ownership.is_unconfirmed:
-        return TopicDecision(TopicAction.DOUBTFUL, "the application has no group, and a longer id could own the topic")
+        return TopicDecision(
+            TopicAction.DOUBTFUL,
+            "the application has no group, and an application with a longer id could own the topic",
+        )
     if hidden := longer_claimant(topic, ownership.application_id, ownership.hidden_groups):
         return TopicDecision(
             TopicAction.DOUBTFUL, f"ACLs hide whether there is an application {hidden}, which would own it"
         )
     if ownership.lacks_global_source and topic.endswith("-changelog"):
         return TopicDecision(
-            TopicAction.DOUBTFUL, "it may be the source of a global store, which the local state does not name"
+            TopicAction.DOUBTFUL, "it may be the source topic of a global store; --topology would show that"
         )
     if ownership.strict:
-        return TopicDecision(TopicAction.DOUBTFUL, "only its name speaks for it, and --strict wants more")
-    return TopicDecision(TopicAction.DELETE, "by name alone", is_by_name=True)
+        return TopicDecision(
+            TopicAction.DOUBTFUL, "only its name matches the application, and --strict requires more evidence"
+        )
+    return TopicDecision(TopicAction.DELETE, "only its name matches the application", is_by_name=True)
 
 
 def _proof_of_ownership(topic: str, application_id: str, ownership: OwnershipEvidence) -> str | None:
@@ -103,7 +109,7 @@ def _proof_of_ownership(topic: str, application_id: str, ownership: OwnershipEvi
     if name in ownership.local_stores.get(application_id, ()):
         return f"the local state has store {name}"
     if name and topic in ownership.committed.get(application_id, ()):
-        return "the application commits on it"
+        return "the application has committed offsets on it"
     return None
 
 

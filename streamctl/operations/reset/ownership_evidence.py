@@ -55,7 +55,7 @@ def add_topology_evidence(
     described: dict[str, str] = {}
     for store in layout.stores.values() if layout else ():
         if store.source_topic:
-            users[store.source_topic] = f"it is the source of store {store.name}"
+            users[store.source_topic] = f"it is the source topic of store {store.name}"
         elif store.logged is not False:
             described[changelog_topic(application_id, store.name)] = f"the layout has store {store.name}"
     if topology:
@@ -84,7 +84,10 @@ def add_local_evidence(
     return replace(
         ownership,
         local_stores=stores,
-        user_topics={**dict.fromkeys(sources, "the local state was read from it"), **ownership.user_topics},
+        user_topics={
+            **dict.fromkeys(sources, "the local state shows that the application reads it"),
+            **ownership.user_topics,
+        },
         lacks_global_source=not (has_topology or all(has_sources for _, has_sources in readings)),
     )
 

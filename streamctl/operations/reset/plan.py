@@ -53,14 +53,14 @@ def plan_reset(cluster: "Cluster | None", request: ResetRequest, registry: Regis
             "No input topic is named, so no offset would move.", "Pass --input-topics or --all-input-topics."
         )
     if cluster and (request.tasks or request.once):
-        raise UsageError("--task and --once need --local-only.")
+        raise UsageError("--task and --once work only with --local-only.")
     plan = ResetPlan(
         application_id=evidence.application_id, only_tasks=tuple(request.tasks), once=request.once, purge=request.purge
     )
     if cluster:
         plan = plan_subjects(_ClusterPlanner(cluster, request, evidence).complete(plan), registry)
     elif not request.state_dirs:
-        raise UsageError("This needs --state-dir.")
+        raise UsageError("--local-only needs a state directory to clear.", "Pass `--state-dir DIR`.")
     plan = replace(plan, local=plan_local(plan.application_id, request), local_only=cluster is None)
     check_backup_dir(plan)
     if activity := Liveness(cluster, plan.application_id, plan.application_dirs).activity():
@@ -85,7 +85,7 @@ class _ClusterPlanner:
         has_run = self._id in {*self._groups, *ownership.local_stores} or bool(self._commits)
         if not (has_run or owned or request.missing_ok):
             raise NotFoundError(
-                f"There is no application {self._id}: no group, no internal topic and no local state.",
+                f"Found no application {self._id}: there is no group, internal topic or local state with that id.",
                 suggestion(self._id, self._groups),
             )
         if not has_run and all(could_have_longer_owner(topic, self._id) for topic in owned):
@@ -165,7 +165,10 @@ def _input_warnings(
     plan: ResetPlan, unmoved: Collection[TopicPartition], expired: Collection[TopicPartition]
 ) -> Iterator[str]:
     if unmoved:
-        yield f"These inputs have commits that stay where they are: {listed(sorted(unmoved))}. See --all-input-topics."
+        yield (
+            f"The reset does not move the committed offsets of these inputs: {listed(sorted(unmoved))}. To move "
+            "every input, pass --all-input-topics."
+        )
     if expired and plan.seeks and not plan.offsets_only:
         yield f"The oldest records of {listed(expired)} have expired, so reprocessing may not reproduce the state."
     if plan.unread:
@@ -180,15 +183,16 @@ def _flag_warnings(plan: ResetPlan, topics: Collection[str], request: ResetReque
     from_end = isinstance(request.target, ShiftBy) and not request.uncommitted_at_start
     if from_end and (skipped := [seek.partition for seek in plan.seeks if seek.current is None and seek.target]):
         yield (
-            f"The partitions {listed(skipped)} have no commit, so --shift-by counts from their end. Streams would have "
-            "read them from their start, unless its auto.offset.reset says otherwise. "
-            "Name only the partitions to move, or pass -X auto.offset.reset=earliest."
+            f"The partitions {listed(skipped)} have no commit, so --shift-by counts from their end, and skips "
+            "their records. Streams would have read them from their start, unless its auto.offset.reset says "
+            "otherwise. Name only the partitions to move, such as `--input-topics orders:0`, or pass `-X "
+            "auto.offset.reset=earliest`."
         )
     filed = set(request.target.offsets if isinstance(request.target, ToOffsets) else ())
     if unused := sorted(filed - {seek.partition for seek in plan.seeks}):
         yield f"The offsets file also has {listed(unused)}, which this reset does not move."
     named = {*request.input_topics, *request.intermediate_topics, *request.internal_topics, *request.delete_topics}
     if absent := sorted(named - set(topics)):
-        yield f"These topics do not exist, and are passed over: {listed(absent)}."
+        yield f"These topics do not exist, and are ignored: {listed(absent)}."
     if request.intermediate_topics:
         yield "Kafka has deprecated --intermediate-topics, along with the through() operator that needed it."

@@ -34,8 +34,8 @@ def read_commits(cluster: "Cluster", application_id: str, *, deletes_group: bool
         commits = cluster.groups.commits(backup_group(application_id))
     if commits and not deletes_group:
         raise UndecidedError(
-            f"An unfinished reset has deleted the group {application_id}, and holds its commits in the group "
-            f"{backup_group(application_id)}.",
+            f"An unfinished reset has deleted the group {application_id}. The committed offsets are saved in "
+            f"the group {backup_group(application_id)}.",
             "Run that reset again, with --delete-group, to finish it.",
         )
     return commits

@@ -25,17 +25,26 @@ def may_hide_inputs(cluster: "Cluster") -> bool:
 def acl_warnings(cluster: "Cluster", plan: ResetPlan, ownership: OwnershipEvidence) -> Iterator[str]:
     if plan.offsets_only:
         return
-    risk = "and a topic of theirs could pass for this application's"
+    risk = "so the reset could mistake a topic of theirs for a topic of this application"
     if not cluster.lists_every_group():
-        yield f"ACLs may be hiding other applications, {risk}. Describe on the cluster shows every group."
+        yield (
+            f"ACLs may be hiding other applications, {risk}. To see every group, give the login Describe on the "
+            "cluster."
+        )
     if unread := sorted(ownership.unread_groups):
-        yield f"ACLs hide what the groups {listed(unread)} read, {risk}. Describe on them shows it."
+        yield (
+            f"ACLs hide what the groups {listed(unread)} read, {risk}. To see their offsets, give the login "
+            "Describe on these groups."
+        )
     if may_hide_prefix(cluster, plan.application_id):
-        yield f"ACLs may be hiding internal topics, which would stay. Describe on {plan.application_id}-* shows them."
+        yield (
+            "ACLs may be hiding internal topics, which the reset would not delete. To see them, give the login "
+            f"Describe on the topics {plan.application_id}-*."
+        )
     if not plan.knows_every_input:
         yield (
-            "ACLs may be hiding other inputs of the application, whose commits would stay where they are. "
-            "Describe on every topic shows them, and so does --topology."
+            "ACLs may be hiding other inputs of the application, whose offsets the reset would not move. To "
+            "see every input, pass `--topology FILE`, or give the login Describe on every topic."
         )
 
 
@@ -56,8 +65,8 @@ def require_internal_topics_seen(
     if hides_any(cluster, unlisted) if expected or owns_topics else may_hide_prefix(cluster, application_id):
         which = f", among {listed(unlisted)}" if unlisted else ""
         raise DeniedError(
-            f"ACLs may be hiding internal topics of {application_id}{which}. The reset would leave them.",
-            f"Give the login Delete on the topics {application_id}-*, or name all that are to go with "
+            f"ACLs may be hiding internal topics of {application_id}{which}. The reset would not delete hidden topics.",
+            f"Give the login Delete on the topics {application_id}-*, or name every topic to delete with "
             "--internal-topics. If the application has no internal topic, --offsets-only is enough.",
         )
 
@@ -74,7 +83,10 @@ def require_rights(cluster: "Cluster", plan: ResetPlan) -> None:
         f"{right} on group {plan.application_id}" for right in cluster.groups.lacking(plan.application_id, on_group)
     ]
     if lacking:
-        raise DeniedError(f"Access would be denied: the login lacks {listed(lacking, 20)}.", "Nothing was changed.")
+        raise DeniedError(
+            f"Access would be denied: the login lacks {listed(lacking, 20)}.",
+            "Grant these ACLs, and run the same command again. Nothing was changed.",
+        )
 
 
 def require_commits_seen(cluster: "Cluster", plan: ResetPlan) -> None:

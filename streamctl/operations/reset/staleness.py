@@ -11,6 +11,7 @@ from streamctl.model.topics import Commit, TopicPartition
 from streamctl.model.units import counted
 from streamctl.operations.reset.ownership import OwnershipEvidence, TopicAction, decide_topic
 from streamctl.operations.reset.ownership_evidence import add_group_evidence
+from streamctl.operations.reset.plan_file import NEW_PLAN
 from streamctl.operations.reset.rerun import backup_group, read_commits
 from streamctl.operations.reset.values import ResetPlan, Seek
 
@@ -22,7 +23,7 @@ def require_current(cluster: "Cluster", plan: ResetPlan) -> dict[TopicPartition,
     """Raises StaleError if the cluster has changed since the plan was made. Returns the group's commits."""
     commits = read_commits(cluster, plan.application_id, deletes_group=plan.delete_group)
     if change := next(_changes(cluster, plan, commits), None):
-        raise _stale(change)
+        raise _stale(plan, change)
     return commits
 
 
@@ -38,22 +39,22 @@ def require_no_new_owner(cluster: "Cluster", plan: ResetPlan, commits: Mapping[T
     ownership = replace(add_group_evidence(cluster, own, groups, by_evidence), hidden_groups=())
     for topic in by_evidence:
         if (decision := decide_topic(topic, ownership)).action is not TopicAction.DELETE:
-            raise _stale(f"{topic} must now stay, as {decision.reason}")
+            raise _stale(plan, f"topic {topic} must now be kept, because {decision.reason}")
 
 
-def _stale(change: str) -> StaleError:
-    return StaleError(f"The plan no longer holds: {change}.", "Make a new one.")
+def _stale(plan: ResetPlan, change: str) -> StaleError:
+    return StaleError(f"The reset plan for {plan.application_id} is out of date: {change}.", NEW_PLAN)
 
 
 def _changes(cluster: "Cluster", plan: ResetPlan, commits: Mapping[TopicPartition, Commit]) -> Iterator[str]:
     if cluster.cluster_id() != plan.cluster_id:
-        yield f"it was made for cluster {plan.cluster_id}, and this is {cluster.cluster_id()}"
+        yield f"the plan was made for cluster {plan.cluster_id}, and this is cluster {cluster.cluster_id()}"
     ids = cluster.topic_ids(plan.topic_ids)
     if remade := [topic for topic, known in plan.topic_ids.items() if ids[topic] not in (None, known)]:
-        yield f"{listed(remade)} has been deleted and made anew"
+        yield f"{listed(remade)} has been deleted and created again"
     topics, known = cluster.topics(), {each.topic for each in plan.topics}
     if new := sorted(topic for topic in topics if topic not in known and internal_name(topic, plan.application_id)):
-        yield f"there are new internal topics, {listed(new)}"
+        yield f"the application has new internal topics ({listed(new)})"
     current = {seek: commit.offset if (commit := commits.get(seek.partition)) else None for seek in plan.seeks}
     # Topics go last, so an earlier try can have deleted some only if it had moved every offset.
     may_be_gone = plan.topics_to_delete if all(offset == seek.target for seek, offset in current.items()) else []
@@ -64,7 +65,7 @@ def _changes(cluster: "Cluster", plan: ResetPlan, commits: Mapping[TopicPartitio
     lost_its_group = plan.delete_group and not commits
     moved = [seek.partition for seek, offset in current.items() if offset not in (seek.current, seek.target)]
     if moved and plan.rests_on_commits and not lost_its_group:
-        yield f"it shifts from commits that have moved, on {listed(moved)}"
+        yield f"the committed offsets from which --shift-by counted have moved, on {listed(moved)}"
 
 
 def _new_inputs(plan: ResetPlan, topics: Mapping[str, int], commits: Mapping[TopicPartition, Commit]) -> Iterator[str]:
@@ -85,4 +86,4 @@ def _lost_targets(cluster: "Cluster", topics: Mapping[str, int], seeks: list[See
     )
     for seek in seeks:
         if not (seek.partition in bounds and bounds[seek.partition].start <= seek.target <= bounds[seek.partition].end):
-            yield f"offset {seek.target} of {seek.partition} is not in the log"
+            yield f"the target offset {seek.target} of {seek.partition} is no longer in the log"

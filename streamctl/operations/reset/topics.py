@@ -31,17 +31,18 @@ def decide_topics(
     deleting = (*request.delete_topics, *request.internal_topics)
     for topic in deleting:
         if topic in request.keep_topics:
-            raise UsageError(f"Topic {topic} is named both to be deleted and to stay.")
+            raise UsageError(f"Topic {topic} is named both to be deleted and, with --keep-topic, to be kept.")
         if not topic.startswith(f"{ownership.application_id}-") or decide_topic(topic, ownership).is_user_topic:
             raise UsageError(
-                f"{topic} is no internal topic of {ownership.application_id}: {decide_topic(topic, ownership).reason}."
+                f"Refusing to delete {topic}, which is not an internal topic of {ownership.application_id}: "
+                f"{decide_topic(topic, ownership).reason}."
             )
     # An earlier try may have deleted some. A mistyped --delete-topic deletes nothing, and gets a warning.
     must_exist = () if request.missing_ok else (*request.keep_topics, *(() if is_rerun else request.internal_topics))
     if absent := [topic for topic in must_exist if topic not in prefixed]:
         raise NotFoundError(
             f"There is no topic {absent[0]} with the application's prefix.",
-            f"{suggestion(absent[0], prefixed)} If an earlier try deleted it, add --missing-ok.",
+            f"{suggestion(absent[0], prefixed)} If an earlier reset deleted the topic, add --missing-ok.",
         )
     return {topic: _apply_flags(topic, decide_topic(topic, ownership), request) for topic in prefixed}
 
@@ -79,11 +80,16 @@ def plan_topics(
 
 def topic_warnings(decisions: Mapping[str, TopicDecision], *, has_commits: bool) -> Iterator[str]:
     if read := [topic for topic, decision in decisions.items() if decision.is_read]:
-        yield f"Kept for another group's sake: {listed(read)}. Streams will restore from them. See --delete-topic."
+        yield (
+            f"These topics are kept because another consumer group reads them: {listed(read)}. Streams will "
+            "restore the old state from any that is a changelog. To delete one anyway, pass `--delete-topic "
+            "TOPIC`."
+        )
     if not has_commits and (guessed := [topic for topic, decision in decisions.items() if decision.is_by_name]):
         yield (
-            f"The group has no commits that would tell its inputs from its internal topics, so {listed(guessed)} "
-            "would go by name alone. --topology and --state-dir can tell, and --keep-topic keeps a topic."
+            f"The reset deletes {listed(guessed)} on the evidence of the name alone: the group has no committed "
+            "offsets that would tell inputs from internal topics. For better evidence, pass --topology or "
+            "--state-dir. To keep a topic, pass `--keep-topic TOPIC`."
         )
 
 
@@ -95,16 +101,18 @@ def check_lack_of_topics(ownership: OwnershipEvidence, topics: Collection[str], 
     read = {*ownership.committed[application_id], *ownership.user_topics}
     if foreign := sorted(each for each in logged - read if each in topics and not internal_name(each, application_id)):
         raise UndecidedError(
-            f"The local state of {application_id} is logged to {listed(foreign)}, without the application's prefix, "
-            f"as under {_OVERRIDE}. The reset would leave those changelogs, and records would count twice.",
-            "If they are the application's own, delete them and its repartition topics with kafka-topics, and run "
-            "the reset again. If the state is a copy of another application's, first clear it with --local-only.",
+            f"The local state of {application_id} is logged to {listed(foreign)}, without the application's "
+            f"prefix, as happens with the setting {_OVERRIDE}. The reset would not delete these changelogs, so "
+            "records would be counted twice.",
+            "If the changelogs are the application's own, delete them and its repartition topics with "
+            "`kafka-topics --delete`, and run the reset again. If the state is a copy of another "
+            "application's, first clear the state with --local-only.",
         )
     if tasks or ownership.described:
         yield (
-            f"{application_id} has stores, but no internal topic to delete. That is right if the topics are already "
-            f"deleted, or no store has a changelog. If the application sets {_OVERRIDE}, delete its topics with "
-            "kafka-topics before it starts, or records will count twice."
+            f"{application_id} has stores, but no internal topic to delete. That is expected if the topics are "
+            f"already deleted, or no store has a changelog. If the application sets {_OVERRIDE}, delete its "
+            "internal topics with `kafka-topics --delete` before it starts, or records will be counted twice."
         )
 
 
@@ -119,7 +127,7 @@ def plan_subjects(plan: ResetPlan, address: RegistryAddress | None) -> ResetPlan
     except UnreachableError as error:
         if plan.delete_subjects:
             raise
-        return replace(plan, warnings=(*plan.warnings, f"Subjects are not listed. {error}"))
+        return replace(plan, warnings=(*plan.warnings, f"The plan does not list the deleted topics' subjects. {error}"))
     if plan.delete_subjects:
         # A registry with ACLs leaves hidden subjects out of its listing, but refuses a question that names one.
         unlisted = {f"{topic}-{part}" for topic in plan.topics_to_delete for part in ("key", "value")} - subjects

@@ -83,9 +83,12 @@ class ResetRequest:
     def __post_init__(self) -> None:
         deleting = (self.internal_topics, self.delete_topics, self.delete_group, self.delete_subjects, self.purge)
         if self.offsets_only and (any(deleting) or self.backup_dir):
-            raise UsageError("--offsets-only deletes nothing, and so goes with no flag that deletes or backs up.")
+            raise UsageError(
+                "--offsets-only deletes nothing, so it cannot be combined with --internal-topics, --delete-topic, "
+                "--delete-group, --delete-subjects, --purge or --backup-dir."
+            )
         if self.once == "":
-            raise UsageError("The token of --once is empty.")
+            raise UsageError("The token of --once is empty.", "Pass a token, such as `--once release-42`.")
 
     @property
     def lacks_inputs(self) -> bool:

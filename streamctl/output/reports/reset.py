@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from streamctl.model.units import counted
 from streamctl.operations.reset.values import LocalPlan, ResetPlan, ResetResult, Seek
@@ -11,45 +12,73 @@ from streamctl.output.report import Report, Row, Size, Table, as_size, as_text
 from streamctl.output.reports.reset_undo import Access, undo_of
 from streamctl.state.staging import backup_path
 
-_OFFSET_COLUMNS = ("topic", "partition", "current", "new", "end", "reprocess", "skip", "note")
-_OTHERS = "Other instances keep their local state until it is cleared too: run reset --local-only on each."
-_EVERY = "No local state is cleared here. Before any instance starts, run reset --local-only on each."
+
+class OffsetRow(NamedTuple):
+    topic: str
+    partition: int
+    current: int | None
+    new: int
+    end: int
+    reprocess: int | None
+    skip: int | None
+    note: str | None
 
 
-def plan_report(plan: ResetPlan, saved_as: Path | None = None) -> Report:
+class TopicRow(NamedTuple):
+    topic: str
+    action: str
+    size: Size | None
+    reason: str
+
+
+class SubjectRow(NamedTuple):
+    subject: str
+    action: str
+
+
+class LocalRow(NamedTuple):
+    task: str
+    path: str
+    size: Size
+    backup: str | None
+
+
+def plan_report(plan: ResetPlan) -> Report:
     closing = [f"Would {_summary(plan, plan.local, ('move', 'delete', 'clear'))}."]
     if plan.backup_dir:
         closing.append(f"Would first save the changelogs in {plan.backup_dir}.")
     if plan.force:
-        closing.append("Would first evict any members that linger in the group.")
+        closing.append("Would first evict any stopped instances that are still members of the group.")
     if plan.deletes_state:
         closing.append("This cannot be undone: the state cannot be brought back once its topics are deleted.")
-    if saved_as:
-        closing.append(f"Saved the plan. To apply it: streamctl reset --plan {shlex.quote(str(saved_as))} --execute")
     report = _report(plan, plan.local, None)
-    return replace(report, facts={**report.facts, "dry_run": True}, closing=[*closing, *_others(plan)])
+    return replace(report, facts={**report.facts, "dry_run": True}, closing=[*closing, *_other_instances(plan)])
+
+
+def saved_plan_report(plan: ResetPlan, path: Path, access: Access) -> Report:
+    command = shlex.join(["streamctl", "reset", "--plan", str(path), "--execute"])
+    lines = [f"Saved the plan. To apply it: {command}"]
+    report = plan_report(plan)
+    return replace(report, closing=[*report.closing, *lines])
 
 
 def result_report(result: ResetResult, access: Access) -> Report:
     plan, back = result.plan, undo_of(result, access)
     summary = _summary(plan, result.cleared, ("moved", "deleted", "cleared"))
-    closing = [f"{summary[0].upper()}{summary[1:]}.", *back.lines, *_others(plan)]
+    closing = [f"{summary[0].upper()}{summary[1:]}.", *back.lines, *_other_instances(plan)]
     report = _report(plan, result.cleared, result.saved_offsets)
     facts = {**report.facts, "undo": back.commands}
     return replace(report, facts=facts, closing=closing, warnings=[*plan.warnings, *result.warnings])
 
 
 def _report(plan: ResetPlan, local: Sequence[LocalPlan], saved_offsets: Path | None) -> Report:
-    topics: list[Row] = [
-        {"topic": each.topic, "action": each.action.value, "size": as_size(each.size), "reason": each.reason}
-        for each in plan.topics
-    ]
-    subjects = [{"subject": name, "action": "delete" if plan.delete_subjects else "keep"} for name in plan.subjects]
+    topics = [TopicRow(each.topic, each.action.value, as_size(each.size), each.reason) for each in plan.topics]
+    subjects = [SubjectRow(name, "delete" if plan.delete_subjects else "keep") for name in plan.subjects]
     tables = [
-        Table("offsets", _OFFSET_COLUMNS, map(_seek_row, plan.seeks), "Input offsets:", optional=("skip", "note")),
-        Table("topics", ("topic", "action", "size", "reason"), topics, "Topics with the application's prefix:"),
-        Table("subjects", ("subject", "action"), subjects, "Subjects of the deleted topics (--delete-subjects):"),
-        Table("local", ("task", "path", "size", "backup"), _local_rows(local, plan.purge), "Local state:", ("backup",)),
+        Table.of("offsets", OffsetRow, map(_offset_row, plan.seeks), "Input offsets:", optional=("skip", "note")),
+        Table.of("topics", TopicRow, topics, "Topics with the application's prefix:"),
+        Table.of("subjects", SubjectRow, subjects, "Subjects of the deleted topics (--delete-subjects deletes them):"),
+        Table.of("local", LocalRow, _local_rows(local, plan.purge), "Local state:", for_scripts=("backup",)),
     ]
     facts: Row = {
         "application_id": plan.application_id,
@@ -64,34 +93,39 @@ def _report(plan: ResetPlan, local: Sequence[LocalPlan], saved_offsets: Path | N
     return Report("reset", tables, facts, warnings=plan.warnings)
 
 
-def _others(plan: ResetPlan) -> list[str]:
+def _other_instances(plan: ResetPlan) -> list[str]:
     """Where only offsets move, the state is meant to stay."""
     if plan.offsets_only:
         return []
-    return [_OTHERS if plan.local or plan.local_only else _EVERY]
+    if plan.local or plan.local_only:
+        advice = "Other instances keep their local state. To clear that state too, run on each instance:"
+    else:
+        advice = "No local state is cleared here. Before any instance starts, run on each instance:"
+    only = "".join(f" --task {task}" for task in plan.only_tasks)
+    command = f"streamctl reset --local-only --application-id {plan.application_id} --state-dir DIR{only} --execute"
+    return [f"{advice} {command}"]
 
 
-def _seek_row(seek: Seek) -> Row:
+def _offset_row(seek: Seek) -> OffsetRow:
     """The counts are of offsets, which on a compacted or transactional topic are more than its records."""
     back = None if seek.current is None else seek.current - seek.target
-    counts = {"reprocess": None, "skip": None} if back is None else {"reprocess": max(back, 0), "skip": max(-back, 0)}
-    offsets = {"current": seek.current, "new": seek.target, "end": seek.end}
-    return {**seek.partition._asdict(), **offsets, **counts, "note": seek.note or None}
+    reprocess, skip = (None, None) if back is None else (max(back, 0), max(-back, 0))
+    return OffsetRow(*seek.partition, seek.current, seek.target, seek.end, reprocess, skip, seek.note or None)
 
 
-def _local_rows(local: Sequence[LocalPlan], purge: bool) -> Iterator[Row]:
+def _local_rows(local: Sequence[LocalPlan], purge: bool) -> Iterator[LocalRow]:
     for plan in local:
         for each in plan.tasks:
             backup = None if purge else str(backup_path(plan.application_dir, each.task))
             path = str(plan.application_dir / each.task.directory)
-            yield {"task": str(each.task), "path": path, "size": Size(each.size), "backup": backup}
+            yield LocalRow(str(each.task), path, Size(each.size), backup)
 
 
 def _summary(plan: ResetPlan, local: Sequence[LocalPlan], verbs: tuple[str, str, str]) -> str:
     move, delete, clear = verbs
     cleared = f"{clear} {counted(sum(len(each.tasks) for each in local), 'task')}"
     if plan.local_only:
-        return cleared + (f", as token {plan.once} has been used" if plan.once and not plan.local else "")
+        return cleared + (f", because token {plan.once} has been used before" if plan.once and not plan.local else "")
     deleted = [counted(len(plan.topics_to_delete), "topic")]
     deleted += [counted(len(plan.subjects), "subject")] if plan.delete_subjects else []
     deleted += ["the group"] if plan.delete_group else []

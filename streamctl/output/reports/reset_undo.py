@@ -1,7 +1,7 @@
 """How to undo a reset: commands that work as printed, or a statement that it cannot be undone."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,8 @@ from streamctl.operations.reset.offsets_file import topic_list_text
 from streamctl.operations.reset.values import LocalPlan, ResetPlan, ResetResult
 from streamctl.state.staging import backup_path
 
+ADD_PROPERTIES = "Add the same -X settings to that command. They are not printed, because they may be secret."
+
 
 class Access(NamedTuple):
     """How the command line reached the cluster."""
@@ -20,6 +22,10 @@ class Access(NamedTuple):
     settings_file: Path | None
     has_properties: bool
     """Whether -X was given. Its values may be secrets, and so are never repeated."""
+
+    def flags(self) -> list[str]:
+        settings_file = self.settings_file and self.settings_file.absolute()
+        return _words({"-b": self.servers, "--command-config": settings_file})
 
 
 @dataclass
@@ -41,13 +47,16 @@ def undo_of(result: ResetResult, access: Access) -> Undo:
     if result.saved_offsets and (saved := [each for each in moved if each in result.old_offsets]):
         back.offer("offsets", _commit_again(plan, saved, result.saved_offsets, access))
         if access.has_properties:
-            back.lines.append("Add the same -X settings to that command. They are left out, as they may be secret.")
+            back.lines.append(ADD_PROPERTIES)
     for local in [] if plan.purge else cleared:
         back.offer("local state", _move_back(local))
     if back.commands:
-        back.lines.append("The way back works only until the application starts again.")
+        back.lines.append("The reset can be undone only until the application starts again.")
     if uncommitted := [each for each in moved if each not in result.old_offsets]:
-        back.lines.append(f"The offsets of {listed(uncommitted)} cannot be put back, as there was no commit before.")
+        back.lines.append(
+            f"The offsets of {listed(uncommitted)} cannot be put back, because the group had no committed "
+            "offset there before the reset."
+        )
     if cleared and plan.purge:
         back.lines.append(
             "The local state is deleted, and cannot be brought back. "
@@ -78,23 +87,24 @@ def _what_is_left(result: ResetResult, set_aside: list[LocalPlan]) -> Iterator[s
         )
     for local in set_aside:
         yield (
-            f"The old local state is in {_backups(local)}, where inspect-store reads it. "
-            "Do not move it back: no changelog has its rows, so Streams may wipe it at any start."
+            f"The old local state is in {_backups(local)}, where inspect-store reads it. Do not move that state "
+            "back: no changelog has its rows, so Streams may wipe it at any start."
         )
 
 
 def _commit_again(plan: ResetPlan, partitions: list[TopicPartition], saved_offsets: Path, access: Access) -> str:
-    """It names the partitions, as the file alone would move others too, and none of a repartition topic."""
+    """Names the partitions, since the file alone would also move others, and would leave repartition topics."""
     flags = {
-        "-b": access.servers,
-        "--command-config": access.settings_file and access.settings_file.absolute(),
         "--application-id": plan.application_id,
         "--input-topics": topic_list_text(partitions, plan.inputs or {}),
         "--from-file": saved_offsets,
         "--offsets-dir": None if saved_offsets.parent == Path.cwd() else saved_offsets.parent,
     }
-    words = [word for flag, value in flags.items() if value for word in (flag, str(value))]
-    return shlex.join(["streamctl", "reset", "--offsets-only", *words, "--execute"])
+    return shlex.join(["streamctl", "reset", "--offsets-only", *access.flags(), *_words(flags), "--execute"])
+
+
+def _words(flags: Mapping[str, object]) -> list[str]:
+    return [word for flag, value in flags.items() if value for word in (flag, str(value))]
 
 
 def _move_back(local: LocalPlan) -> str:

@@ -50,10 +50,10 @@ def test_an_id_that_is_cut_short_does_not_take_the_topics_of_an_idle_application
     foo.client.create_topic(theirs := f"{short}-service-s-changelog")
     flags = foo.flags(application_id=short, state_dir=None)
 
-    assert "has no group, and a longer id could own" in streamctl("reset", expect=8, **flags).err
+    assert "has no group, and an application with a longer id could own" in streamctl("reset", expect=8, **flags).err
     assert theirs in foo.client.topics()
     done = streamctl("reset", **flags | {"application_id": f"{short}-service"})
-    assert f"{theirs} would go by name alone" in done.err
+    assert f"{theirs} on the evidence of the name alone" in done.err
     assert theirs not in foo.client.topics()
 
 
@@ -96,7 +96,7 @@ def test_an_open_transaction_that_may_yet_commit_offsets_stops_the_reset(foo):
     producer.send_offsets_to_transaction([TopicPartition(foo.input, 0, 2)], consumer.consumer_group_metadata())
     consumer.close()
 
-    assert f"may yet commit on {foo.input}-0" in streamctl("reset", expect=4, **foo.flags(shift_by=-1)).err
+    assert f"may still commit offsets on {foo.input}-0" in streamctl("reset", expect=4, **foo.flags(shift_by=-1)).err
     assert foo.topics() == {foo.changelog}
     producer.commit_transaction()
     wait_for(lambda: foo.client.commits(foo.id) == {(foo.input, 0): 2}, "the transaction's offsets")

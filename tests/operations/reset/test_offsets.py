@@ -35,7 +35,10 @@ def planned(foo, **flags):
 @pytest.mark.parametrize(
     ("target", "expected"),
     [
-        ({"by_duration": "PT1H"}, [(2, 2, 0, None), (0, None, None, "no record from that time on, so the end")]),
+        (
+            {"by_duration": "PT1H"},
+            [(2, 2, 0, None), (0, None, None, "no record at or after that time, so moved to the end")],
+        ),
         ({"to_offset": -1}, [(2, 2, 0, "-1 is before the start"), (0, None, None, "-1 is before the start")]),
         (
             {"shift_by": 9},
@@ -50,7 +53,7 @@ def test_the_plan_shows_clamps_fallbacks_and_what_is_reprocessed_or_skipped(foo,
     plan = planned(foo, input_topics=pair, **target)
 
     assert [(each["new"], each["reprocess"], each["skip"], each["note"]) for each in plan["offsets"]] == expected
-    assert f"stay where they are: {foo.input}-0" in plan["warnings"][0]
+    assert f"not move the committed offsets of these inputs: {foo.input}-0" in plan["warnings"][0]
     assert f"{pair}-0 have expired" in plan["warnings"][1]
 
 
@@ -149,7 +152,7 @@ def test_partitions_can_be_named(foo, pair):
     plan = planned(foo, input_topics=f"{pair}:1,{foo.input}")
 
     assert [(each["topic"], each["partition"]) for each in plan["offsets"]] == [(foo.input, 0), (pair, 1)]
-    assert f"stay where they are: {pair}-0" in plan["warnings"][0]
+    assert f"not move the committed offsets of these inputs: {pair}-0" in plan["warnings"][0]
     assert "no partition 2" in streamctl("reset", expect=5, **foo.flags(input_topics=f"{pair}:0,2")).err
 
 
@@ -208,7 +211,10 @@ def test_nothing_is_reset_if_the_old_offsets_cannot_be_saved(foo):
 
 
 def test_a_backup_inside_the_state_that_is_cleared_is_refused(foo):
-    assert "lies in the state" in streamctl("reset", expect=2, **foo.flags(backup_dir=foo.directory / "0_0" / "b")).err
+    assert (
+        "is inside the local state"
+        in streamctl("reset", expect=2, **foo.flags(backup_dir=foo.directory / "0_0" / "b")).err
+    )
 
 
 @pytest.mark.parametrize("is_named", [True, False])
@@ -275,7 +281,7 @@ def test_a_registry_that_is_down_stops_only_a_reset_that_needs_it(foo):
     assert foo.topics() == {foo.changelog}
     done = streamctl("reset", **foo.flags(schema_registry=url, timeout="3s"))
 
-    assert "Subjects are not listed" in done.err
+    assert "does not list the deleted topics' subjects" in done.err
     assert "hunter2" not in refused.err + done.err
 
 
@@ -295,7 +301,7 @@ def test_a_saved_plan_is_applied_exactly_and_can_be_repeated(foo):
         streamctl("reset", **applying)
         assert (foo.client.commits(foo.id), foo.topics()) == ({(foo.input, 0): 3}, set())
     assert not (foo.directory / "0_0").exists()
-    assert "does not go with --purge" in streamctl("reset", purge=True, expect=2, **applying).err
+    assert "cannot be combined with --purge" in streamctl("reset", purge=True, expect=2, **applying).err
 
 
 def _recreate(foo, topic):
@@ -311,13 +317,13 @@ def _edit(**fields):
     ("change", "reason"),
     [
         (lambda foo: _edit(cluster_id="elsewhere"), "made for cluster elsewhere"),
-        (lambda foo: _recreate(foo, foo.changelog), "made anew"),
-        (lambda foo: _recreate(foo, foo.input), "made anew"),
+        (lambda foo: _recreate(foo, foo.changelog), "deleted and created again"),
+        (lambda foo: _recreate(foo, foo.input), "deleted and created again"),
         (lambda foo: foo.create("new-changelog"), "new internal topics"),
         (lambda foo: foo.client.delete_topic(foo.changelog), "no longer exists"),
-        (lambda foo: foo.client.commit(unique("audit"), {(foo.changelog, 0): 0}), "must now stay"),
+        (lambda foo: foo.client.commit(unique("audit"), {(foo.changelog, 0): 0}), "must now be kept"),
         (lambda foo: foo.client.delete_records(foo.input, 0, 2), "offset 1 of"),
-        (lambda foo: foo.client.commit(foo.id, {(foo.input, 0): 2}), "commits that have moved"),
+        (lambda foo: foo.client.commit(foo.id, {(foo.input, 0): 2}), "from which --shift-by counted have moved"),
         (lambda foo: foo.client.add_partitions(foo.input, 2), "had 1 partition, and now has 2"),
         (lambda foo: foo.client.commit(foo.id, {(foo.create("more"), 0): 0}), "now also reads"),
     ],

@@ -42,7 +42,7 @@ def test_it_reads_as_people_save_it(tmp_path, text):
         ("a 0 5\nb,1,2", "Line 1"),
         ("a,0,1,234", "Line 1 .* 3 fields"),
         ("topic,offset,partition\na,1,234,0", "Line 2 .* 3 fields"),
-        ("a,0,1\n,1,2", "Line 2 .* no topic's name"),
+        ("a,0,1\n,1,2", "Line 2 .* not a valid topic name"),
         ("a;0;1.234", "the offset '1.234'"),
         ("a,0,1.2E+07", "the offset '1.2E"),
         ("a,0,5\na,0,6", "Line 2 .* second, different offset"),

@@ -13,7 +13,7 @@ def test_a_user_s_topic_that_is_named_like_a_changelog_survives(foo):
     done = report("reset", **foo.flags(input_topics=f"{foo.input}, {named}"))
 
     assert foo.topics() == {read, named}
-    assert f"commits that stay where they are: {read}-0" in done["warnings"][0]
+    assert f"does not move the committed offsets of these inputs: {read}-0" in done["warnings"][0]
 
 
 @pytest.mark.parametrize("evidence", ["group", "directory"])
@@ -55,7 +55,7 @@ def test_a_topic_that_an_idle_sibling_could_own_needs_an_answer(foo, answer):
 def test_a_changelog_that_another_group_reads_is_kept_with_a_warning(foo):
     foo.client.commit(unique("audit"), {(foo.changelog, 0): 0})
 
-    assert "Kept for another group's sake" in streamctl("reset", **foo.flags()).err
+    assert "kept because another consumer group reads them" in streamctl("reset", **foo.flags()).err
     assert foo.topics() == {foo.changelog}
 
 
@@ -72,11 +72,11 @@ def topology_of(foo, stores="s", source=None, loop="by-user-repartition"):
 def test_without_evidence_the_name_suffices_unless_strict(foo):
     dashed = foo.create("order-counts-changelog")
 
-    assert "--strict wants more" in streamctl("reset", expect=8, **foo.flags(state_dir=None, strict=True)).err
+    assert "--strict requires more" in streamctl("reset", expect=8, **foo.flags(state_dir=None, strict=True)).err
     done = report("reset", **foo.flags(state_dir=None))
 
     assert {each["topic"]: each["reason"] for each in done["topics"]} == dict.fromkeys(
-        [dashed, foo.changelog], "by name alone"
+        [dashed, foo.changelog], "only its name matches the application"
     )
     assert all(each["size"] == 0 for each in done["topics"])
 
@@ -100,7 +100,7 @@ def test_a_source_topic_that_serves_as_a_changelog_is_known_from_the_layout_or_t
     (foo.directory / "0_0" / ".checkpoint").write_text(f"0\n1\n{source} 0 5\n")
 
     assert {each["topic"]: each["action"] for each in by_layout["topics"]}[source] == "keep"
-    assert "no internal topic" in streamctl("reset", expect=2, **foo.flags(delete_topic=source)).err
+    assert "not an internal topic" in streamctl("reset", expect=2, **foo.flags(delete_topic=source)).err
     for _ in range(2):  # The second run finds the state gone.
         streamctl("reset", **foo.flags(purge=True))
         assert foo.topics() == {source}
