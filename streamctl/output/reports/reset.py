@@ -9,7 +9,7 @@ from typing import NamedTuple
 from streamctl.model.units import counted
 from streamctl.operations.reset.values import LocalPlan, ResetPlan, ResetResult, Seek
 from streamctl.output.report import Report, Row, Size, Table, as_size, as_text
-from streamctl.output.reports.reset_undo import Access, undo_of
+from streamctl.output.reports.reset_undo import ADD_PROPERTIES, Access, undo_of
 from streamctl.state.staging import backup_path
 
 
@@ -56,8 +56,13 @@ def plan_report(plan: ResetPlan) -> Report:
 
 
 def saved_plan_report(plan: ResetPlan, path: Path, access: Access) -> Report:
-    command = shlex.join(["streamctl", "reset", "--plan", str(path), "--execute"])
+    connection = [] if plan.local_only else access.flags()
+    command = shlex.join(["streamctl", "reset", *connection, "--plan", str(path), "--execute"])
     lines = [f"Saved the plan. To apply it: {command}"]
+    if access.has_properties and not plan.local_only:
+        lines.append(ADD_PROPERTIES)
+    if plan.delete_subjects and plan.subjects:
+        lines.append("If you passed --schema-registry, add it to that command.")
     report = plan_report(plan)
     return replace(report, closing=[*report.closing, *lines])
 

@@ -304,6 +304,14 @@ def test_a_saved_plan_is_applied_exactly_and_can_be_repeated(foo):
     assert "cannot be combined with --purge" in streamctl("reset", purge=True, expect=2, **applying).err
 
 
+def test_the_command_that_is_printed_with_a_saved_plan_applies_it(foo):
+    shown = streamctl("reset", **foo.flags(execute=None, save_plan="my plan.json")).out
+
+    streamctl(*shlex.split(shown.partition("To apply it: streamctl ")[2].splitlines()[0]))
+
+    assert (foo.client.commits(foo.id), foo.topics()) == ({(foo.input, 0): 0}, set())
+
+
 def _recreate(foo, topic):
     foo.client.delete_topic(topic)
     foo.client.create_topic(topic)
