@@ -40,7 +40,7 @@ def identity(data: bytes, password: str | None, key_password: str | None) -> tup
     if data.startswith(jks.MAGIC):
         key, certificates = _jks_identity(data, password, key_password or password or "")
     elif _is_pkcs12(data):
-        _refuse_several(len(_KEY_BAG.findall(data)))
+        _refuse_several_keys(len(_KEY_BAG.findall(data)))
         key, certificates = _read_pkcs12(data, password or key_password)
     else:
         key, certificates = _pem_key(data, key_password, "ssl.key.password"), _parsed(_loose_certificates(data))
@@ -63,7 +63,7 @@ def private_key(data: bytes, password: str | None, password_name: str) -> Privat
 def _is_pkcs12(data: bytes) -> bool:
     """It is a sequence that begins with the version, 3."""
     if data.startswith(_JCEKS):
-        raise ValueError("it is a JCEKS store, which keytool -importkeystore can turn into PKCS12")
+        raise ValueError("it is a JCEKS store, which must first be converted to PKCS12 with `keytool -importkeystore`")
     return bool(re.match(rb"\x30(\x80|\x81.|\x82..|\x83...|[\x00-\x7f])\x02\x01\x03", data, re.DOTALL))
 
 
@@ -77,7 +77,7 @@ def _jks_identity(
     data: bytes, password: str | None, key_password: str
 ) -> tuple[PrivateKeyTypes | None, list[x509.Certificate]]:
     keys = [(key, chain) for chain, key in jks.read_jks(data, password) if key]
-    _refuse_several(len(keys))
+    _refuse_several_keys(len(keys))
     if not keys:
         return None, []
     der = jks.recover_key(keys[0][0], key_password)
@@ -88,7 +88,7 @@ def _jks_identity(
 
 def _pem_key(data: bytes, password: str | None, password_name: str) -> PrivateKeyTypes | None:
     blocks = [each for each in _PEM.finditer(data) if each[1].endswith(b"PRIVATE KEY")]
-    _refuse_several(len(blocks))
+    _refuse_several_keys(len(blocks))
     if not blocks:
         return None
     (block,) = blocks
@@ -99,7 +99,7 @@ def _pem_key(data: bytes, password: str | None, password_name: str) -> PrivateKe
         return serialization.load_pem_private_key(text, password.encode() if password and is_encrypted else None)
 
 
-def _refuse_several(keys: int) -> None:
+def _refuse_several_keys(keys: int) -> None:
     """Java chooses among them during the handshake, so taking the first could log in as someone else."""
     if keys > 1:
         raise ValueError(f"it holds {keys} private keys, and must hold one")

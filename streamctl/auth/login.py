@@ -54,7 +54,7 @@ def read_login(settings: Mapping[str, str], servers: str, timeout: float) -> Log
         if settings.get(name) and not _KNOWN_CLASSES.fullmatch(settings[name]):
             raise UsageError(
                 f"{name} names a Java class that streamctl cannot run.",
-                f"Give the credentials themselves, and pass -X {name}=",
+                f"Put the credentials in sasl.jaas.config, and clear the class with -X {name}=",
             )
     if mechanism == "AWS_MSK_IAM" or any(settings.get(name, "").startswith(_MSK_PACKAGE) for name in _HANDLERS):
         return _msk_login(module.options, servers)
@@ -79,12 +79,15 @@ def _mechanism(settings: Mapping[str, str]) -> str:
 
 def _password_login(mechanism: str, settings: Mapping[str, str], options: Mapping[str, str]) -> Login:
     if options.get("tokenauth", "").lower() == "true":
-        raise UsageError("Delegation tokens, tokenauth in sasl.jaas.config, are not supported.")
+        raise UsageError(
+            "Delegation tokens (tokenauth in sasl.jaas.config) are not supported.",
+            "Log in with a user name and password.",
+        )
     given = {part: settings.get(f"sasl.{part}") or options.get(part, "") for part in ("username", "password")}
     if lacking := [part for part, value in given.items() if not value]:
         raise UsageError(
             f"A SASL login also needs {' and '.join(f'sasl.{part}' for part in lacking)}.",
-            f"Set that, or give the {' and '.join(lacking)} in sasl.jaas.config.",
+            f"Set what is missing, or give the {' and '.join(lacking)} in sasl.jaas.config.",
         )
     return Login(mechanism, given["username"], given["password"])
 
@@ -97,18 +100,24 @@ def _oauth_login(settings: Mapping[str, str], written: Mapping[str, str], timeou
         for name, value in written.items()
         if name not in _STRIMZI_OPTIONS
     }
-    _refuse_others([name for name in options if not _OAUTH_OPTIONS.fullmatch(name)])
+    _refuse_options([name for name in options if not _OAUTH_OPTIONS.fullmatch(name)])
     return Login("OAUTHBEARER", tokens=oauth_tokens({**settings, **moved}, options, timeout))
 
 
 def _msk_login(options: Mapping[str, str], servers: str) -> Login:
     """MSK takes the same signature as a bearer token, which is the only form that librdkafka can send."""
-    _refuse_others([name for name in options if name not in _MSK_OPTIONS])
+    _refuse_options([name for name in options if name not in _MSK_OPTIONS])
     if "awsRoleArn" in options and "awsProfileName" in options:
-        raise UsageError("sasl.jaas.config has both awsRoleArn and awsProfileName.", "Set AWS_PROFILE for the latter.")
+        raise UsageError(
+            "sasl.jaas.config has both awsRoleArn and awsProfileName.",
+            "Remove awsProfileName, and name the profile in the variable AWS_PROFILE.",
+        )
     return Login("OAUTHBEARER", tokens=Tokens(MskSigner(servers, options), {}))
 
 
-def _refuse_others(options: Collection[str]) -> None:
+def _refuse_options(options: Collection[str]) -> None:
     if options:
-        raise UsageError(f"These options of sasl.jaas.config are not supported: {', '.join(sorted(options))}.")
+        raise UsageError(
+            f"These options of sasl.jaas.config are not supported: {', '.join(sorted(options))}.",
+            "Remove these options, or override the setting with -X sasl.jaas.config=VALUE.",
+        )

@@ -20,7 +20,7 @@ _JWT_GRANT = "urn:ietf:params:oauth:grant-type:jwt-bearer"
 _JWT_CLIENT = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 _AZURE_ENDPOINT = "http://169.254.169.254/metadata/identity/oauth2/token"
 
-_PREFIX = "sasl.oauthbearer.assertion."
+_ASSERTION = "sasl.oauthbearer.assertion."
 
 
 class OAuthClient(NamedTuple):
@@ -103,26 +103,33 @@ def _extensions(settings: Mapping[str, str], options: Mapping[str, str]) -> dict
     for pair in filter(None, settings.get(f"{_OAUTH}extensions", "").split(",")):
         name, _, found[name.strip()] = pair.partition("=")
     if not all(re.fullmatch(r"(?!auth=)[A-Za-z]+=[ -~]+", f"{name}={value}") for name, value in found.items()):
-        raise UsageError(f"An extension in sasl.jaas.config or {_OAUTH}extensions is not of the form letters=text.")
+        raise UsageError(
+            f"An extension in sasl.jaas.config or {_OAUTH}extensions is malformed.",
+            "Write each extension as name=value, with only letters in the name.",
+        )
     return found
 
 
 class Assertion:
+    """A JWT that proves who the client is: read from a file, or signed anew for each request."""
+
     def __init__(self, settings: Mapping[str, str]) -> None:
         self._given = {
-            name.removeprefix(_PREFIX): value for name, value in settings.items() if value and name.startswith(_PREFIX)
+            name.removeprefix(_ASSERTION): value
+            for name, value in settings.items()
+            if value and name.startswith(_ASSERTION)
         }
         self._algorithm = self._given.get("algorithm", "RS256").upper()
         if self._algorithm not in ("RS256", "ES256"):
-            raise UsageError(f"{_PREFIX}algorithm must be RS256 or ES256.")
+            raise UsageError(f"{_ASSERTION}algorithm must be RS256 or ES256.")
         if not self._given.keys() & {"file", "private.key.file", "private.key.pem"}:
-            raise UsageError(f"A login with an assertion needs {_PREFIX}file or {_PREFIX}private.key.file.")
+            raise UsageError(f"A login with an assertion needs {_ASSERTION}file or {_ASSERTION}private.key.file.")
         self._before, self._after = self._seconds("claim.nbf.seconds", 60), self._seconds("claim.exp.seconds", 300)
 
     @staticmethod
     def replaces_secret(settings: Mapping[str, str]) -> bool:
         """In the client credentials grant, as Java decides it."""
-        return bool(settings.get(f"{_PREFIX}file") or settings.get(f"{_PREFIX}claim.iss"))
+        return bool(settings.get(f"{_ASSERTION}file") or settings.get(f"{_ASSERTION}claim.iss"))
 
     def text(self) -> str:
         if path := self._given.get("file"):
@@ -137,13 +144,14 @@ class Assertion:
         try:
             key: Any = private_key(pem.encode(), self._given.get("private.key.passphrase"), "its passphrase")
         except ValueError as error:
-            raise UsageError(f"Cannot use {_PREFIX}{name}: {error}.") from None
+            raise UsageError(f"Cannot use {_ASSERTION}{name}: {error}.") from None
         header |= {"alg": self._algorithm, "typ": "JWT"}
         try:
             return jwt.encode(self._claims(payload), key, self._algorithm, header)
         except (jwt.PyJWTError, TypeError, ValueError):
             raise UsageError(
-                f"Cannot sign with {self._algorithm}: {_PREFIX}{name} or the template does not fit."
+                f"Cannot sign the assertion with {self._algorithm}.",
+                f"Check that the key in {_ASSERTION}{name} and any template suit {_ASSERTION}algorithm.",
             ) from None
 
     def _claims(self, from_template: Mapping[str, Any]) -> dict[str, Any]:
@@ -163,5 +171,5 @@ class Assertion:
 
     def _seconds(self, name: str, default: int) -> int:
         if not re.fullmatch(r"[0-9]{1,9}", text := self._given.get(name, str(default))):
-            raise UsageError(f"{_PREFIX}{name} must be a number of seconds.")
+            raise UsageError(f"{_ASSERTION}{name} must be a number of seconds.")
         return int(text)

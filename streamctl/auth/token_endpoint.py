@@ -34,8 +34,8 @@ def is_web_url(url: str) -> bool:
     return is_addressed and "@" not in parts.path + parts.fragment
 
 
-def is_lost(cause: object) -> bool:
-    """Whether the connection of a web request failed. What TLS refuses, it will refuse again."""
+def is_connection_failure(cause: object) -> bool:
+    """Whether the connection of a web request failed. A refusal by TLS does not count, as it would recur."""
     from http.client import IncompleteRead  # These are slow to import.
     from ssl import SSLEOFError, SSLError
 
@@ -51,7 +51,7 @@ class TokenEndpoint:
     tls: Mapping[str, str]
     timeout: float
     setting: str
-    """The one that holds the URL."""
+    """The name of the setting that holds the URL."""
 
     def __call__(self) -> Token:
         status, answer = self._ask()
@@ -80,7 +80,7 @@ class TokenEndpoint:
                 status, answer = self._attempt(grant, retry.patience)
             except (OSError, HTTPException, ValueError) as error:
                 cause = error.reason if isinstance(error, URLError) else error
-                if not (is_lost(cause) and retry.again(cause)):
+                if not (is_connection_failure(cause) and retry.again(cause)):
                     shown = cause if isinstance(error, OSError) else type(error).__name__
                     message = f"Cannot reach the token endpoint at {self._host}: {shown}."
                     raise UnreachableError(message, f"Check {self.setting}.") from None

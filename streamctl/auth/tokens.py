@@ -38,7 +38,10 @@ class Tokens:
         if (now := time.time()) >= self._renew_at:
             token = self._fetch()
             if not re.fullmatch(r"[A-Za-z0-9._~+/-]+=*", token.value):
-                raise DeniedError("What was obtained for the OAUTHBEARER login is not a bearer token.")
+                raise DeniedError(
+                    "The token for the OAUTHBEARER login is not a bearer token.",
+                    "Check what the token endpoint or the token file gives.",
+                )
             if token.expires_at <= now:
                 raise DeniedError("The token for the OAUTHBEARER login has expired.", "Check this machine's clock.")
             self._token, self._renew_at = token, now + _RENEWED_AFTER * (token.expires_at - now)
@@ -76,7 +79,8 @@ class MskSigner:
             from aws_msk_iam_sasl_signer import MSKAuthTokenProvider as Signer
         except ImportError:
             raise UsageError(
-                "An MSK IAM login needs an extra.", "In a clone of streamctl, run: pip install '.[msk]'"
+                "An MSK IAM login needs the library aws-msk-iam-sasl-signer-python, which is not installed.",
+                "In a clone of streamctl, run: pip install '.[msk]'",
             ) from None
         region, role, profile = self._region(), self.options.get("awsRoleArn"), self.options.get("awsProfileName")
         try:
@@ -96,4 +100,7 @@ class MskSigner:
         named = re.search(r"\.kafka(?:-serverless)?\.([a-z0-9-]+)\.amazonaws\.com", self.servers)
         if region := (named and named[1]) or os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"):
             return region
-        raise UsageError("The brokers' names do not tell the region for the MSK IAM login.", "Set AWS_REGION.")
+        raise UsageError(
+            "The MSK IAM login needs an AWS region, and the brokers' host names have none.",
+            "Set the variable AWS_REGION.",
+        )

@@ -50,7 +50,9 @@ def connection_of(
     seconds = seconds_of(timeout)
     rate = None if max_rate is None else parse_size(max_rate.removesuffix("/s"))
     if rate is not None and rate < 1024:
-        raise UsageError("--max-rate is in bytes a second, and must be at least 1KiB.")
+        raise UsageError(
+            "--max-rate is in bytes per second, and must be at least 1KiB.", "Give it a unit, as in 50MiB."
+        )
     return properties.connection(servers, seconds, rate)
 
 
@@ -88,14 +90,16 @@ def cluster_if_named(connection: Connection | None) -> AbstractContextManager["C
 
 def required(value: T | None, flags: str) -> T:
     if value is None:
-        raise UsageError(f"This needs {flags}.")
+        raise UsageError(f"This command needs {flags}.")
     return value
 
 
 def filled(values: Sequence[str] | None) -> Sequence[str]:
     """An empty list would mean "all", so an unset variable in a script must not pass for one."""
     if any(not value.strip(", \t") for value in values or ()):
-        raise UsageError("A flag that takes names was given none.", "Check the variables in the command.")
+        raise UsageError(
+            "A flag that takes names was given an empty value.", "Check that each shell variable in the command is set."
+        )
     return values or ()
 
 

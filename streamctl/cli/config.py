@@ -16,7 +16,9 @@ from streamctl.settings.sources.entries import Entry
 from streamctl.settings.uses import SHAPING_STATE
 
 EXAMPLES = {
-    "TODO": "streamctl config --command-config application.yml --check",
+    "See what streamctl reads from an application's file": "streamctl config --command-config app.properties",
+    "Test the connection and the login": "streamctl config --command-config app.properties --check",
+    "Apply a Spring profile": "streamctl config --command-config application.yml -X spring.profiles.active=prod",
 }
 
 _PROPERTIES = {
@@ -33,14 +35,21 @@ _PROPERTIES = {
 def config(
     context: typer.Context,
     check: Annotated[
-        bool, flag("--check", panel=CLUSTER, text="Try the cluster, and the registry if one is set.")
+        bool,
+        flag("--check", panel=CLUSTER, text="Also connect to the cluster, and to the schema registry if one is set."),
     ] = False,
     bootstrap_server: shared.BootstrapServer = None,
     command_config: shared.CommandConfig = None,
     command_property: shared.CommandProperty = None,
     schema_registry: Annotated[
         str | None,
-        flag("--schema-registry", panel=CLUSTER, metavar="URL", variable="SCHEMA_REGISTRY", text="The registry."),
+        flag(
+            "--schema-registry",
+            panel=CLUSTER,
+            metavar="URL",
+            variable="SCHEMA_REGISTRY",
+            text="The URL of the schema registry.",
+        ),
     ] = None,
     timeout: shared.Timeout = "30s",
     application_id: shared.ApplicationId = None,
@@ -49,7 +58,10 @@ def config(
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
-    """Show the settings in force and where each comes from, with secrets masked."""
+    """Show the settings in force and where each comes from, with secrets masked.
+
+    Use this to see what streamctl reads from an application's settings file, or why it cannot connect.
+    """
     from streamctl.operations.config import check_services, effective_settings, ignored_settings
     from streamctl.output.reports.config import config_report
     from streamctl.registry.client import RegistryLogin
@@ -86,7 +98,7 @@ def _flags(context: typer.Context) -> Iterator[tuple[str, Entry]]:
 
 
 def _other_variables(context: typer.Context) -> Iterator[tuple[str, Entry]]:
-    """Those that are set for the flags of other commands."""
+    """The STREAMCTL_* variables that are set for the flags of other commands."""
     for option in _options(context.find_root().command):
         if option.name not in _PROPERTIES and option.envvar and (value := os.environ.get(option.envvar)):
             yield option.opts[0], Entry(option.opts[0], value, f"variable {option.envvar}")

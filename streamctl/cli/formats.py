@@ -1,4 +1,4 @@
-"""The formats of a command: a flag beats the layout file, which beats the default."""
+"""The key and value formats of a command: a flag overrides the layout file, which overrides the default."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -21,7 +21,7 @@ def serdes_of(properties: Properties, registry: str | None, timeout: str) -> Ser
     except UsageError as error:
         if registry:
             raise
-        return Serdes(_Unusable(error))
+        return Serdes(_UnusableRegistry(error))
     if address is None:
         return Serdes()
     from streamctl.registry.schemas import RegistrySchemas
@@ -29,7 +29,7 @@ def serdes_of(properties: Properties, registry: str | None, timeout: str) -> Ser
     return Serdes(RegistrySchemas(address))
 
 
-class _Unusable:
+class _UnusableRegistry:
     """An application's file may name a registry, such as mock://, that this run never needs."""
 
     def __init__(self, error: UsageError) -> None:

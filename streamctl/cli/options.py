@@ -51,7 +51,7 @@ BootstrapServer = Annotated[
         panel=CLUSTER,
         metavar="HOST:PORT",
         variable="BOOTSTRAP_SERVER",
-        text="The cluster. Also --bootstrap-servers.",
+        text="The Kafka brokers to connect to, separated by commas. Also --bootstrap-servers.",
     ),
 ]
 CommandConfig = Annotated[
@@ -61,12 +61,18 @@ CommandConfig = Annotated[
         panel=CLUSTER,
         metavar="FILE",
         variable="COMMAND_CONFIG",
-        text="Client settings, or the application's own properties. Also --config-file.",
+        text="A file of Kafka client settings, or the application's own properties or YAML. Also --config-file.",
     ),
 ]
 CommandProperty = Annotated[
     list[str] | None,
-    flag("--command-property", "-X", panel=CLUSTER, metavar="NAME=VALUE", text="One setting. Repeatable."),
+    flag(
+        "--command-property",
+        "-X",
+        panel=CLUSTER,
+        metavar="NAME=VALUE",
+        text="Set one Kafka setting, overriding the settings file. Repeatable.",
+    ),
 ]
 Timeout = Annotated[
     str,
@@ -75,12 +81,18 @@ Timeout = Annotated[
         panel=CLUSTER,
         metavar="DURATION",
         variable="TIMEOUT",
-        text="For each wait on the network. Default: 30s.",
+        text="Retry a failed request until DURATION has passed with no progress. Default: 30s.",
     ),
 ]
 MaxRate = Annotated[
     str | None,
-    flag("--max-rate", panel=CLUSTER, metavar="SIZE", variable="MAX_RATE", text="Fetch no more a second, as in 50MiB."),
+    flag(
+        "--max-rate",
+        panel=CLUSTER,
+        metavar="SIZE",
+        variable="MAX_RATE",
+        text="Limit reading from the brokers to SIZE per second, such as 50MiB.",
+    ),
 ]
 FromLogDir = Annotated[
     list[Path] | None,
@@ -88,32 +100,51 @@ FromLogDir = Annotated[
         "--from-log-dir",
         panel=CLUSTER,
         metavar="DIR",
-        text="Read a broker's log directory instead. Repeatable.",
+        text="Read topics from a broker's log directory on disk, with no running cluster. Repeatable.",
     ),
 ]
 TopicSettings = Annotated[
     list[str] | None,
-    flag("--topic-setting", panel=CLUSTER, metavar="NAME=VALUE", text="A log directory has none. Repeatable."),
+    flag(
+        "--topic-setting",
+        panel=CLUSTER,
+        metavar="NAME=VALUE",
+        text="Assume this topic setting, such as cleanup.policy=compact, where the topic's own cannot be read "
+        "(--from-log-dir). Repeatable.",
+    ),
 ]
 
 ApplicationId = Annotated[
     str | None,
-    flag("--application-id", panel=SELECTION, metavar="ID", variable="APPLICATION_ID", text="The application."),
+    flag(
+        "--application-id",
+        panel=SELECTION,
+        metavar="ID",
+        variable="APPLICATION_ID",
+        text="The application.id of the Streams application.",
+    ),
 ]
 Tasks = Annotated[
     list[str] | None,
-    flag("--task", panel=SELECTION, metavar="ID", text="Only this task, as in 0_1 or global. Repeatable."),
+    flag("--task", panel=SELECTION, metavar="ID", text="Select only this task, such as 0_1 or global. Repeatable."),
 ]
 Topics = Annotated[
     list[str] | None,
-    flag("--topic", panel=SELECTION, metavar="NAME", text="Any topic. Repeatable. Default: all of the application's."),
+    flag(
+        "--topic",
+        panel=SELECTION,
+        metavar="NAME",
+        text="Read this topic, of any application. Repeatable. Default: all of the application's topics.",
+    ),
 ]
 Stores = Annotated[
-    list[str] | None, flag("--store", panel=SELECTION, metavar="NAME", text="Only this store. Repeatable.")
+    list[str] | None, flag("--store", panel=SELECTION, metavar="NAME", text="Select only this store. Repeatable.")
 ]
 Partitions = Annotated[
     list[int] | None,
-    flag("--partition", panel=SELECTION, metavar="N", callback=within(0), text="Only this partition. Repeatable."),
+    flag(
+        "--partition", panel=SELECTION, metavar="N", callback=within(0), text="Select only this partition. Repeatable."
+    ),
 ]
 UntilOffset = Annotated[
     int | None,
@@ -127,7 +158,12 @@ UntilOffset = Annotated[
 ]
 UntilTime = Annotated[
     str | None,
-    flag("--until-time", panel=SELECTION, metavar="TIME", text="Stop each changelog at its first later record."),
+    flag(
+        "--until-time",
+        panel=SELECTION,
+        metavar="TIME",
+        text="Stop reading each changelog at its first record after TIME (ISO 8601 or epoch milliseconds).",
+    ),
 ]
 MissingOk = Annotated[
     bool,
@@ -135,13 +171,19 @@ MissingOk = Annotated[
         "--missing-ok",
         panel=SELECTION,
         variable="MISSING_OK",
-        text="Exit 0 if the state, topics or group do not exist.",
+        text="Exit 0 if the application's state, topics or group do not exist, as on a first deployment.",
     ),
 ]
 
 Like = Annotated[
     Path | None,
-    flag("--like", panel=EVIDENCE, metavar="DIR", variable="LIKE", text="Any copy of the application's state."),
+    flag(
+        "--like",
+        panel=EVIDENCE,
+        metavar="DIR",
+        variable="LIKE",
+        text="Learn the stores from this copy of the application's state directory, which may be old.",
+    ),
 ]
 TopologyFile = Annotated[
     Path | None,
@@ -150,7 +192,7 @@ TopologyFile = Annotated[
         panel=EVIDENCE,
         metavar="FILE",
         variable="TOPOLOGY",
-        text="The text of Topology.describe().",
+        text="Learn the stores and tasks from this file, which holds the output of Topology.describe().",
     ),
 ]
 LayoutFile = Annotated[
@@ -160,7 +202,7 @@ LayoutFile = Annotated[
         panel=EVIDENCE,
         metavar="FILE",
         variable="LAYOUT",
-        text="A layout file, as discover --save writes.",
+        text="Take the stores from this layout file, which `streamctl discover --save FILE` writes.",
     ),
 ]
 KafkaVersion = Annotated[
@@ -170,7 +212,7 @@ KafkaVersion = Annotated[
         panel=SELECTION,
         metavar="X.Y",
         variable="KAFKA_VERSION",
-        text="The Streams version that will open the state.",
+        text="The Kafka Streams version that will open the state, such as 4.4.",
     ),
 ]
 ProcessingGuarantee = Annotated[
@@ -180,12 +222,16 @@ ProcessingGuarantee = Annotated[
         panel=SELECTION,
         metavar="NAME",
         variable="PROCESSING_GUARANTEE",
-        text="at_least_once or exactly_once_v2. Default: that of --command-config.",
+        text="The application's guarantee: at_least_once or exactly_once_v2. Default: as in the settings file.",
     ),
 ]
 AssumeDefaults = Annotated[
     bool,
-    flag("--assume-defaults", panel=EVIDENCE, text="Take the DSL's defaults where the evidence is open."),
+    flag(
+        "--assume-defaults",
+        panel=EVIDENCE,
+        text="Assume the Streams DSL's defaults for whatever cannot be learned about a store.",
+    ),
 ]
 
 KeyFormat = Annotated[
@@ -194,7 +240,7 @@ KeyFormat = Annotated[
         "--key-format",
         panel=SHOWING,
         metavar="FORMAT",
-        text=f"{', '.join(NAMES)}; avro:FILE, protobuf:FILE#MESSAGE.",
+        text=f"The format of keys: {', '.join(NAMES)}, avro:FILE or protobuf:FILE#MESSAGE.",
         autocompletion=lambda: list(NAMES),
     ),
 ]
@@ -204,7 +250,8 @@ ValueFormat = Annotated[
         "--value-format",
         panel=SHOWING,
         metavar="FORMAT",
-        text="The same. auto shows text, what the registry knows, or hex.",
+        text="The format of values, such as string, long, json or avro (any that --key-format takes). "
+        "Default: auto, which shows text as text, decodes what the schema registry knows, and shows the rest as hex.",
         autocompletion=lambda: list(NAMES),
     ),
 ]
@@ -215,11 +262,13 @@ SchemaRegistry = Annotated[
         panel=SHOWING,
         metavar="URL",
         variable="SCHEMA_REGISTRY",
-        text="Default: schema.registry.url of --command-config.",
+        text="The URL of the schema registry. Default: schema.registry.url in the settings file.",
     ),
 ]
 
-Purge = Annotated[bool, flag("--purge", panel=GENERAL, text="Keep no backup of local state.")]
+Purge = Annotated[
+    bool, flag("--purge", panel=GENERAL, text="Keep no backup of the local state that is cleared or replaced.")
+]
 Jobs = Annotated[
     int | None,
     flag(
@@ -229,7 +278,7 @@ Jobs = Annotated[
         metavar="N",
         variable="JOBS",
         callback=within(1),
-        text="Partitions at a time. Default: one per core.",
+        text="Work on N partitions at a time. Default: one per core.",
     ),
 ]
 Memory = Annotated[
@@ -239,7 +288,7 @@ Memory = Annotated[
         panel=GENERAL,
         metavar="SIZE",
         variable="MEMORY",
-        text="For all processes together. Default: 1GiB, or what the container allows.",
+        text="Limit the memory of all streamctl processes together. Default: 1GiB, or less in a small container.",
     ),
 ]
 ScratchDir = Annotated[
@@ -251,7 +300,7 @@ ScratchDir = Annotated[
         variable="SCRATCH_DIR",
         exists=True,
         file_okay=False,
-        text="Where reading keeps temporary files.",
+        text="Keep temporary files in this directory.",
     ),
 ]
 OutputFormat = Annotated[
@@ -262,7 +311,7 @@ OutputFormat = Annotated[
         panel=GENERAL,
         metavar="FORMAT",
         variable="OUTPUT",
-        text="table (default), json, jsonl, csv or markdown.",
+        text="The output format: table (default), json, jsonl, csv or markdown.",
     ),
 ]
 Debug = Annotated[bool, flag("--debug", panel=GENERAL, variable="DEBUG", text="Show the traceback of a failure.")]
@@ -272,4 +321,4 @@ def state_dir_flag(text: str, panel: str = SELECTION) -> Any:
     return flag("--state-dir", panel=panel, metavar="DIR", variable="STATE_DIR", text=text)
 
 
-StateDir = Annotated[Path | None, state_dir_flag("The application's state.dir.")]
+StateDir = Annotated[Path | None, state_dir_flag("The application's state.dir: the directory above <application.id>/.")]

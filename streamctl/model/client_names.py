@@ -9,7 +9,7 @@ from streamctl.model.names import suggestion
 
 ADMIN: Final = ("", "admin.")
 CONSUMER: Final = ("", "consumer.", "restore.consumer.")
-"""A later prefix beats an earlier one."""
+"""A later prefix overrides an earlier one."""
 
 _PREFIX = re.compile(r"^(admin|consumer|restore\.consumer)\.")
 _ALIASES = {

@@ -81,7 +81,9 @@ def check_services(
 ) -> list[Check]:
     """The registry is tried even if the cluster fails, so that one run tells all."""
     if connection is None:
-        raise UsageError("No cluster was named.", "Pass --bootstrap-server.")
+        raise UsageError(
+            "--check has no cluster to connect to.", "Pass --bootstrap-server HOST:PORT, or set bootstrap.servers."
+        )
     checks = [_attempt("cluster", properties, lambda: _ask_cluster(connection))]
     if registry:
         checks.append(_attempt("registry", properties, lambda: _ask_registry(registry)))
@@ -105,7 +107,7 @@ def _places(entry: Entry) -> Iterator[tuple[str, str]]:
 
 def _attempt(service: str, properties: Properties, ask: Callable[[], str]) -> Check:
     try:
-        with properties.hiding():
+        with properties.masking_errors():
             return Check(service, ask())
     except StreamctlError as error:
         return Check(service, error.message, error)

@@ -1,4 +1,4 @@
-"""Talks to the registry."""
+"""Requests to the schema registry, with its login and retries."""
 
 import json
 from contextlib import suppress
@@ -11,7 +11,7 @@ from urllib.parse import quote
 from urllib.request import HTTPRedirectHandler, HTTPSHandler, OpenerDirector, Request, build_opener
 
 from streamctl.auth.tls import tls_context
-from streamctl.auth.token_endpoint import Grant, TokenEndpoint, basic_login, is_lost, is_web_url
+from streamctl.auth.token_endpoint import Grant, TokenEndpoint, basic_login, is_connection_failure, is_web_url
 from streamctl.auth.tokens import Tokens
 from streamctl.errors import DeniedError, UnreachableError, UsageError
 from streamctl.model.client_names import honoured
@@ -36,7 +36,7 @@ class RegistryLogin:
         self._address, self._settings = address, address.settings
         for name, choices in _SOURCES.items():
             if self._settings.get(name, choices[0]).upper() not in choices:
-                raise UsageError(f"That {name} is not supported.", f"Choose one of {', '.join(choices)}.")
+                raise UsageError(f"The value of {name} is not supported.", f"Choose one of {', '.join(choices)}.")
         self.tls = honoured(self._settings, "schema.registry.")
         is_fetched = "OAUTHBEARER" in self._settings.get("bearer.auth.credentials.source", "").upper()
         self._tokens = Tokens(self._endpoint(), {}) if is_fetched else None
@@ -69,7 +69,7 @@ class RegistryLogin:
 
 class _Redirects(HTTPRedirectHandler):
     def redirect_request(self, request: Request, *answer: Any) -> Request | None:
-        """Never from https to less."""
+        """Never from https to http."""
         is_safe = answer[-1].startswith(("https:", f"{request.type}:"))
         return super().redirect_request(request, *answer) if is_safe else None
 
@@ -105,7 +105,10 @@ class Registry:
                 self.subjects()
 
     def not_a_registry(self) -> UnreachableError:
-        return UnreachableError(f"{self._address.url} does not answer like a schema registry.", "Check the URL.")
+        return UnreachableError(
+            f"{self._address.url} does not answer like a schema registry.",
+            "Check the URL in --schema-registry or schema.registry.url.",
+        )
 
     @cached_property
     def _login(self) -> RegistryLogin:
@@ -129,8 +132,10 @@ class Registry:
                 message = f"The schema registry at {self._address.url} failed: {cause}."
                 if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
                     raise DeniedError(message, "Check basic.auth.user.info or the bearer.auth settings.") from error
-                if not ((status_passes(status) if status else is_lost(cause)) and retry.again(cause)):
-                    raise UnreachableError(message, "Check the URL, and for https schema.registry.ssl.*.") from error
+                if not ((status_passes(status) if status else is_connection_failure(cause)) and retry.again(cause)):
+                    raise UnreachableError(
+                        message, "Check the registry's URL and, for https, the schema.registry.ssl.* settings."
+                    ) from error
 
     def _attempt(self, method: str, path: str, patience: float) -> bytes:
         request = Request(f"{self._address.url}/{path}", method=method)

@@ -143,7 +143,7 @@ def _primitive(schema: dict[str, Any], value: Any) -> bytes:
         data = base64.b64decode(value, validate=True) if isinstance(value, str) else value
         if name == "bytes" or len(data) == schema["size"]:
             return _sized(data) if name == "bytes" else data
-    raise ValueError(f"{value!r} is no {schema.get('name', name)}")
+    raise ValueError(f"{value!r} is not a valid {schema.get('name', name)}")
 
 
 def _sized(data: bytes) -> bytes:

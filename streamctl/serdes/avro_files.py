@@ -20,12 +20,12 @@ def read_schema(path: Path) -> str:
     """As one text that defines each type where it is first used. What is malformed is left for the parser to name."""
     text = read_text(path, "Avro schema")
     try:
-        return json.dumps(_Inlining(path).whole(parsed_schema(text), ""))
+        return json.dumps(_TypeInliner(path).whole(parsed_schema(text), ""))
     except (json.JSONDecodeError, RecursionError):
         return text
 
 
-class _Inlining:
+class _TypeInliner:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._defined: dict[str, Any] = {}

@@ -135,7 +135,7 @@ def underlying(schema: dict[str, Any], typed: Any) -> Any:
 
 def _scale(schema: dict[str, Any]) -> int:
     if type(scale := schema.get("scale", 0)) is not int or not 0 <= scale <= _LONGEST_DECIMAL:
-        raise ValueError(f"{scale!r} is no scale for a decimal")
+        raise ValueError(f"{scale!r} is not a valid scale for a decimal")
     return scale
 
 
@@ -152,7 +152,7 @@ def _show_clock(sort: str, digits: int, ticks: int) -> str:
 def _parse_clock(sort: str, digits: int, text: str) -> int:
     fraction = found[1].rstrip("0") if (found := re.search(r"[.,](\d+)", text)) else ""
     if len(fraction) > digits:
-        raise ValueError(f"{text} is finer than its type")
+        raise ValueError(f"{text} has more decimal places than its type allows")
     moment = datetime.fromisoformat(f"1970-01-01T{text}" if sort == "time" else text)
     seconds = (moment.replace(tzinfo=moment.tzinfo or UTC, microsecond=0) - _EPOCH) // timedelta(seconds=1)
     return int(seconds * 10**digits + int(fraction.ljust(digits, "0")))

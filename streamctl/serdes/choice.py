@@ -24,7 +24,7 @@ def split_format(written: str) -> tuple[str, str]:
 
 
 class Serdes:
-    """Those of one run, which share what they learn from the registry."""
+    """The serdes of one run, which share what they learn from the registry."""
 
     def __init__(self, registry: SchemaSource | None = None) -> None:
         self._registry = registry
@@ -45,10 +45,10 @@ class Serdes:
         if name in SERDES and not (name == AUTO.name and self._registry):
             return SERDES[name]
         from streamctl.serdes.catalog import JsonCodec, LocalCatalog, read_catalog
-        from streamctl.serdes.framed import RecognisingSerde, SchemaSerde
+        from streamctl.serdes.framed import AutoSerde, SchemaSerde
 
         if name == AUTO.name:
-            return RecognisingSerde.of(self._catalog(subject))
+            return AutoSerde.of(self._catalog(subject))
         if file:
             path, _, message = file.partition("#")
             return SchemaSerde.of(name, read_catalog(name, directory / path, message))

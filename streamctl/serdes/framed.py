@@ -21,7 +21,10 @@ class SchemaSerde(Serde):
     @classmethod
     def of(cls, kind: str, catalog: Catalog) -> "SchemaSerde":
         def refuse(_: object) -> NoReturn:
-            raise UsageError(f"Keys in the format {kind} have no prefix or range.", "Use --key, or --key-format hex.")
+            raise UsageError(
+                f"Keys in the format {kind} cannot be searched by prefix or range.",
+                "Look up one key with --key, or give the bytes with --key-format hex.",
+            )
 
         return cls(kind, refuse, refuse, catalog)
 
@@ -42,11 +45,13 @@ class SchemaSerde(Serde):
 
 
 @dataclass(frozen=True)
-class RecognisingSerde(Serde):
+class AutoSerde(Serde):
+    """The format auto where there is a registry: it also decodes whatever carries a schema id."""
+
     catalog: Catalog
 
     @classmethod
-    def of(cls, catalog: Catalog) -> "RecognisingSerde":
+    def of(cls, catalog: Catalog) -> "AutoSerde":
         return cls(AUTO.name, AUTO.decode, AUTO.encode, catalog)
 
     def show(self, data: bytes | None, header: bytes | None = None) -> Shown:

@@ -65,7 +65,7 @@ class Messages:
             for file in files:
                 self._pool.Add(file)
         except (DecodeError, TypeError) as error:
-            raise ValueError(f"it is no descriptor set with all its imports ({error})") from error
+            raise ValueError(f"it is not a descriptor set made with --include_imports ({error})") from error
         self.names = dict(_walk(files[-1].message_type, files[-1].package, ())) if files else {}
         if not self.names:
             raise ValueError("the schema has no message")

@@ -104,7 +104,7 @@ def _messages(outer: Any) -> Iterator[Any]:
 def _write(directory: Path, files: dict[str, str]) -> None:
     for name, text in files.items():
         if not _SAFE_NAME.fullmatch(name):
-            raise ValueError(f"the schema imports {name!r}, which is no relative path")
+            raise ValueError(f"the schema imports {name!r}, which is not a relative path")
         (directory / name).parent.mkdir(parents=True, exist_ok=True)
         # Java's serializer registers a map as a message with this option, which protoc refuses.
         (directory / name).write_bytes(_MAP_ENTRY.sub(f'reserved "{SPELT_OUT}";', text).encode())

@@ -12,17 +12,17 @@ _ID_SIZES = {b"\x00": 4, b"\x01": 16}
 _DEEPEST = 100
 
 
-class Tagged(NamedTuple):
+class WithSchemaId(NamedTuple):
     schema_id: SchemaId
     rest: bytes
 
 
-def split_id(data: bytes) -> Tagged | None:
+def split_id(data: bytes) -> WithSchemaId | None:
     size = _ID_SIZES.get(data[:1])
     if size is None or len(data) <= size:
         return None
     written = data[1 : 1 + size]
-    return Tagged(int.from_bytes(written) if size == 4 else UUID(bytes=written), data[1 + size :])
+    return WithSchemaId(int.from_bytes(written) if size == 4 else UUID(bytes=written), data[1 + size :])
 
 
 def id_prefix(schema_id: int) -> bytes:

@@ -1,4 +1,4 @@
-"""The settings of one of Streams' clients, in the terms of each library that connects."""
+"""The settings of one Kafka client, in the terms of each library that connects."""
 
 from collections.abc import Mapping
 from functools import cached_property

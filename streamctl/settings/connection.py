@@ -23,7 +23,7 @@ class Connection:
     properties: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Client settings. Those that mean nothing to streamctl are ignored, unless they concern security."""
     timeout: float = DEFAULT_TIMEOUT
-    """Seconds for which any one wait on the network may last."""
+    """Seconds for which a failing request is retried with no progress."""
     max_rate: int | None = None
     """Bytes a second that may be fetched."""
 
@@ -31,11 +31,11 @@ class Connection:
         object.__setattr__(self, "bootstrap_servers", _checked_servers(self.bootstrap_servers))
         object.__setattr__(self, "properties", honoured(self.properties))
         if not 0 < self.timeout <= 86_400:
-            raise UsageError("The timeout must be longer than zero and at most a day.")
+            raise UsageError("The timeout must be longer than zero and at most a day.", "Write it as in --timeout 30s.")
         if self.admin.protocol != self.consumer.protocol:
             names = [name for name in self.properties if name.endswith(".security.protocol")]
             raise UsageError(
-                f"With {' and '.join(names)}, admin calls would use {self.admin.protocol} and reads "
+                f"With {' and '.join(names)}, the admin client would use {self.admin.protocol} and the consumer "
                 f"{self.consumer.protocol}, but a listener has one protocol.",
                 "Set security.protocol with no prefix.",
             )
@@ -63,7 +63,10 @@ class Connection:
 
 def _checked_servers(text: str) -> str:
     if "@" in text:
-        raise UsageError("The address of a broker has a login in it.", "Write it as host:port, and set sasl.*.")
+        raise UsageError(
+            "The address of a broker has a login in it.",
+            "Write the address as host:port, and give the login in sasl.jaas.config.",
+        )
     servers = []
     for server in filter(None, re.split(r"[,\s]+", text)):
         address = _ADDRESS.fullmatch(server)
@@ -71,5 +74,5 @@ def _checked_servers(text: str) -> str:
             raise UsageError(f"{server!r} is not the address of a broker.", "Write it as host:port.")
         servers.append(f"{address[1]}:{address[2] or 9092}")
     if not servers:
-        raise UsageError("No cluster was named.", "Pass --bootstrap-server.")
+        raise UsageError("No cluster was named.", "Pass --bootstrap-server HOST:PORT.")
     return ",".join(servers)

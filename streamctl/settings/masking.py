@@ -14,20 +14,20 @@ _KAFKAS_WORDS = re.compile(
     r"|at_least_once|exactly_once(_beta|_v2)?|read_(un)?committed|earliest|latest|true|false|USER_INFO|",
     re.IGNORECASE,
 )
-_PLAINLY = {
+_PUBLIC_SHAPES = {
     "bootstrap.servers": re.compile(r"(?>(\w+://)?([\w.-]+|\[[\w:.%]+\]):[0-9]{1,5}([,\s]+|$))+"),
     "schema.registry.url": re.compile(r"https?://[^@?\s]+"),
     "state.dir": re.compile(r"(/[\w.-]+)+/?"),
 }
 """A value of this shape is what its name says, wherever it came from, and other commands print it too."""
-_SWALLOWED = re.compile(r"\.(password|passphrase|secret|token|key|jaas\.config|user\.info)\s*=")
-"""A stray backslash at the end of a line makes the next line part of the value."""
+_JOINED_SECRET = re.compile(r"\.(password|passphrase|secret|token|key|jaas\.config|user\.info)\s*=")
+"""A mistaken backslash at the end of a line makes the next line part of the value."""
 
 _SECRET = re.compile(
     r"password|passwd|passphrase|secret|credential|jaas\.?(config|options)|user\.?info|api\.?key|private\.?key"
     r"|(^|\.)(token|key|key\.pem|assertion|oauthbearer\.(config|extensions))$"
 )
-_ONLY_NAMES_ONE = re.compile(r"credentials\.(source|client\.id)$")
+_NOT_SECRET = re.compile(r"credentials\.(source|client\.id)$")
 
 
 def shown_value(name: str, entry: Entry) -> str:
@@ -53,7 +53,7 @@ def shown_name(entry: Entry) -> str:
 
 
 @contextmanager
-def hiding(entries: Mapping[str, Entry]) -> Iterator[None]:
+def masking_errors(entries: Mapping[str, Entry]) -> Iterator[None]:
     """Keeps what came through a provider or a placeholder out of an error that quotes a value."""
     try:
         yield
@@ -70,13 +70,15 @@ def hiding(entries: Mapping[str, Entry]) -> Iterator[None]:
 
 
 def _is_hidden(name: str, entry: Entry) -> bool:
-    if _SWALLOWED.search(entry.value) and not is_secret(entry.name):
+    if _JOINED_SECRET.search(entry.value) and not is_secret(entry.name):
         return True
-    is_plain = _KAFKAS_WORDS.fullmatch(entry.value) or (name in _PLAINLY and _PLAINLY[name].fullmatch(entry.value))
+    is_plain = _KAFKAS_WORDS.fullmatch(entry.value) or (
+        name in _PUBLIC_SHAPES and _PUBLIC_SHAPES[name].fullmatch(entry.value)
+    )
     return bool(entry.through) and not is_plain
 
 
 def is_secret(name: str) -> bool:
     """By the name alone, with any prefix and in any framework's spelling."""
     dotted = re.sub(r"[-_]", ".", name.lower())
-    return bool(_SECRET.search(dotted)) and not _ONLY_NAMES_ONE.search(dotted)
+    return bool(_SECRET.search(dotted)) and not _NOT_SECRET.search(dotted)

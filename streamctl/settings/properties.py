@@ -8,11 +8,11 @@ from typing import Self
 
 from streamctl.errors import UsageError
 from streamctl.settings.connection import DEFAULT_HEARTBEAT, Connection
-from streamctl.settings.masking import hiding, shown_value
+from streamctl.settings.masking import masking_errors, shown_value
 from streamctl.settings.registry import RegistryAddress
 from streamctl.settings.sources.entries import Entry
 from streamctl.settings.sources.resolution import Resolution, id_of, resolve
-from streamctl.settings.uses import TOPIC_PREFIX, is_for_cluster, is_for_registry, is_used, layer_of
+from streamctl.settings.uses import TOPIC_PREFIX, is_for_cluster, is_for_registry, is_used, security_layer_of
 
 AT_LEAST_ONCE = "at_least_once"
 _NAMES = (AT_LEAST_ONCE, "exactly_once", "exactly_once_beta", "exactly_once_v2")
@@ -75,8 +75,8 @@ class Properties:
     def connection(self, servers: str | None, timeout: float, max_rate: int | None = None) -> Connection | None:
         if not (servers := servers or self.values.get("bootstrap.servers")):
             return None
-        self._require(lambda name: is_for_cluster(name) and self._is_switched_on(layer_of(name)))
-        with self.hiding():
+        self._require(lambda name: is_for_cluster(name) and self._is_switched_on(security_layer_of(name)))
+        with self.masking_errors():
             return Connection(servers, dict(self.values), timeout, max_rate)
 
     def registry(self, flag: str | None, timeout: float) -> RegistryAddress | None:
@@ -88,20 +88,20 @@ class Properties:
         )
         self._require(lambda name: name.startswith("sasl.") and inherits)
         self._require(lambda name: is_for_registry(name) and name != "schema.registry.url")
-        with self.hiding():
+        with self.masking_errors():
             return RegistryAddress.from_properties(flag, dict(self.values), timeout)
 
-    def hiding(self) -> AbstractContextManager[None]:
-        return hiding({name: entry for name, entry in self.resolution.settings.items() if is_used(name)})
+    def masking_errors(self) -> AbstractContextManager[None]:
+        return masking_errors({name: entry for name, entry in self.resolution.settings.items() if is_used(name)})
 
     def application_id(self, flag: str | None, *, names_topics: bool = True) -> str | None:
         """`names_topics` is False where the command takes no topic's name from the id."""
         chosen = self._chosen_id(flag)
         if names_topics and (prefix := self.values.get(TOPIC_PREFIX)) and prefix != chosen:
             raise UsageError(
-                f"{TOPIC_PREFIX} ({self.resolution.settings[TOPIC_PREFIX].source}) gives the internal topics another "
-                "prefix than the application id. streamctl finds them only by the id, and so would miss them.",
-                "Such an application's local state can still be read, with `streamctl inspect-store`.",
+                f"{TOPIC_PREFIX} ({self.resolution.settings[TOPIC_PREFIX].source}) gives the internal topics a prefix "
+                "other than the application id. streamctl finds internal topics by the id, and so would miss these.",
+                "You can still read this application's local state, with `streamctl inspect-store`.",
             )
         return chosen
 
@@ -111,12 +111,14 @@ class Properties:
             ids = [each["application.id"] for each in applications if id_of(each)]
             names = ", ".join(dict.fromkeys(shown_value("application.id", entry) for entry in ids))
             raise UsageError(
-                f"The settings are those of several applications: {names or 'unnamed'}.", "Pass --application-id."
+                f"The settings file describes several applications: {names or 'unnamed'}.",
+                "Choose one with --application-id.",
             )
         own = {name for each in applications if id_of(each) == flag for name in each if is_used(name)}
         if own := own - {"application.id"}:
             raise UsageError(
-                f"{flag} has its own {', '.join(sorted(own))}.", f"Choose it with -X application.id={flag}."
+                f"In the settings file, application {flag} has its own {', '.join(sorted(own))}.",
+                f"Pass -X application.id={flag}, so that streamctl uses that application's settings.",
             )
         return flag if flag is not None else self.values.get("application.id")
 
@@ -138,8 +140,8 @@ class Properties:
         if text is None:
             return DEFAULT_HEARTBEAT
         if not (text.isascii() and text.isdecimal() and len(text) <= 10):
-            with self.hiding():
-                raise UsageError(f"heartbeat.interval.ms is {text!r}, and must be a number.")
+            with self.masking_errors():
+                raise UsageError(f"heartbeat.interval.ms is {text!r}, and must be a number of milliseconds.")
         return int(text) / 1000
 
     def guarantee(self, flag: str | None = None) -> Guarantee | None:
@@ -148,7 +150,7 @@ class Properties:
             return Guarantee(flag, is_stated=True)
         if entry := self.resolution.settings.get("processing.guarantee"):
             varies = entry.unset or (entry.source != "-X" and "processing.guarantee" in self.resolution.by_profile)
-            with self.hiding():
+            with self.masking_errors():
                 return Guarantee(self.values["processing.guarantee"], is_stated=not varies)
         is_own_file = "application.id" in self.resolution.settings or self.resolution.applications
         return Guarantee(AT_LEAST_ONCE, is_stated=False) if is_own_file else None
@@ -188,6 +190,6 @@ def parse_assignments(assignments: Sequence[str], flag: str) -> dict[str, str]:
         name, equals, value = assignment.partition("=")
         if not equals or not name.strip():
             # The text is not repeated, as it may be a password whose name was forgotten.
-            raise UsageError(f"A {flag} is not of the form name=value.")
+            raise UsageError(f"A value of {flag} is not of the form name=value.")
         values[name.strip()] = value
     return values

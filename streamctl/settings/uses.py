@@ -45,7 +45,7 @@ NEXT_START: Final = (
     "replication.factor",
     "processor.wrapper.class",
 )
-"""All that bear on the next start."""
+"""Every setting that affects the next start."""
 
 _OWN = re.compile(
     r"((main\.)?consumer\.)?(isolation\.level|auto\.offset\.reset|heartbeat\.interval\.ms)|config\.providers(\..*)?"
@@ -66,7 +66,7 @@ def is_used(name: str) -> bool:
 
 
 def is_unfamiliar(name: str) -> bool:
-    """It counts by how it starts, so it may be a password's name, misspelt, or some provider's own login."""
+    """Used because of its prefix alone. It may be a misspelt password setting, or a provider's own login."""
     is_own = name in _LISTED or (_OWN.fullmatch(name) and not name.startswith("config.providers"))
     is_known = is_own or _UNDERSTOOD.fullmatch(name) or is_honoured(name.removeprefix("schema.registry."))
     return is_used(name) and not is_known
@@ -84,7 +84,7 @@ def is_for_cluster(name: str) -> bool:
         return True
 
 
-def layer_of(name: str) -> str | None:
+def security_layer_of(name: str) -> str | None:
     """SSL or SASL, for a setting that matters only if security.protocol has that in it."""
     found = re.search(r"(?:^|\.)(ssl|sasl)\.", name)
     return found[1].upper() if found else None

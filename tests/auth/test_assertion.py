@@ -39,7 +39,7 @@ def test_a_file_is_sent_as_it_is(tmp_path):
     ("changed", "named"),
     [
         ({"algorithm": "HS256"}, "RS256 or ES256"),
-        ({"algorithm": "RS256"}, "does not fit"),
+        ({"algorithm": "RS256"}, "Cannot sign the assertion with"),
         ({"private.key.passphrase": "hunter2"}, "passphrase is wrong"),
         ({"private.key.pem": ""}, "needs"),
         ({"claim.exp.seconds": "soon"}, "claim.exp.seconds"),

@@ -183,7 +183,7 @@ def test_a_property_that_only_the_application_s_jvm_knows_does_not_take_its_defa
 @pytest.mark.parametrize(
     ("text", "warning"),
     [
-        ("spring.kafka.streams.application-id=${APP_ID:shop}", "application.id rests on the default of ${APP_ID}"),
+        ("spring.kafka.streams.application-id=${APP_ID:shop}", "application.id uses the default of ${APP_ID}"),
         ("state.dir=state", "state.dir is relative"),
         ("spring.kafka.security.protocol=SSL\nspring.config.import=vault://", "is not followed"),
         ("spring.profiles=prod\nspring.kafka.streams.state-dir=/a", "app.properties:2 sets state.dir for a profile"),

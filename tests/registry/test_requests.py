@@ -60,7 +60,7 @@ def test_a_reference_cannot_name_a_file_outside_the_scratch_directory(server, tm
     references = [{"name": str(tmp_path / "a.proto"), "subject": "a", "version": 1}]
     server.answers["/schemas/ids/1"] = {"schemaType": "PROTOBUF", "schema": "", "references": references}
     server.answers["/subjects/a/versions/1?deleted=true"] = {"schema": "", "references": references}
-    assert "no relative path" in serde(server, "protobuf").show(b"\0\0\0\0\1\0").problem
+    assert "not a relative path" in serde(server, "protobuf").show(b"\0\0\0\0\1\0").problem
     assert not (tmp_path / "a.proto").exists()
 
 

@@ -39,7 +39,7 @@ def test_placeholders_nest():
 def test_placeholders_that_multiply_are_cut_short():
     known = {f"k.{n}": Entry("k", f"${{k.{n + 1}:x}}" * 9, "test") for n in range(20)}
 
-    assert "too often" in expand(known["k.0"], known.get).problem
+    assert "too many" in expand(known["k.0"], known.get).problem
 
 
 def condition(rng, depth):

@@ -66,7 +66,7 @@ def test_a_named_binder_hides_what_it_overrides():
 def test_servers_on_which_the_versions_of_boot_disagree_need_the_flag(prefix):
     lines = [f"{BOOT}.bootstrap-servers=a:1,b:1", f"{prefix}.properties.bootstrap.servers=c:1"]
 
-    with pytest.raises(UsageError, match="only -b can tell"):
+    with pytest.raises(UsageError, match="choose the cluster with --bootstrap-server"):
         of(*lines).connection(None, 1)
     assert of(*lines).connection("d:1", 1).bootstrap_servers == "d:1"
     assert of(*lines, f"{BINDER}.application-id=shop").values["bootstrap.servers"] == "c:1"

@@ -51,7 +51,7 @@ VARIABLES = "env:\n- name: KAFKA_STREAMS_PROCESSING_GUARANTEE\n  value: exactly_
         ("a.properties", "spring.application.name=a\nprocessing.guarantee=exactly_once_v2", "seems to set processing"),
         ("a.properties", "spring.application.name=a\napp.kafka.security-protocol=SSL", "seems to set security"),
         ("a.properties", "spring.kafka.streams.topology.optimization=all", "seems to set topology.optimization"),
-        ("a.properties", "spring.application.name=a\nspring.config.import=configserver:", "may set the id"),
+        ("a.properties", "spring.application.name=a\nspring.config.import=configserver:", "may set application.id"),
         *(("a.properties", f"state.dir=/{each}", "placeholder") for each in ("${A}", "$A", "$(A)", "{{ a }}", "@a@")),
     ],
 )

@@ -1,1 +1,1 @@
-"""From a settings file of any form, Java's or a framework's, to Kafka's own names. It starts at resolution.py."""
+"""From a settings file of any form, Java's or a framework's, to Kafka's own names. Start at resolution.py."""

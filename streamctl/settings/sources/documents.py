@@ -7,13 +7,13 @@ from pathlib import Path
 
 from streamctl.errors import UsageError
 from streamctl.settings.sources.entries import Entry
-from streamctl.settings.sources.strays import refuse_if_read_in_part
+from streamctl.settings.sources.unread import refuse_if_read_in_part
 from streamctl.textfile import read_text, with_plain_spaces
 
 Document = list[Entry]
 
 _LONGEST, _MOST_LINES = 1 << 20, 20_000
-_UNSEEN = "\ufeff\xa0\u200b"
+_INVISIBLE = "\ufeff\xa0\u200b"
 """Files that were joined have a byte order mark at the start of each part, and web pages leave the others."""
 _NESTING = re.compile(
     r"""^(?:(?:spring|quarkus|kafka-streams):[ \t]*+(?:#.*)?$"""
@@ -44,7 +44,7 @@ def parse_properties(text: str, path: Path) -> list[Document]:
     try:
         for element in javaproperties.parse(text):
             if isinstance(element, javaproperties.KeyValue):
-                documents[-1].append(_as_text(Entry(element.key.strip(_UNSEEN), element.value, f"{path}:{line}")))
+                documents[-1].append(_as_text(Entry(element.key.strip(_INVISIBLE), element.value, f"{path}:{line}")))
             elif element.source.rstrip() in ("#---", "!---"):
                 documents.append([])
             line += element.source.count("\n")

@@ -33,7 +33,7 @@ class Entry:
     def error(self, kafka_name: str) -> UsageError:
         return UsageError(
             f"Cannot use {self.name} ({self.source}): {self.problem}.",
-            f"Put that right, or override it with -X {kafka_name}=VALUE.",
+            f"Correct the setting, or override it with -X {kafka_name}=VALUE.",
         )
 
 
@@ -46,6 +46,6 @@ def trimmed(value: str) -> str:
     return value.strip(_BLANKS)
 
 
-def squashed(name: str) -> str:
-    """What the spellings of one name have in common."""
+def relaxed_name(name: str) -> str:
+    """Without case, dots, dashes and underscores, so that all spellings of one name are equal."""
     return re.sub(r"[-_.\[\]]", "", name).lower()

@@ -42,7 +42,7 @@ class _Expansion:
         while (opening := _OPENING.search(text, position)) and (ends := _ends(text, opening.end())):
             self._steps += 1
             if depth > _DEEPEST or self._steps > _MOST_STEPS or len(done) > _LONGEST:
-                raise UnresolvedError("its placeholders refer to each other in a circle, or too often")
+                raise UnresolvedError("its placeholders refer to each other in a circle, or are too many")
             colon, close = ends
             name, default = text[opening.end() : colon], text[colon + 1 : close] if colon < close else None
             done += text[position : opening.start()]
@@ -107,7 +107,5 @@ def _jvm_property(name: str) -> tuple[str, str]:
         if given := re.findall(rf"""-D{re.escape(name)}=("[^"]*"|'[^']*'|\S*)""", os.environ.get(variable, "")):
             return given[-1].strip("\"'"), f"variable {variable}"
     if name not in _ON_LINUX:
-        raise UnresolvedError(
-            f"the application's JVM sets ${{{name}}}, to a value that only -X {name}=VALUE can tell streamctl"
-        )
+        raise UnresolvedError(f"${{{name}}} is set by the application's JVM, so give its value with -X {name}=VALUE")
     return _ON_LINUX[name], "the JVM's default on Linux"

@@ -21,7 +21,7 @@ def provider_names(value: str) -> set[str]:
 
 
 class Providers:
-    """Where Kafka would pass on a reference that it cannot fill as if it were the value, this finds a problem."""
+    """A reference that cannot be filled becomes a problem of its entry. Kafka would use it as the value."""
 
     def __init__(self, settings: Mapping[str, Entry]) -> None:
         self._settings = settings
@@ -55,8 +55,8 @@ class Providers:
         }
         if (reader := readers.get(self._option(provider, "class") or "")) is None:
             raise UnresolvedError(
-                f"{PROVIDERS}.{provider}.class is none of Kafka's FileConfigProvider, DirectoryConfigProvider "
-                "and EnvVarConfigProvider"
+                f"{PROVIDERS}.{provider}.class must be Kafka's FileConfigProvider, DirectoryConfigProvider "
+                "or EnvVarConfigProvider"
             )
         return reader(provider, path, key)
 
@@ -85,7 +85,7 @@ class Providers:
             if pattern is not None and not re.fullmatch(pattern, key):
                 raise UnresolvedError(f"{PROVIDERS}.{limit} does not allow {key}")
         except re.error:
-            raise UnresolvedError(f"{PROVIDERS}.{limit} is no regular expression that Python reads") from None
+            raise UnresolvedError(f"{PROVIDERS}.{limit} is not a regular expression that Python accepts") from None
         if key not in os.environ:
             raise UnresolvedError(f"the variable {key} is not set")
         return os.environ[key]

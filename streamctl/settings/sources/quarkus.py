@@ -43,5 +43,5 @@ def quarkus_settings(scope: Scope) -> Settings:
     # To Quarkus, an empty value is an absent one.
     settings = {name: entry for layer in layers for name, entry in layer.items() if entry.value or entry.problem}
     if registry := settings.pop("tls-configuration-name", None) or settings.pop("tls.configuration.name", None):
-        settings["ssl.truststore.location"] = registry.failing("Quarkus' TLS registry is not read")
+        settings["ssl.truststore.location"] = registry.failing("streamctl does not read Quarkus' TLS registry")
     return {name: as_path(entry) if name.endswith("store.location") else entry for name, entry in settings.items()}

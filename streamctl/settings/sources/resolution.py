@@ -10,7 +10,7 @@ from streamctl.settings.sources.entries import Entry, trimmed
 from streamctl.settings.sources.providers import Providers
 from streamctl.settings.sources.scope import with_lists_joined
 from streamctl.settings.sources.spring import ACTIVE, set_by_other_profiles, spring_scope
-from streamctl.settings.sources.strays import refuse_if_not_read, strays_among, without_templates
+from streamctl.settings.sources.unread import refuse_if_not_read, unread_settings, without_templates
 
 _SPRING = re.compile(r"spring[._]", re.IGNORECASE)
 _QUARKUS = re.compile(r"(%[\w,-]+\.)?(quarkus\.|kafka-streams\.|kafka\.(bootstrap\.servers|security\.protocol)$)")
@@ -78,7 +78,7 @@ def _translated(file: Path | None, documents: Sequence[Document], given: Documen
         return Resolution(quarkus_settings(scope), (), "quarkus", profiles, (), scope.get("quarkus.config.locations"))
     joined = [entry for document in documents for entry in with_lists_joined(document)]
     plain = {entry.name: replace(entry, value=trimmed(entry.value)) for entry in joined}
-    return Resolution(strays_among([*joined, *given]) | plain)
+    return Resolution(unread_settings([*joined, *given]) | plain)
 
 
 def _chosen(

@@ -11,10 +11,10 @@ from urllib.parse import unquote
 
 from streamctl.errors import UsageError
 from streamctl.settings.sources.documents import Document, read_documents
-from streamctl.settings.sources.entries import Entry, squashed
+from streamctl.settings.sources.entries import Entry, relaxed_name
 from streamctl.settings.sources.placeholders import expand
 from streamctl.settings.sources.providers import PROVIDERS, provider_names
-from streamctl.settings.sources.strays import strays_among
+from streamctl.settings.sources.unread import unread_settings
 
 Settings = dict[str, Entry]
 """By Kafka's names."""
@@ -27,7 +27,7 @@ class Scope:
 
     def __init__(self, documents: Iterable[Document]) -> None:
         self._entries = [entry for document in documents for entry in with_lists_joined(document)]
-        self._by_name = {squashed(entry.name): entry for entry in self._entries}
+        self._by_name = {relaxed_name(entry.name): entry for entry in self._entries}
         declared = [entry.value for entry in self._entries if _dotted(entry.name).endswith(PROVIDERS)]
         self._providers = provider_names(",".join(declared))
 
@@ -47,7 +47,7 @@ class Scope:
 
     def under(self, prefix: str) -> Settings:
         """By the rest of each name, which is kept as it was written."""
-        start = re.compile("[-_.]?".join(squashed(prefix)) + r"\.", re.IGNORECASE)
+        start = re.compile("[-_.]?".join(relaxed_name(prefix)) + r"\.", re.IGNORECASE)
         found = ((start.match(_dotted(entry.name)), entry) for entry in self._entries)
         return {match.string[match.end() :]: self._expanded(entry) for match, entry in found if match}
 
@@ -68,21 +68,29 @@ class Scope:
 
     def fallbacks(self, application_name: str, imports: str) -> Settings:
         """What holds where the framework's own names set nothing. Both arguments are names of settings."""
-        settings = strays_among(self._entries)
+        settings = unread_settings(self._entries)
         if named := self.get(application_name):
             # A bare application.id is the application's own affair, and one that equals the name changes nothing.
-            stray = settings.get("application.id")
-            meant = stray and stray.name != "application.id" and self.get(stray.name)
+            unread = settings.get("application.id")
+            meant = unread and unread.name != "application.id" and self.get(unread.name)
             settings |= {} if meant and meant.value != named.value else {"application.id": named}
         if imported := self.get(imports):
-            settings["security.protocol"] = imported.failing("imports are not read, and may set the protocol")
+            settings["security.protocol"] = imported.failing(
+                "imports are not read, and an imported file may set security.protocol"
+            )
             settings |= (
-                {"application.id": imported.failing("imports are not read, and may set the id")} if named else {}
+                {
+                    "application.id": imported.failing(
+                        "imports are not read, and an imported file may set application.id"
+                    )
+                }
+                if named
+                else {}
             )
         return settings
 
     def _written(self, name: str) -> Entry | None:
-        return self._by_name.get(squashed(name))
+        return self._by_name.get(relaxed_name(name))
 
     def _expanded(self, entry: Entry) -> Entry:
         return expand(entry, self._written, self._providers)
@@ -120,7 +128,9 @@ def as_path(entry: Entry) -> Entry:
     if found := re.fullmatch(r"file:(?://(?:localhost)?(?=/))?(.*)", entry.value):
         return replace(entry, value=unquote(found[1]))
     if found := re.match(r"(classpath\*?|https?|jar|base64):", entry.value):
-        return entry.failing(f"a {found[1]}: resource cannot be read from outside the application, only a file")
+        return entry.failing(
+            f"a {found[1]}: resource cannot be read from outside the application, so give the path of a file"
+        )
     return entry
 
 

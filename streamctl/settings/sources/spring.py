@@ -12,7 +12,7 @@ from streamctl.settings.sources.entries import Entry
 from streamctl.settings.sources.scope import Scope, Settings, as_variable, other_profile_files, profile_files, variables
 from streamctl.settings.sources.spring_binder import BINDER, STREAMS, binder_brokers, binding_defaults, named_binders
 from streamctl.settings.sources.spring_security import jaas_settings, ssl_settings, with_paths
-from streamctl.settings.sources.strays import setting_meant_by
+from streamctl.settings.sources.unread import setting_meant_by
 from streamctl.settings.uses import SPRING_CLEANUP, is_for_registry, is_used
 
 _SERVERS = "bootstrap.servers"
@@ -45,7 +45,7 @@ def spring_settings(scope: Scope) -> Settings:
         named_binders(scope),
     ]
     settings = {name: entry for layer in layers for name, entry in layer.items()}
-    return with_paths(settings | _binder_s_consumers(scope, settings))
+    return with_paths(settings | _binder_consumer_settings(scope, settings))
 
 
 def _boot(scope: Scope) -> Settings:
@@ -63,7 +63,7 @@ def _servers(scope: Scope, found: Entry | None) -> Settings:
     named = scope.get("spring.kafka.streams.bootstrap-servers") or scope.get("spring.kafka.bootstrap-servers")
     if named and _addresses(named) != _addresses(found) and not scope.under(STREAMS):
         problem = f"Spring Boot 2 uses it, but Spring Boot 3.2 and later use {named.name} ({named.source})"
-        return {_SERVERS: found.failing(f"{problem}, so only -b can tell which cluster is meant")}
+        return {_SERVERS: found.failing(f"{problem}, so choose the cluster with --bootstrap-server")}
     return {}
 
 
@@ -71,7 +71,7 @@ def _addresses(entry: Entry) -> set[str]:
     return {each.strip() for each in entry.value.split(",")}
 
 
-def _binder_s_consumers(scope: Scope, common: Settings) -> Settings:
+def _binder_consumer_settings(scope: Scope, common: Settings) -> Settings:
     """The binder gives them Boot's consumer settings too. What -X sets still holds for every client."""
     if not scope.under(STREAMS):
         return {}

@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 from typing import Final
 
-from streamctl.settings.sources.entries import squashed
+from streamctl.settings.sources.entries import relaxed_name
 from streamctl.settings.sources.scope import Scope, Settings
 from streamctl.settings.sources.spring_security import with_paths
-from streamctl.settings.sources.strays import setting_meant_by
+from streamctl.settings.sources.unread import setting_meant_by
 from streamctl.settings.uses import is_used
 
 STREAMS: Final = "spring.cloud.stream.kafka.streams"
@@ -31,16 +31,16 @@ def spring_functions(scope: Scope) -> list[Settings]:
     functions: dict[str, Settings] = {}
     for rest, entry in scope.under(f"{BINDER}.functions").items():
         function, _, name = rest.partition(".")
-        functions.setdefault(squashed(function), {})[name] = entry
+        functions.setdefault(relaxed_name(function), {})[name] = entry
     bindings: dict[str, Settings] = {}
     renamed = scope.under("spring.cloud.stream.function.bindings")
-    inputs = {squashed(entry.value): name for name, entry in renamed.items()}
+    inputs = {relaxed_name(entry.value): name for name, entry in renamed.items()}
     for rest, entry in scope.under(f"{STREAMS}.bindings").items():
         binding, _, name = rest.partition(".consumer.")
-        found = _INPUT.fullmatch(inputs.get(squashed(binding), binding))
+        found = _INPUT.fullmatch(inputs.get(relaxed_name(binding), binding))
         # Only a function's first input configures the application.
         if found is None or found["index"] == "0":
-            bindings.setdefault(squashed(found["function"] if found else binding), {})[name] = entry
+            bindings.setdefault(relaxed_name(found["function"] if found else binding), {})[name] = entry
     defaults = scope.under(f"{STREAMS}.default.consumer")
     return [
         with_paths(_own(functions.get(name, {})) | _own(defaults | bindings.get(name, {})))
@@ -54,7 +54,7 @@ def named_binders(scope: Scope) -> Settings:
     unread: Settings = {}
     for rest, entry in scope.under("spring.cloud.stream.binders").items():
         if re.search(r"\.environment\.spring\.(kafka|cloud\.stream\.kafka\.streams)\.", rest):
-            failing = entry.failing("a named binder's own environment is not read")
+            failing = entry.failing("streamctl does not read the environment of a named binder")
             names = ("bootstrap.servers", "security.protocol", setting_meant_by(rest))
             unread = dict.fromkeys(filter(None, names), failing) | unread
     return unread

@@ -18,7 +18,7 @@ _MAVEN_TOKEN = re.compile(r"(?<=: )@[\w.-]+@(?=[ \t]*(?:#.*)?$)", re.MULTILINE)
 
 
 def parse_yaml(text: str, path: Path) -> list[list[Entry]]:
-    walk = _Walk(path)
+    walk = _Flattener(path)
     try:
         roots = yaml.compose_all(_MAVEN_TOKEN.sub(r'"\g<0>"', text), yaml.SafeLoader)
         return [list(walk.document(root)) for root in roots]
@@ -33,7 +33,7 @@ def parse_yaml(text: str, path: Path) -> list[list[Entry]]:
         ) from None
 
 
-class _Walk:
+class _Flattener:
     def __init__(self, path: Path) -> None:
         self._path, self._left = path, _BUDGET
 
@@ -69,11 +69,11 @@ class _Walk:
                     pairs = (self._pairs(merged, depth + 1) if isinstance(merged, yaml.MappingNode) else {}) | pairs
             elif isinstance(key, yaml.ScalarNode):
                 if key.value in pairs and node.start_mark.index <= pairs[key.value][0].start_mark.index:
-                    self._refuse_twin(key, pairs[key.value][1], value)
+                    self._refuse_repeated_section(key, pairs[key.value][1], value)
                 pairs[key.value] = key, value
         return pairs
 
-    def _refuse_twin(self, key: yaml.Node, first: yaml.Node, second: yaml.Node) -> None:
+    def _refuse_repeated_section(self, key: yaml.Node, first: yaml.Node, second: yaml.Node) -> None:
         """Taking the later of two sections would drop all of the earlier one, security included."""
         if isinstance(first, yaml.MappingNode) and isinstance(second, yaml.MappingNode):
             raise UsageError(

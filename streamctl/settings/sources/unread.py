@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from streamctl.errors import UsageError
-from streamctl.settings.sources.entries import Entry, squashed
+from streamctl.settings.sources.entries import Entry, relaxed_name
 from streamctl.settings.uses import DECISIVE, SPRING_CLEANUP, is_used
 
-_BY_LETTERS = {squashed(name.removeprefix("spring.kafka.streams.")): name for name in DECISIVE}
+_BY_RELAXED_NAME = {relaxed_name(name.removeprefix("spring.kafka.streams.")): name for name in DECISIVE}
 _COMMON = ("application.id", "state.dir", "security.protocol", "upgrade.from", *SPRING_CLEANUP)
 """Other libraries have settings of these names too."""
 _OTHER_CLIENT = re.compile(r"\b((consumer|producer|function|binding)s?|admin|messaging|interceptor|kafka binder)\b")
@@ -35,8 +35,8 @@ _BY_NAME = {
 _KAFKAS_NAME = re.compile(r"acks|retries|[a-z]+(\.[a-z0-9]+)+")
 
 
-def strays_among(entries: Iterable[Entry]) -> dict[str, Entry]:
-    """By Kafka's names. A setting that is read from its proper place replaces its stray."""
+def unread_settings(entries: Iterable[Entry]) -> dict[str, Entry]:
+    """By Kafka's names. A setting that is read from its proper place replaces its entry here."""
     return {
         name: entry.failing(f"it seems to set {name}, but streamctl does not read the setting from there")
         for entry in entries
@@ -49,7 +49,7 @@ def setting_meant_by(written: str) -> str | None:
     """In any spelling and under any prefix, as in app.kafka.stateDir or KAFKA_STREAMS_STATE_DIR."""
     words = [word.lower() for word in _WORD.findall(written)]
     for start in range(max(len(words) - _MOST_WORDS, 0), len(words)):
-        if name := _BY_LETTERS.get("".join(words[start:])):
+        if name := _BY_RELAXED_NAME.get("".join(words[start:])):
             prefix = " ".join(words[:start])
             is_kafkas = name not in _COMMON or not prefix or "kafka" in prefix or "streams" in prefix
             return name if is_kafkas and not _OTHER_CLIENT.search(prefix) else None
@@ -58,16 +58,16 @@ def setting_meant_by(written: str) -> str | None:
 
 def without_templates(settings: Mapping[str, Entry]) -> dict[str, Entry]:
     """Taken as it stands, such a value would name a directory or an application that does not exist."""
-    return {name: _as_meant(entry) if name in DECISIVE else entry for name, entry in settings.items()}
+    return {name: _checked_for_template(entry) if name in DECISIVE else entry for name, entry in settings.items()}
 
 
-def _as_meant(entry: Entry) -> Entry:
+def _checked_for_template(entry: Entry) -> Entry:
     if entry.source == "-X":
         return entry
     if entry.value.startswith(('"', "'")):
         return entry.failing("its value is in quotes, as in TOML, HOCON or a shell, and Kafka would keep the quotes")
     if _TEMPLATE.search(entry.value):
-        return entry.failing("its value has a placeholder that nothing here fills")
+        return entry.failing("its value has a placeholder that streamctl cannot fill")
     return entry
 
 
@@ -100,8 +100,8 @@ def refuse_if_not_read(path: Path, entries: Sequence[Entry]) -> None:
     for pattern, form in _BY_NAME.items():
         if any(re.fullmatch(pattern, name) for name in names):
             raise refusal(path, form)
-    if strays := strays_among(entries):
-        name, entry = next(iter(strays.items()))
+    if unread := unread_settings(entries):
+        name, entry = next(iter(unread.items()))
         message = f"streamctl finds no setting that it reads in {path}, though {entry.source} seems to set {name}."
         raise UsageError(message, f"{_READ} {_OTHERWISE}")
     is_nested = path.suffix.lower() in (".yml", ".yaml") or any("kafka" in name.lower() for name in names)
