@@ -109,8 +109,7 @@ def restore(
 ) -> None:
     """Build an application's state from its changelogs, or bring it up to date.
 
-    Streams then starts without replaying the changelogs. No instance may be running in the state directory,
-    but others may run elsewhere. The stores are learned from --like, --topology, --layout or the existing state.
+    Streams then starts without replaying the changelogs. No instance may be running in the state directory.
     """
     from streamctl.application.evidence import Clues
     from streamctl.operations.restore.apply import apply_restore
@@ -138,7 +137,7 @@ def restore(
         purge=purge,
         missing_ok=missing_ok,
         check_space=not no_space_check,
-        at_least_once=properties.is_at_least_once,
+        at_least_once=properties.states_at_least_once(unreadable_ok=True),
         scratch_dir=scratch_dir,
     )
     with common.source_of(properties, bootstrap_server, from_log_dir, timeout, max_rate) as source:
