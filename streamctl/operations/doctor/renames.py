@@ -60,7 +60,7 @@ def check_renames(deployment: Deployment, change: TopologyChange) -> Iterator[Fi
             yield _lost(store, shifts, change, deployment)
     for store in change.kept:
         if store in change.rows and is_numbered(store):
-            yield from _inherited(store, shifts, change, inputs)
+            yield from _inherited(store, shifts, change, inputs, deployment.facts)
 
 
 def _lost(store: str, shifts: dict[str, str], change: TopologyChange, deployment: Deployment) -> Finding:
@@ -78,7 +78,9 @@ def _lost(store: str, shifts: dict[str, str], change: TopologyChange, deployment
     return Finding(Check.STATE_LOST, Effect.RISK, reason, fix, store=store)
 
 
-def _inherited(store: str, shifts: dict[str, str], change: TopologyChange, inputs: OperatorInputs) -> Iterator[Finding]:
+def _inherited(
+    store: str, shifts: dict[str, str], change: TopologyChange, inputs: OperatorInputs, facts: ClusterFacts | None
+) -> Iterator[Finding]:
     subject = f"The state of store {store} ({change.rows[store]})"
     added, dropped = same_but_for_number(store, change.added), same_but_for_number(store, change.dropped)
     candidates = [
@@ -101,7 +103,9 @@ def _inherited(store: str, shifts: dict[str, str], change: TopologyChange, input
             f"empty store {listed(successors, 4)}. The names are the same as if the new operator came last."
         )
         fix = f"Name the store of the new operator, and run doctor again. {_CONFIRM}"
-    elif later := [each for each in dropped if each > store and inputs.could_have_filled(store, each)]:
+    elif change.added:
+        return  # Then every dropped store already counts as lost.
+    elif later := [each for each in _ran_beside(store, dropped, facts) if inputs.could_have_filled(store, each)]:
         reason = (
             f"{subject} passes to the operator that had {listed(later, 4)}, if its own operator is the one that was "
             "removed. The names are the same as if the later operator had been removed."
@@ -110,6 +114,19 @@ def _inherited(store: str, shifts: dict[str, str], change: TopologyChange, input
     else:
         return
     yield Finding(Check.STATE_INHERITED, Effect.RISK, reason, fix, store=store)
+
+
+def _ran_beside(store: str, dropped: list[str], facts: ClusterFacts | None) -> Iterator[str]:
+    """The dropped stores with a higher number that were in one topology with `store`, not left by another shift."""
+    later = [each for each in dropped if each > store]
+    own = _times(store, facts) if facts and later else []
+    for other in later:
+        times = _times(other, facts) if facts and own else []
+        if times:
+            if min(own) <= max(times) and min(times) <= max(own):
+                yield other
+        elif len(later) == len(dropped):  # A shift that is past has also left a store with a lower number.
+            yield other
 
 
 def _keep_names(store: str, shifts: dict[str, str]) -> str:
