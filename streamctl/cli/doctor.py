@@ -12,7 +12,13 @@ from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 
 EXAMPLES = {
-    "TODO": "streamctl doctor --command-config app.properties --kafka-version 4.4 --max-replay 100000",
+    "Predict the next start of this instance": "streamctl doctor --command-config app.properties --kafka-version 4.4",
+    "Stop a deployment that would replay too much": (
+        "streamctl doctor --command-config app.properties --kafka-version 4.4 --max-replay 100000"
+    ),
+    "Check in CI that a new topology keeps its state": (
+        "streamctl doctor -b kafka:9092 --application-id shop --topology new-topology.txt"
+    ),
 }
 
 
@@ -25,13 +31,18 @@ def doctor(
         flag(
             "--cluster-only",
             panel=SELECTION,
-            text="Check --topology against the cluster and read no state directory, even if the settings name one.",
+            text="Check only --topology against the cluster. Read no state directory, even if the settings name one.",
         ),
     ] = False,
     kafka_version: shared.KafkaVersion = None,
     processing_guarantee: shared.ProcessingGuarantee = None,
     transactional_stores: Annotated[
-        bool, flag("--transactional-stores", panel=SELECTION, text="enable.transactional.statestores is on.")
+        bool,
+        flag(
+            "--transactional-stores",
+            panel=SELECTION,
+            text="Assume that the application sets enable.transactional.statestores=true (Kafka 4.4 and later).",
+        ),
     ] = False,
     task: shared.Tasks = None,
     missing_ok: shared.MissingOk = False,
@@ -42,11 +53,17 @@ def doctor(
             panel=GATE,
             metavar="N",
             callback=within(0),
-            text="Exit 3 on more records to replay, in all.",
+            text="Exit 3 if the next start would replay more than N records, summed over all tasks.",
         ),
     ] = None,
     ignore: Annotated[
-        list[str] | None, flag("--ignore", panel=GATE, metavar="CHECK", text="Waive a check. Repeatable.")
+        list[str] | None,
+        flag(
+            "--ignore",
+            panel=GATE,
+            metavar="CHECK",
+            text="Report the findings of CHECK, such as state-lost, but do not exit 3 for them. Repeatable.",
+        ),
     ] = None,
     bootstrap_server: shared.BootstrapServer = None,
     command_config: shared.CommandConfig = None,
@@ -58,7 +75,11 @@ def doctor(
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
-    """Say whether the next start will resume, replay, wipe, fail or lose state. Nothing is changed."""
+    """Predict whether the next start will resume, replay, wipe, fail or lose state.
+
+    Run it before a restart, an upgrade or a new topology. Each problem comes with its fix, and makes doctor exit 3.
+    Nothing is changed.
+    """
     from streamctl.application.evidence import Clues
     from streamctl.operations.doctor.run import DoctorRequest, diagnose
     from streamctl.output.reports.doctor import doctor_report

@@ -43,15 +43,15 @@ _ACCEPTED: Mapping[str, Mapping[tuple[int, int], tuple[str, str]]] = {
 }
 
 # What a setting can do that no file or cluster shows, and the values with which it does nothing.
-_NOT_FOLLOWED = {
+_UNPREDICTABLE = {
     "rocksdb.config.setter": ("is code that can change how the stores open", ""),
     "processor.wrapper.class": ("is code that can change the processors and their stores", ""),
     "default.dsl.store": ("can move stores into memory, where each start replays them in full", "rocksDB"),
     "dsl.store.suppliers.class": ("can move stores into memory, or change their kind", r".*\$RocksDBDslStoreSuppliers"),
     "ensure.explicit.internal.resource.naming": ("stops a topology that has generated names", "(?i)false"),
-    "group.protocol": ("needs brokers that offer the protocol, and a group that is empty to change", "(?i)classic"),
-    "replication.factor": ("needs that many brokers if a topic has to be created", "-?1"),
-    "num.standby.replicas": ("adds standby tasks, which replay too", "0"),
+    "group.protocol": ("needs brokers that offer the protocol, and an empty group for a change", "(?i)classic"),
+    "replication.factor": ("needs that many brokers if Streams has to create a topic", "-?1"),
+    "num.standby.replicas": ("adds standby tasks, which also replay changelogs", "0"),
     "acceptable.recovery.lag": ("changes which tasks this instance is given", ""),
     "task.assignor.class": ("changes which tasks this instance is given", ""),
 }
@@ -60,15 +60,15 @@ _NOT_FOLLOWED = {
 @dataclass(frozen=True)
 class NextStart:
     entries: Mapping[str, Entry] = field(default_factory=dict, repr=False)
-    are_own: bool = False
-    """They name the application, so that a setting which they lack has its default, unless the code sets it."""
+    is_applications_own: bool = False
+    """The settings name the application. So one that they lack has its default, unless the code sets it."""
     unread: tuple[str, ...] = ()
-    """Words for each other place in which the application may get such settings."""
+    """Each other place from which the application may get such settings, in words."""
 
     @classmethod
     def read(cls, properties: Properties, *, has_guarantee_flag: bool = False) -> Self:
         found = properties.resolution
-        names = {*NEXT_START, *_ACCEPTED, *_NOT_FOLLOWED} - ({GUARANTEE} if has_guarantee_flag else set())
+        names = {*NEXT_START, *_ACCEPTED, *_UNPREDICTABLE} - ({GUARANTEE} if has_guarantee_flag else set())
         entries = {name: entry for name, entry in found.settings.items() if name in names}
         unread = [f"the files that {found.imports.name} imports"] if found.imports else []
         unread += [
@@ -90,8 +90,8 @@ class NextStart:
         """As Spring reads a boolean."""
         return (self.value(name) or "").lower() in ("true", "on", "yes", "1")
 
-    def stated(self, name: str) -> str:
-        """The setting as messages name it."""
+    def describe(self, name: str) -> str:
+        """The setting with its value and source, for a message."""
         if entry := self.entries.get(name):
             return f"{name}={shown_value(name, entry)} ({entry.source})"
         return f"{name} unset"
@@ -115,15 +115,15 @@ class NextStart:
                 yield name, rules[-1][1]
         if (text := self.value("upgrade.from")) is not None and not _upgrades_from(version, text):
             oldest = " from 2.4 on" if version.is_from(4, 2) else ""
-            yield "upgrade.from", f"an earlier version{oldest}, written as in 2.8"
+            yield "upgrade.from", f"an earlier version{oldest}, in the form MAJOR.MINOR, such as 2.8"
         timeout = self.number("producer.transaction.timeout.ms") or 10_000
-        is_timeout_known = self.are_own and "producer.transaction.timeout.ms" not in dict(self.unresolved())
+        is_timeout_known = self.is_applications_own and "producer.transaction.timeout.ms" not in dict(self.unresolved())
         if exactly_once and is_timeout_known and (self.number("commit.interval.ms") or 0) > timeout:
             yield "commit.interval.ms", f"at most producer.transaction.timeout.ms ({timeout}) under exactly-once"
 
-    def not_followed(self) -> Iterator[tuple[str, str]]:
+    def unpredictable(self) -> Iterator[tuple[str, str]]:
         """Each setting that may change the start in a way that cannot be predicted, and how."""
-        for name, (consequence, harmless) in _NOT_FOLLOWED.items():
+        for name, (consequence, harmless) in _UNPREDICTABLE.items():
             if (text := self.value(name)) and not re.fullmatch(harmless, text):
                 yield name, consequence
 
@@ -136,7 +136,7 @@ class NextStart:
                 yield name, "only the default of its placeholder is known here"
 
     def _or_default(self, name: str, default: str) -> str | None:
-        return default if self.are_own and name not in self.entries else self.value(name)
+        return default if self.is_applications_own and name not in self.entries else self.value(name)
 
 
 def _upgrades_from(version: KafkaVersion, text: str) -> bool:

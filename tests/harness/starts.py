@@ -65,19 +65,19 @@ def observe(app, state_dir=None, settings=None, *, until_failure=False):
     tasks = [path for path in home.iterdir() if path.is_dir() and not path.name.startswith(".")]
     stores = {task.name: {path.name for path in [*task.glob("*"), *task.glob("rocksdb/*")]} for task in tasks}
     for task in tasks:
-        (task / "witness").touch()  # A wipe takes it along.
+        (task / "marker").touch()  # A wipe takes it along.
     try:
         with app.running(state_dir, settings) as instance:
             if until_failure:  # The global thread can fail after the others have started.
                 wait_for(lambda: not instance.is_ready(), "the application to fail")
             replayed = [(*name.split("/"), count) for name, count in instance.ask("replayed-by-partition").items()]
-            wiped = {task.name for task in tasks if not (task / "witness").exists()}
+            wiped = {task.name for task in tasks if not (task / "marker").exists()}
     except FailedError:
         app.client.empty_group(app.id)
         return FAILED
     finally:
         for task in tasks:
-            (task / "witness").unlink(missing_ok=True)
+            (task / "marker").unlink(missing_ok=True)
     records = dict.fromkeys(stores, 0)
     for store, partition, count in replayed:
         # A store that had no directory is of the first sub-topology, as nearly all of the sample's are.

@@ -39,7 +39,7 @@ def placed(condition, count, value="x"):
 
 
 @dataclass
-class Scene:
+class Conditions:
     app: Application
     mode: str
     clean: Path
@@ -54,8 +54,8 @@ class Scene:
         return shutil.copytree(state_dir or self.clean, home / "state")
 
 
-def spoil(scene):
-    app, home = scene.app, scene.troubled / scene.app.id
+def spoil(conditions):
+    app, home = conditions.app, conditions.troubled / conditions.app.id
     for condition in ("killed before a flush", "killed after a flush"):
         shutil.rmtree(home / TASK[condition])
         shutil.copytree(app.state_dir / app.id / TASK[condition], home / TASK[condition])
@@ -68,7 +68,7 @@ def spoil(scene):
 
 
 @pytest.fixture(scope="module", params=[*SETUPS, ("4.4", "transactional")], ids="-".join)
-def scene(request, client, tmp_path_factory):
+def conditions(request, client, tmp_path_factory):
     version, mode = request.param
     home = tmp_path_factory.mktemp("doctor")
     app = Application(client, home, version, "basic", settings=MODES[mode])
@@ -76,31 +76,31 @@ def scene(request, client, tmp_path_factory):
     client.send(app.topic("orders"), [each for condition in CONDITIONS for each in placed(condition, 10)])
     app.process()
     client.configure(app.changelog("latest"), {"cleanup.policy": "compact,delete", "retention.ms": "-1"})
-    scene = Scene(app, mode, copy_state(app, home / "clean"), copy_state(app, home / "troubled"))
+    conditions = Conditions(app, mode, copy_state(app, home / "clean"), copy_state(app, home / "troubled"))
     later = [*placed("older copy", 20), *placed("killed before a flush", 20), *placed("log start moved", 20, None)]
     large = placed("killed after a flush", 30, "x" * 5_000)
     client.send(app.topic("orders"), later + large)
     crash(app, large[0], app.state_dir / app.id / TASK["killed after a flush"] / "rocksdb" / "latest")
-    spoil(scene)
-    return scene
+    spoil(conditions)
+    return conditions
 
 
-def test_each_task_does_what_was_predicted(scene, tmp_path):
-    state_dir = scene.fresh(tmp_path, scene.troubled)
+def test_each_task_does_what_was_predicted(conditions, tmp_path):
+    state_dir = conditions.fresh(tmp_path, conditions.troubled)
     before = snapshot(state_dir)
-    advice = Advice(scene.app, state_dir)
+    advice = Advice(conditions.app, state_dir)
     assert snapshot(state_dir) == before
 
-    judged(scene.app, state_dir)
+    judged(conditions.app, state_dir)
 
     outcomes = {condition: advice.outcomes[task] for condition, task in TASK.items()}
-    wipes, from_4_3 = scene.mode == "exactly-once", not scene.has_files
+    wipes, from_4_3 = conditions.mode == "exactly-once", not conditions.has_files
     lost = "wipe" if wipes else "replay"
     assert (outcomes["clean"], outcomes["older copy"]) == ("resume", "replay")
     assert advice.tasks[TASK["older copy"]]["records"] == 40
     assert outcomes["file deleted"] == ("resume" if from_4_3 else lost)
     assert outcomes["offset of -1"] == ("replay" if from_4_3 else lost)
-    assert outcomes["log start moved"] == ("replay" if scene.mode == "at-least-once" else "wipe")
+    assert outcomes["log start moved"] == ("replay" if conditions.mode == "at-least-once" else "wipe")
     assert outcomes["window store empty"] == ("wipe" if wipes and from_4_3 else "resume")
     assert advice.found(TASK["log start moved"])["behind-log-start"] in ("wipe", "risk")
     assert "behind the log start 15. Streams will" in advice.finding("behind-log-start")["reason"]
@@ -111,54 +111,58 @@ def test_each_task_does_what_was_predicted(scene, tmp_path):
     assert advice.code == 3
 
 
-def test_the_fixes_that_it_names_make_every_task_resume(scene, tmp_path):
-    state_dir = scene.fresh(tmp_path, scene.troubled)
-    advice = Advice(scene.app, state_dir)
+def test_the_fixes_that_it_names_make_every_task_resume(conditions, tmp_path):
+    state_dir = conditions.fresh(tmp_path, conditions.troubled)
+    advice = Advice(conditions.app, state_dir)
 
     for fix in {each["fix"] for each in advice.findings if each["effect"] != "warning"}:
         streamctl(*shlex.split(fix)[1:], jobs=1 if " restore " in fix else None)
 
-    mended = judged(scene.app, state_dir)
+    mended = judged(conditions.app, state_dir)
     assert (set(mended.outcomes.values()), mended.code) == ({"resume"}, 0)
 
 
-def test_a_garbled_checkpoint_stops_the_application(scene, tmp_path):
-    state_dir = scene.fresh(tmp_path)
-    (state_dir / scene.app.id / "0_0" / ".checkpoint").write_text("0\n2\nhalf a line")
+def test_a_garbled_checkpoint_stops_the_application(conditions, tmp_path):
+    state_dir = conditions.fresh(tmp_path)
+    (state_dir / conditions.app.id / "0_0" / ".checkpoint").write_text("0\n2\nhalf a line")
 
-    advice = judged(scene.app, state_dir)
+    advice = judged(conditions.app, state_dir)
 
     assert advice.outcomes["0_0"] == "fail"
     assert "line 3" in advice.finding("offset-malformed")["reason"]
 
 
-def test_another_version_does_what_was_predicted(scene, tmp_path, monkeypatch):
-    other = {"3.9": "4.3", "4.2": "3.9", "4.3": "4.4", "4.4": "4.2"}[scene.app.version]
-    state_dir = scene.fresh(tmp_path)
-    monkeypatch.setattr(scene.app, "version", other)
+def test_another_version_does_what_was_predicted(conditions, tmp_path, monkeypatch):
+    other = {"3.9": "4.3", "4.2": "3.9", "4.3": "4.4", "4.4": "4.2"}[conditions.app.version]
+    state_dir = conditions.fresh(tmp_path)
+    monkeypatch.setattr(conditions.app, "version", other)
 
-    advice = judged(scene.app, state_dir)
+    advice = judged(conditions.app, state_dir)
 
     assert ("store-format" in advice.found()) is (other in ("3.9", "4.2"))
-    if other == "4.3" and scene.mode == "exactly-once":
+    if other == "4.3" and conditions.mode == "exactly-once":
         assert advice.found(TASK["window store empty"]) == {"offset-unknown": "wipe"}
 
 
-def test_show_gives_the_offsets_that_the_application_resumes_from(scene):
-    shown = report("checkpoint", "show", state_dir=scene.clean, b=scene.app.client.address, store="latest")
+def test_show_gives_the_offsets_that_the_application_resumes_from(conditions):
+    shown = report("checkpoint", "show", state_dir=conditions.clean, b=conditions.app.client.address, store="latest")
 
     row = next(each for each in shown["offsets"] if each["task"] == TASK["older copy"])
-    last = [each.offset() for each in scene.app.client.read(scene.app.changelog("latest")) if each.partition() == 1][9]
-    end = scene.app.client.end(scene.app.changelog("latest"), 1)
+    last = [
+        each.offset()
+        for each in conditions.app.client.read(conditions.app.changelog("latest"))
+        if each.partition() == 1
+    ][9]
+    end = conditions.app.client.end(conditions.app.changelog("latest"), 1)
     assert (row["offset"], row["log_start"], row["log_end"], row["lag"]) == (last, 0, end, end - last - 1)
-    assert row["saved_in"] == (".checkpoint" if scene.has_files else "store")
-    assert row["status"] == (None if scene.has_files or scene.mode == "transactional" else "closed")
-    assert row["position"] == {f"{scene.app.topic('orders')}-1": 9}
+    assert row["saved_in"] == (".checkpoint" if conditions.has_files else "store")
+    assert row["status"] == (None if conditions.has_files or conditions.mode == "transactional" else "closed")
+    assert row["position"] == {f"{conditions.app.topic('orders')}-1": 9}
 
 
-def test_a_recreated_changelog_is_unsafe(scene, tmp_path):
+def test_a_recreated_changelog_is_unsafe(conditions, tmp_path):
     """Last, since the changelog is lost."""
-    app, state_dir = scene.app, scene.fresh(tmp_path)
+    app, state_dir = conditions.app, conditions.fresh(tmp_path)
     app.client.delete_topic(app.changelog("latest"))
     missing = Advice(app, state_dir)
     app.client.create_topic(app.changelog("latest"), len(CONDITIONS), {"cleanup.policy": "compact"})

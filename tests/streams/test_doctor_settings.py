@@ -41,7 +41,7 @@ def test_a_task_directory_beyond_the_maximum_age_since_its_shutdown_is_wiped(app
 
     assert advice.outcomes == {"0_0": "wipe", "0_1": "resume"}
     assert (advice.found(), advice.code) == ({"state-cleanup": "wipe"}, 3)
-    assert "This holds for a start before" in advice.document["warnings"][0]
+    assert "This prediction holds for a start before" in advice.document["warnings"][0]
     assert Advice(app, state_dir, {"state.cleanup.dir.max.age.ms": -1}).code == 0
     with app.running(state_dir, MAX_AGE) as instance:
         assert instance.ask("replayed-by-partition") == {"upgraded/0": advice.tasks["0_0"]["records"]}

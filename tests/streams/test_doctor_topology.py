@@ -219,7 +219,7 @@ def test_a_store_whose_only_directory_is_lost_shows_as_not_checked(named, tmp_pa
 
     shutil.rmtree(state_dir / named.id / "0_0" / "rocksdb" / "counts")
 
-    assert "--topology, to place counts" in Advice(named, state_dir).left_out("store-missing")
+    assert "--topology, to find the tasks of counts" in Advice(named, state_dir).left_out("store-missing")
     assert "whether counts is in memory" in Advice(named, state_dir, topology=topology).left_out("store-missing")
 
 

@@ -14,7 +14,7 @@ from streamctl.stores.local import LocalTask
 
 def check_setting_values(deployment: Deployment, version: KafkaVersion, *, exactly_once: bool) -> Iterator[Finding]:
     for name, accepted in deployment.settings.refused_by(version, exactly_once=exactly_once):
-        reason = f"Kafka {version} does not start with {deployment.settings.stated(name)}."
+        reason = f"Kafka {version} does not start with {deployment.settings.describe(name)}."
         yield Finding(Check.SETTINGS, Effect.FAIL, reason, f"Set {name} to {accepted}.")
 
 
@@ -34,9 +34,9 @@ def check_optimization(deployment: Deployment) -> Iterator[Finding]:
 def _turned_on(store: StoreLayout, source: str, deployment: Deployment) -> Iterator[Finding]:
     reason = (
         f"Store {store.name} has the changelog {store.changelog.value}. With "
-        f"{deployment.settings.stated(OPTIMIZATION)}, if the code passes it to StreamsBuilder.build(), the store is "
-        f"restored from {source} instead, which is replayed from its start. Under exactly-once Streams first wipes "
-        f"the task, and keys that {source} no longer has are lost."
+        f"{deployment.settings.describe(OPTIMIZATION)}, Streams restores the store from its source topic {source} "
+        f"instead, if the code passes the setting to StreamsBuilder.build(). Streams then replays {source} from its "
+        f"start. Under exactly-once it first wipes the task, so keys that {source} no longer has are lost."
     )
     fix = (
         f"Leave reuse.ktable.source.topics out of {OPTIMIZATION}. If {source} is compacted, and the replay is "
@@ -51,11 +51,12 @@ def _turned_on(store: StoreLayout, source: str, deployment: Deployment) -> Itera
 def _turned_off(store: StoreLayout, deployment: Deployment) -> Iterator[Finding]:
     reason = (
         f"Store {store.name} has so far been restored from its source topic {store.changelog.value}. With "
-        f"{deployment.settings.stated(OPTIMIZATION)} it gets a changelog of its own, which lacks its rows. "
-        "Under exactly-once Streams wipes the task and the rows are lost; otherwise the next rebuild loses them."
+        f"{deployment.settings.describe(OPTIMIZATION)}, the store gets a changelog of its own, which does not have the "
+        "store's rows. Under exactly-once, Streams wipes the task and the rows are lost. Otherwise they are lost at "
+        "the next rebuild."
     )
     fix = (
-        f"Set {OPTIMIZATION}=reuse.ktable.source.topics. If the code sets it, or the store is a read-only one, "
+        f"Set {OPTIMIZATION}=reuse.ktable.source.topics. If the code sets that, or the store is read-only, "
         f"run doctor with -X {OPTIMIZATION}=all."
     )
     for task in deployment.tasks:
@@ -69,15 +70,15 @@ def check_cleanup(task: LocalTask, context: DoctorContext) -> Finding | None:
         return None
     by_spring = [ON_STARTUP, ON_SHUTDOWN] if context.is_running else [ON_STARTUP]
     if name := next(filter(settings.is_on, by_spring), None):
-        reason = f"With {settings.stated(name)}, Spring deletes all local state."
+        reason = f"With {settings.describe(name)}, Spring deletes all local state."
         fix = f"Set {name}=false to keep the state."
     elif (deadline := _deadline(task, context)) is not None and deadline < now():
-        reason = f"The task's directory is older than {settings.stated(MAX_AGE)}, so Streams deletes it."
+        reason = f"The task's directory is older than {settings.describe(MAX_AGE)}, so Streams deletes it."
         fix = f"To keep the state, raise {MAX_AGE} or touch the task directories, and run doctor again."
     else:
         return None
     if unlogged := [store.name for store in task.current_stores if store.topic == UNLOGGED]:
-        reason += f" The rows of {listed(unlogged)} have no changelog, and will be lost."
+        reason += f" The rows of {listed(unlogged)} will be lost, as no changelog has them."
     return Finding(Check.STATE_CLEANUP, Effect.WIPE, reason, fix, task.id)
 
 
@@ -85,8 +86,8 @@ def deadline_warnings(context: DoctorContext) -> Iterator[str]:
     deadlines = [_deadline(task, context) for task in context.tasks if task.stores]
     if ahead := [each for each in deadlines if each is not None and each >= now()]:
         yield (
-            f"This holds for a start before {show_time(min(ahead))}. "
-            f"After that, {MAX_AGE} has Streams delete task directories."
+            f"This prediction holds for a start before {show_time(min(ahead))}. "
+            f"After that time, Streams deletes the task directories that are older than {MAX_AGE}."
         )
 
 

@@ -21,7 +21,7 @@ def require_known(deployment: Deployment, facts: ClusterFacts) -> None:
     if own_id not in (groups := facts.cluster.group_ids()):
         raise AbsentError(
             f"Application {own_id} has neither internal topics nor a group in {facts.cluster.name}.",
-            f"{suggestion(own_id, groups)} For a first deployment, pass --missing-ok.",
+            f"{suggestion(own_id, groups)} If this is the application's first deployment, pass --missing-ok.",
         )
 
 
@@ -51,11 +51,11 @@ def _earlier_ids(deployment: Deployment, topology: Topology, facts: ClusterFacts
     neighbours = {path.name for path in list_applications(application_dir.parent)} if application_dir else set()
     for other, topics in sorted(changelogs.items()):
         if shared := topology.input_topics() & read.get(other, set()):
-            sign = f"it also reads {listed(sorted(shared), 3)}"
+            sign = f"{other} also reads {listed(sorted(shared), 3)}"
         elif other in neighbours:
-            sign = "it has state in the same state.dir"
+            sign = f"{other} has state in the same state.dir"
         elif not read.get(other) and len(topics) == len(stores):
-            sign = "it has every store of the topology, and no commits that could show other inputs"
+            sign = f"{other} has a changelog for every store, and no commits on other input topics"
         else:
             continue
         if filled := facts.with_records(topics):
@@ -64,8 +64,8 @@ def _earlier_ids(deployment: Deployment, topology: Topology, facts: ClusterFacts
 
 def _changed_id(own_id: str, other: str, sign: str, changelogs: list[str]) -> Finding:
     reason = (
-        f"Application {own_id} has no state and no commits, and seems to have run as {other}: {sign}. "
-        f"Under the new id every store starts empty, without the state in {listed(changelogs, 3)}."
+        f"Application {own_id} has no state and no committed offsets. Its id seems to have been {other} until now: "
+        f"{sign}. Under the new id every store starts empty, without the state in {listed(changelogs, 3)}."
     )
     fix = (
         f"To keep the state, keep application.id={other}. If {own_id} is meant to start afresh, run doctor with "
@@ -75,14 +75,14 @@ def _changed_id(own_id: str, other: str, sign: str, changelogs: list[str]) -> Fi
 
 
 def _lost_commits(deployment: Deployment, facts: ClusterFacts) -> Iterator[Finding]:
-    """A store's position shows that Streams has fed it, which a store that was only restored does not."""
+    """A store's position shows that Streams has processed input into it. A store that was only restored has none."""
     stores = [store for task in deployment.tasks if not task.id.is_global for store in task.current_stores]
     logged = [store for store in stores if store.topic in facts.topics]
     if fed_from := sorted({topic for store in logged for topic, _ in store.position if topic in facts.topics}):
         reason = (
-            f"The stores hold what came from {listed(fed_from, 3)}, but group {deployment.application_id} has no "
-            "commits, as when they have expired. Streams will go by auto.offset.reset, and by default process all "
-            "input again on top of the state."
+            f"The stores hold state computed from {listed(fed_from, 3)}, but group {deployment.application_id} has no "
+            "committed offsets. They may have expired. Streams will follow auto.offset.reset, and by default process "
+            "all input again on top of the present state."
         )
         fix = (
             "Commit the offsets at which the application stopped, with `streamctl reset --offsets-only --from-file "

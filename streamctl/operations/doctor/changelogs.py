@@ -14,7 +14,7 @@ from streamctl.stores.log_agreement import compare_with_log
 
 _LOG_LACKS_ROWS = (Check.BEHIND_LOG_START, Check.OTHER_LOG)
 _NEAR = 10
-"""An offset in the first such part of a log that retention is trimming is close to being lost."""
+"""An offset in the oldest tenth of a changelog that retention is trimming will soon be deleted."""
 
 
 def check_changelog(
@@ -43,14 +43,16 @@ def _missing_topic(
         return  # It has too few partitions, which is a matter for the checks of topics.
     if not (position.layout and context.is_own_changelog(position.layout)):
         reason = f"Task {task.id} is restored from topic {topic}, which does not exist."
-        then = f"If this is the right cluster, create and fill the topic, and then: {context.fixes.clear(task.id)}"
+        clear = context.fixes.clear(task.id)
+        then = f"If this is the right cluster, create and fill the topic. Then clear the task: {clear}"
         yield Check.CHANGELOG_MISSING, Effect.FAIL, reason, save_first(task, then)
     elif position.offset or (position.saved and position.saved.samples):
         reason = (
-            f"Changelog {topic} does not exist, as after a reset or on the wrong cluster. Streams will create it "
-            "empty, and then either wipe the task or go on with rows that no log backs."
+            f"Changelog {topic} does not exist: the application was reset, or this is the wrong cluster. Streams will "
+            "create an empty changelog, and then either wipe the task or go on with rows that the changelog does not "
+            "have."
         )
-        then = "Check the cluster. If the application was reset on purpose, move the directory out of state.dir."
+        then = "Check the cluster address. If the application was reset, move the directory out of state.dir."
         yield Check.CHANGELOG_MISSING, Effect.UNSAFE, reason, save_first(task, then)
 
 
@@ -60,25 +62,23 @@ def _out_of_range(
     offset = position.offset
     if offset is None or bounds.start <= offset <= bounds.end:
         return
-    subject = f"The next offset of {position.partition} is {offset}"
+    subject = f"The task resumes {position.partition} at offset {offset}"
     if offset > bounds.end:
         rebuild = context.fixes.restore("--allow-rebuild")
         then = f"If this is the right cluster, and the topic holds the right rows, rebuild the task: {rebuild}"
         check, fix = Check.AHEAD_OF_LOG_END, save_first(task, then)
         reason = f"{subject}, ahead of the log end {bounds.end}: the topic was recreated, or this is the wrong cluster."
-        effect, consequence = Effect.UNSAFE, "Streams may go on with the rows that it has, or start the task over."
+        effect, consequence = Effect.UNSAFE, "Streams may go on with the present rows, or rebuild the task."
     else:
         check, fix = Check.BEHIND_LOG_START, context.fixes.restore()
         reason = f"{subject}, behind the log start {bounds.start}."
-        effect, consequence = Effect.WIPE, "Streams will rebuild the task from what the log still has."
+        effect, consequence = Effect.WIPE, "Streams will rebuild the task from what the changelog still has."
         if not context.runtime.exactly_once:
             effect = Effect.RISK
-            consequence = (
-                "Streams will replay all of the task's logs over its rows, so keys deleted meanwhile can stay."
-            )
+            consequence = "Streams will replay the task's changelogs over the present rows, so deleted keys can remain."
     if task.id.is_global:
         effect, fix = Effect.FAIL, context.fixes.clear(task.id)
-        consequence = "The global thread will die of it, and the application not run."
+        consequence = "The global thread will fail on that offset, which stops the application."
     yield check, effect, f"{reason} {consequence}", fix
 
 
@@ -89,15 +89,21 @@ def _in_range(
     offset = bounds.start if position.offset is None else position.offset
     is_near = position.offset is not None and (offset - bounds.start) * _NEAR < bounds.end - bounds.start
     if is_near and bounds.start and info.deletes:
-        reason = f"The next offset of {partition} is {offset}, and retention has moved its start to {bounds.start}."
+        reason = (
+            f"The task resumes {partition} at offset {offset}, and retention has already deleted the records before "
+            f"offset {bounds.start}. If retention passes the task's offset, the task cannot resume."
+        )
         yield Check.NEAR_LOG_START, Effect.WARNING, reason, context.fixes.restore()
     if store is None:
         return
     if store.directory.segmented and not store.directory.databases and offset > bounds.start:
-        reason = f"Store {store.name} has an offset but no segment, so Streams will resume it without its rows."
+        reason = (
+            f"Store {store.name} has a saved offset but no segment. Streams will go on from that offset with an empty "
+            "store."
+        )
         yield Check.STORE_MISSING, Effect.RISK, reason, context.fixes.restore("--rebuild", "--store", store.name)
     if cause := health.why_from_another_log(store, facts.cluster.cluster_id(), partition.topic, info):
-        reason = f"Store {store.name} was not made from this changelog, and Streams will not notice: {cause}."
+        reason = f"Store {store.name} was not built from this changelog, and Streams will not notice: {cause}."
         yield Check.OTHER_LOG, Effect.RISK, reason, context.fixes.restore("--allow-rebuild")
     elif position.offset is not None and store.layout.verbatim.known is not False:
         yield from _compare_rows(store, partition, offset, context, facts)
@@ -115,7 +121,7 @@ def _compare_rows(
     # A global store whose rows differ from its topic may just be filled by a processor.
     if found.is_unknown or (found.differing and store.layout.verbatim.value is False):
         reason = (
-            f"Could not confirm that store {store.name} was made from today's {partition}: no record before the "
+            f"Could not confirm that store {store.name} was built from the present {partition}: no record before the "
             "saved offset can be compared with the rows. That matters only if the topic was deleted and created again."
         )
         yield Check.OTHER_LOG, Effect.WARNING, reason, context.fixes.restore("--rebuild", "--store", store.name)
@@ -140,9 +146,12 @@ def _open_transaction(
     reason += f", of {transaction}" if transaction else ""
     if transaction and transaction.started_at:
         reason += f", begun {show_age(now() - transaction.started_at)} ago"
-    fix = "Wait for its transaction.timeout.ms. If it outlasts that: kafka-transactions find-hanging"
+    fix = (
+        "Wait until the producer's transaction.timeout.ms has passed. If the transaction is still open then, run "
+        "`kafka-transactions find-hanging`."
+    )
     if context.runtime.exactly_once:
-        yield Check.OPEN_TRANSACTION, Effect.WARNING, f"{reason}. The restore waits until it ends.", fix
+        yield Check.OPEN_TRANSACTION, Effect.WARNING, f"{reason}. Streams waits for it before restoring.", fix
     elif is_own_log:
-        consequence = "Under at-least-once Streams applies its records, though they may yet be aborted."
+        consequence = "Under at-least-once, Streams restores the transaction's records, though they may yet be aborted."
         yield Check.OPEN_TRANSACTION, Effect.RISK, f"{reason}. {consequence}", fix

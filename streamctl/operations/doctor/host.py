@@ -1,4 +1,4 @@
-"""Whether the directory is a fit place for state."""
+"""Whether the state directory is lasting and writable, and its disk has room."""
 
 import os
 import shlex
@@ -21,8 +21,8 @@ def check_state_dir(context: DoctorContext) -> Iterator[Finding]:
     application_dir = context.application_dir.resolve()
     for temporary in sorted({Path("/tmp"), Path("/var/tmp"), Path(tempfile.gettempdir()).resolve()}):
         if application_dir.is_relative_to(temporary):
-            reason = f"The state lies under {temporary}, where the system may delete any of its files."
-            yield Finding(Check.TEMPORARY_DIRECTORY, Effect.WARNING, reason, "Set state.dir to a lasting volume.")
+            reason = f"The state is under {temporary}, where the system may delete any of its files."
+            yield Finding(Check.TEMPORARY_DIRECTORY, Effect.WARNING, reason, "Put state.dir on a persistent volume.")
             break
     if application_dir.exists():
         yield from _permissions(application_dir, context)
@@ -38,16 +38,18 @@ def check_space(context: DoctorContext, to_replay: int) -> Iterator[Finding]:
 
 
 def _permissions(application_dir: Path, context: DoctorContext) -> Iterator[Finding]:
-    """As they are for the directory's owner, who is taken to run the application."""
+    """The owner of the directory is taken to be the user that runs the application."""
     owner = application_dir.stat()
     if os.statvfs(application_dir).f_flag & os.ST_RDONLY:
-        reason = f"{application_dir} is mounted read-only here. Streams fails if it is so for the application too."
-        yield Finding(Check.UNWRITABLE, Effect.WARNING, reason, "Mount it for writing.")
+        reason = (
+            f"{application_dir} is mounted read-only here. Streams fails if the application's mount is read-only too."
+        )
+        yield Finding(Check.UNWRITABLE, Effect.WARNING, reason, "Give the application a read-write mount.")
     paths = [application_dir, application_dir / ".lock"]
     paths += [path for task in context.tasks for path in files.walk(task.path)]
     if owner.st_uid and (denied := [path for path in paths if _is_denied(path, owner)]):
-        others = f", nor {len(denied) - 1} more" if len(denied) > 1 else ""
-        reason = f"User {owner.st_uid}, who owns {application_dir}, cannot use {denied[0]}{others}."
+        others = f" and {len(denied) - 1} more" if len(denied) > 1 else ""
+        reason = f"User {owner.st_uid}, who owns {application_dir}, lacks permissions on {denied[0]}{others}."
         place = shlex.quote(str(application_dir))
         fix = f"chown -R {owner.st_uid}:{owner.st_gid} {place} && chmod -R u+rwX {place}"
         yield Finding(Check.UNWRITABLE, Effect.FAIL, reason, fix)

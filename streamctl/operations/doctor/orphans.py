@@ -1,6 +1,6 @@
 """What earlier topologies have left behind, and the names that will leave more.
 
-A leftover may be the only copy of some state, and nothing shows whether it is still wanted. So no fix deletes one.
+An orphan may be the only copy of some state, and nothing shows whether it is still wanted. So no fix deletes one.
 """
 
 from collections.abc import Iterator
@@ -24,26 +24,27 @@ from streamctl.stores.local import LocalStore, LocalTask
 _DEFAULT_CLEANUP_DELAY = 600_000
 _MOST_COUNTED = 100_000
 _DRAIN_FIRST = (
-    "Let the present version work the topic off first: pause what writes to its inputs, wait until its lag is 0, and "
-    "stop it. Or keep the topic's name in the new version, as Grouped.as and Repartitioned.as can."
+    "Let the running version process the whole topic first: pause the producers of the input topics, wait until the "
+    "lag is 0, and stop the application. Or keep the topic's name in the new version, with Grouped.as or "
+    "Repartitioned.as."
 )
 
 
 def check_names(deployment: Deployment, change: TopologyChange) -> Iterator[Finding]:
     for topic in change.unused_topics:
         if topic.endswith("-changelog"):
-            fix = "Keep the topic for as long as its state may be wanted: it may be the only copy."
+            fix = "Keep the topic for as long as you may need its state: the topic may be the only copy."
         else:
-            fix = "Have the present version process all of the topic before it stops. Keep the topic until then."
+            fix = "Let the running version process the whole topic before you stop it. Keep the topic until then."
         yield Finding(Check.ORPHANED_TOPIC, Effect.WARNING, f"The application no longer uses {topic}.", fix)
     if generated := [store.name for store in deployment.layout.stores if is_numbered(store.name)]:
         reason = (
-            "Unless the code sets these names, an operator added before the stores renames them, which loses their "
-            f"state: {listed(generated, 4)}."
+            f"These stores have generated names: {listed(generated, 4)}. Unless the code sets the names, adding an "
+            "operator before a store renames the store, and its state is lost."
         )
         fix = (
-            "Name stores before they first run. A store that already has state must keep the name that it ran with: "
-            "pass that name to Materialized.as."
+            "Name each store with Materialized.as before it first runs. For a store that already has state, pass the "
+            "generated name that the store has now."
         )
         yield Finding(Check.GENERATED_NAMES, Effect.WARNING, reason, fix)
 
@@ -61,7 +62,10 @@ def check_unprocessed(deployment: Deployment, facts: ClusterFacts, change: Topol
                 f"at least {counted(_MOST_COUNTED, 'record')}" if count >= _MOST_COUNTED else counted(count, "record")
             )
             consequence = "would pass to another operator" if topic in current else "would never be read"
-            reason = f"{topic} holds {amount} that the application has not processed, and that {consequence}."
+            reason = (
+                f"{topic} holds {amount} that the application has not processed. With the new topology, those records "
+                f"{consequence}."
+            )
             is_needed = change.added or change.new_topics or internal_name(topic, own_id) in change.kept
             yield Finding(Check.UNPROCESSED_RECORDS, Effect.RISK if is_needed else Effect.WARNING, reason, _DRAIN_FIRST)
 
@@ -88,7 +92,7 @@ def check_directories(context: DoctorContext) -> Iterator[Finding]:
                 yield from _moved(task, store, target, context)
             elif not is_gone:
                 reason = f"Store {store.name} is no longer in this task, and Streams does not open its directory."
-                fix = "Keep the directory for as long as its state may be wanted: it may be the only copy."
+                fix = "Keep the directory for as long as you may need its state, as it may be the only copy."
                 yield Finding(Check.ORPHANED_STORE, Effect.WARNING, reason, fix, task.id, store.name)
 
 
@@ -114,12 +118,12 @@ def _new_task(task: LocalTask, store: LocalStore, state: SavedState) -> TaskId |
 def _moved(task: LocalTask, store: LocalStore, target: TaskId, context: DoctorContext) -> Iterator[Finding]:
     reason = (
         f"Store {store.name} moves from sub-topology {task.id.subtopology} to {target.subtopology}, and Streams does "
-        "not take its directory along. "
+        "not move the store's directory. "
     )
-    keep = "Streams numbers sub-topologies in the order in which the code adds their sources: keep that order."
+    keep = "Keep the order in which the code adds its sources, as Streams numbers sub-topologies in that order."
     if _is_logged(store, context):
-        reason += "Its whole changelog is replayed."
-        yield Finding(Check.STORE_MOVED, Effect.WARNING, reason, f"To avoid the replay: {keep}", task.id, store.name)
+        reason += "Streams will replay the store's whole changelog."
+        yield Finding(Check.STORE_MOVED, Effect.WARNING, reason, f"{keep} That avoids the replay.", task.id, store.name)
     else:
         reason += "No changelog of the store is known, so its state would be lost."
         yield Finding(Check.STATE_LOST, Effect.RISK, reason, save_first(task, keep), task.id, store.name)
@@ -140,7 +144,7 @@ def _orphaned_task(task: LocalTask, context: DoctorContext) -> Iterator[Finding]
     crashes = GLOBAL_SUBTOPOLOGY in kept and task.id.subtopology not in kept
     if crashes and context.runtime.version.keeps_offsets_in_stores and not check_cleanup(task, context):
         effect = Effect.FAIL if topology else Effect.UNSAFE
-        reason += " From Kafka 4.3, its directory crashes the start of an application that has a global store."
+        reason += " From Kafka 4.3, such a directory crashes the start of an application with a global store."
         fix = save_first(task, "Then move the directory out of state.dir.")
         if context.facts and all(_is_logged(store, context) for store in task.stores.values()):
             reason, fix = f"{reason} {backup_notice(context.application_dir, task.id)}", context.fixes.clear(task.id)
@@ -148,4 +152,4 @@ def _orphaned_task(task: LocalTask, context: DoctorContext) -> Iterator[Finding]
         delay = show_duration(max(context.settings.number("state.cleanup.delay.ms") or _DEFAULT_CLEANUP_DELAY, 0))
         reason += f" Streams removes such a directory by itself, once state.cleanup.delay.ms ({delay}) has passed."
         fix = save_first(task, "Nothing else needs doing.")
-    yield Finding(Check.ORPHANED_TASK, effect, reason, fix)  # Of no task, as a crash stops them all.
+    yield Finding(Check.ORPHANED_TASK, effect, reason, fix)  # It names no task, as a crash stops them all.

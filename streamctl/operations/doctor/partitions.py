@@ -1,4 +1,4 @@
-"""Whether the topics have the partitions that the topology required, and the keys still lie in the right tasks."""
+"""Whether the topics have the partitions that the topology needs, and keys are still in the right tasks."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -74,7 +74,10 @@ def check_partitions(deployment: Deployment, facts: ClusterFacts) -> Iterator[Fi
             continue
         tasks = required.tasks(subtopology) if required else _task_count_from_state(store, deployment, facts)
         if tasks and tasks != facts.topics[topic]:
-            reason = f"{topic} has {counted(facts.topics[topic], 'partition')} where its store's inputs need {tasks}."
+            reason = (
+                f"Changelog {topic} has {counted(facts.topics[topic], 'partition')}, but the input topics of store "
+                f"{store.name} need {tasks}. Streams refuses to start."
+            )
             yield Finding(Check.CHANGELOG_PARTITIONS, Effect.FAIL, reason, _fix(deployment), store=store.name)
 
 
@@ -87,7 +90,7 @@ def _inputs(topology: Topology, required: RequiredPartitions, facts: ClusterFact
     if missing := sorted(name for name in read - required.internal if required.actual(name) is None):
         require_not_hidden(facts.cluster, missing, facts.topics)
         reason = f"The topology reads topics that do not exist: {listed(missing)}."
-        yield Finding(Check.INPUT_MISSING, Effect.FAIL, reason, "Create the topics, or check the cluster.")
+        yield Finding(Check.INPUT_MISSING, Effect.FAIL, reason, "Create the topics, or correct --bootstrap-server.")
 
 
 def _joins(topology: Topology, required: RequiredPartitions) -> Iterator[Finding]:
@@ -96,18 +99,20 @@ def _joins(topology: Topology, required: RequiredPartitions) -> Iterator[Finding
         if len(set(counts.values())) > 1:
             described = listed(f"{name} has {count}" for name, count in counts.items())
             effect, consequence = _of_unequal_inputs(store, topology, required)
-            reason = f"The inputs that meet in store {store} differ in their partitions: {described}. {consequence}"
-            fix = "Give them the same number, or repartition() one."
+            reason = (
+                f"The topics that feed store {store} have different numbers of partitions: {described}. {consequence}"
+            )
+            fix = "Give the topics the same number of partitions, or call repartition() on one of the streams."
             yield Finding(Check.CO_PARTITIONING, effect, reason, fix, store=store)
 
 
 def _of_unequal_inputs(store: str, topology: Topology, required: RequiredPartitions) -> tuple[Effect, str]:
     """The assignor checks only the joins of the DSL, and only in a topology that has a repartition topic."""
     if not required.internal:
-        return Effect.RISK, "Under the classic protocol Streams runs all the same, and equal keys miss each other."
+        return Effect.RISK, "Under the classic protocol Streams starts anyway, and equal keys go to different tasks."
     if any(map(_JOIN.search, [store, *topology.users_of(store)])):
-        return Effect.FAIL, "Streams refuses that."
-    return Effect.UNSAFE, "Streams refuses that in a join, and elsewhere equal keys miss each other."
+        return Effect.FAIL, "Streams refuses to start such a join."
+    return Effect.UNSAFE, "In a join, Streams refuses to start. Otherwise equal keys go to different tasks."
 
 
 def _repartitions(required: RequiredPartitions, deployment: Deployment) -> Iterator[Finding]:
@@ -121,7 +126,7 @@ def _repartitions(required: RequiredPartitions, deployment: Deployment) -> Itera
 
 
 def _task_count_from_state(store: StoreLayout, deployment: Deployment, facts: ClusterFacts) -> int | None:
-    """Positions name some of a task's inputs, and its fellow changelogs count its tasks. There can be more."""
+    """At least as many as the partitions of the inputs in the stores' positions, and of their changelogs."""
     siblings = [each for each in deployment.layout.stores if each.subtopology.known == store.subtopology.known]
     topics = {each.changelog.value or "" for each in siblings if deployment.is_own_changelog(each)}
     for task in deployment.tasks:
@@ -145,8 +150,8 @@ def check_placement(deployment: Deployment) -> Iterator[Finding]:
         reason = f"Store {store.name}: {explain_placement(store, result)}"
         if result.placement is Placement.MISPLACED:
             reason += f" That holds for {len(result.strays):,} of {counted(len(sample.keys), 'sampled key')}."
-            fix = f"streamctl verify names the keys. {REMEDY} {deployment.fixes.reprocess_advice()}"
+            fix = f"`streamctl verify` lists the keys. {REMEDY} {deployment.fixes.reprocess_advice()}"
             yield Finding(Check.MISPLACED_KEYS, Effect.RISK, reason, fix, store=store.name)
         else:
-            fix = "Nothing is wrong unless partitions were added to the store's input. Find out whether any were."
+            fix = "Find out whether partitions were added to the store's input topics. If not, nothing is wrong."
             yield Finding(Check.MISPLACED_KEYS, Effect.WARNING, reason, fix, store=store.name)

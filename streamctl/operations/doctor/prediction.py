@@ -110,7 +110,7 @@ def checks_that_depend_on_guarantee(
     checks = sorted({check for _, check, _ in assumed ^ otherwise})
     if checks and context.facts and not context.runtime.exactly_once:
         _require_no_transactions(context, context.facts)
-    return [SkippedCheck(check, "--processing-guarantee, as the guarantee was assumed") for check in checks]
+    return [SkippedCheck(check, "--processing-guarantee (the result depends on it)") for check in checks]
 
 
 def _require_no_transactions(deployment: Deployment, facts: ClusterFacts) -> None:

@@ -13,7 +13,7 @@ from streamctl.operations.doctor.findings import Check, Effect, Finding
 from streamctl.operations.doctor.topology_change import TopologyChange, renumbered, same_but_for_number
 
 _CANNOT_BE_NAMED = re.compile(r".*(-store|(SUPPRESS|SUBSCRIPTION)-STATE-STORE-[0-9]+)")
-_CONFIRM = "The description of the topology that runs now shows which operator has which store."
+_CONFIRM = "To see which operator has which store, look at Topology.describe() of the version that runs now."
 
 _SAMPLED = 100
 """Records at each end of a partition."""
@@ -63,16 +63,20 @@ def check_renames(deployment: Deployment, change: TopologyChange) -> Iterator[Fi
             yield from _inherited(store, shifts, change, inputs, deployment.facts)
 
 
+def _no_such_store(store: str, change: TopologyChange) -> str:
+    return f"The state of store {store} ({change.rows[store]}) would be lost: the new topology has no such store. "
+
+
 def _lost(store: str, shifts: dict[str, str], change: TopologyChange, deployment: Deployment) -> Finding:
-    reason = f"The state of store {store} ({change.rows[store]}) would be lost: the topology has no such store. "
+    reason = _no_such_store(store, change)
     if store in shifts:
         successor = shifts[store]
         start = "starts on another operator's state" if successor in change.rows else "starts empty"
-        reason += f"Generated names have shifted, and its operator seems to be that of {successor} now, which {start}."
+        reason += f"Generated names have shifted. The store's operator now seems to have {successor}, and {start}."
         fix = _keep_names(store, shifts)
     else:
         successors = same_but_for_number(store, change.added) or change.added
-        reason += f"It may have been renamed to a store that has no state yet: {listed(successors, 4)}."
+        reason += f"The store may have been renamed to one that has no state yet: {listed(successors, 4)}."
         fix = f"If the store was renamed, give it its old name back, {_how_to_name(store)}."
     fix += f" If the store was removed on purpose, run doctor with --ignore {Check.STATE_LOST}."
     return Finding(Check.STATE_LOST, Effect.RISK, reason, fix, store=store)
@@ -91,26 +95,31 @@ def _inherited(
         return
     if store in shifts:
         reason = (
-            f"{subject} would pass to another operator: generated names have shifted, and the operator that filled "
-            f"it seems to be that of {shifts[store]} now."
+            f"{subject} would pass to another operator: generated names have shifted. The operator that wrote the "
+            f"state now seems to have store {shifts[store]}."
         )
         fix = _keep_names(store, shifts)
     elif store not in candidates and (added or dropped or (candidates and inputs.positions(store))):
-        reason = f"{subject} would pass to another operator: it was filled from other topics than now feed it."
+        reason = (
+            f"{subject} would pass to another operator: the state was computed from other topics than those that feed "
+            "the store in the new topology."
+        )
     elif successors := [each for each in added if each in candidates]:
         reason = (
-            f"{subject} passes to another operator if the new one was added before its own, which then has the "
-            f"empty store {listed(successors, 4)}. The names are the same as if the new operator came last."
+            f"{subject} may pass to another operator. The topology has a new unnamed operator of the same type. If the "
+            "code adds the new operator first, it takes over this state, and the old operator gets the empty store "
+            f"{listed(successors, 4)}. The generated names do not show which operator comes first."
         )
         fix = f"Name the store of the new operator, and run doctor again. {_CONFIRM}"
     elif change.added:
         return  # Then every dropped store already counts as lost.
     elif later := [each for each in _ran_beside(store, dropped, facts) if inputs.could_have_filled(store, each)]:
         reason = (
-            f"{subject} passes to the operator that had {listed(later, 4)}, if its own operator is the one that was "
-            "removed. The names are the same as if the later operator had been removed."
+            f"{subject} may pass to another operator. An unnamed operator of the same type was removed, and the "
+            f"generated names do not show which one. If it was the operator of {store}, the operator that had "
+            f"{listed(later, 4)} takes over this state."
         )
-        fix += f' If it is the operator of {later[0]} that was removed, say ignore = ["{later[0]}"] in a --layout file.'
+        fix += f' If you removed the operator of {later[0]}, write ignore = ["{later[0]}"] in a --layout file.'
     else:
         return
     yield Finding(Check.STATE_INHERITED, Effect.RISK, reason, fix, store=store)
@@ -145,7 +154,7 @@ def _how_to_name(store: str) -> str:
     if not _CANNOT_BE_NAMED.fullmatch(store):
         return f'as in Materialized.as("{store}")'
     if is_numbered(store):
-        return "by having as many operators before it in the code as there were"
+        return "by keeping the same number of operators before it in the code"
     return "in the code"
 
 
@@ -156,10 +165,10 @@ def check_rollback(facts: ClusterFacts, change: TopologyChange) -> Iterator[Find
     times = {store: _times(store, facts) for store in set(candidates).union(*candidates.values())}
     for store, kept in candidates.items():
         if older := [each for each in kept if times[each] and times[store] and max(times[each]) < min(times[store])]:
-            reason = (
-                f"The state of store {store} ({change.rows[store]}) would be lost: the topology has no such store. "
-                f"It has {listed(older, 4)}, with changelogs that end before that of {store} begins. Generated names "
-                "seem to be shifting back, as in a rollback, and the operators would go on from that older state."
+            reason = _no_such_store(store, change) + (
+                f"The topology has {listed(older, 4)} instead, whose records are all older than those of {store}. "
+                "Generated names seem to be shifting back, as in a rollback, so the operators would go on from that "
+                "older state."
             )
             fix = (
                 f'To keep the newer state, name the store of its operator with Materialized.as("{store}"). '
@@ -169,7 +178,7 @@ def check_rollback(facts: ClusterFacts, change: TopologyChange) -> Iterator[Find
 
 
 def _times(store: str, facts: ClusterFacts) -> list[int]:
-    """Of the first and the last records of the store's changelog."""
+    """The timestamps of the first and the last records of the store's changelog."""
     times = []
     for partition, (start, stable, _) in facts.bounds_of([changelog_topic(facts.application_id, store)]).items():
         for first in {start, max(stable - _SAMPLED, start)} if stable > start else ():

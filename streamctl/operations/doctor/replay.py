@@ -1,4 +1,4 @@
-"""How many records Streams will replay. Offsets overstate that, by markers and what compaction has removed."""
+"""How many records Streams will replay. Offsets overstate that, by transaction markers and compacted records."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from streamctl.operations.doctor.findings import Check, Effect, Finding
 from streamctl.operations.doctor.saved_offsets import RestorePosition
 
 _ALWAYS_COUNTED = 1_000
-"""Offsets. So short a stretch is what tells resuming from replaying."""
+"""A span of up to this many offsets is read even beyond the budget, to tell resuming from replaying."""
 
 
 class Count(NamedTuple):
@@ -79,8 +79,11 @@ def check_replay(of_tasks: Sequence[tuple[int | None, bool]], limit: int, contex
     if context.facts and not any(task.layouts for task in context.tasks if not task.id.is_global):
         logs = {store.changelog.value or "" for store in context.layout.stores if not store.is_global}
         counts += [Count(each.end - each.start, is_exact=False) for each in context.facts.bounds_of(logs).values()]
-        cause = " The state directory holds no task, and the instance may be given all of them."
+        cause = " The state directory holds no task, so every changelog counts: the instance may be given all tasks."
     if (total := sum(each.records for each in counts)) > limit:
         about = "" if all(each.is_exact for each in counts) else "up to "
-        reason = f"The start replays {about}{counted(total, 'record')}, and --max-replay is {limit:,}.{cause}"
+        reason = (
+            f"The next start replays {about}{counted(total, 'record')}, which is more than --max-replay "
+            f"{limit:,}.{cause}"
+        )
         yield Finding(Check.MAX_REPLAY, Effect.SLOW, reason, context.fixes.restore())

@@ -77,7 +77,7 @@ class Diagnosis:
 
     @property
     def left_out(self) -> dict[Check, str]:
-        """The checks that could not be made, or only in part, each with what it takes."""
+        """The checks that could not be made, or only in part, each with what it needs."""
         checks = dict.fromkeys(each.check for each in self.skipped)
         return {check: "; ".join(each.needs for each in self.skipped if each.check is check) for check in checks}
 
@@ -85,7 +85,7 @@ class Diagnosis:
 def diagnose(cluster: "Cluster | None", request: DoctorRequest) -> Diagnosis:
     ignored = frozenset(map(Check.named, request.ignore))
     if request.max_replay is not None and cluster is None:
-        raise UsageError("--max-replay needs --bootstrap-server, since only the cluster knows what there is to replay.")
+        raise UsageError("--max-replay needs --bootstrap-server, since doctor counts the records in the changelogs.")
     state_dir = request.state_dir
     deployment = _read_instance(cluster, state_dir, request) if state_dir else _read_deployment(cluster, request)
     findings = [*_check_deployment(deployment, request)]
@@ -112,7 +112,10 @@ def diagnose(cluster: "Cluster | None", request: DoctorRequest) -> Diagnosis:
 
 def _read_deployment(cluster: "Cluster | None", request: DoctorRequest) -> Deployment:
     if not (cluster and request.clues.topology):
-        raise UsageError("This needs --state-dir, or else both --bootstrap-server and --topology.")
+        raise UsageError(
+            "doctor has nothing to check.",
+            "To check an instance, pass --state-dir. To check a new topology, pass --bootstrap-server and --topology.",
+        )
     if request.tasks or request.max_replay is not None:
         raise UsageError("--task and --max-replay need --state-dir, since they are about the tasks of one instance.")
     evidence = read_clues(request.application_id, request.clues, request.scratch_dir)
@@ -132,7 +135,7 @@ def _read_deployment(cluster: "Cluster | None", request: DoctorRequest) -> Deplo
 
 def _read_instance(cluster: "Cluster | None", state_dir: Path, request: DoctorRequest) -> DoctorContext:
     if request.runtime is None:
-        raise UsageError("This needs --kafka-version.")
+        raise UsageError("doctor needs --kafka-version: the version of Kafka Streams that will open the state.")
     application_dir, evidence = _locate(state_dir, request, has_cluster=cluster is not None)
     is_running = lock_holder(application_dir) is not None
     state = with_renumbered_tasks(read_saved_state(application_dir, evidence, cluster).with_global_task())

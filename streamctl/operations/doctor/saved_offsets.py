@@ -15,6 +15,9 @@ from streamctl.operations.doctor.fixes import save_first
 from streamctl.state.directory import CHECKPOINT
 from streamctl.stores.local import LocalStore, LocalTask, partitions_of
 
+_WIPES = "Under exactly-once, Streams will wipe the task and restore it from its changelogs."
+_CONSEQUENCES = {Effect.WIPE: _WIPES, Effect.WARNING: "Streams will replay from the start of the changelog."}
+
 
 @dataclass(frozen=True)
 class RestorePosition:
@@ -67,7 +70,10 @@ def _as_saved(
     if saved is None and not (is_unreadable or is_too_new):
         found.findings.append(_missing_offset(task, store, partition, context))
     elif saved and offset is None and store.samples:
-        reason = f"Store {store.name} has rows but an unknown offset ({saved}), so its log is replayed over them."
+        reason = (
+            f"Store {store.name} has rows, but its saved offset is unknown ({saved}). Streams will replay the whole "
+            "changelog over the rows."
+        )
         found.findings.append(
             Finding(Check.OFFSET_UNKNOWN, Effect.WARNING, reason, context.fixes.restore(), task.id, store.name)
         )
@@ -81,12 +87,16 @@ def _after_shutdown(
         return
     bounds = context.facts.bounds.get(partition) if context.facts else None
     if store.lacks_a_segment:
-        check, reason = Check.OFFSET_MISSING, f"Store {store.name} has no segment yet in which to keep an offset."
+        check, reason = Check.OFFSET_MISSING, _no_segment(store)
     elif bounds and not bounds.end and not context.written_from_4_3:
         check = Check.OFFSET_UNKNOWN
-        reason = f"{partition} is empty, so {CHECKPOINT} will say {UNKNOWN_OFFSET}, which Kafka 4.3 does not take over."
+        reason = (
+            f"Changelog partition {partition} is empty, so at shutdown Streams will write {UNKNOWN_OFFSET} (unknown) "
+            f"to {CHECKPOINT}. Kafka 4.3 and later count that as no offset."
+        )
     else:
         return
+    reason += f" {_WIPES}"
     found.findings.append(Finding(check, Effect.WIPE, reason, context.fixes.migrate(), task.id, store.name))
 
 
@@ -96,23 +106,22 @@ def _missing_offset(task: LocalTask, store: LocalStore, partition: TopicPartitio
     line, evidence = task.checkpoint_lines.get(partition), context.evidence
     where = f"{CHECKPOINT}, line {line.number}" if line else ""
     if line and not is_valid_offset(line.offset):
-        check, reason = (
-            Check.OFFSET_MALFORMED,
-            f"Streams drops the offset {line.offset} of store {store.name} ({where}).",
-        )
+        check = Check.OFFSET_MALFORMED
+        reason = f"The offset {line.offset} of store {store.name} ({where}) is not valid, so Streams ignores it."
     elif line and line.offset == UNKNOWN_OFFSET:
         check, fix = Check.OFFSET_UNKNOWN, context.fixes.migrate()
-        reason = f"The offset of store {store.name} is {UNKNOWN_OFFSET} ({where}), which Kafka 4.3 does not take over."
-    elif (line and not store.directory.databases) or task.can_start_empty(store):
-        reason, fix = f"Store {store.name} has no segment in which to keep an offset.", context.fixes.migrate()
-    elif store.own_file is not None and not context.runtime.version.keeps_offsets_in_stores:
-        reason, fix = (
-            f"The offset of store {store.name} is in a file that only Kafka 4.3 reads.",
-            context.fixes.migrate(),
+        reason = (
+            f"The offset of store {store.name} is {UNKNOWN_OFFSET} ({where}), which means unknown. Kafka 4.3 and later "
+            "count that as no offset."
         )
+    elif (line and not store.directory.databases) or task.can_start_empty(store):
+        reason, fix = _no_segment(store), context.fixes.migrate()
+    elif store.own_file is not None and not context.runtime.version.keeps_offsets_in_stores:
+        reason = f"The offset of store {store.name} is in a file of its own, which only Kafka 4.3 and later read."
+        fix = context.fixes.migrate()
     elif store.keeps_offsets:
-        cause = "after a crash" if store.is_open else "when its logging was turned off, or its offset dropped"
-        reason = f"Store {store.name} has no saved offset, as {cause}."
+        cause = "after a crash" if store.is_open else "when logging was turned off, or the offset was dropped"
+        reason = f"Store {store.name} has no saved offset. That happens {cause}."
     elif not task.checkpoint_lines:
         reason = (
             f"The task has no {CHECKPOINT} file. Streams leaves none after a crash under exactly-once, "
@@ -121,26 +130,38 @@ def _missing_offset(task: LocalTask, store: LocalStore, partition: TopicPartitio
     else:
         reason = f"{CHECKPOINT} has no entry for store {store.name}."
         if effect is Effect.WIPE and not (evidence.topology or evidence.layout):
-            effect, reason = (
-                Effect.UNSAFE,
-                f"{reason} If it is still a store of the task, which --topology tells, that wipes.",
+            effect = Effect.UNSAFE
+            reason += (
+                f" If the application still uses store {store.name}, Streams will wipe the task and restore it from "
+                "its changelogs. To find out, run `streamctl doctor` again with `--topology FILE`."
             )
     if context.runtime.exactly_once and effect is Effect.WARNING and _may_hold_aborted_writes(task, store):
         check, effect = Check.UNCLEAN_CLOSE, Effect.RISK
-        reason += " With transactional stores Streams keeps its rows all the same, and they may be aborted writes."
+        reason += " With transactional stores Streams keeps the rows anyway, though they may include aborted writes."
+    elif effect in _CONSEQUENCES:
+        reason += f" {_CONSEQUENCES[effect]}"
     return Finding(check, effect, reason, fix, task.id, store.name)
 
 
+def _no_segment(store: LocalStore) -> str:
+    return f"Store {store.name} has no segment yet, and from Kafka 4.3 only a segment can hold the store's offset."
+
+
 def _stray_global_entries(task: LocalTask, context: DoctorContext) -> Iterator[Finding]:
-    """Up to 4.2, an entry that no global store claims stops the application."""
+    """Up to 4.2, an entry for a topic that no global store reads stops the application."""
     if not task.id.is_global:
         return
     claimed = {store.changelog.value for store in task.layouts}
     effect = Effect.WARNING if context.runtime.version.keeps_offsets_in_stores else Effect.FAIL
     for topic, line in {each.topic: line for each, line in task.checkpoint_lines.items()}.items():
         if topic not in claimed and None not in claimed:
-            reason = f"global/{CHECKPOINT} names {topic} at line {line.number}, and no global store reads that topic."
-            fix = save_first(task, f"Then have Streams read the global topics again: {context.fixes.clear(task.id)}")
+            reason = (
+                f"global/{CHECKPOINT} names {topic} at line {line.number}, but no global store reads that topic. "
+                "Before Kafka 4.3, such an entry stops the application."
+            )
+            fix = save_first(
+                task, f"Then clear the global task, so that Streams restores it: {context.fixes.clear(task.id)}"
+            )
             yield Finding(Check.ORPHANED_TOPIC, effect, reason, fix, task.id)
 
 
@@ -158,7 +179,7 @@ def check_absent(task: LocalTask, context: DoctorContext) -> Iterator[Finding]:
 
 
 def _stores_implied_by_files(task: LocalTask, context: DoctorContext) -> Iterator[StoreLayout]:
-    """Those that only an entry of .checkpoint, or the notes of a restore, show to be of this task."""
+    """The stores that only an entry of .checkpoint, or the notes of a restore, show to be in this task."""
     layout = context.layout
     known = {*task.stores, *layout.ignored, *(each.name for each in layout.stores if each.subtopology.settled)}
     names = {store_of_changelog(layout.application_id, topic) for topic, _ in task.loose_entries()}
@@ -171,23 +192,24 @@ def _stores_implied_by_files(task: LocalTask, context: DoctorContext) -> Iterato
 def _absent_store(task: LocalTask, store: StoreLayout, context: DoctorContext) -> tuple[Effect, str, str] | None:
     lines = [line for each in partitions_of(store, task.id) if (line := task.checkpoint_lines.get(each))]
     if any(line.offset >= 0 for line in lines) and store.kind.known != CUSTOM:
-        reason = f"Store {store.name} has an offset but no directory, so Streams will resume it without its rows."
-        doubt = "" if store.kind.settled else " If it is a custom store that lies elsewhere, --layout can say so."
+        reason = (
+            f"Store {store.name} has a saved offset but no directory. Streams will go on from that offset with an "
+            "empty store."
+        )
+        doubt = "" if store.kind.settled else " If the store is a custom one, say so in a --layout file."
         return Effect.RISK, reason + doubt, context.fixes.restore()
     if lines or not context.wipes(task, store):
         return None
     was_left_out = task.notes is not None and store.name in task.notes.unbuilt
     if was_left_out or (store.kind.settled and store.changelog.settled and not is_in_memory(store)):
-        return Effect.WIPE, f"Store {store.name} has neither a directory nor an offset.", context.fixes.restore()
+        return Effect.WIPE, f"Store {store.name} has no directory and no offset. {_WIPES}", context.fixes.restore()
     # A store is taken to be in memory for lack of a directory. Without a changelog either, it has never run.
     if is_in_memory(store) and not (store.is_presumed_in_memory and context.facts and not store.changelog.settled):
         return None
     reason = (
-        f"Store {store.name} is new to the task. If it is persistent and logged, as stores are by default, "
-        "Streams wipes the task. A --layout file can say that it is not."
+        f"Store {store.name} is new to the task. If the store is persistent and has a changelog, as stores do by "
+        "default, Streams will wipe the task. If the store is in memory or has no changelog, say so in a --layout "
+        "file."
     )
-    return (
-        Effect.UNSAFE,
-        reason,
-        f"Create its changelog, describe it in a layout file, and then: {context.fixes.restore()}",
-    )
+    steps = "create the store's changelog topic, describe the store in a layout file, and run"
+    return Effect.UNSAFE, reason, f"To avoid the wipe, {steps}: {context.fixes.restore()}"

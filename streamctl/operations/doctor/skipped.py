@@ -62,19 +62,20 @@ def find_skipped_checks(deployment: Deployment, *, knows_version: bool) -> Itera
 
 def find_warnings(context: DoctorContext) -> Iterator[str]:
     if all(task.id.is_global for task in context.tasks):
-        yield f"{context.application_dir} holds no task, so the instance will restore all that it is given."
+        yield f"{context.application_dir} holds no task, so the instance will restore every task it is given."
     on_disk = {store.name for task in context.tasks for store in task.current_stores}
     if unplaced := [
         each.name for each in context.layout.stores if each.subtopology.known is None and each.name not in on_disk
     ]:
         yield (
-            f"Not counted, as they have changelogs but no directory here: {listed(unplaced)}. "
-            "They are in memory, on other instances, or orphans. --topology tells."
+            "The replay of these stores is not counted, as they have a changelog but no directory here: "
+            f"{listed(unplaced)}. They are in memory, on other instances, or no longer used. To find out which, "
+            "run doctor again with --topology FILE."
         )
     if context.facts and (
-        hidden := sorted(topic for topic, info in context.facts.described.items() if not info.config)
+        hidden := sorted(topic for topic, info in context.facts.described.items() if not info.has_settings)
     ):
-        yield f"The login may not read the settings of {listed(hidden, 3)}, so those are not checked."
+        yield f"The settings of {listed(hidden, 3)} were not checked: this login lacks DescribeConfigs on them."
     yield from deadline_warnings(context)
 
 
@@ -90,15 +91,15 @@ def _for(checks: Iterable[Check], needs: str, names: Iterable[object]) -> Iterat
 
 def _of_settings(deployment: Deployment, knows_version: bool) -> Iterator[SkippedCheck]:
     settings = deployment.settings
-    if not settings.are_own:
+    if not settings.is_applications_own:
         yield from _each(
             [Check.SETTINGS, Check.STATE_CLEANUP, Check.CHANGELOG_SWITCHED],
-            "the application's own file as --command-config",
+            "the application's properties file as --command-config",
         )
     elif not knows_version:
         yield from _each([Check.SETTINGS], "--kafka-version")
     yield from (SkippedCheck(Check.SETTINGS, place) for place in settings.unread)
-    for name, consequence in settings.not_followed():
+    for name, consequence in settings.unpredictable():
         yield from _each([Check.SETTINGS], f"a trial start, as {name} {consequence}")
     for name, problem in settings.unresolved():
         yield from _each([Check.SETTINGS], f"-X {name}=VALUE ({problem})")
@@ -115,7 +116,7 @@ def _of_topology(deployment: Deployment) -> Iterator[SkippedCheck]:
     checks = [Check.INPUT_MISSING, Check.CO_PARTITIONING, Check.CHANGELOG_PARTITIONS, Check.REPARTITION_PARTITIONS]
     yield from _for(checks, "the names of the topics that {} reads by a pattern", patterns)
     if deployment.application_dir is None:
-        needs = "--state-dir, for stores without a changelog and operators that only changed places"
+        needs = "--state-dir, to see stores without a changelog, and operators that swapped places"
         yield from _each([Check.STATE_LOST, Check.STATE_INHERITED], needs)
         yield from _for(
             [Check.CHANGELOG_SWITCHED],
@@ -129,19 +130,21 @@ def _of_topology(deployment: Deployment) -> Iterator[SkippedCheck]:
 
 
 def _of_cluster(deployment: Deployment, facts: ClusterFacts) -> Iterator[SkippedCheck]:
-    unread = sorted(topic for topic, info in facts.described.items() if not info.config)
+    unread = sorted(topic for topic, info in facts.described.items() if not info.has_settings)
     checks = [Check.CHANGELOG_POLICY, Check.CHANGELOG_RETENTION, Check.NEAR_LOG_START, Check.STALE_STATE]
     yield from _for(checks, "the right to DescribeConfigs on {}", unread)
     logged = [store for store in deployment.layout.stores if store.changelog.known in facts.described]
     store_formats = [(store, format_for_settings(store)) for store in logged]
     unknown_kind = [store.name for store, store_format in store_formats if store_format is None]
-    yield from _for([Check.CHANGELOG_POLICY, Check.CHANGELOG_RETENTION], "--layout with the kind of {}", unknown_kind)
+    yield from _for(
+        [Check.CHANGELOG_POLICY, Check.CHANGELOG_RETENTION], "a --layout file that gives the kind of {}", unknown_kind
+    )
     unknown_retention = [
         store.name
         for store, store_format in store_formats
         if store_format and store_format.expires and not store.retention.settled
     ]
-    yield from _for([Check.CHANGELOG_RETENTION], "--layout with the retention of {}", unknown_retention)
+    yield from _for([Check.CHANGELOG_RETENTION], "a --layout file that gives the retention of {}", unknown_retention)
     if deployment.evidence.topology and facts.may_hide_topics:
         needs = f"the right to Describe every topic that starts with {deployment.application_id}-"
         yield from _each(
@@ -154,11 +157,11 @@ def _of_stores(context: DoctorContext) -> Iterator[SkippedCheck]:
     on_disk = {store.name for task in context.tasks for store in task.current_stores}
     unplaced = [store.name for store in stores if store.subtopology.known is None and store.name not in on_disk]
     yield from _for(
-        [Check.STORE_MISSING, Check.MAX_REPLAY], "--topology, to place {}, of which there is no directory", unplaced
+        [Check.STORE_MISSING, Check.MAX_REPLAY], "--topology, to find the tasks of {} (no directory here)", unplaced
     )
     inferred = [each.name for each in stores if each.is_presumed_in_memory]
     yield from _for(
-        [Check.STORE_MISSING], "--layout, to tell whether {} is in memory or has lost its directory", inferred
+        [Check.STORE_MISSING], "a --layout file, to tell whether {} is in memory or has lost its directory", inferred
     )
     unsure = [store.name for store in stores if store.name in on_disk and store.changelog.value is None]
     yield from _for([Check.OFFSET_MISSING, *_LOG_CHECKS], "--topology, to tell from which topic {} is restored", unsure)
@@ -169,13 +172,13 @@ def _of_instance(context: DoctorContext) -> Iterator[SkippedCheck]:
     expected = {TaskId(sub, number) for sub, count in counts.items() if sub is not None for number in range(count or 0)}
     elsewhere = sorted(expected - {task.id for task in context.tasks if task.layouts})
     yield from _for(
-        [Check.STORE_MISSING, Check.MAX_REPLAY], "the directory of {}, which is lost or on another instance", elsewhere
+        [Check.STORE_MISSING, Check.MAX_REPLAY], "the directory of task {} (lost, or on another instance)", elsewhere
     )
     if all(task.id.is_global for task in context.tasks):
         yield from _each(
             [*_FILE_CHECKS, Check.STORE_FORMAT, Check.STORE_DAMAGED], f"a task in {context.application_dir}"
         )
     elif context.is_running:
-        yield from _each([*_FILE_CHECKS, *_LOG_CHECKS], "a stopped instance, as one that runs is taken to be caught up")
+        yield from _each([*_FILE_CHECKS, *_LOG_CHECKS], "a stopped instance (a running one is assumed to be caught up)")
     if context.application_dir.exists() and not context.application_dir.stat().st_uid:
-        yield from _each([Check.UNWRITABLE], f"the application's own user as the owner of {context.application_dir}")
+        yield from _each([Check.UNWRITABLE], f"an owner other than root for {context.application_dir}")

@@ -23,8 +23,8 @@ def check_store_files(task: LocalTask, context: DoctorContext) -> Iterator[Findi
         yield Finding(Check.OFFSET_MALFORMED, Effect.FAIL, damage.message, context.fixes.restore(), task.id)
     if damage := task.notes_damage:
         reason = (
-            f"{damage.message} Without streamctl's notes on the task, it is not known whether its stores were "
-            "restored whole, from this cluster and without a guess."
+            f"{damage.message} Without these notes, doctor cannot tell whether `streamctl restore` built all of the "
+            "task's stores, from this cluster and without guessing."
         )
         yield Finding(Check.NOTES_DAMAGED, Effect.RISK, reason, context.fixes.restore(), task.id)
     for store in task.current_stores:
@@ -35,7 +35,8 @@ def check_store_files(task: LocalTask, context: DoctorContext) -> Iterator[Findi
 def _damage(store: LocalStore, context: DoctorContext) -> Iterator[Problem]:
     damage, path = store.damage, store.damaged_path
     if isinstance(damage, UnsupportedError):
-        raise UnsupportedError(damage.message, "No start can be predicted for its task. Name the others with --task.")
+        hint = "doctor cannot predict the start of this store's task. To check the other tasks, name them with --task."
+        raise UnsupportedError(damage.message, hint)
     if damage and path and not path.is_dir():
         is_read = context.runtime.version.is_from(*((4, 3) if path.name.startswith(CHECKPOINT) else (3, 2)))
         effect = Effect.FAIL if is_read else Effect.WARNING
@@ -54,15 +55,14 @@ def _format(store: LocalStore, context: DoctorContext) -> Iterator[Problem]:
         each for _, path in store.directory.databases if context.is_running for each in next_table_formats(path)
     ]
     if kind := health.kind_unknown_to(store, version):
-        reason = f"Store {store.name} is of kind {kind}, which Kafka {version} does not have."
-        yield (
-            Check.STORE_FORMAT,
-            Effect.FAIL,
-            reason,
-            f"Give the kind that it has in a layout file, and then: {context.fixes.restore()}",
-        )
+        reason = f"Store {store.name} is of kind {kind}, which Kafka {version} cannot open."
+        fix = f"In a layout file, give the kind that the store has on Kafka {version}. Then run: "
+        yield Check.STORE_FORMAT, Effect.FAIL, reason, fix + context.fixes.restore()
     elif store.stored and not version.keeps_offsets_in_stores:
-        reason = f"Store {store.name} keeps its offsets as Kafka 4.3 does, and {version} cannot open it."
+        reason = (
+            f"Store {store.name} keeps its offsets inside RocksDB, as Kafka 4.3 and later do. Kafka {version} cannot "
+            "open such a store."
+        )
         yield Check.STORE_FORMAT, Effect.FAIL, reason, context.fixes.migrate()
     elif health.unreadable_databases(store, version) or not all(map(version.reads, next_formats)):
         reason = f"The RocksDB files of store {store.name} are too new for Kafka {version}."
@@ -72,8 +72,8 @@ def _format(store: LocalStore, context: DoctorContext) -> Iterator[Problem]:
         yield Check.STORE_FORMAT, Effect.FAIL, reason, context.fixes.restore()
     elif store.store_format and store.store_format.needs_4_3 and context.settings.stores_headers is False:
         reason = (
-            f"Store {store.name} keeps headers. With {context.settings.stated(STORE_FORMAT)} Streams fails to open it, "
-            "unless the code asks for a store with headers."
+            f"Store {store.name} keeps record headers. With {context.settings.describe(STORE_FORMAT)}, Streams fails "
+            "to open the store, unless the code asks for a store with headers."
         )
         fix = f"Set {STORE_FORMAT}=HEADERS. If the code asks for headers, run doctor with -X {STORE_FORMAT}=HEADERS."
         yield Check.STORE_FORMAT, Effect.UNSAFE, reason, fix
@@ -87,14 +87,15 @@ def _unclean_close(store: LocalStore, context: DoctorContext) -> Iterator[Proble
         yield _left_open(store, context)
     elif runtime.exactly_once and health.was_left_unclean(store):
         reason = (
-            f"Store {store.name} has rows that are newer than {CHECKPOINT}, as after a crash. Streams will take it "
-            "for clean, though it may hold aborted writes. A copy that lost its files' times looks the same."
+            f"Store {store.name} has rows that were written after {CHECKPOINT}, as happens in a crash. Streams will "
+            "treat the store as cleanly closed, though it may hold aborted writes. State that was copied without its "
+            "file times looks the same."
         )
         yield Check.UNCLEAN_CLOSE, Effect.RISK, reason, context.fixes.restore()
     elif lagging := health.lagging_segments(store):
         reason = (
-            f"Segment {lagging[0].name} was not flushed as far as the newest one, whose offset Streams believes. "
-            "What lies between will not be replayed."
+            f"Segment {lagging[0].name} was not flushed as far as the store's newest segment. Streams resumes from the "
+            "offset of the newest segment, so the rows that the older segment lost will not be replayed."
         )
         yield Check.SEGMENTS_DISAGREE, Effect.RISK, reason, context.fixes.restore()
 
@@ -123,14 +124,17 @@ def check_guesses(task: LocalTask, context: DoctorContext) -> Iterator[Finding]:
 
 def _wrong_kind(store: LocalStore, context: DoctorContext) -> Problem | None:
     if cause := _why_built_wrongly(store):
-        reason = f"Store {store.name} was restored wrongly: {cause}. Streams will fail to open it, or miss its rows."
+        reason = (
+            f"Store {store.name} was restored wrongly: {cause}. Streams will fail to open the store, or will not find "
+            "its rows."
+        )
         fix = f"Give the store's kind and retention in a --layout file, and run: {context.fixes.restore()}"
         return Check.STORE_FORMAT, Effect.UNSAFE, reason, fix
     return None
 
 
 def _why_built_wrongly(store: LocalStore) -> str | None:
-    """By restore. What Streams built is of the right kind, whatever a layout file says."""
+    """Only of a store that streamctl restored. What Streams built is of the right kind, whatever a layout file says."""
     built, note, stated = store.store_format, store.note, FORMATS.get(store.layout.kind.known or "")
     if note is None or store.damage or not store.samples:
         return None
@@ -149,13 +153,13 @@ def _unconfirmed(store: LocalStore, context: DoctorContext) -> Problem | None:
     if not questions:
         return None
     reason = (
-        f"Store {store.name} was restored with --assume-defaults, and nothing has confirmed the guess since. "
-        f"Still open: {questions[0].text} If the guess is wrong, Streams fails to open the store, misses its rows, "
-        "or replays the whole changelog."
+        f"Store {store.name} was restored with --assume-defaults, and nothing has confirmed the guess since. This "
+        f"question is still open: {questions[0].text} If the guess is wrong, Streams fails to open the store, does not "
+        "find its rows, or replays the whole changelog."
     )
     fix = (
-        "Answer the question in a layout file (streamctl discover --save starts one), and pass it as --layout. "
-        f"To start on the guess all the same, pass --ignore {Check.UNCONFIRMED_GUESS}."
+        "Answer the question in a layout file, and pass the file as --layout. `streamctl discover --save FILE` writes "
+        f"one to start from. To accept the guess, run doctor with --ignore {Check.UNCONFIRMED_GUESS}."
     )
     return Check.UNCONFIRMED_GUESS, Effect.UNSAFE, reason, fix
 
@@ -164,10 +168,13 @@ def _unused_changelog(task: LocalTask, store: LocalStore, context: DoctorContext
     changelog, topic = store.layout.changelog, changelog_topic(context.application_id, store.name)
     if changelog.value != UNLOGGED or changelog.settled or not (context.facts and topic in context.facts.topics):
         return None
-    wipes = context.wipes(task, store.layout)
+    otherwise = "wipes the task" if context.wipes(task, store.layout) else "replays the changelog over the rows"
     reason = (
-        f"Store {store.name} may no longer have a changelog: {changelog.source}. If so, Streams keeps the rows, "
-        f"and they are the only copy. If not, Streams {'wipes the task' if wipes else 'replays the topic over them'}."
+        f"Store {store.name} may no longer have a changelog: {changelog.source}. If logging is off, Streams keeps the "
+        f"store's rows, and they are the only copy. If logging is on, Streams {otherwise}."
     )
-    fix = f'Say which in a --layout file: logged = false or logged = true, under [stores."{store.name}"].'
+    fix = (
+        f'In a --layout file, write logged = false or logged = true under [stores."{store.name}"], and run doctor '
+        "again."
+    )
     return Check.CHANGELOG_UNUSED, Effect.UNSAFE, reason, fix

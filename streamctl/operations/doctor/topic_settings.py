@@ -26,7 +26,11 @@ def check_topic_settings(deployment: Deployment, facts: ClusterFacts) -> Iterato
             # What a user's own topic keeps is the user's choice.
             severity = effect if deployment.is_own_changelog(store) else Effect.WARNING
             yield Finding(
-                check, severity, f"{topic} {reason}", deployment.fixes.configure(topic, settings), store=store.name
+                check,
+                severity,
+                f"Topic {topic} {reason}",
+                deployment.fixes.configure(topic, settings),
+                store=store.name,
             )
 
 
@@ -53,7 +57,7 @@ def _problems(
     elif retention is not None or is_capped:
         # With compaction too, it is most likely a time to live that someone meant.
         effect = Effect.WARNING if "compact" in info.policies else Effect.RISK
-        reason = f"deletes old records, so a rebuild of store {store.name} loses the keys not written lately."
+        reason = f"deletes old records, so a rebuild of store {store.name} loses keys that were not written recently."
         yield Check.CHANGELOG_POLICY, effect, reason, "cleanup.policy=compact"
     elif "compact" not in info.policies:
         yield Check.CHANGELOG_POLICY, Effect.WARNING, "is not compacted, and grows for ever.", "cleanup.policy=compact"
@@ -72,8 +76,8 @@ def _of_windows(store: StoreLayout, info: TopicInfo, period: int, retention: int
         yield Check.CHANGELOG_POLICY, Effect.WARNING, reason, "cleanup.policy=[compact,delete]"
     elif retention is not None and retention < period:
         reason = (
-            f"keeps records for {show_duration(retention)}, and store {store.name} keeps them for "
-            f"{'' if store.retention.known else 'at least '}{show_duration(period)}. A rebuild loses windows."
+            f"keeps records for {show_duration(retention)}, but store {store.name} keeps its windows for "
+            f"{'' if store.retention.known else 'at least '}{show_duration(period)}. A rebuild loses the oldest ones."
         )
         yield Check.CHANGELOG_RETENTION, Effect.RISK, reason, f"retention.ms={period + _DAY}"
 

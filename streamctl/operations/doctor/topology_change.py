@@ -28,10 +28,10 @@ class TopologyChange:
     dropped: Collection[str] = ()
     """The stores that the topology does not have."""
     added: Collection[str] = ()
-    """Its stores that have never run."""
+    """The topology's stores that have never run."""
     kept: Collection[str] = ()
     rows: Mapping[str, str] = field(default_factory=dict)
-    """For each dropped or kept store that has rows, words for where they are."""
+    """For each dropped or kept store that has rows, where the rows are, in words."""
 
 
 def read_change(deployment: Deployment) -> TopologyChange:
@@ -57,7 +57,7 @@ def read_change(deployment: Deployment) -> TopologyChange:
 
 
 def renumbered(earlier: Collection[str], current: Collection[str]) -> dict[str, str]:
-    """Each earlier name with its present one, for those sorts of operator of which there are as many as before.
+    """Each earlier name with its present one, for those types of operator of which there are as many as before.
 
     The DSL numbers operators in the order in which the code adds them, so they keep their order through a shift.
     """
@@ -70,7 +70,7 @@ def renumbered(earlier: Collection[str], current: Collection[str]) -> dict[str, 
 
 
 def same_but_for_number(name: str, names: Collection[str]) -> list[str]:
-    """Those that differ from the name in no more than a generated number, in the order of that number."""
+    """The names that differ from `name` in no more than a generated number, in the order of that number."""
     return sorted(each for each in names if without_number(each) == without_number(name))
 
 
@@ -90,7 +90,7 @@ def _unused_topics(deployment: Deployment, facts: ClusterFacts) -> list[str]:
 
 
 def _stores_known_by_name(deployment: Deployment) -> set[str]:
-    """Without those that are filled again from a topic of the user's, whatever their name."""
+    """The stores whose state depends on their name. One that is restored from a source topic does not."""
     refilled = deployment.source_tables if deployment.settings.reuses_source_topics else {}
     return {
         store.name
@@ -108,7 +108,7 @@ def _where_rows_are(stores: Collection[str], on_disk: Collection[LocalStore], de
 
 
 def _may_have_rows(store: LocalStore, deployment: Deployment) -> bool:
-    """Those of a running instance may all be in memory still."""
+    """The rows of a running instance may all be in memory still."""
     return bool(store.samples or store.damage) or store.directory.is_foreign or deployment.is_running
 
 

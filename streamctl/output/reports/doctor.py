@@ -88,7 +88,7 @@ def _finding_row(finding: Finding, diagnosis: Diagnosis) -> FindingRow:
 
 
 def _explanations(diagnosis: Diagnosis) -> Iterator[str]:
-    """Tasks that share a finding and its fix are told once."""
+    """Tasks that share a finding and its fix are listed together."""
     groups: dict[tuple[object, ...], list[Finding]] = defaultdict(list)
     for each in diagnosis.findings:
         groups[each.check, each.effect, each.fix].append(each)
@@ -99,7 +99,7 @@ def _explanations(diagnosis: Diagnosis) -> Iterator[str]:
         reasons = list(dict.fromkeys(each.reason for each in group))
         yield from (f"  {reason}" for reason in reasons[:3])
         if len(reasons) > 3:
-            yield f"  And {len(reasons) - 3} more, which --output json lists."
+            yield f"  And {len(reasons) - 3} more. To see all of them, pass --output json."
         yield from (f"  fix: {first.fix}", "")
 
 
@@ -108,7 +108,10 @@ def _not_checked(diagnosis: Diagnosis) -> Iterator[str]:
         checks = [each.check for each in diagnosis.skipped if each.needs == needs]
         yield f"Not checked without {needs}: {listed(checks, len(checks))}."
     if diagnosis.guarantee_assumed and diagnosis.has_state_dir:
-        yield "The guarantee is assumed: the settings do not state it. If the code does, pass --processing-guarantee."
+        yield (
+            "The guarantee is assumed, as the settings do not state processing.guarantee. "
+            "If the code sets the guarantee, run doctor again with --processing-guarantee."
+        )
 
 
 def _summary(diagnosis: Diagnosis) -> str:
@@ -125,5 +128,6 @@ def _failure(diagnosis: Diagnosis) -> CheckFailedError | None:
     if not checks:
         return None
     return CheckFailedError(
-        f"The next start is not safe: {listed(checks)}.", "Each finding names its fix. --ignore CHECK waives a check."
+        f"The next start is not safe: {listed(checks)}.",
+        f"Apply each finding's fix. To accept a finding instead, name its check, as in --ignore {checks[0]}.",
     )
