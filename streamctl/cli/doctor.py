@@ -77,8 +77,7 @@ def doctor(
 ) -> None:
     """Predict whether the next start will resume, replay, wipe, fail or lose state.
 
-    Run it before a restart, an upgrade or a new topology. Each problem comes with its fix, and makes doctor exit 3.
-    Nothing is changed.
+    Run it before a restart, an upgrade or a new topology. It changes nothing, and exits 3 if it finds a problem.
     """
     from streamctl.application.evidence import Clues
     from streamctl.operations.doctor.run import DoctorRequest, diagnose

@@ -238,6 +238,23 @@ def test_each_fault_of_a_checkpoint_is_told_apart(space, content, check, words):
     assert words in task["reason"]
 
 
+@pytest.mark.parametrize(("on_disk", "kept", "code"), [((1, 3), (1,), 3), ((1, 2, 3, 4), (2, 4), 0)])
+def test_a_removed_operator_can_pass_on_its_store_but_a_past_shift_of_names_cannot(workspace, on_disk, kept, code):
+    for number in on_disk:
+        workspace.declare(name := f"KSTREAM-AGGREGATE-STATE-STORE-{number:010}")
+        workspace.write(name, [("k", "v")])
+    workspace.restore(kafka_version="4.2")
+    lines = ["Topologies:", "Sub-topology: 0", "Source: in (topics: [orders])"]
+    lines += [f"--> {', '.join(f'sum-{number}' for number in kept)}"]
+    for number in kept:
+        lines += [f"Processor: sum-{number} (stores: [KSTREAM-AGGREGATE-STATE-STORE-{number:010}])", "<-- in"]
+    (topology := workspace.home / "topology.txt").write_text("\n".join(lines))
+
+    document = report("doctor", **flags(workspace, topology=topology), expect=code)
+
+    assert ("state-inherited" in effects(document)) is (code == 3)
+
+
 def test_the_manual_lists_every_check():
     manual = (Path(__file__).parents[2] / "docs" / "doctor.md").read_text().partition("## Checks")[2]
 

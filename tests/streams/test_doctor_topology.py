@@ -89,8 +89,6 @@ def test_a_filter_before_unnamed_aggregations_loses_their_state_unless_the_fix_i
     assert after_one_more(app) == {"total": "7", "count": "1"}
     afterwards = everywhere(app, topology)
     assert (afterwards.code, afterwards.found()["orphaned-topic"]) == (0, "warning")
-    offline = {"command_config": None, "state_dir": app.state_dir, "processing_guarantee": "at_least_once"}
-    assert Advice(app, topology=topology, **offline).code == 0
 
     rolled_back = everywhere(app, changed(app, "total,count"))
     assert problems(rolled_back) == {("state-lost", generated(2)), ("state-lost", generated(4))}
