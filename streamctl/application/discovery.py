@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from streamctl.application.changelog_facts import find_changelog, find_partitions, find_verbatim
 from streamctl.application.evidence import Evidence
-from streamctl.application.internal_topics import longer_claimant, require_not_hidden, require_prefix_not_hidden
+from streamctl.application.internal_topics import longer_owner, require_not_hidden, require_prefix_not_hidden
 from streamctl.application.kind_facts import find_kind, find_retention
 from streamctl.errors import AbsentError, NotFoundError
 from streamctl.model.layout import Fact, Layout, StoreLayout, settled
@@ -67,7 +67,7 @@ def _foreign(stores: set[str], evidence: Evidence, source: LogSource) -> set[str
     return {
         store
         for store, topic in topics.items()
-        if topic in inputs or longer_claimant(topic, evidence.application_id, groups)
+        if topic in inputs or longer_owner(topic, evidence.application_id, groups)
     }
 
 

@@ -30,7 +30,7 @@ def looks_internal(topic: str) -> bool:
     return _INTERNAL.fullmatch(topic) is not None
 
 
-def longer_claimant(topic: str, application_id: str, others: Iterable[str]) -> str | None:
+def longer_owner(topic: str, application_id: str, others: Iterable[str]) -> str | None:
     """Application foo with store bar-s, and application foo-bar with store s, make the same topic name."""
     longer = [other for other in others if other.startswith(f"{application_id}-") and internal_name(topic, other)]
     return max(longer, key=len, default=None)

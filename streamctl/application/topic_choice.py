@@ -8,7 +8,7 @@ from streamctl.application.discovery import discover_layout
 from streamctl.application.evidence import Clues, read_clues, read_tasks
 from streamctl.application.internal_topics import (
     internal_name,
-    longer_claimant,
+    longer_owner,
     may_hide_prefix,
     require_not_hidden,
     require_prefix_not_hidden,
@@ -111,7 +111,7 @@ def _application_topics(
     own_id, stores = (layout.application_id, layout.stores) if layout else ("", ())
     internal = [topic for topic in counts if internal_name(topic, own_id)]
     groups = source.group_ids() if internal else ()
-    other_owners = {topic: other for topic in internal if (other := longer_claimant(topic, own_id, groups))}
+    other_owners = {topic: other for topic in internal if (other := longer_owner(topic, own_id, groups))}
     read = {
         group: {topic for topic, _ in source.commits(group)}
         for group in {own_id, *other_owners.values()}

@@ -208,7 +208,7 @@ def test_skip_unknown_leaves_whole_tasks(space):
     for store in ("mystery", "other"):
         space.write(store, OLD)
 
-    assert "mystery: which kind is it" in streamctl("restore", expect=8, **space.flags()).err
+    assert "mystery: which kind is the store" in streamctl("restore", expect=8, **space.flags()).err
     assert [each["task"] for each in space.restore(skip_unknown=True)["stores"]] == ["1_0"]
     assert not (space.application_dir / "0_0").exists()
 
@@ -379,7 +379,7 @@ def test_what_was_assumed_stays_an_open_question(space):
     space.declare("s", kind=None)
     space.restore(assume_defaults=True)
 
-    assert "s: which kind is it" in streamctl("restore", expect=8, **space.flags()).err
+    assert "s: which kind is the store" in streamctl("restore", expect=8, **space.flags()).err
     assert space.restore(assume_defaults=True)["stores"][0]["action"] == "up-to-date"
 
 

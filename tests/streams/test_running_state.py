@@ -34,7 +34,7 @@ def test_a_key_that_is_not_flushed_yet_is_not_called_absent(running):
 
     failed = streamctl("inspect-store", app.state_dir, store="latest", key="unflushed", expect=4)
 
-    assert "may have it in memory" in failed.err
+    assert "may have the key in memory" in failed.err
     assert report("inspect-store", app.state_dir, store="latest", key="early")["rows"]
 
 

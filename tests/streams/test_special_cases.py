@@ -51,7 +51,7 @@ def test_a_broker_and_a_logged_topology_are_enough(make_app, tmp_path):
     flags = on(app, topology=tmp_path / "app.log", state_dir=app.state_dir, kafka_version="4.4")
 
     refused = streamctl("restore", expect=8, **flags)
-    assert "hopping: which kind is it" in refused.err
+    assert "hopping: which kind is the store" in refused.err
     assert not app.state_dir.exists()
     assumed = streamctl("restore", assume_defaults=True, **flags).err
 
@@ -183,10 +183,12 @@ def test_a_global_store_that_a_processor_fills_is_not_taken_for_a_copy_of_its_to
     app.process()
     flags = on(app, like=app.state_dir, state_dir=tmp_path / "new")
 
-    assert "shouted: does it hold its topic's records verbatim" in streamctl("restore", expect=8, **flags).err
+    assert "shouted: does the store hold its topic's records" in streamctl("restore", expect=8, **flags).err
     restored = report("restore", assume_defaults=True, **flags)
 
-    assert [(each["store"], each["reason"]) for each in restored["left"]] == [("shouted", "it is a global store that the application's own processor fills")]
+    assert [(each["store"], each["reason"]) for each in restored["left"]] == [
+        ("shouted", "it is a global store that the application's own processor fills")
+    ]
     assert replays(app, tmp_path / "new") == {"shouted"}
 
 

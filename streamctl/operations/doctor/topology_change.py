@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from streamctl.application.internal_topics import (
     internal_name,
-    longer_claimant,
+    longer_owner,
     require_not_hidden,
     require_prefix_not_hidden,
     without_number,
@@ -86,7 +86,7 @@ def _unused_topics(deployment: Deployment, facts: ClusterFacts) -> list[str]:
     internal = [topic for topic in facts.topics if internal_name(topic, own_id) and topic not in used]
     unused = [topic for topic in sorted(internal) if evidence.topology or topic.endswith("-changelog")]
     groups = facts.cluster.group_ids() if unused else ()
-    return [topic for topic in unused if not longer_claimant(topic, own_id, groups)]
+    return [topic for topic in unused if not longer_owner(topic, own_id, groups)]
 
 
 def _stores_known_by_name(deployment: Deployment) -> set[str]:

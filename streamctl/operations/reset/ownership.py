@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from streamctl.application.internal_topics import could_have_longer_owner, internal_name, longer_claimant
+from streamctl.application.internal_topics import could_have_longer_owner, internal_name, longer_owner
 from streamctl.model.names import listed
 
 
@@ -89,7 +89,7 @@ def _decide_by_name(topic: str, ownership: OwnershipEvidence) -> TopicDecision:
             TopicAction.DOUBTFUL,
             "the application has no group, and an application with a longer id could own the topic",
         )
-    if hidden := longer_claimant(topic, ownership.application_id, ownership.hidden_groups):
+    if hidden := longer_owner(topic, ownership.application_id, ownership.hidden_groups):
         return TopicDecision(
             TopicAction.DOUBTFUL, f"ACLs hide whether there is an application {hidden}, which would own it"
         )
@@ -117,4 +117,4 @@ def _other_owner(topic: str, ownership: OwnershipEvidence) -> str | None:
     """An application with a longer id that the name fits, or one with a shorter id that has proof."""
     others = sorted({*ownership.committed, *ownership.local_stores} - {ownership.application_id})
     proven = (other for other in others if _proof_of_ownership(topic, other, ownership))
-    return longer_claimant(topic, ownership.application_id, others) or next(proven, None)
+    return longer_owner(topic, ownership.application_id, others) or next(proven, None)
