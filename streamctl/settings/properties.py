@@ -166,10 +166,6 @@ class Properties:
         return guarantee is not None and guarantee.is_stated and not guarantee.is_exactly_once
 
     @property
-    def is_at_least_once(self) -> bool:
-        return self.states_at_least_once(unreadable_ok=True)
-
-    @property
     def transactional_stores(self) -> bool:
         return self.values.get("enable.transactional.statestores", "").lower() == "true"
 
