@@ -1,4 +1,4 @@
-"""Which topic a store is restored from."""
+"""Which topic a store is restored from, how many partitions it has, and whether a global store copies it."""
 
 from streamctl.application.evidence import Evidence
 from streamctl.formats.binary import MalformedError
@@ -23,12 +23,12 @@ def find_changelog(store: StoreLayout, evidence: Evidence) -> Fact[str]:
     feeding = evidence.topology.feeding_topic(name) if evidence.topology else None
     if store.is_global and feeding:
         return settled(feeding, "topology")
-    if found := _if_unused(own, copies, evidence) or _named_by_offsets(own, copies):
+    if found := _unlogged_if_unused(own, copies, evidence) or _named_by_offsets(own, copies):
         return found
     if own in evidence.topics and not store.is_global:
         return settled(own, "topic name")
-    if unclaimed := sorted({topic for copy in copies for topic in copy.task.unclaimed_topics()}):
-        return _choose_source_topic(store, unclaimed, feeding, evidence)
+    if unassigned := sorted({topic for copy in copies for topic in copy.task.unassigned_topics()}):
+        return _choose_source_topic(store, unassigned, feeding, evidence)
     if any(map(_has_offsets_but_none_for, copies)):
         return settled(UNLOGGED, "offsets in the state directory")
     if store.is_global:
@@ -73,8 +73,8 @@ def _named_by_offsets(own: str, copies: list[LocalStore]) -> Fact[str] | None:
     return None
 
 
-def _if_unused(topic: str, copies: list[LocalStore], evidence: Evidence) -> Fact[str] | None:
-    """That the store has no changelog, if it has rows that the topic of its name never had."""
+def _unlogged_if_unused(topic: str, copies: list[LocalStore], evidence: Evidence) -> Fact[str] | None:
+    """The fact that the store has no changelog, if it has rows that the topic of its name never had."""
     source, partitions = evidence.source, evidence.topics.get(topic, 0)
     for copy in copies:
         task = copy.task
@@ -106,7 +106,7 @@ def _choose_source_topic(store: StoreLayout, topics: list[str], feeding: str | N
 
 def _holds_records_of(store: StoreLayout, topic: str, evidence: Evidence) -> bool | None:
     """Whether the last records that a copy has applied stand in it unchanged. None if that cannot be told."""
-    verdicts = []
+    matches = []
     for copy in evidence.copies_of(store.name, store.subtopology.known):
         store_format = FORMATS.get(next(iter(possible_kinds([copy])), ""))
         if (
@@ -122,8 +122,8 @@ def _holds_records_of(store: StoreLayout, topic: str, evidence: Evidence) -> boo
                 held = {key: rows.unwrap(row).value if (row := rows.get(key)) else None for key in latest}
             except MalformedError:
                 continue
-        verdicts.append(held == latest)
-    return all(verdicts) if verdicts else None
+        matches.append(held == latest)
+    return all(matches) if matches else None
 
 
 def _last_applied(copy: LocalStore, topic: str, evidence: Evidence) -> dict[bytes, bytes | None]:

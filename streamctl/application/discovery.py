@@ -21,7 +21,7 @@ def discover_layout(
     """With `only`, the other stores are not looked into. `must_exist` is about the application's topics."""
     evidence = replace(evidence, source=source, topics=source.topics() if source else {})
     names, ignored = _store_names(evidence)
-    stores = [_place(name, evidence) for name in sorted(names)]
+    stores = [_locate_store(name, evidence) for name in sorted(names)]
     if source and must_exist:
         _require_application(stores, evidence, source)
     if missing := sorted(set(only) - names):
@@ -33,7 +33,7 @@ def discover_layout(
         require_not_hidden(source, (store.changelog.known or "" for store in stores), evidence.topics)
         topics = {store.changelog.value for store in stores}.intersection(evidence.topics)
         evidence.described = source.describe([topic for topic in topics if topic])
-    stores = [_identify(store, evidence) for store in stores]
+    stores = [_identify_kind(store, evidence) for store in stores]
     return Layout(
         evidence.application_id,
         tuple(stores),
@@ -55,12 +55,12 @@ def _store_names(evidence: Evidence) -> tuple[set[str], set[str]]:
     names = (stated | on_disk) - dropped
     unexplained = logged - names - dropped
     if unexplained and evidence.source:
-        unexplained -= _foreign(unexplained, evidence, evidence.source)
+        unexplained -= _foreign_names(unexplained, evidence, evidence.source)
     return names | unexplained, dropped | logged - names - unexplained
 
 
-def _foreign(stores: set[str], evidence: Evidence, source: LogSource) -> set[str]:
-    """Those whose topic belongs to an application with a longer id, or is one of this application's inputs."""
+def _foreign_names(stores: set[str], evidence: Evidence, source: LogSource) -> set[str]:
+    """The names whose topic belongs to an application with a longer id, or is one of this application's inputs."""
     groups = source.group_ids()
     inputs = {topic for topic, _ in source.commits(evidence.application_id)}
     topics = {store: changelog_topic(evidence.application_id, store) for store in stores}
@@ -71,7 +71,7 @@ def _foreign(stores: set[str], evidence: Evidence, source: LogSource) -> set[str
     }
 
 
-def _place(name: str, evidence: Evidence) -> StoreLayout:
+def _locate_store(name: str, evidence: Evidence) -> StoreLayout:
     store = evidence.declared(name).facts(evidence.application_id)
     if not store.subtopology.settled:
         store = replace(store, subtopology=_find_subtopology(name, evidence))
@@ -89,7 +89,7 @@ def _find_subtopology(store: str, evidence: Evidence) -> Fact[int]:
     return Fact(None, f"the state directory has it in sub-topologies {listed(seen)}" if seen else "")
 
 
-def _identify(store: StoreLayout, evidence: Evidence) -> StoreLayout:
+def _identify_kind(store: StoreLayout, evidence: Evidence) -> StoreLayout:
     kind, possible = find_kind(store, evidence)
     store = replace(store, kind=kind, possible_kinds=possible, levels=find_levels(store, evidence.tasks))
     if store.is_global and not store.verbatim.settled:
@@ -110,24 +110,32 @@ def _require_application(stores: list[StoreLayout], evidence: Evidence, source: 
         others = set(groups) - {application_id}
         raise AbsentError(
             f"There is no changelog of application {application_id} in {source.name}.",
-            suggestion(application_id, others) if application_id not in groups else "It may have been reset.",
+            suggestion(application_id, others)
+            if application_id not in groups
+            else "The application may have been reset.",
         )
 
 
 def _warnings(stores: list[StoreLayout], ignored: set[str], evidence: Evidence) -> list[str]:
     warnings = [] if evidence.version else old_state_warnings(evidence.tasks)
     if unexpected := ignored - set(evidence.layout.ignored if evidence.layout else ()):
-        warnings.append(f"Not stores of this application, or no longer, and left alone: {listed(sorted(unexpected))}.")
+        warnings.append(
+            "These names have a changelog or a directory, but are not stores of this application, or no longer. "
+            f"They are left alone: {listed(sorted(unexpected))}."
+        )
     if inferred := [each.name for each in stores if each.is_presumed_in_memory]:
         warnings.append(
-            f"Taken to be in memory, as the state directory has no trace of them: {listed(inferred)}. If one is newer "
-            "than that state, or in a task it lacks, Streams restores it, and under exactly-once all of its task. "
-            "A --layout file settles it."
+            f"These stores are taken to be in memory, as the state directory has no trace of them: {listed(inferred)}. "
+            "Such a store may instead be persistent, and newer than that state or in a task that the state lacks. "
+            "Streams then restores the store, and under exactly-once its whole task. "
+            "To settle this, give each store's kind in a --layout file."
         )
     for store in stores:
         usable = evidence.copies_of(store.name, store.subtopology.known)
         if evidence.copies_of(store.name, None) and not usable:
-            warnings.append(f"The state directory has store {store.name} in another task, and so is no guide to it.")
+            warnings.append(
+                f"The state directory has store {store.name} in another task, so that copy is not used as evidence."
+            )
         damaged = [copy.damage for copy in usable if copy.damage]
         if damaged and len(damaged) == len(usable):
             warnings.append(f"No copy of store {store.name} can be read. {damaged[0]}")

@@ -1,4 +1,4 @@
-"""Everything that can tell of an application's stores, read once and held together."""
+"""The evidence about an application's stores: its state, its topology, a layout file and the cluster."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from streamctl.stores.reading import read_task
 
 @dataclass(frozen=True)
 class Clues:
-    """Where the user says to look."""
+    """The files that tell which stores an application has: the flags --like, --topology and --layout."""
 
     like: Path | None = None
     """Any copy of the application's state."""
@@ -30,6 +30,8 @@ class Clues:
 
 @dataclass
 class Evidence:
+    """The clues once they have been read, and what the cluster or the log directories add."""
+
     application_id: str
     layout: LayoutFile | None = None
     topology: Topology | None = None
@@ -39,7 +41,7 @@ class Evidence:
     described: Mapping[str, TopicInfo] = field(default_factory=dict)
     scratch: Path | None = None
     version: KafkaVersion | None = None
-    """That of the Streams which will open the stores."""
+    """The version of Streams that will open the stores."""
     may_replace_rows: bool = False
     """The user has allowed that a store is rebuilt though it has rows that its changelog lacks."""
 
@@ -71,7 +73,10 @@ def read_clues(
         raise UsageError("No application was named.", "Pass --application-id.")
     tasks = read_tasks(like, scratch) if like else []
     if like and not any(task.stores for task in tasks):
-        raise AbsentError(f"{like} holds no store to learn from.", "Name another copy, or pass --topology.")
+        raise AbsentError(
+            f"{like} holds no store to learn from.",
+            "Give --like a copy of the state that has stores, or pass `--topology FILE`.",
+        )
     return Evidence(application_id, layout, topology, tasks, scratch=scratch)
 
 

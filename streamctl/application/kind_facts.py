@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Final
 
 from streamctl.application.evidence import Evidence
 from streamctl.errors import NotFoundError
@@ -18,8 +17,6 @@ from streamctl.model.topics import Record, Span, TopicInfo, TopicPartition
 from streamctl.stores import health
 from streamctl.stores.local import LocalStore, possible_kinds
 
-NOT_ON_DISK: Final = "absent from the state directory"
-
 _DAY = 86_400_000
 """What Streams adds to a store's retention when it sets up the changelog."""
 _LAG = "min.compaction.lag.ms"
@@ -30,6 +27,8 @@ _WINDOWED = [kind for kind, store_format in FORMATS.items() if store_format.shap
 
 @dataclass
 class _Candidates:
+    """The kinds that a store may still be, and the evidence that ruled out the others."""
+
     kinds: list[str]
     sources: list[str] = field(default_factory=list)
     basis: Basis = Basis.EVIDENCE
@@ -47,13 +46,13 @@ class _Candidates:
 
 
 def find_kind(store: StoreLayout, evidence: Evidence) -> tuple[Fact[str], tuple[str, ...]]:
-    """The kind, and all those that remain possible."""
+    """The likeliest kind, and all the kinds that remain possible."""
     if store.kind.value is not None:
         return store.kind, (store.kind.value,)
     candidates = _Candidates(
         [*(kind for kind, store_format in FORMATS.items() if store_format.suits_name(store.name)), CUSTOM]
     )
-    _weigh_state(candidates, store, evidence)
+    _narrow_by_state(candidates, store, evidence)
     candidates.keep(evidence.declared(store.name).possible_kinds, "layout file")
     info = evidence.described.get(store.changelog.value or "", TopicInfo())
     records = _sample_changelog(store, evidence) if len(candidates.kinds) > 1 else ()
@@ -62,7 +61,7 @@ def find_kind(store: StoreLayout, evidence: Evidence) -> tuple[Fact[str], tuple[
     if store.changelog.value != changelog_topic(evidence.application_id, store.name):
         info = TopicInfo()  # The settings of a user's topic say nothing of the store.
     if info.has_settings:
-        _weigh_settings(candidates, info, has_records=bool(records))
+        _narrow_by_settings(candidates, info, has_records=bool(records))
     candidates.keep(kinds_by_name(store.name, candidates.kinds), "store name")
     if version := evidence.version:
         candidates.drop(
@@ -98,11 +97,11 @@ def find_retention(store: StoreLayout, evidence: Evidence) -> Fact[Retention]:
     return Fact()
 
 
-def _weigh_state(candidates: _Candidates, store: StoreLayout, evidence: Evidence) -> None:
+def _narrow_by_state(candidates: _Candidates, store: StoreLayout, evidence: Evidence) -> None:
     if copies := _copies(store, evidence, health.shows_kind):
         candidates.keep(possible_kinds(copies), "state directory")
     elif _would_be_on_disk(store, evidence):
-        candidates.keep(_IN_MEMORY, NOT_ON_DISK, Basis.NOT_ON_DISK)
+        candidates.keep(_IN_MEMORY, "absent from the state directory", Basis.NOT_ON_DISK)
 
 
 def _would_be_on_disk(store: StoreLayout, evidence: Evidence) -> bool:
@@ -127,7 +126,7 @@ def _would_be_on_disk(store: StoreLayout, evidence: Evidence) -> bool:
     return is_whole and store.partitions.value in {expected for _, expected in held}
 
 
-def _weigh_settings(candidates: _Candidates, info: TopicInfo, *, has_records: bool) -> None:
+def _narrow_by_settings(candidates: _Candidates, info: TopicInfo, *, has_records: bool) -> None:
     if _LAG not in info.overrides:
         candidates.drop(["versioned"], "topic settings")
     if not info.deletes:
@@ -157,7 +156,7 @@ def _retention_from_topic(store_format: StoreFormat, info: TopicInfo) -> tuple[R
 
 
 def _copies(store: StoreLayout, evidence: Evidence, is_evidence: Callable[[LocalStore], bool]) -> list[LocalStore]:
-    """Without those that streamctl built on an assumption, which would only confirm it."""
+    """The store's copies, without any that streamctl built on an assumption, which would only confirm it."""
     return list(filter(is_evidence, evidence.copies_of(store.name, store.subtopology.known)))
 
 

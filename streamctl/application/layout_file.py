@@ -31,6 +31,7 @@ _INTRODUCTION = """\
 """
 _DEEP_KEY = re.compile(r"^(?:[^.,=#\n]*+\.){1000}", re.MULTILINE)
 """tomllib takes quadratic time and memory over a dotted key."""
+_DURATION_KEYS = ("retention", "segment_interval")
 _TOP_KEYS = {"version": int, "application_id": str, "ignore": list, "stores": dict}
 _STORE_KEYS: dict[str, type | tuple[type, ...]] = {
     "subtopology": (int, str),
@@ -50,7 +51,7 @@ _STORE_KEYS: dict[str, type | tuple[type, ...]] = {
 
 @dataclass(frozen=True)
 class DeclaredStore:
-    """Any fact may be left to the other evidence."""
+    """One store's section of a layout file. Any fact may be left to the other evidence."""
 
     name: str
     subtopology: int | None = None
@@ -110,9 +111,11 @@ def read_layout(path: Path) -> LayoutFile:
 
 def _parse(document: dict[str, Any]) -> LayoutFile:
     if "version" not in document:
-        raise UsageError("It has no version.", f"Start it with the line: version = {LAYOUT_VERSION}")
+        raise UsageError("There is no version line.", f"Start the file with the line: version = {LAYOUT_VERSION}")
     if isinstance(document["version"], int) and document["version"] != LAYOUT_VERSION:
-        raise UsageError(f"Version {document['version']!r} is not known.", "A newer streamctl may read it.")
+        raise UsageError(
+            f"Version {document['version']!r} is not known.", "Upgrade streamctl, which may then read the file."
+        )
     _check_keys(document, _TOP_KEYS, "")
     application_id = document.get("application_id")
     return LayoutFile(
@@ -124,7 +127,7 @@ def _parse(document: dict[str, Any]) -> LayoutFile:
 
 def _parse_store(name: str, table: object) -> DeclaredStore:
     if not isinstance(table, dict):
-        raise UsageError(f"stores.{name} must be a table.", f'Start it with the line: [stores."{name}"]')
+        raise UsageError(f"stores.{name} must be a table.", f'Start the table with the line: [stores."{name}"]')
     _check_keys(table, _STORE_KEYS, f" of store {name}")
     values = dict(table)
     for kind in [*values.get("possible_kinds", []), *([values["kind"]] if "kind" in values else [])]:
@@ -132,7 +135,7 @@ def _parse_store(name: str, table: object) -> DeclaredStore:
             raise UsageError(f"Store {name} has the unknown kind {kind!r}.", suggestion(str(kind), KINDS))
     if "subtopology" in values:
         values["subtopology"] = _subtopology(name, values["subtopology"])
-    for key in ("retention", "segment_interval"):
+    for key in _DURATION_KEYS:
         if key in values:
             values[key] = FOREVER if values[key] == "forever" else parse_duration(values[key])
     if "source_topic" in values:
@@ -158,9 +161,12 @@ def _check_consistent(store: DeclaredStore) -> None:
     if store.levels is not None and not 0 < store.levels <= MOST_LEVELS:
         raise UsageError(f"Store {store.name} must have from 1 to {MOST_LEVELS} levels, as RocksDB's num_levels.")
     if store.segment_interval is not None and (store.segment_interval == 0 or store.retention is None):
-        raise UsageError(f"The segment_interval of store {store.name} must be above zero and have a retention.")
+        raise UsageError(f"The segment_interval of store {store.name} must be above zero, and needs a retention too.")
     if store.source_topic and store.logged is not None:
-        raise UsageError(f"Store {store.name} has both source_topic and logged.", "Keep one of them.")
+        raise UsageError(
+            f"Store {store.name} has both source_topic and logged.",
+            "Keep source_topic if an input topic serves as the changelog. Otherwise keep logged.",
+        )
 
 
 def _check_keys(table: dict[str, Any], types: Mapping[str, type | tuple[type, ...]], owner: str) -> None:
@@ -169,7 +175,7 @@ def _check_keys(table: dict[str, Any], types: Mapping[str, type | tuple[type, ..
             dotted = 'Quote a store name that has dots, as in [stores."a.b"].' if isinstance(value, dict) else ""
             raise UsageError(f"The key {key!r}{owner} is not known.", dotted or suggestion(key, types))
         if not isinstance(value, types[key]) or isinstance(value, bool) != (types[key] is bool):
-            hint = 'Write a duration in quotes and with a unit, as in "36h".' if "ret" in key or "seg" in key else ""
+            hint = 'Write a duration in quotes and with a unit, as in "36h".' if key in _DURATION_KEYS else ""
             raise UsageError(f"The {key}{owner} has a value of the wrong type, {value!r}.", hint)
 
 

@@ -13,18 +13,20 @@ from streamctl.model.units import counted, show_duration
 
 _RISKS = {
     "kind": (
-        "If that is wrong, Streams may fail to open the store, or miss its rows with no error, "
-        "as when it emits on window close."
+        "If that is wrong, Streams may fail to open the store, or miss its rows with no error. "
+        "The default is wrong, for example, for a store that emits on window close."
     ),
-    "changelog": "If that is wrong, Streams finds no offset for it, and under exactly-once wipes its task.",
+    "changelog": "If that is wrong, Streams finds no saved offset, and under exactly-once wipes its task.",
     "retention": "If that is wrong, rows are dropped early or lie in segments where Streams does not look.",
-    "verbatim": "If a processor fills it, the application will read values that the processor never made.",
+    "verbatim": "If a processor fills the store instead, the application will read values that the processor never made.",
 }
 _MOST_SHOWN = 12
 
 
 @dataclass(frozen=True)
 class Question:
+    """Something that a restore must know of a store, and that the evidence does not settle."""
+
     store: str
     fact: str
     """The name of a field of StoreLayout, or `commit`."""
@@ -40,19 +42,19 @@ def open_questions(store: StoreLayout, *, has_records: bool = True) -> list[Ques
     if store.changelog.known == UNLOGGED or (store.kind.settled and not is_on_disk(store)):
         return []
     formats = [FORMATS.get(kind) for kind in store.possible_kinds]
-    wanted = {
-        "subtopology": "which sub-topology holds it?",
-        "changelog": "which topic is its changelog, if any?",
+    texts = {
+        "subtopology": "which sub-topology is the store in?",
+        "changelog": "which topic is the store's changelog, if it has one?",
     }
     if has_records or not all(store_format and store_format.segmented for store_format in formats):
-        wanted["kind"] = f"which kind is it: {listed(store.possible_kinds, 6)}?"
+        texts["kind"] = f"which kind is the store: {listed(store.possible_kinds, 6)}?"
     if has_records and formats[0] and formats[0].expires:
-        wanted["retention"] = "what is its retention?"
+        texts["retention"] = "what is the store's retention?"
     if has_records and store.is_global:
-        wanted["verbatim"] = "does it hold its topic's records verbatim, as a GlobalKTable does?"
-    facts: dict[str, Fact[Any]] = {name: getattr(store, name) for name in wanted}
+        texts["verbatim"] = "does the store hold its topic's records verbatim, as a GlobalKTable does?"
+    facts: dict[str, Fact[Any]] = {name: getattr(store, name) for name in texts}
     return [
-        Question(store.name, name, wanted[name] + _remark(name, fact), fact.value is not None)
+        Question(store.name, name, texts[name] + _what_is_known(name, fact), fact.value is not None)
         for name, fact in facts.items()
         if not fact.settled
     ]
@@ -75,8 +77,8 @@ def assume_defaults(store: StoreLayout, *, has_records: bool = True) -> tuple[St
         value = getattr(store, question.fact).value
         assumed = Fact(value, "assumed", settled=True, basis=Basis.ASSUMED)
         store = replace(store, **{question.fact: assumed})  # type: ignore[arg-type]
-        risk = "Streams will restore it." if value is False else _RISKS[question.fact]
-        assumptions.append(f"Assumed that store {store.name} {_claim(question.fact, value)}. {risk}")
+        risk = "Streams will restore the store itself." if value is False else _RISKS[question.fact]
+        assumptions.append(f"Assumed that store {store.name} {_statement(question.fact, value)}. {risk}")
     return store, assumptions
 
 
@@ -88,24 +90,32 @@ def undecided(questions: Iterable[Question]) -> UndecidedError:
     questions = list(questions)
     lines = [f"  {question}" for question in questions[:_MOST_SHOWN]]
     if len(questions) > _MOST_SHOWN:
-        lines.append(f"  and {len(questions) - _MOST_SHOWN} more, which streamctl discover lists")
-    hints = ["Supply --like, --topology or --layout (streamctl discover --save starts one)."]
+        lines.append(f"  and {len(questions) - _MOST_SHOWN} more, which `streamctl discover` lists")
+    hints = [
+        "Add evidence: `--like DIR` for any copy of the application's state, `--topology FILE` for the text of "
+        "Topology.describe(), or `--layout FILE` with your answers. `streamctl discover --save FILE` writes a layout "
+        "file to fill in."
+    ]
     if any(question.has_default for question in questions):
-        hints.append("--assume-defaults takes the DSL's defaults.")
-    hints.append("--skip-unknown leaves those tasks for Streams to restore.")
+        hints.append("To accept the defaults of the Streams DSL, add --assume-defaults.")
+    hints.append("To leave the tasks of these stores for Streams to restore, run restore with --skip-unknown.")
     return UndecidedError(
         "\n".join([f"The evidence leaves {counted(len(questions), 'question')} open:", *lines]),
         " ".join(hints),
     )
 
 
-def _remark(name: str, fact: Fact[Any]) -> str:
+def _what_is_known(name: str, fact: Fact[Any]) -> str:
     if name == "kind" or not fact.source:
         return ""
-    return f" ({fact.source})" if fact.value is None else f" Probably it {_claim(name, fact.value)} ({fact.source})."
+    return (
+        f" ({fact.source})"
+        if fact.value is None
+        else f" Probably the store {_statement(name, fact.value)} ({fact.source})."
+    )
 
 
-def _claim(fact: str, value: object) -> str:
+def _statement(fact: str, value: object) -> str:
     if isinstance(value, Retention):
         return f"keeps rows for {show_duration(value.period)}"
     if fact == "changelog":

@@ -21,7 +21,7 @@ from streamctl.stores.reading import read_task
 
 @dataclass(frozen=True)
 class SavedState:
-    """An instance's state directory, read in the light of all the evidence."""
+    """The tasks in an instance's state directory, each with the layout of its stores."""
 
     application_dir: Path
     evidence: Evidence

@@ -1,7 +1,7 @@
 """An application's topology, from the text of Topology.describe().
 
-Whether Kafka could have printed these nodes.
-A store that is cut off would be taken for an orphan, and one under the wrong heading restored into the wrong task.
+A text that Kafka could not have printed is refused. A store that is cut off would be taken for one that the
+application no longer has, and a store under the wrong heading would be restored into the wrong task.
 """
 
 import re
@@ -25,7 +25,7 @@ from streamctl.textfile import read_text
 
 _NAMED = re.compile(r"\bTopology: \S+:\s+Sub-topology")
 _TUTORIAL = re.compile(r"\bSource: [^\s(]{1,300}\(topics: ")
-_SAVE = "Save the text of Topology.describe() in it."
+_SAVE = "Save the text of Topology.describe() in the file, or name an application log that contains that text."
 
 _INTERNAL = re.compile(r"(?P<operator>.+?)(-repartition|(?<=-subscription-)(registration|response)-topic)")
 _GENERATED = re.compile(r"-[0-9]{10}\b")
@@ -44,15 +44,15 @@ class Topology:
         return placed
 
     def topics(self) -> set[str]:
-        """All that it reads or writes. Internal ones lack the application's prefix."""
+        """All topics that it reads or writes. Internal ones lack the application's prefix."""
         return self._topics_of("Source") | self._topics_of("Sink")
 
     def looped_topics(self) -> set[str]:
-        """Those that it writes and reads again: repartition topics, or a user's intermediate ones."""
+        """The topics that it writes and reads again: repartition topics, or a user's intermediate ones."""
         return self._topics_of("Source") & self._topics_of("Sink")
 
     def input_topics(self) -> set[str]:
-        """Without those of global stores, which no group reads."""
+        """The input topics, without those of global stores, which no group reads."""
         sources = [node for node in self._with_role("Source") if node.subtopology != GLOBAL_SUBTOPOLOGY]
         return {topic for node in sources for topic in node.names} - self.looped_topics()
 
@@ -103,7 +103,9 @@ def read_topology(path: Path) -> Topology:
     if not topologies:
         raise UsageError(f"{path} holds no topology.", _SAVE)
     if any(_outline(each) != _outline(topologies[0]) for each in topologies):
-        raise UsageError(f"{path} holds {len(topologies)} topologies that differ.", "Keep only the current one.")
+        raise UsageError(
+            f"{path} holds {len(topologies)} topologies that differ.", "Keep only the current topology in the file."
+        )
     return topologies[-1]
 
 

@@ -30,7 +30,7 @@ class Node:
     names: list[str]
     """A source's or sink's topics, or a processor's stores. None are listed for a pattern or an extractor."""
     neighbours: dict[str, list[str]] = field(default_factory=dict, compare=False)
-    """Under the arrow that leads to them."""
+    """The names of the nodes after and before this one, by arrow."""
 
 
 class DisorderError(Exception):

@@ -13,12 +13,14 @@ from streamctl.settings.properties import Properties
 
 ABOUT = "Show the changelog offsets that an instance has saved, or move them for another Kafka version."
 SHOW_EXAMPLES = {
-    "TODO": "streamctl checkpoint show --state-dir /data -b kafka:9092",
+    "Show an instance's saved offsets": "streamctl checkpoint show --state-dir /data",
+    "Add each store's lag behind its changelog": "streamctl checkpoint show --state-dir /data -b kafka:9092",
 }
 MIGRATE_EXAMPLES = {
-    "TODO": "streamctl checkpoint migrate --state-dir /data --kafka-version 3.9 --execute",
+    "Preview a downgrade to Kafka 3.9": "streamctl checkpoint migrate --state-dir /data --kafka-version 3.9 --dry-run",
+    "Prepare the state for Kafka 4.3": "streamctl checkpoint migrate --state-dir /data --kafka-version 4.3 --execute",
 }
-_UNFINISHED = "Each task is migrated or as it was. Run the command again before you start the application."
+_UNFINISHED = "Each task is either migrated or unchanged. Run the command again before you start the application."
 
 
 def show(
@@ -39,7 +41,10 @@ def show(
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
-    """Show each store's offset, where it is saved and, with a cluster, its lag. Nothing is changed."""
+    """Show each store's saved changelog offset, and where the offset is saved.
+
+    With --bootstrap-server, also show how far each store lags behind its changelog. Nothing is changed.
+    """
     from streamctl.application.evidence import Clues
     from streamctl.operations.checkpoint.show import OffsetsRequest, show_offsets
     from streamctl.output.reports.checkpoint import offsets_report
@@ -73,14 +78,18 @@ def migrate(
     topology: shared.TopologyFile = None,
     layout: shared.LayoutFile = None,
     dry_run: Annotated[bool, flag("--dry-run", panel=GENERAL, text="Show the plan and change nothing.")] = False,
-    execute: Annotated[bool, flag("--execute", panel=GENERAL, text="Act without asking.")] = False,
+    execute: Annotated[bool, flag("--execute", panel=GENERAL, text="Migrate without asking for confirmation.")] = False,
     command_config: shared.CommandConfig = None,
     command_property: shared.CommandProperty = None,
     scratch_dir: shared.ScratchDir = None,
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
-    """Make stopped state fit a newer or an older Streams version. No broker is needed."""
+    """Convert a stopped instance's state for a newer or an older Streams version.
+
+    Kafka 4.3 and later keep offsets inside the stores, and older versions keep them in .checkpoint files.
+    Migrate the state so that Streams resumes instead of restoring. No broker is needed.
+    """
     from streamctl.application.evidence import Clues
     from streamctl.operations.checkpoint.apply import apply_migration
     from streamctl.operations.checkpoint.plan import plan_migration
@@ -89,9 +98,12 @@ def migrate(
 
     output = common.output_of(context, output_format, debug)
     if execute and dry_run:
-        raise UsageError("--execute does not go with --dry-run.")
+        raise UsageError("--execute does not go with --dry-run.", "Pass only one of the two flags.")
     if not (execute or dry_run or output.can_ask):
-        raise UsageError("There is no terminal at which to confirm the migration.", "Pass --dry-run or --execute.")
+        raise UsageError(
+            "There is no terminal at which to confirm the migration.",
+            "Pass --dry-run to see the plan, or --execute to migrate.",
+        )
     properties = Properties.load(command_config, command_property or (), application_id)
     request = MigrationRequest(
         state_dir=common.required(properties.state_dir(state_dir), "--state-dir"),

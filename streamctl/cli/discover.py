@@ -15,7 +15,9 @@ from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 
 EXAMPLES = {
-    "TODO": "streamctl discover -b kafka:9092 --application-id shop --like /data --save layout.toml",
+    "List the Streams applications of a cluster": "streamctl discover -b kafka:9092",
+    "Show an application's stores": "streamctl discover -b kafka:9092 --application-id shop --like /data",
+    "Save the stores as a layout file": "streamctl discover -b kafka:9092 --like /data --save layout.toml",
 }
 
 
@@ -32,14 +34,23 @@ def discover(
     topology: shared.TopologyFile = None,
     layout: shared.LayoutFile = None,
     assume_defaults: shared.AssumeDefaults = False,
-    save: Annotated[Path | None, flag("--save", panel=GENERAL, metavar="FILE", text="Write a layout file.")] = None,
-    overwrite: Annotated[bool, flag("--overwrite", panel=GENERAL, text="Let --save replace a file.")] = False,
-    check: Annotated[bool, flag("--check", panel=GENERAL, text="Exit 8 if a question is left open.")] = False,
+    save: Annotated[
+        Path | None,
+        flag("--save", panel=GENERAL, metavar="FILE", text="Write the stores to FILE, for later use with --layout."),
+    ] = None,
+    overwrite: Annotated[bool, flag("--overwrite", panel=GENERAL, text="Let --save replace an existing file.")] = False,
+    check: Annotated[
+        bool, flag("--check", panel=GENERAL, text="Exit 8 if a fact that a restore needs is not known.")
+    ] = False,
     scratch_dir: shared.ScratchDir = None,
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
-    """Show an application's stores and how each fact is known, or list a cluster's applications."""
+    """Find an application's stores, or list a cluster's Streams applications.
+
+    For each store, show the sub-topology, kind, changelog and retention, and the evidence for each fact.
+    Facts that a restore needs and that are not known are listed as open questions.
+    """
     from streamctl.application.evidence import Clues
     from streamctl.application.questions import undecided
     from streamctl.operations import discover as operation
@@ -50,7 +61,10 @@ def discover(
     application_id, clues = properties.application_id(application_id), Clues(like, topology, layout)
     has_source = common.names_a_source(properties, bootstrap_server, from_log_dir)
     if not (has_source or clues != Clues()):
-        raise UsageError("There is nothing to go on.", "Pass --bootstrap-server, --like, --topology or --layout.")
+        raise UsageError(
+            "There is nothing to discover from: no cluster, state or file was named.",
+            "Pass --bootstrap-server, --like, --topology or --layout.",
+        )
     is_listing = application_id is None and clues == Clues() and not (save or from_log_dir)
     if is_listing and (connection := common.connection_of(properties, bootstrap_server, timeout)):
         with open_cluster(connection) as cluster:

@@ -13,7 +13,7 @@ from streamctl.model.names import listed_tasks
 from streamctl.model.query import Entry, Query
 from streamctl.model.topics import LogSource
 from streamctl.operations.inspect.local import LocalState, list_stores, named_store, open_store
-from streamctl.operations.inspect.lookup import stored_forms, telling_entries
+from streamctl.operations.inspect.lookup import entries_of_each_schema, stored_keys
 from streamctl.operations.inspect.statistics import measure
 from streamctl.output.report import Report
 from streamctl.output.reports import inspect as reports
@@ -29,7 +29,9 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Asking:
+class InspectOptions:
+    """What the flags ask for."""
+
     stores: Sequence[str]
     query: Query
     decoding: reports.Decoding
@@ -43,13 +45,14 @@ class Asking:
     def __post_init__(self) -> None:
         query = self.query
         if self.stats and (self.count or self.raw or self.limit is not None):
-            raise UsageError("--stats goes with none of --count, --raw and --limit.")
+            raise UsageError("--stats cannot be combined with --count, --raw or --limit.")
         if query.as_of is not None and (query.history or query.limits_time):
-            raise UsageError("--as-of goes with none of --history, --from-time and --to-time.")
+            raise UsageError("--as-of cannot be combined with --history, --from-time or --to-time.")
         if query.from_time > query.to_time or (query.to_key is not None and query.from_key > query.to_key):
             raise UsageError(
                 "The range ends before it starts.",
-                "Keys compare as bytes. For the other order, add --reverse.",
+                "Put the lower end in --from-key or --from-time; keys compare as bytes. To list the rows "
+                "from last to first, add --reverse.",
             )
 
     @property
@@ -61,61 +64,63 @@ class Asking:
         return self.query != Query() or self.limit is not None or self.count or self.stats or self.raw
 
     def queries(self, stored: Callable[[SchemaSerde], Iterable[Entry]]) -> list[Query]:
-        """One for each form that the key may have."""
+        """One query for each form that the key may have."""
         serde = self.decoding.key
         if self.typed_key is None or not isinstance(serde, SchemaSerde):
             return [self.query]
-        keys = stored_forms(self.typed_key, serde, stored(serde))
+        keys = stored_keys(self.typed_key, serde, stored(serde))
         return [replace(self.query, key=key) for key in (reversed(keys) if self.query.reverse else keys)]
 
 
-def answer_locally(state: LocalState, asking: Asking, output: Output, *, count_rows: bool) -> None:
+def answer_locally(state: LocalState, options: InspectOptions, output: Output, *, count_rows: bool) -> None:
     """One store shows its rows; none or several are listed."""
-    if name := asking.store or (None if asking.stores else named_store(state)):
-        _show_view(open_store(state, name), asking, output)
-    elif asking.wants_rows:
-        raise UsageError("A query needs one --store.", "Without the query, the stores are listed.")
+    if name := options.store or (None if options.stores else named_store(state)):
+        _show_view(open_store(state, name), options, output)
+    elif options.wants_rows:
+        raise UsageError(
+            "A query needs one --store.", "Add `--store NAME`. To list the stores, leave out the query flags."
+        )
     else:
-        output.show(reports.listing_report(list_stores(state, asking.stores, count_rows=count_rows)))
+        output.show(reports.listing_report(list_stores(state, options.stores, count_rows=count_rows)))
 
 
 def answer_from_changelog(
-    source: LogSource, request: "ChangelogRequest", asking: Asking, resources: Resources, output: Output
+    source: LogSource, request: "ChangelogRequest", options: InspectOptions, resources: Resources, output: Output
 ) -> None:
     from streamctl.operations.inspect.changelog import find_changelog, key_history, replay_store
 
-    if asking.query.history and asking.query.key is not None and not (asking.stats or asking.raw):
+    if options.query.history and options.query.key is not None and not (options.stats or options.raw):
         log = find_changelog(source, request)
         output.warn(log.warnings)
-        queries = asking.queries(lambda _: (each.entry for each in key_history(source, log, Query())))
+        queries = options.queries(lambda _: (each.entry for each in key_history(source, log, Query())))
         found = merge(*(key_history(source, log, query) for query in queries), key=lambda each: each[:2])
-        chosen = _chosen(reversed(list(found)) if asking.query.reverse else found, asking, request.store)
+        chosen = _chosen(reversed(list(found)) if options.query.reverse else found, options, request.store)
         output.show(
             _counted(chosen, request.store, log.warnings)
-            if asking.count
-            else reports.history_report(log, chosen, asking.decoding)
+            if options.count
+            else reports.history_report(log, chosen, options.decoding)
         )
         return
     with ExitStack() as stack:
         with output.progress("Reading") as on_progress:
             view = stack.enter_context(replay_store(source, request, **resources, on_progress=on_progress))
-        _show_view(view, asking, output)
+        _show_view(view, options, output)
 
 
-def _show_view(view: StoreView, asking: Asking, output: Output) -> None:
+def _show_view(view: StoreView, options: InspectOptions, output: Output) -> None:
     output.warn(view.warnings)  # Also when the key is not found, which they may explain.
-    queries = asking.queries(lambda serde: telling_entries(view, serde))
-    entries = chain.from_iterable([view.entries(query) for query in queries if not (asking.raw or asking.stats)])
-    raw_rows = chain.from_iterable([view.raw_rows(query) for query in queries if asking.raw])
-    if asking.stats:
-        report = reports.statistics_report(view, measure(view, *queries), asking.decoding)
-    elif asking.count:
-        rows = raw_rows if asking.raw else entries
-        report = _counted(_chosen(rows, asking, view.name, view), view.name, view.warnings)
-    elif asking.raw:
-        report = reports.raw_report(view, _chosen(raw_rows, asking, view.name, view))
+    queries = options.queries(lambda serde: entries_of_each_schema(view, serde))
+    entries = chain.from_iterable([view.entries(query) for query in queries if not (options.raw or options.stats)])
+    raw_rows = chain.from_iterable([view.raw_rows(query) for query in queries if options.raw])
+    if options.stats:
+        report = reports.statistics_report(view, measure(view, *queries), options.decoding)
+    elif options.count:
+        rows = raw_rows if options.raw else entries
+        report = _counted(_chosen(rows, options, view.name, view), view.name, view.warnings)
+    elif options.raw:
+        report = reports.raw_report(view, _chosen(raw_rows, options, view.name, view))
     else:
-        report = reports.entries_report(view, _chosen(entries, asking, view.name, view), asking.decoding)
+        report = reports.entries_report(view, _chosen(entries, options, view.name, view), options.decoding)
     output.show(report)
 
 
@@ -123,26 +128,33 @@ def _counted(rows: Iterable[object], store: str, warnings: Sequence[str]) -> Rep
     return reports.count_report(sum(1 for _ in rows), store, warnings)
 
 
-def _chosen(found: Iterable[T], asking: Asking, store: str, view: StoreView | None = None) -> Iterator[T]:
+def _chosen(found: Iterable[T], options: InspectOptions, store: str, view: StoreView | None = None) -> Iterator[T]:
     rows = iter(found)
-    if asking.query.key is not None and not asking.count:
+    if options.query.key is not None and not options.count:
         first = list(islice(rows, 1))
         if not first:
-            raise _key_not_found(asking, store, view)
+            raise _key_not_found(options, store, view)
         rows = chain(first, rows)
-    return islice(rows, asking.limit)
+    return islice(rows, options.limit)
 
 
-def _key_not_found(asking: Asking, store: str, view: StoreView | None) -> StreamctlError:
-    query, typed = asking.query, asking.typed_key
-    key = for_people(asking.decoding.key.show(query.key or b"")) if typed is None else inert(typed)
-    sought = f"key {key}" if query == Query(query.key) else f"key {key} within the rest of the query"
-    hints = ["A key that is not text needs --key-format."] if asking.decoding.key.name == "auto" else []
+def _key_not_found(options: InspectOptions, store: str, view: StoreView | None) -> StreamctlError:
+    query, typed = options.query, options.typed_key
+    key = for_people(options.decoding.key.show(query.key or b"")) if typed is None else inert(typed)
+    wanted = f"key {key}" if query == Query(query.key) else f"key {key} that matches the other query flags"
+    hints = (
+        ["If the keys are not text, give their format with --key-format."]
+        if options.decoding.key.name == "auto"
+        else []
+    )
     if view and view.is_running:
         return RunningError(
-            f"Store {store} has nothing on disk for {sought}, but the running application may have it in memory.",
-            " ".join(["Ask the changelog with --from-changelog, or stop the instance.", *hints]),
+            f"Store {store} has nothing on disk for {wanted}, but the running application may have the key in memory.",
+            " ".join(["Add --from-changelog to read the changelog, or stop the instance first.", *hints]),
         )
     if view and view.is_local and (tasks := [part.task for part in view.parts if part.task]):
-        hints.append(f"Only {listed_tasks(tasks)} of this instance could be searched; --from-changelog searches all.")
-    return NotFoundError(f"Store {store} has nothing for {sought}.", " ".join(hints))
+        hints.append(
+            f"Only {listed_tasks(tasks)} of this instance could be searched. "
+            "To search all partitions, add --from-changelog."
+        )
+    return NotFoundError(f"Store {store} has nothing for {wanted}.", " ".join(hints))

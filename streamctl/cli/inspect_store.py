@@ -17,7 +17,11 @@ from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 
 EXAMPLES = {
-    "TODO": "streamctl inspect-store --state-dir /data --store counts --key alice --value-format long",
+    "List the stores in a state directory": "streamctl inspect-store /data",
+    "Look up one key": "streamctl inspect-store /data --store counts --key alice --value-format long",
+    "Read a store from its changelog": (
+        "streamctl inspect-store -b kafka:9092 --application-id shop --store counts --from-changelog"
+    ),
 }
 _QUERY = "Query"
 
@@ -27,7 +31,7 @@ def inspect_store(
     path: Annotated[
         Path | None, typer.Argument(help="A state, application, task or store directory.", show_default=False)
     ] = None,
-    state_dir: Annotated[Path | None, shared.state_dir_flag("The same as the path.")] = None,
+    state_dir: Annotated[Path | None, shared.state_dir_flag("Read this directory. The same as giving PATH.")] = None,
     application_id: shared.ApplicationId = None,
     store: Annotated[
         list[str] | None, flag("--store", panel=SELECTION, metavar="NAME", text="Show this store's rows.")
@@ -35,49 +39,77 @@ def inspect_store(
     task: shared.Tasks = None,
     partition: shared.Partitions = None,
     from_changelog: Annotated[
-        bool, flag("--from-changelog", panel=SELECTION, text="Read the changelog, not local state.")
+        bool, flag("--from-changelog", panel=SELECTION, text="Read the store from its changelog, not from local state.")
     ] = False,
     until_offset: shared.UntilOffset = None,
     until_time: shared.UntilTime = None,
     missing_ok: shared.MissingOk = False,
-    key: Annotated[str | None, flag("--key", panel=_QUERY, metavar="KEY", text="Look one key up.")] = None,
-    prefix: Annotated[str | None, flag("--prefix", panel=_QUERY, metavar="KEY", text="Keys that start so.")] = None,
-    from_key: Annotated[
-        str | None, flag("--from-key", panel=_QUERY, metavar="KEY", text="The first key, by bytes.")
+    key: Annotated[str | None, flag("--key", panel=_QUERY, metavar="KEY", text="Show only the rows of KEY.")] = None,
+    prefix: Annotated[
+        str | None, flag("--prefix", panel=_QUERY, metavar="KEY", text="Show only keys that start with KEY.")
     ] = None,
-    to_key: Annotated[str | None, flag("--to-key", panel=_QUERY, metavar="KEY", text="The last key, by bytes.")] = None,
+    from_key: Annotated[
+        str | None,
+        flag("--from-key", panel=_QUERY, metavar="KEY", text="Show only KEY and later keys, compared as bytes."),
+    ] = None,
+    to_key: Annotated[
+        str | None,
+        flag("--to-key", panel=_QUERY, metavar="KEY", text="Show only KEY and earlier keys, compared as bytes."),
+    ] = None,
     from_time: Annotated[
         str | None,
-        flag("--from-time", panel=_QUERY, metavar="TIME", text="The earliest window start or session end."),
+        flag(
+            "--from-time",
+            panel=_QUERY,
+            metavar="TIME",
+            text="Show only windows that start, and sessions that end, at or after TIME.",
+        ),
     ] = None,
     to_time: Annotated[
         str | None,
-        flag("--to-time", panel=_QUERY, metavar="TIME", text="The latest window or session start."),
+        flag(
+            "--to-time",
+            panel=_QUERY,
+            metavar="TIME",
+            text="Show only windows and sessions that start at or before TIME.",
+        ),
     ] = None,
     as_of: Annotated[
-        str | None, flag("--as-of", panel=_QUERY, metavar="TIME", text="The versions that were valid then.")
+        str | None,
+        flag(
+            "--as-of",
+            panel=_QUERY,
+            metavar="TIME",
+            text="Show the versions of a versioned store that were valid at TIME.",
+        ),
     ] = None,
     history: Annotated[
-        bool, flag("--history", panel=_QUERY, text="Every version; from a changelog, every record of --key.")
+        bool,
+        flag(
+            "--history",
+            panel=_QUERY,
+            text="Show every version in a versioned store, or with --from-changelog every record of --key.",
+        ),
     ] = False,
     include_expired: Annotated[
-        bool, flag("--include-expired", panel=_QUERY, text="Also rows that are past their retention.")
+        bool, flag("--include-expired", panel=_QUERY, text="Also show rows that are past their retention.")
     ] = False,
-    reverse: Annotated[bool, flag("--reverse", panel=_QUERY, text="Last row first.")] = False,
+    reverse: Annotated[bool, flag("--reverse", panel=_QUERY, text="Show the rows in reverse order.")] = False,
     limit: Annotated[
         int | None,
-        flag("--limit", panel=_QUERY, metavar="N", callback=within(0), text="At most this many rows."),
+        flag("--limit", panel=_QUERY, metavar="N", callback=within(0), text="Show at most N rows."),
     ] = None,
     key_format: shared.KeyFormat = None,
     value_format: shared.ValueFormat = None,
     schema_registry: shared.SchemaRegistry = None,
-    count: Annotated[bool, flag("--count", panel=SHOWING, text="Only the number of rows.")] = False,
+    count: Annotated[bool, flag("--count", panel=SHOWING, text="Print only the number of rows.")] = False,
     stats: Annotated[
-        bool, flag("--stats", panel=SHOWING, text="Rows and bytes by partition, skew, the largest rows.")
+        bool,
+        flag("--stats", panel=SHOWING, text="Show rows and bytes per partition, their skew, and the largest rows."),
     ] = False,
-    raw: Annotated[bool, flag("--raw", panel=SHOWING, text="The bytes as RocksDB holds them.")] = False,
+    raw: Annotated[bool, flag("--raw", panel=SHOWING, text="Show the bytes as RocksDB stores them, in hex.")] = False,
     no_count: Annotated[
-        bool, flag("--no-count", panel=SHOWING, text="List stores without reading their rows.")
+        bool, flag("--no-count", panel=SHOWING, text="List the stores without counting their rows, which is faster.")
     ] = False,
     bootstrap_server: shared.BootstrapServer = None,
     from_log_dir: shared.FromLogDir = None,
@@ -95,8 +127,12 @@ def inspect_store(
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
-    """List stores, or query one as the application would. Nothing is changed."""
-    from streamctl.cli.inspect_answers import Asking, answer_from_changelog, answer_locally
+    """List the stores in a state directory, or query the rows of one store.
+
+    With --from-changelog, read the store from its changelog, which also works for in-memory stores.
+    Nothing is changed.
+    """
+    from streamctl.cli.inspect_answers import InspectOptions, answer_from_changelog, answer_locally
     from streamctl.operations.inspect.local import LocalState, named_store
     from streamctl.serdes.framed import SchemaSerde
 
@@ -126,7 +162,7 @@ def inspect_store(
         as_of=common.time_of(as_of),
         history=history,
     )
-    asking = Asking(stores, query, decoding, limit, typed, count=count, stats=stats, raw=raw)
+    options = InspectOptions(stores, query, decoding, limit, typed, count=count, stats=stats, raw=raw)
     tasks, until = common.tasks_of(task), common.until_of(until_offset, until_time)
     with common.tolerating_absence(missing_ok, "inspect-store", output):
         if from_changelog or from_log_dir:
@@ -134,7 +170,7 @@ def inspect_store(
             from streamctl.operations.inspect.changelog import ChangelogRequest
 
             request = ChangelogRequest(
-                store=common.required(asking.store, "--store"),
+                store=common.required(options.store, "--store"),
                 application_id=application_id,
                 clues=Clues(like, topology, layout),
                 state_dir=directory,
@@ -146,9 +182,12 @@ def inspect_store(
                 scratch_dir=scratch_dir,
             )
             with common.source_of(properties, bootstrap_server, from_log_dir, timeout, max_rate) as source:
-                answer_from_changelog(source, request, asking, common.resources_of(jobs, memory), output)
+                answer_from_changelog(source, request, options, common.resources_of(jobs, memory), output)
         elif until:
-            raise UsageError("Local state cannot be wound back.", "Add --from-changelog.")
+            raise UsageError(
+                "--until-offset and --until-time do not apply to local state.",
+                "To see the store as it was earlier, add --from-changelog.",
+            )
         else:
             state = LocalState(
                 path=common.required(directory, "--state-dir, or --from-changelog"),
@@ -159,4 +198,4 @@ def inspect_store(
                 include_expired=include_expired,
                 scratch_dir=scratch_dir,
             )
-            answer_locally(state, asking, output, count_rows=not no_count)
+            answer_locally(state, options, output, count_rows=not no_count)

@@ -26,7 +26,7 @@ class Basis(Enum):
 
 @dataclass(frozen=True)
 class Fact(Generic[T]):
-    """Where `settled` is false, `value` is what the DSL's defaults suggest, or None if they suggest nothing."""
+    """One property of a store. Unless it is `settled`, `value` is the DSL's default, or None if there is none."""
 
     value: T | None = None
     source: str = ""
@@ -45,6 +45,8 @@ def settled(value: T, source: str) -> Fact[T]:
 
 @dataclass(frozen=True)
 class StoreLayout:
+    """What a store is: its sub-topology, kind, changelog and retention."""
+
     name: str
     subtopology: Fact[int] = Fact()
     kind: Fact[str] = Fact()
@@ -56,13 +58,13 @@ class StoreLayout:
     """Whether a global store holds its topic's records as they are, and not what a processor made of them."""
     key_format: str | None = None
     value_format: str | None = None
-    """As the layout file has them."""
+    """Both formats are as the layout file spells them."""
     levels: Fact[int] = Fact()
     """How many levels the application gives the store's RocksDB."""
 
     @classmethod
     def persistent(cls, application_id: str, name: str) -> Self:
-        """Of a store of which nothing is known but that it has a changelog of its own."""
+        """The layout of a store of which nothing is known but that it has a changelog of its own."""
         return cls(name, changelog=settled(changelog_topic(application_id, name), "its name"))
 
     @property

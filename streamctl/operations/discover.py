@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Discovery:
+    """An application's stores, as far as the evidence shows them."""
+
     layout: Layout
     questions: tuple[Question, ...]
     """What a restore would need to know, and the evidence leaves open."""
@@ -67,7 +69,10 @@ def save_layout(layout: Layout, path: Path, *, overwrite: bool = False) -> None:
     if not path.parent.is_dir() or path.is_dir():
         raise UsageError(f"Cannot save the layout as {path}.", "Name a file in a directory that exists.")
     if path.exists() and not overwrite:
-        raise UsageError(f"{path} exists, and may hold your edits.", "Choose another name, or pass --overwrite.")
+        raise UsageError(
+            f"{path} exists, and may hold your edits.",
+            "Give --save another file name, or add --overwrite to replace the file.",
+        )
     files.write_atomically(path, layout_text(layout))
 
 
@@ -99,7 +104,10 @@ def list_cluster_applications(cluster: "Cluster") -> ClusterApplications:
     ]
     warnings = []
     if orphans:
-        warnings.append(f"No group fits these topics, as when an idle application's has expired: {listed(orphans)}.")
+        warnings.append(
+            f"These topics are named like internal topics, but no consumer group fits them: {listed(orphans)}. "
+            "The group of an application that has long been stopped may have expired."
+        )
     if not cluster.lists_every_group():
         warnings.append(
             "ACLs may hide other applications. Without Describe on the cluster, "

@@ -26,7 +26,7 @@ _MISMATCHES = re.compile(r"rocksdb\.block\.checksum\.mismatch\.count COUNT : [1-
 
 
 class Database:
-    """A Table. Every read is whole, or raises."""
+    """A database that is open for reading. Every read is whole, or raises."""
 
     def __init__(self, path: Path, view: Path, options: Options) -> None:
         self.path = path
@@ -81,7 +81,7 @@ class Database:
         return sorted({path.name for path in self._view.glob("*.sst")} - listed)
 
     def levels_in_use(self, family: str) -> int:
-        """Down to the deepest that holds a file."""
+        """The number of levels, down to the deepest that holds a file."""
         deepest = max((file["level"] for file in self._database.live_files()), default=0)
         count = self._families[family].property_value
         return next((n + 1 for n in range(deepest, 0, -1) if count(f"rocksdb.num-files-at-level{n}") != "0"), 1)
@@ -136,7 +136,10 @@ def _open_view(path: Path, parent: Path, options: Options) -> Database:
             # A running application may have flushed or compacted since the files were listed.
             if _data_files(path) == names:
                 raise _failure(path, view, error) from error
-    raise RunningError(f"{path} changes too fast to be opened.", "Try again, or stop the application.")
+    raise RunningError(
+        f"The database {path} changes too fast to be opened, as an application is writing to it.",
+        "Run the command again, or stop the application first.",
+    )
 
 
 def _data_files(path: Path) -> set[str]:

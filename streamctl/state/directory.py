@@ -1,4 +1,4 @@
-"""Finds applications, tasks and stores by their directories. No file is opened."""
+"""Finds applications, tasks and stores by their directories. No database is opened."""
 
 import re
 from collections.abc import Callable
@@ -25,12 +25,14 @@ class DatabaseDir(NamedTuple):
 
 @dataclass(frozen=True)
 class StoreDir:
+    """Where a store's databases lie. LocalStore has what is in them."""
+
     name: str
     path: Path
     segmented: bool
     databases: tuple[DatabaseDir, ...]
     """Oldest first."""
-    twin: Path | None = None
+    conflicting_path: Path | None = None
     """Segments under the same name, as a change of the store's kind leaves them beside its one database."""
 
     @property
@@ -77,8 +79,10 @@ def list_tasks(application_dir: Path) -> list[TaskId]:
 def list_stores(task_dir: Path) -> list[StoreDir]:
     stores = {path.name: read_store_dir(path) for path in _subdirectories(task_dir) if path.name != _DATABASES}
     for path in _subdirectories(task_dir / _DATABASES):
-        twin = stores.get(path.name)
-        stores[path.name] = replace(read_store_dir(path), twin=twin.path if twin and twin.databases else None)
+        other = stores.get(path.name)
+        stores[path.name] = replace(
+            read_store_dir(path), conflicting_path=other.path if other and other.databases else None
+        )
     for file in task_dir.glob(f"{CHECKPOINT}_*"):
         name = file.name.removeprefix(f"{CHECKPOINT}_")
         if not name.endswith(".tmp"):
@@ -157,7 +161,7 @@ def no_state(path: Path, application_id: str | None = None) -> AbsentError:
     _subdirectories(path, lambda name: application_id in (None, name))
     return AbsentError(
         f"{path} holds no Kafka Streams state." if path.is_dir() else f"There is no directory {path}.",
-        "Name the application's state.dir, which has a directory for each application id.",
+        "Name the directory that the application has as its state.dir. It holds one directory per application id.",
     )
 
 
@@ -191,7 +195,7 @@ def _subdirectories(path: Path, may_hold_state: Callable[[str], object] = bool) 
 
 
 def _children(path: Path) -> list[Path]:
-    """None, only if there is no such directory. Unlike glob(), this raises if it may not be read."""
+    """Empty if there is no such directory. Unlike glob(), this raises if the directory may not be read."""
     try:
         return list(path.iterdir())
     except (FileNotFoundError, NotADirectoryError):

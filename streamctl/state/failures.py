@@ -23,11 +23,11 @@ from streamctl.state.tuning import read_tuning
 _NEWEST_TABLE_FORMAT = 6
 _CORRUPTION, _IO_ERROR, _REFUSALS = "Corruption:", "IO error:", ("Not implemented:", "Invalid argument:")
 _ZLIB_FAILURE = "Corrupted compressed block contents: Zlib"
-_FROM_CHANGELOG = "`streamctl inspect-store --from-changelog` reads the store's rows from its changelog."
+_FROM_CHANGELOG = "To read the store's rows from its changelog instead, run `streamctl inspect-store --from-changelog`."
 
 
 class DamagedDatabaseError(DamagedError):
-    """Tells a store's damage from that of a log which is read beside it."""
+    """A RocksDB database is corrupt, and not a log that is read beside it."""
 
 
 class TornManifestError(DamagedError):
@@ -35,7 +35,7 @@ class TornManifestError(DamagedError):
 
 
 class UnsupportedDatabaseError(UnsupportedError):
-    """The application may well open it, but streamctl cannot."""
+    """The application may well open the database, but streamctl cannot."""
 
 
 class VanishedError(RunningError):
@@ -44,13 +44,14 @@ class VanishedError(RunningError):
 
 def damaged(path: Path, cause: str) -> DamagedDatabaseError:
     return DamagedDatabaseError(
-        f"The database {path} is damaged: {cause}", "Rebuild it from its changelog with streamctl restore --rebuild."
+        f"The database {path} is damaged: {cause}",
+        "Rebuild the store from its changelog with `streamctl restore --rebuild`.",
     )
 
 
 def unsupported(path: Path, cause: str) -> UnsupportedDatabaseError:
     return UnsupportedDatabaseError(
-        f"streamctl cannot read the database {path}, though the application may: {cause}", _FROM_CHANGELOG
+        f"streamctl cannot read the database {path}, though the application may be able to: {cause}", _FROM_CHANGELOG
     )
 
 

@@ -1,4 +1,4 @@
-"""File system steps that have to be exactly right."""
+"""File system steps that survive a crash, follow no symbolic link, and keep the application's ownership."""
 
 import ctypes
 import errno
@@ -37,7 +37,7 @@ def refuse_symlink(path: Path) -> None:
     if path.is_symlink():
         raise UnsupportedError(
             f"{path} is a symbolic link, and streamctl changes nothing through one.",
-            "Put what it points to in its place, or link the whole state directory instead.",
+            "Replace the link with the files that it points to, or link the whole state directory instead.",
         )
 
 
@@ -63,7 +63,7 @@ def remove(path: Path) -> None:
 
 
 def make_directory(path: Path) -> None:
-    """With its parents, each durable and owned like the one above it."""
+    """Makes the directory and its parents, each durable and owned like the one above it."""
     if not path.is_dir():
         make_directory(path.parent)
         path.mkdir(exist_ok=True)

@@ -21,7 +21,7 @@ from streamctl.state.directory import (
 class TaskDir(NamedTuple):
     application_dir: Path | None
     task: TaskId | None
-    """None, like the above, for a directory that was copied out of its place."""
+    """None, like `application_dir`, for a directory that was copied out of its place."""
     path: Path
     stores: list[StoreDir]
     only_store: str | None = None
@@ -39,7 +39,10 @@ def locate(path: Path, application_id: str | None) -> list[TaskDir]:
     path = path.resolve()
     if not (list_applications(path) or is_application_dir(path)) and (found := _task_or_store(path)):
         if found.application_dir and application_id not in (None, found.application_dir.name):
-            raise NotFoundError(f"{path} is of application {found.application_dir.name}, not {application_id}.")
+            raise NotFoundError(
+                f"{path} belongs to application {found.application_dir.name}, not {application_id}.",
+                "Correct --application-id, or leave the flag out.",
+            )
         return [found]
     if application_id is not None:
         return task_dirs(find_application(path, application_id))

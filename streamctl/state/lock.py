@@ -77,7 +77,7 @@ def _holders(application_dir: Path) -> Iterator[int]:
 def _held(application_dir: Path, holder: str) -> RunningError:
     return RunningError(
         f"{application_dir} is in use: {holder} holds its lock.",
-        "Stop the instance, or wait for the other streamctl to finish, and try again.",
+        "Stop the instance, or wait for the other streamctl to finish. Then run the command again.",
     )
 
 

@@ -57,14 +57,14 @@ class StoreNote:
 class TaskNotes:
     stores: Mapping[str, StoreNote] = field(default_factory=dict)
     in_memory: tuple[str, ...] = ()
-    """The in-memory stores of the whole application. A restore may be partial, so a missing directory proves nothing."""
+    """All the application's in-memory stores. A restore may be partial, so a missing directory proves nothing."""
     unbuilt: tuple[str, ...] = ()
     """The task's persistent stores with a changelog that the restore left out."""
 
 
 @dataclass(frozen=True)
 class ResetNotes:
-    """Cleared state no longer shows which topics are the application's, so a rerun of reset needs these."""
+    """What a rerun of reset needs, as cleared state no longer shows which topics are the application's."""
 
     stores: list[str] = field(default_factory=list)
     topics_read: list[str] = field(default_factory=list)

@@ -28,13 +28,17 @@ def read_offsets(database: Database) -> StoredOffsets | None:
     try:
         position = unpack_position(rows.pop(_POSITION)) if _POSITION in rows else {}
     except MalformedError as error:
-        raise DamagedError(f"The position of {database.path} is malformed: {error}.") from error
+        raise DamagedError(
+            f"The input position saved in the database {database.path} is malformed: {error}."
+        ) from error
     is_open = rows.pop(_STATUS) != _CLOSED if _STATUS in rows else None
     offsets = {}
     for key, value in rows.items():
         topic, _, partition = key.decode(errors="replace").rpartition("-")
         if not (topic and partition.isdecimal() and len(value) == I64.size):
-            raise DamagedError(f"The offsets of {database.path} have a malformed entry, {key[:80]!r}.")
+            raise DamagedError(
+                f"The offsets saved in the database {database.path} have a malformed entry, {key[:80]!r}."
+            )
         offsets[TopicPartition(topic, int(partition))] = I64.unpack(value)[0]
     return StoredOffsets(offsets, position, is_open)
 

@@ -13,7 +13,7 @@ COMPRESSIONS: Final = {
     "kLZ4HCCompression": DBCompressionType.lz4hc,
     "kZSTD": DBCompressionType.zstd,
 }
-"""Those that rocksdict can write."""
+"""The compressions that rocksdict can write, by RocksDB's names."""
 
 
 def reading_options() -> Options:

@@ -19,7 +19,7 @@ def has_process_file(application_dir: Path) -> bool:
 
 
 def read_process_id(application_dir: Path) -> UUID | None:
-    """None if there is none to be read, in which case Streams makes one at random."""
+    """None if no id can be read, in which case Streams makes one at random."""
     try:
         return UUID(json.loads(process_file(application_dir).read_bytes())["processId"])
     except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError, RecursionError):

@@ -14,31 +14,30 @@ _ROCKSDB_OF_KAFKA_3_0 = (6, 19)
 _BYTEWISE = "leveldb.BytewiseComparator"
 _OTHER_TABLES = ("PlainTable", "CuckooTable")
 _CHECKSUMS = ("kNoChecksum", "kCRC32c", "kxxHash", "kxxHash64", "kXXH3")
-
 _FOOTER = 53
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """Of the default column family. Streams gives the same options to every family that holds rows."""
+    """The options of the default column family. Streams gives the same options to every family that holds rows."""
 
     file: Path | None = None
     levels: int | None = None
-    """RocksDB does not open a database that has a file beneath them."""
+    """RocksDB does not open a database that has a file beneath the last of these levels."""
     is_fifo: bool = False
     compression: str = ""
-    """Of the last level, by RocksDB's name."""
+    """The compression of the last level, by RocksDB's name."""
     custom_part: str | None = None
     """Words for a comparator or a kind of table with which streamctl can neither read nor write."""
     table_formats: frozenset[TableFormat] = frozenset()
-    """Those in which its families are flushed."""
+    """The formats in which the column families are flushed."""
     is_before_kafka_3: bool = False
     is_applications: bool = False
-    """If not, the application has not opened the database since streamctl built it."""
+    """Whether the application wrote these options. If not, it has not opened the database since streamctl built it."""
 
 
 def read_tuning(database: Path) -> Tuning:
-    """That of the application's newest file, or else of streamctl's own."""
+    """From the application's newest OPTIONS file, or else from streamctl's own."""
     own = Tuning()
     for file in sorted(database.glob("OPTIONS-*[0-9]"), key=lambda file: (len(file.name), file.name), reverse=True):
         with suppress(FileNotFoundError):  # A running application keeps only its last two.
@@ -80,7 +79,7 @@ def _custom_part(comparator: str, table: str) -> str | None:
 
 
 def was_opened_by_streams(database: Path) -> bool:
-    """Since streamctl made it. Only an opening that succeeds leaves an OPTIONS file."""
+    """Whether Streams has opened the database since streamctl made it. Only a success leaves an OPTIONS file."""
     return read_tuning(database).is_applications
 
 
@@ -111,5 +110,5 @@ def table_formats(path: Path) -> set[TableFormat]:
 
 
 def next_table_formats(path: Path) -> set[TableFormat]:
-    """Those in which the application that has the database open will flush it."""
+    """The formats in which the application that has the database open will flush it."""
     return set(read_tuning(path).table_formats)

@@ -42,7 +42,7 @@ class LocalStore:
     damaged_path: Path | None = None
     """The database or file that `damage` is about."""
     tunings: dict[Path, Tuning] = field(default_factory=dict)
-    """Of each database, even one that cannot be read."""
+    """The options of each database, even one that cannot be read."""
     levels_in_use: dict[Path, int] = field(default_factory=dict)
     task: "LocalTask" = field(init=False, repr=False)
 
@@ -52,7 +52,7 @@ class LocalStore:
 
     @cached_property
     def layout(self) -> StoreLayout:
-        """The application's, or for a store that the application no longer has here, what the directory shows."""
+        """The application's layout of the store. For a store that it no longer has here, what the directory shows."""
         if self.name in self.task.known_stores:
             return self.task.known_stores[self.name]
         topic = self.logged_to or UNLOGGED
@@ -80,7 +80,7 @@ class LocalStore:
         return self.layout.changelog.value
 
     def partitions(self) -> list[TopicPartition]:
-        """Those for which it should have an offset."""
+        """The changelog partitions for which the store should have an offset."""
         return partitions_of(self.layout, self.task.id)
 
     @property
@@ -94,7 +94,7 @@ class LocalStore:
         return any(each.is_before_kafka_3 for each in self.tunings.values())
 
     def has_more_levels_than(self, levels: int | None) -> bool:
-        """`levels` count for a database that the application has not opened. For the others its own word does."""
+        """`levels` applies to a database that the application has not opened. The others have their OPTIONS file."""
         for path, used in self.levels_in_use.items():
             tuning = self.tunings[path]
             allowed = tuning.levels if tuning.is_applications else levels
@@ -109,7 +109,7 @@ class LocalStore:
 
     @property
     def offsets(self) -> dict[TopicPartition, int]:
-        """Those that the store keeps for itself."""
+        """The offsets that the store keeps for itself, outside the task's .checkpoint."""
         return self._saved.own()
 
     def applied_offsets(self, topic: str) -> dict[TopicPartition, int]:
@@ -132,7 +132,7 @@ class LocalStore:
 
     @property
     def lacks_a_segment(self) -> bool:
-        """Whether, from 4.3, it has nowhere to keep an offset."""
+        """Whether, from 4.3, the store has nowhere to keep an offset."""
         return self.directory.segmented and not (self.directory.databases or self.uses_own_file)
 
     @property
@@ -145,12 +145,13 @@ class LocalStore:
 
     @property
     def note(self) -> StoreNote | None:
-        """From when streamctl restored this store, however far Streams has taken it since."""
+        """The note from when streamctl restored this store, however far Streams has taken it since."""
         note = self.task.notes.stores.get(self.name) if self.task.notes else None
         return note if note and note.is_about(self.directory) else None
 
     @property
     def current_note(self) -> StoreNote | None:
+        """The note, if the store is still at the offsets to which streamctl restored it."""
         note = self.note
         return note if note and note.describes(self.applied_offsets(note.topic)) else None
 
@@ -159,13 +160,13 @@ class LocalStore:
         """The topic in which the store has an offset, where the state says so beyond doubt."""
         if self.named_topic:
             return self.named_topic
-        unclaimed = self.task.unclaimed_topics()
+        unassigned = self.task.unassigned_topics()
         nameless = [each for each in self.task.stores.values() if not each.named_topic]
-        return unclaimed[0] if len(unclaimed) == 1 and nameless == [self] else None
+        return unassigned[0] if len(unassigned) == 1 and nameless == [self] else None
 
     @cached_property
     def named_topic(self) -> str | None:
-        """The same, but only where the store's name, notes or own offsets tell."""
+        """Like `logged_to`, but only where the store's name, notes or own offsets tell."""
         listed = {topic for topic, _ in self.task.checkpoint_lines}
         for topic in (changelog_topic(self.task.application_id, self.name), self.note and self.note.topic):
             if topic and topic in listed:
@@ -182,9 +183,11 @@ class LocalStore:
 
 @dataclass(eq=False)
 class LocalTask:
+    """One task directory: its stores, its .checkpoint and streamctl's notes on it."""
+
     directory: TaskDir
     stores: Mapping[str, LocalStore]
-    """All that have a directory, by name."""
+    """All stores that have a directory, by name."""
     checkpoint_lines: Mapping[TopicPartition, Line] = field(default_factory=dict)
     checkpoint_damage: DamagedError | None = None
     notes: TaskNotes | None = None
@@ -238,7 +241,7 @@ class LocalTask:
 
     @property
     def layouts(self) -> list[StoreLayout]:
-        """Of the stores that the task has, on disk or not."""
+        """The layouts of the stores that the task has, on disk or not."""
         return [*(store.layout for store in self.current_stores), *self.absent]
 
     @property
@@ -254,10 +257,10 @@ class LocalTask:
         owned = {store.topic for store in self.stores.values()}
         return {each: line for each, line in self.checkpoint_lines.items() if each.topic not in owned}
 
-    def unclaimed_topics(self) -> list[str]:
+    def unassigned_topics(self) -> list[str]:
         """Source topics that serve as changelogs. .checkpoint does not say of which store."""
-        claimed = {store.named_topic for store in self.stores.values()}
-        return sorted({topic for topic, _ in self.checkpoint_lines if topic not in claimed})
+        assigned = {store.named_topic for store in self.stores.values()}
+        return sorted({topic for topic, _ in self.checkpoint_lines if topic not in assigned})
 
     def can_start_empty(self, store: LocalStore) -> bool:
         """Whether a store lacks its offset only because, from 4.3, it takes a segment to keep one."""

@@ -35,17 +35,17 @@ class CheckpointFile(NamedTuple):
 
 @dataclass(frozen=True)
 class StoreOffsets:
-    """They answer two questions, which differ where a version of Streams would not find what the rows have reached."""
+    """All of a store's saved offsets. `applied` and `at_start` differ where Streams would not find an offset."""
 
     checkpoint: CheckpointFile
     """The task's .checkpoint, which its stores share."""
     own_file: CheckpointFile | None
     """.checkpoint_<store>, if there is one."""
     databases: Mapping[Path, StoredOffsets]
-    """Those that have the `offsets` family, oldest first."""
+    """The databases that have the `offsets` family, oldest first."""
 
     def own(self) -> dict[TopicPartition, int]:
-        """Those that the store keeps for itself. Streams believes the newest segment that has one."""
+        """The offsets that the store keeps for itself. Streams uses the newest segment that has one."""
         if self.own_file:
             return self.own_file.valid()
         saved = (item for each in self.databases.values() for item in each.offsets.items())
@@ -60,7 +60,7 @@ class StoreOffsets:
     def at_start(
         self, partition: TopicPartition, *, from_4_3: bool, uses_own_file: bool, lacks_a_segment: bool
     ) -> OffsetLocation | None:
-        """The one from which Streams would go on."""
+        """The offset from which Streams would resume."""
         found = self.checkpoint.find(partition)
         if from_4_3:
             # The entry is committed into the store, so it is lost if the store has no segment to hold it.
@@ -69,7 +69,7 @@ class StoreOffsets:
         return next((each for each in found if is_valid_offset(each.offset)), None)
 
     def locations(self, partition: TopicPartition) -> list[OffsetLocation]:
-        """In the order in which 4.3 and later consult them."""
+        """All saved offsets, in the order in which 4.3 and later consult them."""
         return [*self.checkpoint.find(partition), *self._in_own_file(partition), *self._in_databases(partition)]
 
     def _in_own_file(self, partition: TopicPartition) -> list[OffsetLocation]:

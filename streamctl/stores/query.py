@@ -39,6 +39,8 @@ class FoundEntry(NamedTuple):
 
 @dataclass(frozen=True)
 class StoreView:
+    """One store across its tasks. Databases are opened only while a query reads them."""
+
     application_id: str | None
     name: str
     format_or_reason: StoreFormat | StreamctlError
@@ -47,9 +49,9 @@ class StoreView:
     warnings: Sequence[str] = ()
     scratch_dir: Path | None = None
     is_running: bool = False
-    """Then the application may have rows that are not on disk, and may drop a segment at any time."""
+    """A running application may have rows that are not on disk, and may drop a segment at any time."""
     is_local: bool = False
-    """The parts are those that one instance has, which need not be all."""
+    """Whether the parts are only those that one instance has."""
 
     @property
     def store_format(self) -> StoreFormat:
@@ -111,17 +113,21 @@ class StoreView:
                 yield database
         except MalformedError as error:
             raise DamagedError(
-                f"A row of {directory.path} is not one of a {self.store_format.kind} store: {error}.",
-                "--raw shows the bytes.",
+                f"A row of {directory.path} does not have the form of a {self.store_format.kind} store: {error}.",
+                "To see the stored bytes, run `streamctl inspect-store` with --raw.",
             ) from error
 
     def _check(self, query: Query) -> None:
         store_format, subject = self.store_format, f"Store {self.name} is of kind {self.store_format.kind}"
         if (query.history or query.as_of is not None) and not store_format.has_versions:
             raise UsageError(
-                f"{subject}, which keeps no versions.",
-                "--from-changelog --key K --history lists a key's records for any kind of store.",
+                f"{subject}, which keeps no versions, so --history and --as-of cannot be used.",
+                "To list the changelog records of one key, use `--from-changelog --key KEY --history`.",
             )
         if query.limits_time and not (store_format.has_time or query.history):
-            hint = "Add --history, or use --as-of." if store_format.has_versions else ""
-            raise UsageError(f"{subject}, which --from-time and --to-time do not apply to.", hint)
+            hint = (
+                "Add --history to see the versions in that time, or use --as-of for one moment."
+                if store_format.has_versions
+                else ""
+            )
+            raise UsageError(f"{subject}, so --from-time and --to-time do not apply.", hint)

@@ -1,4 +1,4 @@
-"""Reads what a state directory says of itself: each store's form, a sample of its rows, and its offsets."""
+"""Reads what a state directory says of itself: each store's column families, a sample of its rows, and its offsets."""
 
 import time
 from collections.abc import Collection, Iterable, Sequence
@@ -69,7 +69,7 @@ def _read_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> Lo
         _require_supported(copy)
         for (_, path), times in with_times(directory.databases):
             with open_database(path, scratch) as opened:
-                _note_database(copy, path, opened, times)
+                _read_database(copy, path, opened, times)
         if (path := store_checkpoint(task_dir, directory.name)).exists():
             copy.own_file = read_lines(path)
         copy.position_file = read_checkpoint(path := position_file(task_dir, directory.name))
@@ -82,11 +82,11 @@ def _require_supported(copy: LocalStore) -> None:
     directory = copy.directory
     if copy.custom_part:
         raise unsupported(directory.path, f"it uses {copy.custom_part}.")
-    if directory.twin:
+    if directory.conflicting_path:
         raise UnsupportedError(
-            f"Store {directory.name} lies both in {directory.path} and in {directory.twin}, as after a change "
-            "between a key-value store and a window or session store.",
-            "Stop the instance, and remove the directory of the kind that the application no longer has.",
+            f"Store {directory.name} lies both in {directory.path} and in {directory.conflicting_path}. "
+            "That happens when a key-value store becomes a window or session store, or the reverse.",
+            "Stop the instance, and remove the directory that belongs to the store's old kind.",
         )
 
 
@@ -97,16 +97,16 @@ def with_times(databases: Sequence[DatabaseDir]) -> list[tuple[DatabaseDir, Time
 
 def offsets_in_stores(tasks: Iterable[LocalTask]) -> bool | None:
     """Whether the state is in the form of 4.3 and later, if it shows a version at all."""
-    store_formats = [
+    in_stores = [
         copy.keeps_offsets
         for task in tasks
         for copy in task.stores.values()
         if copy.families and (copy.keeps_offsets or not ((note := copy.current_note) and note.portable))
     ]
-    return any(store_formats) if store_formats else None
+    return any(in_stores) if in_stores else None
 
 
-def _note_database(copy: LocalStore, path: Path, database: Database, times: Times) -> None:
+def _read_database(copy: LocalStore, path: Path, database: Database, times: Times) -> None:
     for family in set(database.families) - {OFFSETS_FAMILY}:
         copy.families.add(family)
         ends = (islice(database.scan(family, reverse=reverse), _SAMPLE) for reverse in (False, True))
@@ -127,6 +127,6 @@ def find_levels(store: StoreLayout, tasks: Iterable[LocalTask]) -> Fact[int]:
     if store.levels.settled:
         return store.levels
     tunings = [each for task in tasks if store.name in task.stores for each in task.stores[store.name].tunings.values()]
-    witnesses = [each for each in tunings if each.is_applications] or tunings
-    counts = [each.levels for each in witnesses if each.levels]
+    preferred = [each for each in tunings if each.is_applications] or tunings
+    counts = [each.levels for each in preferred if each.levels]
     return settled(min(counts), "RocksDB's OPTIONS file") if counts else Fact()

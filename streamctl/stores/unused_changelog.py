@@ -39,7 +39,7 @@ def count_unlogged_rows(store: LocalStore, topic: str, source: LogSource, scratc
     if not source.holds(partition):
         return 0
     bounds = source.bounds([partition])[partition]
-    if _was_written_along(store, partition, bounds, source):
+    if _was_logged_during_last_run(store, partition, bounds, source):
         return 0
     try:
         return _count_absent(
@@ -51,13 +51,17 @@ def count_unlogged_rows(store: LocalStore, topic: str, source: LogSource, scratc
 
 def _is_known_to_be_logged(store: LocalStore, topic: str) -> bool:
     """A running instance has no offsets on disk under exactly-once, and its rows are still changing."""
-    task, home = store.task, store.task.directory.application_dir
+    task, application_dir = store.task, store.task.directory.application_dir
     is_as_restored = store.note and not health.was_opened(store)
     is_listed = any(each.topic == topic for each in [*task.checkpoint_lines, *store.offsets])
-    return bool(is_listed or task.checkpoint_damage or is_as_restored or (home and lock_holder(home)))
+    return bool(
+        is_listed or task.checkpoint_damage or is_as_restored or (application_dir and lock_holder(application_dir))
+    )
 
 
-def _was_written_along(store: LocalStore, partition: TopicPartition, bounds: Bounds, source: LogSource) -> bool:
+def _was_logged_during_last_run(
+    store: LocalStore, partition: TopicPartition, bounds: Bounds, source: LogSource
+) -> bool:
     """Whether the topic had a transaction during or after the run that last flushed the store.
 
     The marker that ends a transaction has the broker's time, where records have the time of their events.
@@ -79,8 +83,8 @@ def _stored(store: LocalStore, store_format: StoreFormat, scratch: Path | None) 
 
 def _logged(source: LogSource, partition: TopicPartition, bounds: Bounds, store_format: StoreFormat) -> Iterator[Entry]:
     """Aborted records too: a store that crashed may hold them."""
-    for batch, fate in scan(source, Span(partition, bounds.start, bounds.end)):
-        if fate is not BatchStatus.MARKER:
+    for batch, status in scan(source, Span(partition, bounds.start, bounds.end)):
+        if status is not BatchStatus.MARKER:
             yield from chain.from_iterable(map(store_format.logged_entries, batch.records(bounds.start, bounds.end)))
 
 

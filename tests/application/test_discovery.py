@@ -134,7 +134,7 @@ def test_a_store_missing_from_a_whole_copy_is_in_memory_but_from_a_partial_one_i
 
     assert stores_of(**clues)["cache"]["kind"] == "in-memory-key-value"
     assert (
-        "Taken to be in memory, as the state directory has no trace of them: cache"
+        "stores are taken to be in memory, as the state directory has no trace of them: cache"
         in streamctl("discover", **clues).err
     )
     shutil.rmtree(workspace.application_dir / "0_1")
@@ -181,5 +181,5 @@ def test_without_topic_settings_the_segments_suggest_a_retention(workspace):
     workspace.write("w", [Sent(window_key("k", START + n * 60_000), "v", START) for n in range(12)])
     clues = as_streams_would_leave_it(workspace)
 
-    assert "w: what is its retention?" in streamctl("discover", check=True, expect=8, **clues).err
+    assert "w: what is the store's retention?" in streamctl("discover", check=True, expect=8, **clues).err
     assert stores_of(assume_defaults=True, **clues)["w"]["segment_interval_ms"] == 300_000

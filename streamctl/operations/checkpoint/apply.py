@@ -39,8 +39,8 @@ def apply_migration(plan: MigrationPlan, *, on_progress: OnProgress = ignore_pro
                 raise
             cause = explain(error)
             raise PartlyAppliedError(
-                f"{cause.message}\nThese tasks are migrated, and the others are as they were: {listed(finished)}.",
-                cause.hint or "Run the command again.",
+                f"{cause.message}\nThese tasks are migrated, and the other tasks are unchanged: {listed(finished)}.",
+                cause.hint or "Run the command again to migrate the other tasks.",
             ) from error
     return finished
 
@@ -70,7 +70,9 @@ def _change_database(path: Path, change: DatabaseChange, version: KafkaVersion, 
         with editing(path) as database:
             database.rewrite()
     if not all(map(version.reads, table_formats(path))):
-        raise StreamctlError(f"RocksDB left files in {change.path} that Kafka {version} cannot read.")
+        raise StreamctlError(
+            f"After rewriting {change.path}, RocksDB still left files that Kafka {version} cannot read."
+        )
     for table in set(path.glob("*.sst")) - before:
         _backdate(table, saved_at)
 
@@ -87,7 +89,7 @@ def _backdate(path: Path, time: int) -> None:
 
 
 def _note_version(application_dir: Path, task: TaskId) -> None:
-    """State that was restored for any version is now that of one."""
+    """State that was restored for any version now belongs to one version."""
     with suppress(DamagedError):
         notes = read_notes(application_dir, task)
         if notes and any(note.portable for note in notes.stores.values()):

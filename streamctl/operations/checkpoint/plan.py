@@ -53,7 +53,7 @@ def require_space(application_dir: Path, tasks: Iterable[TaskMigration], *, can_
         reason = "" if can_link else " The file system has no hard links, so each task is copied."
         raise NoSpaceError(
             f"The migration needs {show_size(needed)}, but {state_dir} has {show_size(free)} free.{reason}",
-            "Make room. Nothing was changed.",
+            "Nothing was changed. Free some space, and run the command again.",
         )
     return needed
 
@@ -63,9 +63,12 @@ def _plan_task(task: LocalTask, request: MigrationRequest) -> TaskMigration:
         files.refuse_symlink(path)
     for damage in filter(None, [task.checkpoint_damage, *(store.damage for store in task.stores.values())]):
         if isinstance(damage, UnsupportedError):
-            raise UnsupportedError(damage.message, f"Leave task {task.id} out, by naming the others with --task.")
+            raise UnsupportedError(
+                damage.message, f"To migrate without task {task.id}, name the other tasks with --task."
+            )
         raise DamagedError(
-            damage.message, f"Rebuild task {task.id} with streamctl restore, or name others with --task."
+            damage.message,
+            f"Rebuild task {task.id} with `streamctl restore`, or leave it out by naming the other tasks with --task.",
         )
     if request.kafka_version.keeps_offsets_in_stores:
         return plan_upgrade(task, at_least_once=request.at_least_once)

@@ -1,4 +1,4 @@
-"""Every offset that an instance has saved, and the one that Streams will go by."""
+"""Every offset that an instance has saved, and the one that Streams will use."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -26,7 +26,7 @@ class OffsetsRequest:
     application_id: str | None = None
     clues: Clues = field(default_factory=Clues)
     kafka_version: KafkaVersion | None = None
-    """Decides which copy of an offset counts. By default, one of the sort that wrote the state."""
+    """Decides which copy of an offset counts. By default, a version like the one that wrote the state."""
     tasks: Collection[TaskId] = ()
     stores: Collection[str] = ()
     scratch_dir: Path | None = None
@@ -39,8 +39,9 @@ class SavedOffset:
     """None for an entry of .checkpoint whose store is not known."""
     partition: TopicPartition | None
     believed: OffsetLocation | None
+    """The offset that Streams will use, and where it is saved."""
     others: tuple[OffsetLocation, ...] = ()
-    """The copies that say otherwise."""
+    """Saved offsets that differ from that one."""
     is_open: bool | None = None
     position: Mapping[TopicPartition, int] = field(default_factory=dict)
     note: str = ""
@@ -80,7 +81,7 @@ def show_offsets(source: LogSource | None, request: OffsetsRequest) -> SavedOffs
     damage = [*(task.checkpoint_damage for task in tasks), *(each.damage for each in stores)]
     warnings = []
     if holder := lock_holder(application_dir):
-        warnings.append(f"The application is running ({holder}), and is further on than what it has saved so far.")
+        warnings.append(f"The application is running ({holder}), so its stores may be ahead of these saved offsets.")
     return SavedOffsets(
         evidence.application_id,
         tuple(_with_bounds(rows, source) if source else rows),
@@ -105,24 +106,32 @@ def _offsets_of(task: LocalTask, from_4_3: bool) -> Iterator[SavedOffset]:
     for partition, line in task.loose_entries().items():
         place = OffsetLocation(line.offset, task.path / CHECKPOINT, line.number)
         believed, others = (place, ()) if is_valid_offset(line.offset) else (None, (place,))
-        yield SavedOffset(task.id, None, partition, believed, others, note=f"{partition} is of no known store")
+        yield SavedOffset(task.id, None, partition, believed, others, note=f"{partition} belongs to no known store")
 
 
 def _remark(believed: OffsetLocation) -> str:
-    return f"unknown ({believed}): read from the log start" if believed.offset == UNKNOWN_OFFSET else ""
+    return (
+        f"the offset is unknown ({believed}), so Streams reads from the log start"
+        if believed.offset == UNKNOWN_OFFSET
+        else ""
+    )
 
 
 def _why_none(store: LocalStore, partition: TopicPartition | None) -> str:
     if store.task.checkpoint_damage or store.damage:
         return "unreadable"
     if partition is None:
-        return "no changelog" if store.topic is not None else "--topology tells which entry is its own"
+        return (
+            "no changelog"
+            if store.topic is not None
+            else "changelog not known; pass --topology to find the store's offset"
+        )
     if invalid := [each for each in store.offset_locations(partition) if not is_valid_offset(each.offset)]:
         return f"{invalid[0].offset} is no offset ({invalid[0]})"
     if store.directory.segmented and not store.directory.databases:
         return "no segment to hold an offset"
-    has_home = store.keeps_offsets or (store.task.directory.path / CHECKPOINT).exists()
-    return "no offset" if has_home else f"no {CHECKPOINT}"
+    has_offset_storage = store.keeps_offsets or (store.task.directory.path / CHECKPOINT).exists()
+    return "no offset" if has_offset_storage else f"no {CHECKPOINT}"
 
 
 def _with_bounds(rows: list[SavedOffset], source: LogSource) -> Iterator[SavedOffset]:

@@ -15,13 +15,16 @@ from streamctl.stores import health
 from streamctl.stores.local import LocalStore, LocalTask, partitions_of
 
 _UNCLEAN = (
-    "Under exactly-once Streams will rebuild {tasks}: rows were written after .checkpoint, as before a crash. "
-    "A copy that did not keep its files' times looks the same."
+    "Under exactly-once, Streams will rebuild {tasks}: a store has rows that were written after .checkpoint, "
+    "as happens in a crash. A copy of the state that did not keep its files' modification times looks the same."
 )
-_NO_OFFSET = "Streams will replay or rebuild {tasks}, as it would have: a store has no offset."
+_NO_OFFSET = (
+    "A store of {tasks} has no saved offset, so Streams will replay its changelog or rebuild the task, "
+    "as it would without the migration."
+)
 _LOOSE = (
-    "Some entries stay in the .checkpoint of {tasks}, as it is not known whose they are. "
-    "Streams takes them over itself, and --topology tells."
+    "Some entries stay in the .checkpoint of {tasks}, as it is not known which stores they belong to. "
+    "Streams moves them itself at the next start. To move them now, migrate again with `--topology FILE`."
 )
 
 
@@ -33,9 +36,9 @@ def plan_upgrade(task: LocalTask, *, at_least_once: bool) -> TaskMigration:
         del loose[partition]
     if UNKNOWN_OFFSET in loose.values() and any(store.topic is None for store in task.current_stores):
         raise UndecidedError(
-            f"Task {task.id} has an unknown offset in {CHECKPOINT}, which Kafka 4.3 would lose, "
-            "and nothing tells which store it is of.",
-            "Pass --topology or --layout.",
+            f"Task {task.id} has the unknown offset ({UNKNOWN_OFFSET}) in {CHECKPOINT}, which Kafka 4.3 would lose. "
+            "streamctl cannot tell which store that entry belongs to.",
+            "Run the command again with `--topology FILE` or `--layout FILE`.",
         )
     moved = {each.store: each for each in stores}
     warnings = {
@@ -55,15 +58,15 @@ def plan_upgrade(task: LocalTask, *, at_least_once: bool) -> TaskMigration:
 def _plan_store(task: LocalTask, store: LocalStore, at_least_once: bool) -> StoreMigration:
     offsets, to_write, saved_at = {}, {}, health.saved_at(store)
     for partition in store.partitions():
-        believed = store.offset_at_start(partition, from_4_3=True) or store.offset_at_start(partition, from_4_3=False)
-        # An offset that has outlived its segments vouches for rows that are gone.
-        if (believed and store.lacks_a_segment and not task.id.is_global) or task.can_start_empty(store):
+        saved = store.offset_at_start(partition, from_4_3=True) or store.offset_at_start(partition, from_4_3=False)
+        # An offset that has outlived its segments stands for rows that are gone.
+        if (saved and store.lacks_a_segment and not task.id.is_global) or task.can_start_empty(store):
             offsets[partition] = to_write[partition] = UNKNOWN_OFFSET
-        elif believed and not store.lacks_a_segment:
-            offsets[partition] = believed.offset
-            to_write |= {partition: believed.offset} if believed.path.name == CHECKPOINT else {}
+        elif saved and not store.lacks_a_segment:
+            offsets[partition] = saved.offset
+            to_write |= {partition: saved.offset} if saved.path.name == CHECKPOINT else {}
     if not (offsets or store.keeps_offsets or store.topic == ""):
-        return StoreMigration(store.name, {}, saved_at, note="it has no offset to move")
+        return StoreMigration(store.name, {}, saved_at, note="no offset to move")
     is_unclean = not at_least_once and health.was_left_unclean(store)
     files: dict[Path, dict[TopicPartition, int]] = {}
     if store.uses_own_file:
@@ -74,8 +77,10 @@ def _plan_store(task: LocalTask, store: LocalStore, at_least_once: bool) -> Stor
     databases = tuple(_database_changes(store, to_write, is_unclean))
     if databases and (file := position_file(task.path, store.name)).exists():
         files[file] = {}
-    note = "it gets an empty segment to hold its offset" if databases and not store.directory.databases else ""
-    return StoreMigration(store.name, offsets, saved_at, databases, files, "it was not closed" if is_unclean else note)
+    note = "gets an empty segment to hold its offset" if databases and not store.directory.databases else ""
+    return StoreMigration(
+        store.name, offsets, saved_at, databases, files, "the store was not closed cleanly" if is_unclean else note
+    )
 
 
 def _database_changes(
@@ -97,8 +102,9 @@ def _database_changes(
 def _without_directory(
     task: LocalTask, loose: dict[TopicPartition, int]
 ) -> Iterator[tuple[TopicPartition, StoreMigration]]:
-    """Their changelogs' names give them away, unless some store may have such a topic as its source.
+    """Stores that have an offset but no directory, known by their changelogs' names.
 
+    None are found if another store may have such a topic as its source.
     Only a custom store reads its own file, so if the store is one of Streams' after all, it is rebuilt.
     """
     lost = {store.name: "its directory is gone, so its offset is dropped" for store in task.absent if is_on_disk(store)}

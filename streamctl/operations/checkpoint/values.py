@@ -1,4 +1,4 @@
-"""What a migration is asked, and what it plans."""
+"""The request for a migration, and its plan."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -37,7 +37,7 @@ class DatabaseChange:
 class StoreMigration:
     store: str
     offsets: Mapping[TopicPartition, int]
-    """Those from which the store will go on."""
+    """The offsets from which the store will resume."""
     saved_at: int
     """New files get this time, in nanoseconds, so that old state does not pass for fresh."""
     databases: tuple[DatabaseChange, ...] = ()

@@ -24,6 +24,8 @@ from streamctl.stores.reading import read_task
 
 @dataclass(frozen=True, kw_only=True)
 class LocalState:
+    """Which local state to read."""
+
     path: Path
     """A state directory, or one application, task or store in it."""
     application_id: str | None = None
@@ -89,8 +91,8 @@ def open_store(state: LocalState, name: str) -> StoreView:
     )
     view = _view(name, tasks, state, lock_holder(application_dir) if application_dir else None)
     if horizon := max(part.horizon for part in view.parts):
-        hidden = f"Rows that have expired by stream time (from before {show_time(horizon)} at most) are hidden."
-        return replace(view, warnings=[*view.warnings, f"{hidden} --include-expired shows them."])
+        hidden = f"Rows that have expired by stream time are hidden. All of them are from before {show_time(horizon)}."
+        return replace(view, warnings=[*view.warnings, f"{hidden} To see them, add --include-expired."])
     return view
 
 
@@ -100,7 +102,7 @@ def _holding(directories: list[TaskDir], name: str, state: LocalState) -> list[T
         known = {store.name for each in directories for store in each.stores}
         raise NotFoundError(
             f"There is no store {name} in {state.path}.",
-            f"{suggestion(name, known)} A store that is kept in memory is read with --from-changelog.",
+            f"{suggestion(name, known)} To read an in-memory store, add --from-changelog.",
         )
     return holding
 
@@ -135,7 +137,7 @@ def _view(name: str, tasks: Sequence[LocalTask], state: LocalState, holder: str 
             task.stores[name].directory.databases,
             0
             if state.include_expired or isinstance(store_format, StreamctlError)
-            else _horizon(name, task, store_format),
+            else _oldest_visible(name, task, store_format),
         )
         for task in tasks
     ]
@@ -159,20 +161,24 @@ def _format_of(name: str, tasks: Sequence[LocalTask], state: LocalState) -> Stor
     copies = [task.stores[name] for task in tasks]
     formats = possible_formats(copies, stated, trust_stated=True)
     if not formats:
-        return UnsupportedError(f"Store {name} is a custom store.", "If it is RocksDB, --raw shows its bytes.")
+        return UnsupportedError(
+            f"Store {name} is a custom store, so streamctl cannot decode its rows.",
+            "If the store uses RocksDB, add --raw to see its bytes.",
+        )
     if stated and not all(copy.families <= formats[0].families for copy in copies):
         return UndecidedError(
-            f"The layout says that store {name} is of kind {stated}, but it is {possible_kinds(copies)[0]}."
+            f"The layout says that store {name} is of kind {stated}, but on disk it is {possible_kinds(copies)[0]}.",
+            "Correct the store's kind in the --layout file.",
         )
     if len(formats) > 1 and any(copy.samples for copy in copies):
         return UndecidedError(
             f"The rows of store {name} fit several kinds: {listed([each.kind for each in formats])}.",
-            "Give its kind in a --layout file, or pass --raw.",
+            "Give the store's kind in a --layout file, or add --raw to see the stored bytes.",
         )
     return formats[0]
 
 
-def _horizon(name: str, task: LocalTask, store_format: StoreFormat) -> int:
+def _oldest_visible(name: str, task: LocalTask, store_format: StoreFormat) -> int:
     """Streams saves neither retention nor stream time, so these are known only of what streamctl restored."""
     note = task.stores[name].current_note
     if note is None or note.retention is None or note.stream_time is None:
@@ -185,20 +191,23 @@ def _warnings(name: str, tasks: Sequence[LocalTask], holder: str | None) -> list
     if application_dir and holder:
         return [
             f"Application {application_dir.name} is running ({holder}). "
-            "What it has not flushed yet, which can be everything, is missing from this answer."
+            "Rows that it has not flushed to disk yet are missing from this answer, and that can be all rows."
         ]
     warnings = [str(damage) for task in tasks for damage in (task.checkpoint_damage, task.notes_damage) if damage]
     if len({task.id.subtopology for task in tasks if task.directory.task}) > 1:
         warnings.append(
-            f"Store {name} lies in several sub-topologies, as after a change of topology. --task picks one."
+            f"Store {name} lies in several sub-topologies, as after a change of topology. "
+            "To read only one of them, name its tasks with --task."
         )
     if unclean := [task.id for task in tasks if task.directory.task and health.was_left_unclean(task.stores[name])]:
         warnings.append(
             f"Store {name} was not closed cleanly in {listed_tasks(unclean)}. "
-            "What the application had not flushed is missing from this answer."
+            "Rows that the application had not flushed to disk are missing from this answer."
         )
     if unlisted := [path for task in tasks for path in task.stores[name].unlisted_files]:
-        warnings.append(f"{unlisted[0]} is not listed in its MANIFEST, after a crash or damage. Rows may be missing.")
+        warnings.append(
+            f"{unlisted[0]} is not listed in its database's MANIFEST, as after a crash or damage. Rows may be missing."
+        )
     return warnings
 
 

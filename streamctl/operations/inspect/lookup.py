@@ -15,7 +15,7 @@ from streamctl.serdes.schemas import JSON_SCHEMA, typed_values
 from streamctl.stores.query import StoreView
 
 
-def stored_forms(text: str, serde: SchemaSerde, entries: Iterable[Entry]) -> list[bytes]:
+def stored_keys(text: str, serde: SchemaSerde, entries: Iterable[Entry]) -> list[bytes]:
     frames: dict[Frame, None] = {}
     keys: set[bytes] = set()
     values, unreadable = typed_values(text), None
@@ -41,8 +41,8 @@ def stored_forms(text: str, serde: SchemaSerde, entries: Iterable[Entry]) -> lis
     return sorted(keys)
 
 
-def telling_entries(view: StoreView, serde: SchemaSerde) -> Iterator[Entry]:
-    """At least one for each frame. Where rows lie in the order of their keys, the rest of a frame is skipped."""
+def entries_of_each_schema(view: StoreView, serde: SchemaSerde) -> Iterator[Entry]:
+    """At least one entry for each frame. Where rows lie in the order of their keys, the rest of a frame is skipped."""
     if view.store_format.shape != "key-value" or view.store_format.segmented or serde.name == JSON_SCHEMA:
         yield from (found.entry for found in view.entries(Query(history=view.store_format.has_versions)))
         return

@@ -71,8 +71,14 @@ def measure(view: StoreView, *queries: Query) -> Statistics:
     for (part, _), database in databases.items():
         rows[part] += database.rows
         sizes[part] += database.key_bytes + database.value_bytes
-    skews = (
-        round(max(each.values()) * len(view.parts) / each.total(), 2) if each.total() else None
-        for each in (rows, sizes)
+    return Statistics(
+        list(databases.values()),
+        _skew(rows, len(view.parts)),
+        _skew(sizes, len(view.parts)),
+        keys.ranking(),
+        values.ranking(),
     )
-    return Statistics(list(databases.values()), next(skews), next(skews), keys.ranking(), values.ranking())
+
+
+def _skew(amounts: Counter[int], partitions: int) -> float | None:
+    return round(max(amounts.values()) * partitions / amounts.total(), 2) if amounts.total() else None

@@ -64,7 +64,7 @@ def offsets_report(saved: SavedOffsets) -> Report:
     if saved.damage:
         causes = "\n".join(map(str, saved.damage))
         failure = (
-            DamagedError(causes, "streamctl doctor says what Streams will do about it.")
+            DamagedError(causes, "To see what Streams will do at the next start, run `streamctl doctor`.")
             if any(isinstance(each, DamagedError) for each in saved.damage)
             else UnsupportedError(causes, saved.damage[0].hint)
         )
@@ -81,7 +81,7 @@ def migration_report(plan: MigrationPlan, *, is_done: bool) -> Report:
     elif is_done:
         closing = f"Migrated {tasks} for {target}."
     else:
-        closing = f"Would migrate {tasks} for {target}, in {show_size(plan.space_needed)} of free space."
+        closing = f"Would migrate {tasks} for {target}. That needs {show_size(plan.space_needed)} of free space."
     facts: Row = {
         "application_id": plan.application_id,
         "kafka_version": str(plan.version),

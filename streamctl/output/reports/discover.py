@@ -55,7 +55,13 @@ def layout_report(discovery: Discovery, saved_as: Path | None) -> Report:
     tables = [
         Table.of("stores", StoreRow, map(_store_row, layout.stores), for_scripts=StoreRow._fields),
         Table.of("facts", FactRow, facts, for_scripts=("settled",)),
-        Table.of("questions", QuestionRow, questions, "Open, and needed for a restore:", for_scripts=("fact",)),
+        Table.of(
+            "questions",
+            QuestionRow,
+            questions,
+            "Open questions, which a restore needs answered:",
+            for_scripts=("fact",),
+        ),
     ]
     closing = [f"{counted(len(layout.stores), 'store')} and {counted(len(questions), 'open question')}."]
     if saved_as:
@@ -74,7 +80,9 @@ def applications_report(found: ClusterApplications) -> Report:
         for each in found.applications
     ]
     table = Table.of("applications", ApplicationRow, rows)
-    closing = [f"{counted(len(found.applications), 'application')}. Pass --application-id to see the stores of one."]
+    closing = [
+        f"{counted(len(found.applications), 'application')}. To see an application's stores, add --application-id ID."
+    ]
     return Report("discover", [table], closing=closing, warnings=found.warnings)
 
 

@@ -172,7 +172,10 @@ def statistics_report(view: StoreView, statistics: Statistics, decoding: Decodin
     rows = sum(each.rows for each in statistics.databases)
     closing = f"{counted(rows, 'row')} in {counted(len(view.parts), 'partition')}."
     if statistics.row_skew:
-        closing += f" Skew (fullest over average): {statistics.row_skew} in rows, {statistics.byte_skew} in bytes."
+        closing += (
+            f" Skew (the fullest partition divided by the average): "
+            f"{statistics.row_skew} in rows, {statistics.byte_skew} in bytes."
+        )
     return _report(
         view, tables, [closing], row_count=rows, row_skew=statistics.row_skew, byte_skew=statistics.byte_skew
     )
