@@ -16,9 +16,9 @@ _RISKS = {
         "If that is wrong, Streams may fail to open the store, or miss its rows with no error. "
         "The default is wrong, for example, for a store that emits on window close."
     ),
-    "changelog": "If that is wrong, Streams finds no saved offset, and under exactly-once wipes its task.",
+    "changelog": "If that is wrong, Streams finds no saved offset, and under exactly-once wipes the store's task.",
     "retention": "If that is wrong, rows are dropped early or lie in segments where Streams does not look.",
-    "verbatim": "If a processor fills the store instead, the application will read values that the processor never made.",
+    "verbatim": "If a processor fills the store, the application will read values that the processor never made.",
 }
 _MOST_SHOWN = 12
 
@@ -43,7 +43,7 @@ def open_questions(store: StoreLayout, *, has_records: bool = True) -> list[Ques
         return []
     formats = [FORMATS.get(kind) for kind in store.possible_kinds]
     texts = {
-        "subtopology": "which sub-topology is the store in?",
+        "subtopology": "which sub-topology holds it?",
         "changelog": "which topic is the store's changelog, if it has one?",
     }
     if has_records or not all(store_format and store_format.segmented for store_format in formats):

@@ -88,6 +88,7 @@ def migrate(
     """Convert a stopped instance's state for a newer or an older Streams version.
 
     Kafka 4.3 and later keep offsets inside the stores, and older versions keep them in .checkpoint files.
+
     Migrate the state so that Streams resumes instead of restoring. No broker is needed.
     """
     from streamctl.application.evidence import Clues

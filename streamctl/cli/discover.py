@@ -49,6 +49,7 @@ def discover(
     """Find an application's stores, or list a cluster's Streams applications.
 
     For each store, show the sub-topology, kind, changelog and retention, and the evidence for each fact.
+
     Facts that a restore needs and that are not known are listed as open questions.
     """
     from streamctl.application.evidence import Clues

@@ -31,7 +31,9 @@ def inspect_store(
     path: Annotated[
         Path | None, typer.Argument(help="A state, application, task or store directory.", show_default=False)
     ] = None,
-    state_dir: Annotated[Path | None, shared.state_dir_flag("Read this directory. The same as giving PATH.")] = None,
+    state_dir: Annotated[
+        Path | None, shared.state_dir_flag("Read this directory. The same as giving the path.")
+    ] = None,
     application_id: shared.ApplicationId = None,
     store: Annotated[
         list[str] | None, flag("--store", panel=SELECTION, metavar="NAME", text="Show this store's rows.")
@@ -129,8 +131,7 @@ def inspect_store(
 ) -> None:
     """List the stores in a state directory, or query the rows of one store.
 
-    With --from-changelog, read the store from its changelog, which also works for in-memory stores.
-    Nothing is changed.
+    With --from-changelog, read the store from its changelog, which also works for in-memory stores. Nothing is changed.
     """
     from streamctl.cli.inspect_answers import InspectOptions, answer_from_changelog, answer_locally
     from streamctl.operations.inspect.local import LocalState, named_store
