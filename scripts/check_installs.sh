@@ -18,6 +18,7 @@ check() {
   PATH=$path env/bin/pip install --quiet --no-cache-dir --constraint "$root/requirements.lock" "$source"
   env/bin/streamctl --version | grep "Changelogs are processed $expected the native kernel"
   env/bin/streamctl demo --dir "$(mktemp -d -p .)" >demo.log 2>&1 || { cat demo.log; exit 1; }
+  test -e env/lib/python*/site-packages/streamctl/py.typed
   test -s env/share/man/man1/streamctl-restore.1
   env/bin/pip uninstall --quiet --yes streamctl
 }

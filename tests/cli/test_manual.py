@@ -9,6 +9,7 @@ import pytest
 import streamctl as api
 from scripts.make_man import DIRECTORY, examples_of, pages
 from streamctl.cli.main import command_line
+from tests.harness import contract
 from tests.harness.cli import streamctl
 
 ROOT = Path(__file__).parents[2]
@@ -65,5 +66,16 @@ def test_every_link_leads_somewhere():
             assert heading in {"", *headings}, (path, target, heading)
 
 
-def test_the_python_page_names_all_of_the_api():
-    assert set(api.__all__) <= set(re.findall(r"`(\w+)", (ROOT / "docs" / "python.md").read_text()))
+def quoted_in(*pages):
+    return {name for page in pages for name in re.findall(r"`(\w+)", (ROOT / "docs" / page).read_text())}
+
+
+def test_the_scripting_page_names_all_of_the_api():
+    assert set(api.__all__) - quoted_in("scripting.md") == set()
+
+
+def test_the_manual_names_every_json_field_of_a_release():
+    lines = [line for path in contract.RELEASES.glob("*/json-*.txt") for line in path.read_text().splitlines()]
+    fields = {match[1] for line in lines if (match := re.search(r"\.(\w+?)(_format|_error)?$", line))}
+
+    assert fields - quoted_in("scripting.md", "inspect.md") == set()

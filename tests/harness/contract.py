@@ -75,8 +75,8 @@ def shortest_python_lines():
     return set(python_lines()) - longer
 
 
-def reachable_classes(depth):
-    return {cls for path, cls in _reachable(every_path=False) if cls and path.count(".") <= depth}
+def returned_by(function):
+    return _classes_in(_hints(function).get("return"))
 
 
 def _parameter_lines(name, value):
@@ -102,7 +102,7 @@ def _reachable(*, every_path):
     values = [(name, getattr(streamctl, name)) for name in streamctl.__all__]
     waiting = deque((name, value) for name, value in values if inspect.isclass(value))
     for name, function in (each for each in values if not inspect.isclass(each[1])):
-        waiting += [(f"{name}()", cls) for cls in _classes_in(_hints(function).get("return"))]
+        waiting += [(f"{name}()", cls) for cls in returned_by(function)]
     seen = set()
     while waiting:
         path, cls = waiting.popleft()
