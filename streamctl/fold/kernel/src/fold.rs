@@ -5,7 +5,7 @@ use crate::codec::Inflater;
 use crate::error::{Error, Result};
 use crate::packed;
 use crate::record::Record;
-use crate::scan::{Chunk, Fate};
+use crate::scan::{BatchStatus, Chunk};
 use crate::sorter::Sorter;
 
 /// A `FoldRule`, less what the sorter sees to.
@@ -26,8 +26,8 @@ impl Fold {
     /// Returns the chunk's first record, packed. That is empty if it has none.
     pub fn add(&mut self, chunk: &Chunk) -> Result<Vec<u8>> {
         let mut first = Vec::new();
-        chunk.each_batch(&mut Inflater::default(), |batch, fate, inflater| {
-            if fate != Fate::Committed {
+        chunk.each_batch(&mut Inflater::default(), |batch, status, inflater| {
+            if status != BatchStatus::Committed {
                 return Ok(());
             }
             batch.each_group(&chunk.offsets, inflater, |records| {

@@ -6,6 +6,7 @@ mod buffer;
 mod codec;
 mod error;
 mod fold;
+mod key_counter;
 mod packed;
 mod record;
 mod scan;
@@ -13,7 +14,6 @@ mod search;
 mod sorter;
 mod summary;
 mod table;
-mod tally;
 
 use std::path::PathBuf;
 
@@ -30,7 +30,7 @@ use crate::sorter::{Sorted, Sorter};
 const BLOCK_SIZE: usize = 256 << 10;
 const RECORD_OVERHEAD: usize = 250;
 /// Records that are counted between two chances for Ctrl-C.
-const TALLY_STEP: usize = 50_000;
+const COUNT_STEP: usize = 50_000;
 
 #[derive(FromPyObject)]
 struct RawChunk<'py> {
@@ -153,16 +153,17 @@ impl Summarizer {
     ) -> PyResult<summary::Summary> {
         let (summary, sorter) = self.0.take().ok_or_else(finished)?;
         let mut sorted = py.detach(|| sorter.finish())?;
-        let mut tally = tally::Tally::new(summary, tally::Rule { stable, age_limits, most_rewritten });
+        let mut counter =
+            key_counter::KeyCounter::new(summary, key_counter::Rule { stable, age_limits, most_rewritten });
         loop {
             let mut found = Vec::new();
-            let goes_on = tally.advance(&mut sorted, TALLY_STEP, on_tombstones.is_some().then_some(&mut found))?;
+            let goes_on = counter.advance(&mut sorted, COUNT_STEP, on_tombstones.is_some().then_some(&mut found))?;
             if let Some(callback) = on_tombstones.as_ref().filter(|_| !found.is_empty()) {
                 callback.call1((found,))?;
             }
             py.check_signals()?;
             if !goes_on {
-                return Ok(tally.finish());
+                return Ok(counter.finish());
             }
         }
     }
@@ -174,9 +175,9 @@ struct Searcher(search::Search);
 #[pymethods]
 impl Searcher {
     #[new]
-    fn new(needles: Vec<Vec<u8>>, in_values: bool) -> PyResult<Self> {
-        let needles = AhoCorasick::new(needles).map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
-        Ok(Searcher(search::Search::new(needles, in_values)))
+    fn new(patterns: Vec<Vec<u8>>, in_values: bool) -> PyResult<Self> {
+        let patterns = AhoCorasick::new(patterns).map_err(|error| PyRuntimeError::new_err(error.to_string()))?;
+        Ok(Searcher(search::Search::new(patterns, in_values)))
     }
 
     fn add(&mut self, py: Python, chunk: RawChunk, start: i64, stop: i64) -> PyResult<search::Found> {

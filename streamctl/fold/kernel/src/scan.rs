@@ -1,4 +1,4 @@
-//! Tells each batch's fate, as `log/scan.py` does.
+//! Tells each batch's status, as `log/scan.py` does.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use crate::error::Result;
 
 /// In the order of the Python enumeration.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Fate {
+pub enum BatchStatus {
     Committed,
     Aborted,
     Open,
@@ -31,7 +31,7 @@ impl Chunk<'_> {
     pub fn each_batch(
         &self,
         inflater: &mut Inflater,
-        mut visit: impl FnMut(&Batch, Fate, &mut Inflater) -> Result<()>,
+        mut visit: impl FnMut(&Batch, BatchStatus, &mut Inflater) -> Result<()>,
     ) -> Result<()> {
         let (mut data, mut ahead) = (self.data, self.aborted.clone());
         ahead.sort_by_key(|&(_, first)| std::cmp::Reverse(first));
@@ -42,17 +42,17 @@ impl Chunk<'_> {
             }
             let is_aborting = aborting.contains(&batch.producer_id);
             let is_open = self.open.get(&batch.producer_id).is_some_and(|&first| batch.base_offset >= first);
-            let fate = match (batch.is_marker(), batch.is_transactional()) {
-                (true, _) => Fate::Marker,
-                (_, true) if is_aborting => Fate::Aborted,
-                (_, true) if is_open => Fate::Open,
-                _ => Fate::Committed,
+            let status = match (batch.is_marker(), batch.is_transactional()) {
+                (true, _) => BatchStatus::Marker,
+                (_, true) if is_aborting => BatchStatus::Aborted,
+                (_, true) if is_open => BatchStatus::Open,
+                _ => BatchStatus::Committed,
             };
-            if fate == Fate::Marker && is_aborting && batch.is_abort_marker(inflater)? {
+            if status == BatchStatus::Marker && is_aborting && batch.is_abort_marker(inflater)? {
                 aborting.remove(&batch.producer_id);
             }
             if batch.base_offset < self.offsets.end && batch.next_offset > self.offsets.start {
-                visit(&batch, fate, inflater)?;
+                visit(&batch, status, inflater)?;
             }
         }
         Ok(())

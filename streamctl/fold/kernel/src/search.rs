@@ -5,34 +5,34 @@ use foldhash::HashSet;
 
 use crate::codec::Inflater;
 use crate::error::Result;
-use crate::scan::{Chunk, Fate};
+use crate::scan::{BatchStatus, Chunk};
 
 /// Those of `KeySample`.
 const FIRST_KEYS: usize = 32;
 const LONGEST_SORT: usize = 128;
 
-/// Key, value, timestamp, offset, and the fate's place among the fates.
+/// Key, value, timestamp, offset, and the index of the batch's status.
 pub type Hit = (Option<Vec<u8>>, Option<Vec<u8>>, i64, i64, u8);
 
 /// The number of records, the hits, and every key that a `KeySample` might want.
 pub type Found = (u64, Vec<Hit>, Vec<Vec<u8>>);
 
 pub struct Search {
-    needles: AhoCorasick,
+    patterns: AhoCorasick,
     in_values: bool,
     first_keys: HashSet<Vec<u8>>,
     sorts: HashSet<(usize, u8)>,
 }
 
 impl Search {
-    pub fn new(needles: AhoCorasick, in_values: bool) -> Self {
-        Search { needles, in_values, first_keys: HashSet::default(), sorts: HashSet::default() }
+    pub fn new(patterns: AhoCorasick, in_values: bool) -> Self {
+        Search { patterns, in_values, first_keys: HashSet::default(), sorts: HashSet::default() }
     }
 
     pub fn add(&mut self, chunk: &Chunk) -> Result<Found> {
         let (mut count, mut hits, mut sample) = Found::default();
-        chunk.each_batch(&mut Inflater::default(), |batch, fate, inflater| {
-            if fate == Fate::Marker {
+        chunk.each_batch(&mut Inflater::default(), |batch, status, inflater| {
+            if status == BatchStatus::Marker {
                 return Ok(());
             }
             batch.each_record(&chunk.offsets, inflater, |record| {
@@ -42,7 +42,7 @@ impl Search {
                 }
                 if self.occurs_in(record.key) || (self.in_values && self.occurs_in(record.value)) {
                     let (key, value) = (record.key.map(Vec::from), record.value.map(|value| self.wanted_of(value)));
-                    hits.push((key, value, record.timestamp, record.offset, fate as u8));
+                    hits.push((key, value, record.timestamp, record.offset, status as u8));
                 }
                 Ok(())
             })
@@ -59,7 +59,7 @@ impl Search {
     }
 
     fn occurs_in(&self, data: Option<&[u8]>) -> bool {
-        data.is_some_and(|data| self.needles.is_match(data))
+        data.is_some_and(|data| self.patterns.is_match(data))
     }
 
     fn is_unusual(&mut self, key: &[u8]) -> bool {

@@ -6,7 +6,7 @@ use crate::batch::Batch;
 use crate::codec::Inflater;
 use crate::error::Result;
 use crate::record::Record;
-use crate::scan::{Chunk, Fate};
+use crate::scan::{BatchStatus, Chunk};
 use crate::sorter::Sorter;
 
 #[derive(Default, IntoPyObject)]
@@ -57,10 +57,10 @@ impl Summary {
                 ..Default::default()
             });
         }
-        chunk.each_batch(&mut Inflater::default(), |batch, fate, inflater| {
-            self.note_batch(batch, fate);
+        chunk.each_batch(&mut Inflater::default(), |batch, status, inflater| {
+            self.note_batch(batch, status);
             batch.each_record(&chunk.offsets, inflater, |record| {
-                if self.count(&record, fate) {
+                if self.count(&record, status) {
                     let length = record.value.map(|value| (value.len() as u32).to_le_bytes());
                     sorter.add(&[Record { value: length.as_ref().map(|bytes| &bytes[..]), headers: &[], ..record }])?;
                 }
@@ -69,7 +69,7 @@ impl Summary {
         })
     }
 
-    fn note_batch(&mut self, batch: &Batch, fate: Fate) {
+    fn note_batch(&mut self, batch: &Batch, status: BatchStatus) {
         let segment = self.segment_at(i64::MAX);
         if segment.size == 0 {
             segment.first_timestamp = batch.max_timestamp;
@@ -77,23 +77,25 @@ impl Summary {
         segment.size += batch.size;
         segment.max_timestamp = segment.max_timestamp.max(batch.max_timestamp);
         segment.next_offset = batch.next_offset;
-        if let Some(time) = batch.delete_horizon().filter(|_| fate != Fate::Marker) {
+        if let Some(time) = batch.delete_horizon().filter(|_| status != BatchStatus::Marker) {
             let joined = self.horizons.pop_if(|last| last.2 == time);
             self.horizons.push((joined.map_or(batch.base_offset, |last| last.0), batch.next_offset, time));
         }
     }
 
     /// Whether only the sort can tell what the record is.
-    fn count(&mut self, record: &Record, fate: Fate) -> bool {
+    fn count(&mut self, record: &Record, status: BatchStatus) -> bool {
         let last = self.segments.len() - 1;
         let segment = &mut self.segments[last];
-        segment.records += u64::from(fate != Fate::Marker);
-        match fate {
-            Fate::Committed if record.key.is_some() => return true,
-            Fate::Marker => self.markers += 1,
-            Fate::Open => (self.open, self.open_bytes) = (self.open + 1, self.open_bytes + record.payload_size()),
-            Fate::Committed | Fate::Aborted => {
-                *(if fate == Fate::Aborted { &mut self.aborted } else { &mut self.null_keys }) += 1;
+        segment.records += u64::from(status != BatchStatus::Marker);
+        match status {
+            BatchStatus::Committed if record.key.is_some() => return true,
+            BatchStatus::Marker => self.markers += 1,
+            BatchStatus::Open => {
+                (self.open, self.open_bytes) = (self.open + 1, self.open_bytes + record.payload_size())
+            }
+            BatchStatus::Committed | BatchStatus::Aborted => {
+                *(if status == BatchStatus::Aborted { &mut self.aborted } else { &mut self.null_keys }) += 1;
                 self.garbage_bytes += record.payload_size();
                 segment.rejected += 1;
             }

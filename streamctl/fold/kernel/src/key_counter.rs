@@ -38,7 +38,7 @@ struct History {
     deletions: Vec<(i64, i64, u64)>,
 }
 
-pub struct Tally {
+pub struct KeyCounter {
     summary: Summary,
     rule: Rule,
     history: History,
@@ -46,11 +46,11 @@ pub struct Tally {
     ranking: BinaryHeap<(Reverse<u64>, Vec<u8>)>,
 }
 
-impl Tally {
+impl KeyCounter {
     pub fn new(mut summary: Summary, rule: Rule) -> Self {
         summary.live_by_age = vec![0; rule.age_limits.len() + 1];
         summary.garbage_by_age = summary.live_by_age.clone();
-        Tally { summary, rule, history: History::default(), ranking: BinaryHeap::new() }
+        KeyCounter { summary, rule, history: History::default(), ranking: BinaryHeap::new() }
     }
 
     /// Counts up to `most` records, and returns whether any remain. Tombstones are listed only if there is a list.
