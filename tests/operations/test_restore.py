@@ -187,7 +187,8 @@ def test_narrowing_keeps_the_other_stores_and_warns_of_a_wipe(space):
     narrowed = space.restore(store="s", partition=1, kafka_version="3.9")
     assert [(each["task"], each["store"]) for each in narrowed["stores"]] == [("0_1", "s")]
     assert narrowed["warnings"] == [
-        "Under exactly-once, Streams will wipe task 0_1 and restore every store again, because store t has no saved offset."
+        "Under exactly-once, Streams will wipe task 0_1 and restore every store again, "
+        "because store t has no saved offset."
     ]
 
     assert not space.restore(store="t", task="0_1", kafka_version="3.9")["warnings"]
