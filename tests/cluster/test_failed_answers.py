@@ -191,3 +191,19 @@ def test_one_group_that_cannot_be_read_is_named_and_not_taken_for_empty(proxy, f
         pytest.raises(api.StreamctlError, match=f"COORDINATOR_LOAD_IN_PROGRESS for group {foo.id}"),
     ):
         cluster.committed_topics(["another", foo.id])
+
+
+def test_discover_says_when_the_login_may_not_see_every_group(proxy, foo):
+    assert "ACLs" not in str(report("discover", b=proxy.address))
+
+    proxy.inject(edited(lambda answer: setattr(answer, "authorized_operations", set())), "Metadata")
+
+    assert "ACLs may hide other applications" in str(report("discover", b=proxy.address))
+
+
+def test_discover_asks_for_the_states_that_a_listing_lacks(proxy, foo):
+    proxy.inject(edited(lambda answer: [setattr(each, "group_state", "") for each in answer.groups]), "ListGroups")
+
+    found = report("discover", b=proxy.address)["applications"]
+
+    assert [each["state"] for each in found if each["application_id"] == foo.id] == ["Empty"]
