@@ -109,7 +109,3 @@ def only_offset(offsets: Mapping[TopicPartition, int]) -> Offset | None:
 def offsets_by_partition(offsets: Mapping[TopicPartition, int]) -> dict[str, int]:
     """The field `offsets`."""
     return {str(partition): at for partition, at in sorted(offsets.items())}
-
-
-def offset_cells(offsets: Mapping[TopicPartition, int]) -> Row:
-    return {"offset": only_offset(offsets), "offsets": offsets_by_partition(offsets)}

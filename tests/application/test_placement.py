@@ -26,7 +26,7 @@ def placed(names, *counts, partitioner=Partitioner.MURMUR2):
     return {PlacedKey(HASHES[partitioner](key) % count, key) for key in names for count in counts}
 
 
-def judge(sample, count, **options):
+def decide(sample, count, **options):
     return judge_placement(KeySample(set(sample)), count, **options)
 
 
@@ -38,11 +38,11 @@ def judge(sample, count, **options):
 def test_growth_is_found_with_the_counts_that_there_were(partitioner, history, count):
     sample = placed(keys(60), *history, partitioner=partitioner)
 
-    result = judge(sample, count)
+    result = decide(sample, count)
 
     assert (result.placement, result.routing.partitioner) == (Placement.MISPLACED, partitioner)
     assert result.earlier_counts == tuple(each for each in history if each != count)
-    assert set(result.strays) == sample - placed(keys(60), count, partitioner=partitioner)
+    assert set(result.misplaced_keys) == sample - placed(keys(60), count, partitioner=partitioner)
 
 
 @pytest.mark.parametrize("times", [1, 2], ids=["window", "session"])
@@ -50,14 +50,14 @@ def test_a_key_that_ends_in_its_window_is_placed_without_it(times):
     def windowed(sample):
         return {PlacedKey(at, key + struct.pack(">q", START + n) * times) for at, key in sample for n in range(3)}
 
-    assert judge(windowed(placed(keys(60), 5)), 5).placement is Placement.BY_KEY
-    assert judge(windowed(placed(keys(60), 2)), 5).routing == (Partitioner.MURMUR2, 8 * times)
+    assert decide(windowed(placed(keys(60), 5)), 5).placement is Placement.BY_KEY
+    assert decide(windowed(placed(keys(60), 2)), 5).routing == (Partitioner.MURMUR2, 8 * times)
 
 
 @pytest.mark.parametrize("partitioner", HASHES)
 @pytest.mark.parametrize("size", [0, 1, 10, 500])
 def test_keys_that_lie_where_they_belong_pass(partitioner, size):
-    assert judge(placed(keys(size), 6, partitioner=partitioner), 6).placement is Placement.BY_KEY
+    assert decide(placed(keys(size), 6, partitioner=partitioner), 6).placement is Placement.BY_KEY
 
 
 @pytest.mark.parametrize(("count", "used"), [(2, 2), (5, 2), (5, 5)])
@@ -73,21 +73,21 @@ def test_keys_that_were_not_placed_by_their_hash_raise_no_alarm(count, used):
 def test_the_same_keys_in_every_task_raise_no_alarm():
     sample = {PlacedKey(partition, key) for key in keys(30) for partition in range(5)}
 
-    assert judge(sample, 5).placement is Placement.NOT_BY_KEY
+    assert decide(sample, 5).placement is Placement.NOT_BY_KEY
 
 
 @pytest.mark.parametrize("own", [1, 40])
 def test_a_processor_s_own_keys_beside_those_of_its_records_neither_raise_an_alarm_nor_hide_one(own):
     extra = {PlacedKey(partition, b"own-%d" % n) for n in range(own) for partition in range(5)}
 
-    assert judge(placed(keys(4_000), 5) | extra, 5).placement is Placement.BY_KEY
-    assert judge(placed(keys(4_000), 2, 5) | extra, 5).earlier_counts == (2,)
+    assert decide(placed(keys(4_000), 5) | extra, 5).placement is Placement.BY_KEY
+    assert decide(placed(keys(4_000), 2, 5) | extra, 5).earlier_counts == (2,)
 
 
 def test_own_keys_are_not_taken_for_growth_because_their_task_was_searched_more_closely():
     sample = placed(keys(500), 5) | {PlacedKey(0, b"own-%d" % n) for n in range(30)}
 
-    assert judge(sample, 5).placement is Placement.MISPLACED
+    assert decide(sample, 5).placement is Placement.MISPLACED
     assert judge_placement(KeySample(sample, Counter({0: 100_000})), 5).placement is Placement.UNDECIDED
 
 
@@ -96,7 +96,7 @@ def test_too_few_keys_leave_it_undecided():
 
 
 def test_keys_that_all_lie_in_the_first_partition_prove_nothing_however_many_they_are():
-    result = judge(placed(keys(2_000), 1), 5)
+    result = decide(placed(keys(2_000), 1), 5)
 
     assert (result.placement, result.earlier_counts, result.routing) == (Placement.UNDECIDED, (1,), None)
 
@@ -104,5 +104,5 @@ def test_keys_that_all_lie_in_the_first_partition_prove_nothing_however_many_the
 def test_some_of_eight_partitions_are_not_taken_for_all_of_six():
     seen = {each for each in placed(keys(400), 8) if each.partition < 4}
 
-    assert judge(seen, 6).placement is Placement.MISPLACED
-    assert judge(seen, 6, may_be_more=True).placement is Placement.BY_KEY
+    assert decide(seen, 6).placement is Placement.MISPLACED
+    assert decide(seen, 6, may_be_more=True).placement is Placement.BY_KEY

@@ -50,21 +50,21 @@ class PlacementExaminer:
                 )
         return sample
 
-    def judge(self, store: StoreLayout, sample: KeySample) -> PlacementResult:
+    def decide(self, store: StoreLayout, sample: KeySample) -> PlacementResult:
         count = max([store.partitions.value or 1, *(partition + 1 for partition, _ in sample.keys)])
         result = judge_placement(sample, count, may_be_more=not store.partitions.settled)
         return self._allow_for_inputs(store, result) if result.is_suspect else result
 
-    def judge_with_changelog(
+    def decide_with_changelog(
         self, store: StoreLayout, sample: KeySample, *, without: Collection[int] = ()
     ) -> tuple[PlacementResult, KeySample]:
         """Adds keys from the changelog to `sample` first, but none from the partitions in `without`."""
         spans = self._spans(store, without)
         wider = self._widen(store, sample, spans, _FIRST_DEPTH)
-        result = self.judge(store, wider)
+        result = self.decide(store, wider)
         if result.is_suspect and any(span.length > _FIRST_DEPTH for span in spans):
             wider = self._widen(store, sample, spans, _SECOND_DEPTH)  # The misplaced keys may have been deleted since.
-            result = self.judge(store, wider)
+            result = self.decide(store, wider)
         return result, wider
 
     def _spans(self, store: StoreLayout, without: Collection[int]) -> list[Span]:

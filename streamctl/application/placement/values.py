@@ -66,7 +66,7 @@ class PlacementResult:
     """Set for misplaced and undecided keys, if the sample proves it."""
     earlier_counts: tuple[int, ...] = ()
     """The numbers of partitions that would explain the misplaced keys."""
-    strays: tuple[PlacedKey, ...] = ()
+    misplaced_keys: tuple[PlacedKey, ...] = ()
     """The sampled keys whose records now go to another partition."""
     may_be_of_an_input: bool = False
     """The result is undecided because a topic that the store may read still has those numbers of partitions."""

@@ -144,12 +144,12 @@ def check_placement(deployment: Deployment) -> Iterator[Finding]:
     for store in deployment.layout.stores:
         if store.is_global or not store.changelog.known or (store.partitions.value or 1) == 1:
             continue
-        result, sample = examiner.judge_with_changelog(store, examiner.sample_state(store))
+        result, sample = examiner.decide_with_changelog(store, examiner.sample_state(store))
         if not result.is_suspect:
             continue
         reason = f"Store {store.name}: {explain_placement(store, result)}"
         if result.placement is Placement.MISPLACED:
-            reason += f" That holds for {len(result.strays):,} of {counted(len(sample.keys), 'sampled key')}."
+            reason += f" That holds for {len(result.misplaced_keys):,} of {counted(len(sample.keys), 'sampled key')}."
             fix = f"`streamctl verify` lists the keys. {REMEDY} {deployment.fixes.reprocess_advice()}"
             yield Finding(Check.MISPLACED_KEYS, Effect.RISK, reason, fix, store=store.name)
         else:

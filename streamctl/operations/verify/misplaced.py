@@ -94,7 +94,7 @@ def check_placement(
         misplaced = {job.partition: next(ended) for job in of_store}
         final = result
         if misplaced and result.placement is Placement.UNDECIDED:
-            final = examiner.judge(layout, _with_misplaced(sample, misplaced))
+            final = examiner.decide(layout, _with_misplaced(sample, misplaced))
         checks += [_with_placement(each, final, misplaced.get(partition)) for partition, each in compared.items()]
         keys += _examples(checks[-1], final, misplaced, examples)
     return checks, keys
@@ -106,7 +106,7 @@ def _sample(tasks: Sequence[Compared], examiner: PlacementExaminer) -> _Sampled:
     for partition, (_, check, comparison) in compared.items():
         sample.add(partition, record_keys(FORMATS[check.kind or ""], comparison.sampler.keys))
     on_disk = examiner.partitions_on_disk(layout)
-    return _Sampled(layout, compared, *examiner.judge_with_changelog(layout, sample, without=on_disk))
+    return _Sampled(layout, compared, *examiner.decide_with_changelog(layout, sample, without=on_disk))
 
 
 def _jobs(sampled: _Sampled, most_keys: int) -> list[MisplacedKeysJob]:
@@ -136,7 +136,7 @@ def _examples(
     if result.placement is not Placement.MISPLACED or result.routing is None:
         return []
     here = [PlacedKey(at, key) for at, found in misplaced.items() for key in sorted(found.keys)[:most]]
-    belongs_in = {each: result.routing.partition(each.key, result.count) for each in here or result.strays}
+    belongs_in = {each: result.routing.partition(each.key, result.count) for each in here or result.misplaced_keys}
     subtopology = check.task.subtopology
     return [
         MisplacedKey(TaskId(subtopology, each.partition), check.store, each.key, TaskId(subtopology, belongs_in[each]))
