@@ -61,11 +61,11 @@ def choose_topics(source: LogSource, choice: TopicChoice) -> ChosenTopics:
     if missing := [name for name in names if name not in counts]:
         raise AbsentError(f"There is no topic {missing[0]} in {source.name}.", suggestion(missing[0], counts))
     if beyond := [number for number in choice.partitions if all(number >= counts[name] for name in names)]:
-        raise NotFoundError(f"None of the topics has a partition {beyond[0]}.")
+        raise NotFoundError(f"There is no partition {beyond[0]} in {listed(sorted(set(names)), 3)}.")
     if elsewhere := [n for n in choice.partitions if not any(source.holds(TopicPartition(name, n)) for name in names)]:
         raise NotFoundError(
             f"Partition {elsewhere[0]} of {listed(sorted(set(names)), 3)} is not in {source.name}.",
-            "Add the log directory of a broker that holds it.",
+            "Add the log directory of a broker that holds the partition, with --from-log-dir.",
         )
     topics = []
     for name in sorted(set(names)):
@@ -79,20 +79,23 @@ def choose_topics(source: LogSource, choice: TopicChoice) -> ChosenTopics:
 
 def _warnings(source: LogSource, disputed: Mapping[str, str], may_be_hidden: bool) -> Iterator[str]:
     if not source.lists_everything:
-        yield "A log directory has only one broker's partitions. Any others are not counted."
+        yield "A log directory has only one broker's partitions. Partitions on other brokers are not counted."
     if disputed:
         yield (
-            f"Left out, as they may belong to {listed(sorted(set(disputed.values())), 3)}: "
-            f"{listed(sorted(disputed), 3)}. To read such a topic, name it with --topic."
+            f"Left out {listed(sorted(disputed), 3)}: by name, such a topic may belong to the application "
+            f"{listed(sorted(set(disputed.values())), 3)}. To read the topic anyway, name it with --topic."
         )
     if may_be_hidden:
-        yield "The login may not describe every topic that is named after the application. Hidden ones are not counted."
+        yield (
+            "The login may not describe every topic that is named after the application, so ACLs may hide some "
+            "topics. Hidden ones are not counted."
+        )
 
 
 def _layout(source: LogSource, choice: TopicChoice) -> Layout | None:
     if choice.application_id is None and choice.clues == Clues() and choice.state_dir is None:
         if not choice.topics:
-            raise UsageError("This needs --topic or --application-id.")
+            raise UsageError("No topic was chosen.", "Pass --topic, or --application-id for an application's topics.")
         return None
     evidence = read_clues(choice.application_id, choice.clues, choice.scratch_dir, choice.state_dir)
     if choice.state_dir and not evidence.tasks:

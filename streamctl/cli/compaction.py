@@ -14,7 +14,11 @@ from streamctl.settings.properties import Properties, parse_assignments
 from streamctl.settings.quantities import parse_duration
 
 EXAMPLES = {
-    "TODO": "streamctl compaction -b kafka:9092 --application-id shop --max-garbage-ratio 0.8",
+    "Find out why a topic is so big": "streamctl compaction -b kafka:9092 --topic shop-order-counts-changelog",
+    "Fail if over 80% of a changelog partition is garbage": (
+        "streamctl compaction -b kafka:9092 --application-id shop --max-garbage-ratio 0.8"
+    ),
+    "Read a broker's files, to see its real segments": "streamctl compaction --from-log-dir /kafka/logs --topic orders",
 }
 
 
@@ -26,10 +30,21 @@ def compaction(
     missing_ok: shared.MissingOk = False,
     max_garbage_ratio: Annotated[
         float | None,
-        flag("--max-garbage-ratio", panel=GATE, metavar="0..1", text="Exit 3 if more of a partition is garbage."),
+        flag(
+            "--max-garbage-ratio",
+            panel=GATE,
+            metavar="0..1",
+            text="Exit 3 if more than this share of a partition's records is garbage, such as 0.8.",
+        ),
     ] = None,
     max_tombstone_age: Annotated[
-        str | None, flag("--max-tombstone-age", panel=GATE, metavar="DURATION", text="Exit 3 on an older tombstone.")
+        str | None,
+        flag(
+            "--max-tombstone-age",
+            panel=GATE,
+            metavar="DURATION",
+            text="Exit 3 if a partition has a tombstone older than DURATION, such as 7d.",
+        ),
     ] = None,
     top: Annotated[
         int,
@@ -38,7 +53,7 @@ def compaction(
             panel=SHOWING,
             metavar="N",
             callback=within(0, 100_000),
-            text="The most rewritten keys. Default: 5.",
+            text="Show the N keys that have the most records. Default: 5.",
         ),
     ] = 5,
     key_format: shared.KeyFormat = None,
@@ -59,7 +74,10 @@ def compaction(
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
-    """Count a topic's live keys and garbage exactly, and say what holds the garbage."""
+    """Count a topic's live keys and garbage, and explain why the garbage is still there.
+
+    Garbage is what compaction can remove: superseded values, tombstones, records without a key and aborted records.
+    """
     from streamctl.application.evidence import Clues
     from streamctl.application.topic_choice import TopicChoice
     from streamctl.operations.compaction.run import CompactionRequest, measure_compaction
@@ -68,7 +86,7 @@ def compaction(
     output = common.output_of(context, output_format, debug)
     resources = common.resources_of(jobs, memory)
     if max_garbage_ratio is not None and not 0 <= max_garbage_ratio <= 1:
-        raise UsageError("--max-garbage-ratio is a share, from 0 to 1.")
+        raise UsageError("--max-garbage-ratio must be from 0 to 1, such as 0.8 for 80% of the records.")
     properties = Properties.load(command_config, command_property or (), application_id)
     application_id = properties.application_id(application_id)
     formats = Formats(
@@ -92,5 +110,5 @@ def compaction(
         common.tolerating_absence(missing_ok, "compaction", output),
     ):
         with output.progress("Counting") as on_progress:
-            census = measure_compaction(source, request, **resources, on_progress=on_progress)
-        output.conclude(compaction_report(census, formats.keys, top))
+            stats = measure_compaction(source, request, **resources, on_progress=on_progress)
+        output.conclude(compaction_report(stats, formats.keys, top))

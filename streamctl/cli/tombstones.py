@@ -23,7 +23,13 @@ if TYPE_CHECKING:
     from streamctl.operations.erasure.values import ErasureRequest
 
 EXAMPLES = {
-    "TODO": "streamctl tombstones -b kafka:9092 --application-id shop --state-dir /data --key alice",
+    "List a topic's tombstones, and when each can be removed": "streamctl tombstones -b kafka:9092 --topic customers",
+    "Check that a key is gone from an application's topics and local state": (
+        "streamctl tombstones -b kafka:9092 --application-id shop --state-dir /data --key alice"
+    ),
+    "Check many keys, in an input topic too": (
+        "streamctl tombstones -b kafka:9092 --application-id shop --topic orders --keys-from keys.txt"
+    ),
 }
 _ERASURE = "Erasure check"
 
@@ -37,29 +43,65 @@ def tombstones(
             "--topic",
             panel=SELECTION,
             metavar="NAME",
-            text="Any topic. Repeatable. With --key it adds to the application's.",
+            text="Read this topic instead of the application's topics. With --key, search this topic as well as the "
+            "application's. Repeatable.",
         ),
     ] = None,
     partition: shared.Partitions = None,
     missing_ok: shared.MissingOk = False,
     key: Annotated[
-        list[str] | None, flag("--key", panel=_ERASURE, metavar="KEY", text="Exit 3 unless it is gone. Repeatable.")
+        list[str] | None,
+        flag(
+            "--key",
+            panel=_ERASURE,
+            metavar="KEY",
+            text="Check that KEY is gone, and exit 3 if it is found. Repeatable.",
+        ),
     ] = None,
     keys_from: Annotated[
-        list[Path] | None, flag("--keys-from", panel=_ERASURE, metavar="FILE", text="The same, for each line.")
+        list[Path] | None,
+        flag(
+            "--keys-from",
+            panel=_ERASURE,
+            metavar="FILE",
+            text="Check that the keys in FILE, one on each line, are gone. Repeatable.",
+        ),
     ] = None,
-    state_dir: Annotated[Path | None, shared.state_dir_flag("Also search stores and backups here.", _ERASURE)] = None,
+    state_dir: Annotated[
+        Path | None,
+        shared.state_dir_flag("Also search the stores and backups in this state.dir for the keys.", _ERASURE),
+    ] = None,
     store: Annotated[
-        list[str] | None, flag("--store", panel=_ERASURE, metavar="NAME", text="Only this store. Repeatable.")
+        list[str] | None,
+        flag(
+            "--store",
+            panel=_ERASURE,
+            metavar="NAME",
+            text="Search only this store of the application, and its changelog. Repeatable.",
+        ),
     ] = None,
-    in_values: Annotated[bool, flag("--in-values", panel=_ERASURE, text="Also values that contain the key.")] = False,
+    in_values: Annotated[
+        bool, flag("--in-values", panel=_ERASURE, text="Also search record and row values for the keys.")
+    ] = False,
     all_partitions: Annotated[
-        bool, flag("--all-partitions", panel=_ERASURE, text="The log directories lack no partition.")
+        bool,
+        flag(
+            "--all-partitions",
+            panel=_ERASURE,
+            text="Confirm that the directories of --from-log-dir hold every partition of the topics.",
+        ),
     ] = False,
     key_format: shared.KeyFormat = None,
     schema_registry: shared.SchemaRegistry = None,
     limit: Annotated[
-        int | None, flag("--limit", panel=SHOWING, metavar="N", callback=within(0), text="List at most this many.")
+        int | None,
+        flag(
+            "--limit",
+            panel=SHOWING,
+            metavar="N",
+            callback=within(0),
+            text="List at most N tombstones. The counts still cover all of them.",
+        ),
     ] = None,
     bootstrap_server: shared.BootstrapServer = None,
     from_log_dir: shared.FromLogDir = None,
@@ -77,7 +119,10 @@ def tombstones(
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
-    """List tombstones, or check that a key is gone. Nothing is changed."""
+    """List a topic's tombstones, or check that a deleted key is really gone.
+
+    With --key or --keys-from, the command searches topics and local state for the keys. It changes nothing.
+    """
     from streamctl.application.evidence import Clues
     from streamctl.application.topic_choice import TopicChoice
     from streamctl.operations.erasure.values import ErasureRequest
@@ -92,7 +137,9 @@ def tombstones(
     settings = parse_assignments(topic_setting or (), "--topic-setting")
     keys = [*(key or ()), *(each for path in keys_from or () for each in read_keys(path))]
     if keys and (partition or limit is not None):
-        raise UsageError("An erasure check reads every partition, and takes neither --partition nor --limit.")
+        raise UsageError(
+            "--partition and --limit cannot be used with --key or --keys-from, which must search everything."
+        )
     if not keys and (store or in_values or all_partitions):
         raise UsageError("--store, --in-values and --all-partitions need --key or --keys-from.")
     choice = TopicChoice(

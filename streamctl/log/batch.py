@@ -111,7 +111,10 @@ def batch_of(chunk: RawChunk) -> str:
 
 
 def damaged(where: str, cause: str) -> DamagedError:
-    return DamagedError(f"{where} is damaged: {cause}.", "Use the log of another replica.")
+    return DamagedError(
+        f"{where} is damaged: {cause}.",
+        "Read another replica's copy of the partition: give that broker's log directory with --from-log-dir.",
+    )
 
 
 def too_old(where: str) -> UnsupportedError:

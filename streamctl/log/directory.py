@@ -33,7 +33,7 @@ class LogDirectories:
 
     def cluster_id(self) -> str | None:
         files = [directory / "meta.properties" for directory in self._directories]
-        return _agreed_value({_read_setting(file, "cluster.id") for file in files}, "are of different clusters")
+        return _agreed_value({_read_setting(file, "cluster.id") for file in files}, "belong to different clusters")
 
     def topics(self) -> Mapping[str, int]:
         return {topic: number + 1 for topic, number in sorted(self._replicas)}
@@ -108,7 +108,8 @@ class LogDirectories:
         if partition not in self._replicas:
             raise NotFoundError(
                 f"Partition {partition} is not in {self.name}.",
-                "Add the log directory of a broker that holds it, or choose others with --partition.",
+                "Add the log directory of a broker that holds the partition, with --from-log-dir, or choose other "
+                "partitions with --partition.",
             )
         if partition not in self._logs:
             replicas = [_open_replica(path, partition) for path in self._replicas[partition]]
@@ -118,7 +119,7 @@ class LogDirectories:
 
 def _list_partitions(directory: Path) -> list[tuple[TopicPartition, Path]]:
     if not directory.is_dir():
-        raise NotFoundError(f"There is no log directory at {directory}.", "Check the path.")
+        raise NotFoundError(f"There is no log directory at {directory}.", "Check the path after --from-log-dir.")
     found = [
         (TopicPartition(match[1], int(match[2])), path)
         for path in directory.iterdir()
@@ -127,7 +128,8 @@ def _list_partitions(directory: Path) -> list[tuple[TopicPartition, Path]]:
     if not found:
         raise NotFoundError(
             f"{directory} holds no partition.",
-            "Name one of the broker's log.dirs, which has a <topic>-<partition> directory for each partition.",
+            "Give --from-log-dir one of the broker's log.dirs: the directory that has a <topic>-<partition> "
+            "directory for each partition.",
         )
     return found
 
@@ -148,5 +150,7 @@ def _read_setting(path: Path, name: str) -> str | None:
 
 def _agreed_value(values: set[str | None], disagreement: str) -> str | None:
     if len(values - {None}) > 1:
-        raise UndecidedError(f"The log directories {disagreement}.", "Leave out the one that is out of date.")
+        raise UndecidedError(
+            f"The log directories {disagreement}.", "Leave out the --from-log-dir that is out of date."
+        )
     return next(iter(values - {None}), None)

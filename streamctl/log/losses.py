@@ -43,7 +43,8 @@ def require_whole(log: PartitionLog, partition: TopicPartition, recorded: Record
     for cause in _losses(log, partition, recorded):
         raise DamagedError(
             f"{log.directory} lacks records: {cause}.",
-            "Copy the whole directory again, use the leader's log, or read the topic with --bootstrap-server.",
+            "Copy the whole log directory again, use the leader's log directory, or read the topic from the cluster "
+            "with --bootstrap-server.",
         )
 
 
@@ -55,7 +56,7 @@ def checkpointed(replica: Path, file_name: str, partition: TopicPartition) -> in
 
 def _losses(log: PartitionLog, partition: TopicPartition, recorded: RecordedOffsets) -> Iterator[str]:
     if log.bounds.end < recorded.end:
-        yield f"it ends at offset {log.bounds.end}, but the broker had reached {recorded.end}"
+        yield f"the log ends at offset {log.bounds.end}, but the broker had reached {recorded.end}"
     if recorded.start is not None and recorded.start < log.first_segment:
         yield (
             f"the log starts at offset {recorded.start}, but its first segment at {log.first_segment}. "

@@ -96,7 +96,7 @@ def _list_segments(directory: Path) -> dict[int, Path]:
         if match[2] == "log.swap":
             raise UnsupportedError(
                 f"{directory / match[0]} shows that the broker stopped in the middle of a compaction.",
-                "Start the broker once so that it finishes, or use the log of another replica.",
+                "Start the broker once so that it finishes the compaction, or use the log of another replica.",
             )
         # Compaction leaves gaps between offsets, so only its index can give a lost segment away.
         if int(match[1]) not in segments:
@@ -137,6 +137,7 @@ def _only_zeros_follow(file: BinaryIO) -> bool:
 def _cut_short(path: Path, position: int) -> DamagedError:
     return DamagedError(
         f"{path} is cut short or damaged in the batch at byte {position}.",
-        "Copy it again, or use another replica. If a crash tore the last write of the newest segment, "
-        f"cutting a copy to {position} bytes drops that write, as the broker would.",
+        "Copy the file again, or use the log of another replica. If this is the newest segment and the broker crashed "
+        "while writing it, you can drop the incomplete batch, as the broker would. In a copy of the log directory, "
+        f"run `truncate -s {position} {path.parent.name}/{path.name}`.",
     )

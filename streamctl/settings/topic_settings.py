@@ -30,7 +30,10 @@ def with_settings(info: TopicInfo, given: Mapping[str, str]) -> TopicInfo:
     """
     for name, value in given.items():
         if name not in _DEFAULTS:
-            raise UsageError(f"{name} is no setting of the cleaner.", suggestion(name, _DEFAULTS))
+            raise UsageError(f"--topic-setting does not take {name}.", suggestion(name, _DEFAULTS))
         if not re.fullmatch(_FORMS.get(name, r"-1|[0-9]{1,19}"), value):
-            raise UsageError(f"{value!r} is no value of {name}.", f"Write it as Kafka does, as in {_DEFAULTS[name]}.")
+            raise UsageError(
+                f"--topic-setting: {value!r} is not a valid value of {name}.",
+                f"Write the value as Kafka does, as in --topic-setting {name}={_DEFAULTS[name]}.",
+            )
     return replace(info, config={**_DEFAULTS, **given, **info.config}) if given else info

@@ -60,10 +60,10 @@ FITS = {
     "hex": ([framed(b"\x0aalice"), framed(b"\6bob")], framed(b"\6bob").hex(), framed(b"\4al").hex()),
     "auto": (["zoë".encode(), b"a b", b""], "zoë", "zoe"),
 }
-FRAMES = pytest.mark.parametrize("frame", [bytes, lambda key: window_key(key, START)], ids=["plain", "window"])
+WINDOWED_OR_NOT = pytest.mark.parametrize("frame", [bytes, lambda key: window_key(key, START)], ids=["plain", "window"])
 
 
-@FRAMES
+@WINDOWED_OR_NOT
 @pytest.mark.parametrize("case", MISFITS)
 def test_a_key_that_does_not_fit_the_stored_ones_exits_8(workspace, case, frame):
     stored, key, key_format = MISFITS[case]
@@ -74,7 +74,7 @@ def test_a_key_that_does_not_fit_the_stored_ones_exits_8(workspace, case, frame)
     assert answer["searched"][0]["count"] == len(stored)
 
 
-@FRAMES
+@WINDOWED_OR_NOT
 @pytest.mark.parametrize("key_format", FITS)
 def test_a_key_that_fits_is_found_or_gone(workspace, key_format, frame):
     stored, present, absent = FITS[key_format]
@@ -95,7 +95,7 @@ def test_stores_with_different_formats_are_checked_apart(workspace):
     error = check(workspace, "bob", 8)["error"]
 
     assert "app-numbers-changelog" in error["message"]
-    assert "It may be long" in error["hint"]
+    assert "may have the format long" in error["hint"]
     assert "app-numbers-changelog" in str(check(workspace, "bob", 0, store="names")["not_searched"])
     assert "Did you mean names?" in check(workspace, "bob", 5, store="name")["error"]["hint"]
 

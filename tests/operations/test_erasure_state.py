@@ -140,7 +140,7 @@ def test_a_custom_store_s_files_can_show_a_key_but_not_its_absence(space):
     (space.application_dir / "0_0" / "custom" / "data").write_bytes(bytes((1 << 20) - 2) + b"carol")
 
     assert found(check_state(space, "carol", 3)) == {"bytes": 1}
-    assert "0_0/custom/data is no RocksDB" in check_state(space, "dave", 8)["error"]["message"]
+    assert "0_0/custom/data is not a RocksDB" in check_state(space, "dave", 8)["error"]["message"]
     assert "leaves out: custom" in str(check_state(space, "dave", 0, store="s")["not_searched"])
 
 

@@ -21,6 +21,7 @@ def test_every_tombstone_of_a_long_log_is_listed_by_partition_and_key(workspace)
     assert list(workspace.home.iterdir()) == [workspace.logs]
     limited = report("tombstones", **flags, partition=1, limit=3)
     assert (len(limited["tombstones"]), limited["count"]) == (3, listed["partitions"][1]["tombstones"])
+    assert "readable. --limit cuts the list to 3." in streamctl("tombstones", **flags, limit=3).out
 
 
 def test_a_store_s_key_is_shown_without_its_frame(workspace):

@@ -132,9 +132,10 @@ def measure_compaction(
     warnings = [*chosen.warnings, *skip_warnings({each.partition: each.skipped for each in partitions})]
     if assumed := [name for name, each in settings.items() if each.is_assumed]:
         outcome = (
-            "the explanations take those of --topic-setting, and else the defaults of a compacted topic."
+            "the causes assume the values of --topic-setting, and Kafka's defaults for the other settings."
             if request.topic_settings
-            else "the explanations are incomplete, and take the topics to be compacted. --topic-setting supplies them."
+            else "the causes are incomplete, and assume that the topics are compacted. The counts are exact. "
+            "Give the settings with --topic-setting, as in --topic-setting cleanup.policy=compact."
         )
         warnings.append(f"The settings of {listed(assumed, 3)} cannot be read, so {outcome}")
     problems = [text for each in partitions for text in _problems(each, request, at)]
@@ -153,4 +154,4 @@ def _problems(stats: PartitionStats, request: CompactionRequest, at: int) -> Ite
     if oldest is None:
         yield f"The tombstones of {stats.partition} have no timestamps, so their age cannot be checked."
     elif at - oldest > request.max_tombstone_age:
-        yield f"{stats.partition} has a tombstone that is {show_age(at - oldest)} old."
+        yield f"{stats.partition} has a tombstone that is {show_age(at - oldest)} old, over --max-tombstone-age."

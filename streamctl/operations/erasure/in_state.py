@@ -127,8 +127,9 @@ class FileSearch:
         findings.add(self.search_keys.keys_for(found), OccurrenceKind.BYTES)
         findings.add_doubt(
             UndecidedError(
-                f"{self.place} is no RocksDB database, and may hold a key in another form.",
-                "Check it with the application's own code, and name the other stores with --store.",
+                f"{self.place} is not a RocksDB database, and may hold a key in a form that streamctl cannot find.",
+                "Check that file with the application's own code. To check only the other stores, name them with "
+                "--store.",
             )
         )
         report(1)

@@ -18,7 +18,7 @@ _FRAMED_NUMBER = re.compile(rb"\0\0(?!\0\0\0)...[\x80-\xff]{2}[\x01-\x7f]", re.D
 """A schema id and an Avro number of three bytes, which together pass for a long."""
 _FIXED_WIDTHS = (2, 4, 8, 16)
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*"\s*:)|("(?:[^"\\]|\\.)*")|[-+.\w]+')
-_NARROW = "Where the stores' keys differ in format, check each sort apart, with --store or --topic."
+_NARROW = "If the stores have different key formats, run one check for each format, with --store or --topic."
 _HINT = f"Name the format with --key-format, or give the key's exact bytes with --key-format hex. {_NARROW}"
 
 
@@ -74,7 +74,7 @@ def format_doubts(checks: Mapping[str, KeyFormatCheck], search_keys: SearchKeys)
         for outline, keys in typed.items():
             if (example := _counterexample(outline, check.outlines)) is not None:
                 message = f"{quoted(keys[0], search_keys.serde)} is not written like the keys of {where}"
-                hint = f"Write it just as they are. {_HINT}"
+                hint = f"Write the key exactly as the stored keys are written. {_HINT}"
                 yield Doubt(UndecidedError(f"{message}, such as {quoted(example)}.", hint), frozenset(keys))
 
 
@@ -149,12 +149,15 @@ def _of_other_width(widths: set[int], search_keys: SearchKeys) -> Iterator[Doubt
         and widths <= set(_FIXED_WIDTHS)
         and (others := [key for key in search_keys.keys if len(key) not in widths])
     ):
-        message = f"The stored keys have {min(widths)} bytes, and 0x{others[0].hex()} has {len(others[0])}."
-        yield Doubt(UndecidedError(message, "Give all of its bytes, or name its format."), frozenset(others))
+        message = f"The stored keys have {min(widths)} bytes, but 0x{others[0].hex()} has {len(others[0])}."
+        yield Doubt(
+            UndecidedError(message, "Give all of the key's bytes, or name its format, as in --key-format long."),
+            frozenset(others),
+        )
 
 
 def _hint(mismatched_key: bytes) -> str:
     if guess := {4: "integer", 8: "long"}.get(len(mismatched_key)) if not is_text(mismatched_key) else "string":
-        return f"It may be {guess}. {_HINT}"
+        return f"The stored keys may have the format {guess}. {_HINT}"
     is_framed = len(mismatched_key) > 5 and mismatched_key.startswith(b"\x00")
-    return f"It starts as a schema registry's serializer would start it. {_HINT}" if is_framed else _HINT
+    return f"The stored key seems to start with a schema registry's id. {_HINT}" if is_framed else _HINT

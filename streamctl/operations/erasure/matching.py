@@ -8,13 +8,12 @@ from streamctl.formats.binary import varint
 from streamctl.operations.erasure.changelog_keys import ChangelogKeyDecoder, DecodedKey, unwindowed
 from streamctl.operations.erasure.findings import Findings
 from streamctl.operations.erasure.search_keys import SearchKeys, is_text, quoted
-from streamctl.operations.erasure.values import (
-    Similar,
-)
+from streamctl.operations.erasure.values import Similar
 from streamctl.serdes.wire import possible_bodies
 
 _SHORTEST_DISTINCTIVE = 4
 """Shorter keys turn up in binary keys by chance."""
+_CHECK_STORED_KEY = "To check the stored key, run the command again with --key-format hex and its bytes as --key."
 
 
 class Matcher:
@@ -43,14 +42,22 @@ class Matcher:
         """The same body under an id that no subject or sample had, or with its id in a header."""
         for stored in inner:
             for key in (key for body in possible_bodies(stored) for key in self._search_keys.bodies.get(body, ())):
-                message = f"{self._findings.place} has the key {quoted(stored)}, which may be {quoted(key)}."
-                self._findings.add_doubt(UndecidedError(message, "Check that key, with --key-format hex."), key)
+                message = (
+                    f"{self._findings.place} has the key {quoted(stored)}, which may be {quoted(key)} with a "
+                    "different schema id."
+                )
+                self._findings.add_doubt(UndecidedError(message, _CHECK_STORED_KEY), key)
 
     def _note_variant(self, variant: bytes) -> None:
         for key in self._search_keys.variants[variant] - self._findings.doubts.keys():
             typed = quoted(key, self._search_keys.serde)
-            message = f"{self._findings.place} has the key {quoted(variant)!r}, which may be what {typed!r} means."
-            hint = "Write the key as it is stored. If that is another key, give this one with --key-format bytes."
+            message = (
+                f"{self._findings.place} has the key {quoted(variant)!r}, which may be another spelling of {typed!r}."
+            )
+            hint = (
+                "If both are the same key, give --key as it is stored. If they are different keys, add --key-format "
+                "bytes to search for your spelling only."
+            )
             self._findings.add_doubt(UndecidedError(message, hint), key)
 
     def _note_near_misses(self, stored: bytes) -> None:
@@ -73,8 +80,11 @@ class Matcher:
     def _note_inside(self, key: bytes, stored: bytes) -> None:
         if key in self._search_keys.stored_forms:
             place = self._findings.place
-            message = f"{quoted(key)} lies inside the key {quoted(stored)} of {place}, whose layout is not known."
-            self._findings.add_doubt(UndecidedError(message, "Check that whole key, with --key-format hex."), key)
+            message = (
+                f"{quoted(key)} lies inside the key {quoted(stored)} of {place}. The structure of that longer key is "
+                "not known, so it may stand for the same key."
+            )
+            self._findings.add_doubt(UndecidedError(message, _CHECK_STORED_KEY), key)
 
     def _words_of(self, text: bytes) -> Iterator[bytes]:
         for start, key in self.patterns.find(text):

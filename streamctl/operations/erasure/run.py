@@ -23,11 +23,7 @@ from streamctl.operations.erasure.key_format import format_doubts
 from streamctl.operations.erasure.schema_keys import SchemaKeys
 from streamctl.operations.erasure.scope import ErasureScope, find_scope
 from streamctl.operations.erasure.search_keys import SearchKeys, quoted
-from streamctl.operations.erasure.values import (
-    Doubt,
-    ErasureRequest,
-    ErasureResult,
-)
+from streamctl.operations.erasure.values import Doubt, ErasureRequest, ErasureResult
 from streamctl.serdes.choice import Serdes
 from streamctl.serdes.framed import SchemaSerde
 from streamctl.state.files import scratch_directory
@@ -96,8 +92,10 @@ def _as_doubts(disputed: Findings) -> Findings:
     for key, _ in disputed.counts:
         findings.add_doubt(
             UndecidedError(
-                f"Topic {topic} has the key {quoted(key)}. By its name, it may be this application's or another's.",
-                f"Pass the application's --topology. If the topic is this application's, --topic {topic} also does.",
+                f"Topic {topic} has the key {quoted(key)}, but the topic's name does not tell whether it belongs to "
+                "this application or to one with a longer id.",
+                "Run the command again with --topology FILE. If you know that the topic is this application's, add "
+                f"--topic {topic} instead.",
             ),
             key,
         )
@@ -107,8 +105,10 @@ def _as_doubts(disputed: Findings) -> Findings:
 def _doubt_if_running(application_dir: Path | None) -> list[Doubt]:
     if application_dir is None or (holder := lock_holder(application_dir)) is None:
         return []
-    message = f"{application_dir} is in use by {holder}, and rows that it has not flushed cannot be seen."
-    return [Doubt(RunningError(message, "Stop the instance and try again."))]
+    message = (
+        f"{application_dir} is in use by {holder}. Rows that the instance has not flushed to disk cannot be searched."
+    )
+    return [Doubt(RunningError(message, "Stop the instance and run the command again."))]
 
 
 def _search_everywhere(
@@ -153,10 +153,8 @@ def _partition_searches(
     topics = [*scope.topics, *scope.disputed]
     bounds = source.bounds([partition for topic in topics for partition in topic.partitions])
     for topic in topics:
-        decoder, store = (
-            ChangelogKeyDecoder.of_topic(topic.name, topic.store),
-            topic.store.name if topic.store else None,
-        )
+        decoder = ChangelogKeyDecoder.of_topic(topic.name, topic.store)
+        store = topic.store.name if topic.store else None
         for partition in topic.partitions:
             start, _, end = bounds[partition]
             span = Span(partition, min(max(start, reached.get(partition, 0)), end), end)

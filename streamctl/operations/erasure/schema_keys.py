@@ -17,13 +17,18 @@ from streamctl.serdes.catalog import Frame
 from streamctl.serdes.framed import SchemaSerde, bodies_of
 from streamctl.serdes.schemas import AVRO, JSON_SCHEMA, PROTOBUF, Codec, as_json, typed_values
 
-_HINT = "Give the key's exact bytes with --key-format hex, or check each sort of key apart, with --store or --topic."
+_HINT = (
+    "Give the key's exact bytes with --key-format hex. If the stores have different key formats, run one check for "
+    "each format, with --store or --topic."
+)
 
 
 class SchemaKeys:
     def __init__(self, texts: Sequence[str], serde: SchemaSerde, topics: Iterable[str]) -> None:
         if not texts or not all(texts):
-            raise UsageError("The key to look for is empty.", "Check the variables in the command.")
+            raise UsageError(
+                "The key to look for is empty.", "If --key comes from a shell variable, check that it is set."
+            )
         self._texts, self._serde = {AUTO.parse(text): text for text in texts}, serde
         self._frames: dict[Frame, None] = {}
         self._unreadable: list[Doubt] = []
@@ -72,11 +77,11 @@ class SchemaKeys:
             # The other messages of a .proto file are candidates too, and need not fit.
             relevant = [each for codec, each in reasons.items() if codec in used or codec.kind != PROTOBUF]
             if reason := next(iter(reasons.values() if len(reasons) == len(bodies) else relevant), None):
-                message = f"{quoted(key)} cannot be written in every schema of these keys: {reason}."
+                message = f"{quoted(key)} cannot be written in every schema that the stored keys may have: {reason}."
                 yield Doubt(UndecidedError(message, _HINT), frozenset([key]))
             elif self._serde.name == AVRO and (field := _omitted_field(self._texts[key], bodies)):
-                message = f"{quoted(key)} leaves out the field {field}, and was sought only with its default."
-                yield Doubt(UndecidedError(message, "Give every field."), frozenset([key]))
+                message = f"{quoted(key)} leaves out the field {field}, so only the field's default was searched for."
+                yield Doubt(UndecidedError(message, "Give every field of the key's schema in --key."), frozenset([key]))
 
     def _read(self, decodings: Sequence[bytes]) -> tuple[Frame, bytes] | None:
         for key in decodings:
@@ -98,7 +103,10 @@ class SchemaKeys:
             for frame, body in stored:
                 if isinstance(found := bodies[frame.codec], str) or not is_written_like(found, body):
                     message = f"{quoted(key)} is not written like the keys of {where}, such as {quoted(body)}."
-                    yield Doubt(UndecidedError(message, f"Write it just as they are. {_HINT}"), frozenset([key]))
+                    yield Doubt(
+                        UndecidedError(message, f"Write the key exactly as the stored keys are written. {_HINT}"),
+                        frozenset([key]),
+                    )
                     break
 
 

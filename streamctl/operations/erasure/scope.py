@@ -15,8 +15,13 @@ from streamctl.operations.erasure.in_state import SearchLocation, state_location
 from streamctl.operations.erasure.values import Doubt, ErasureRequest
 from streamctl.state.directory import find_application
 
-_OTHER_BROKERS = "Add the log directories of the other brokers, or ask the cluster with --bootstrap-server."
-_IF_DELETED = "Check the cluster, and that the login may describe the topics. If they were deleted, pass --missing-ok."
+_OTHER_BROKERS = (
+    "Add the other brokers' log directories with --from-log-dir, or read from the cluster with --bootstrap-server."
+)
+_IF_DELETED = (
+    "Check that this is the right cluster, and that the login may describe the topics. If the topics were deleted, "
+    "pass --missing-ok."
+)
 
 
 @dataclass
@@ -117,7 +122,10 @@ def _add_uncertain_topics(
     ]
     if chosen.may_be_hidden:
         message = "The login may not describe every topic that is named after the application, so some may be hidden."
-        hint = "Grant Describe on the application id as a prefix, or name what to search with --store or only --topic."
+        hint = (
+            "Grant the login Describe on the topics that have the application id as a prefix. Or limit the check to "
+            "some stores with --store, or to some topics with --topic and no application id."
+        )
         scope.doubts.append(Doubt(DeniedError(message, hint)))
 
 
@@ -159,7 +167,11 @@ def _missing_partitions(scope: ErasureScope, source: LogSource, request: Erasure
             uncounted.append(topic.name)
     if (uncounted or not scope.topics) and not request.all_partitions:
         message = f"Other brokers may hold more partitions of {listed(uncounted, 3) or 'the application'}."
-        yield Doubt(UndecidedError(message, f"If {source.name} has them all, pass --all-partitions. {_OTHER_BROKERS}"))
+        yield Doubt(
+            UndecidedError(
+                message, f"{_OTHER_BROKERS} If {source.name} already has every partition, pass --all-partitions."
+            )
+        )
 
 
 def _other_topics(scope: ErasureScope, source: LogSource) -> Iterator[str]:
@@ -172,15 +184,25 @@ def _other_topics(scope: ErasureScope, source: LogSource) -> Iterator[str]:
         if read := sorted({topic for topic, _ in source.commits(own_id)} - internal - searched):
             inputs = f", such as {listed(read)}"
         if unknown := [each.name for each in scope.layout.stores if not each.changelog.settled]:
-            yield f"Any input topic from which {listed(unknown)} is restored. --topology tells which."
+            yield (
+                f"Any input topic that serves as the changelog of store {listed(unknown)}. Pass --topology to include "
+                "such topics."
+            )
     yield f"Input and output topics that --topic does not name{inputs}."
 
 
 def _never_searched(scope: ErasureScope, request: ErasureRequest) -> Iterator[str]:
-    yield "Other replicas, mirrored clusters, and copies such as those of reset --backup-dir."
+    yield "Other replicas, mirrored clusters, and backups such as those made by `streamctl reset --backup-dir`."
     if scope.application_dir:
-        yield "The state of other hosts, standbys included, and what instances hold in memory."
+        yield "Local state on other hosts, including standby tasks, and what running instances hold in memory."
     else:
-        yield "Local state, on any host. --state-dir searches that of this one."
-    yield "Bytes in files not yet compacted or removed: deleted rows in RocksDB's, records before a log's start."
-    yield "Headers." if request.in_values else "Values and headers that mention a key. --in-values searches values."
+        yield "Local state, on any host. To search the state on this host, pass --state-dir."
+    yield (
+        "Deleted data in files not yet compacted or removed: deleted rows in RocksDB's files, and records before a "
+        "log's start offset."
+    )
+    yield (
+        "Record headers."
+        if request.in_values
+        else "Values and headers that mention a key. To search values, pass --in-values."
+    )

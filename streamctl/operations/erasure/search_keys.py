@@ -36,7 +36,9 @@ class SearchKeys:
         serde = serde_named(key_format)
         typed = [(text, serde.parse(text)) for text in texts]
         if not typed or not all(key for _, key in typed):
-            raise UsageError("The key to look for is empty.", "Check the variables in the command.")
+            raise UsageError(
+                "The key to look for is empty.", "If --key comes from a shell variable, check that it is set."
+            )
         keys = dict.fromkeys(key for _, key in typed)
         variants: dict[bytes, frozenset[bytes]] = {}
         for text, key in typed:

@@ -149,13 +149,16 @@ def list_tombstones(
 
 def _unchecked(source: LogSource, described: Mapping[str, TopicInfo], *, are_given: bool) -> Iterator[str]:
     if not source.lists_everything:
-        yield "A log directory does not show consumer groups, so none is checked."
+        yield "A log directory does not show consumer groups, so no group was checked for deletes that it may miss."
     elif not source.lists_every_group():
-        yield "The login may not describe the cluster, so groups that it may not describe are neither seen nor checked."
+        yield (
+            "The login may not describe the cluster, so ACLs may hide consumer groups. "
+            "Hidden groups are neither seen nor checked for deletes that they may miss."
+        )
     if unread := sorted(topic for topic, info in described.items() if not info.has_settings):
         yield f"The settings of {listed(unread, 3)} cannot be read, so " + (
-            "the times rest on --topic-setting, and on Kafka's defaults for a compacted topic."
+            "the times of removal assume the values of --topic-setting, and Kafka's defaults for the other settings."
             if are_given
-            else "only tombstones that the cleaner has dated have a time of removal, and any gap in the log may have "
-            "held a tombstone. --topic-setting supplies the settings."
+            else "only tombstones with a delete horizon have a time of removal, and any gap in the log counts as a "
+            "removed tombstone. Give the settings with --topic-setting, as in --topic-setting cleanup.policy=compact."
         )

@@ -124,7 +124,10 @@ def read_commits(
         except DeniedError:
             denied.append(group)
     if denied:
-        warnings.append(f"The login may not read the commits of {listed(denied, 3)}, so those are not checked.")
+        warnings.append(
+            f"The login may not read the committed offsets of group {listed(denied, 3)}. Such groups were not checked "
+            "for deletes that they may miss."
+        )
     return commits
 
 

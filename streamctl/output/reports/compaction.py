@@ -287,7 +287,7 @@ def _explanations(causes: Sequence[CauseRow]) -> Iterator[str]:
 def _summary(total: TotalsRow) -> Iterator[str]:
     yield (
         f"In total {counted(total.records, 'record')}: {counted(total.live_keys, 'live key')} and "
-        f"{total.records - total.live_keys - total.open:,} garbage. "
+        f"{counted(total.records - total.live_keys - total.open, 'garbage record')}. "
         f"Compaction could free about {show_size(total.freeable_size)} of {show_size(total.size)}."
     )
     if total.oldest_tombstone is not None:

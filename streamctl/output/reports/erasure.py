@@ -16,7 +16,7 @@ _MEANINGS = {
     KeyVerdict.LIVE: "live",
     KeyVerdict.VALUES_REMAIN: "deleted, but old values remain",
     KeyVerdict.TOMBSTONE_REMAINS: "deleted, but a tombstone still shows the key",
-    KeyVerdict.UNDECIDED: "not found, but may be there",
+    KeyVerdict.UNDECIDED: "not found, but may still be there",
     KeyVerdict.GONE: "never seen or fully removed",
 }
 _MOST_SHOWN = 5
@@ -110,7 +110,10 @@ def _closing(erasure: ErasureResult) -> Iterator[str]:
             yield f"  {area}: {amount} in {counted(len(searched), part)} ({listed(names)})"
     yield from ("Not searched:", *(f"  {each}" for each in erasure.not_searched))
     if erasure.doubts:
-        yield from ("In doubt:", *(f"  {each.error}" for each in erasure.doubts[:_MOST_SHOWN]))
+        yield from (
+            "Why a key that was not found may still be there:",
+            *(f"  {each.error}" for each in erasure.doubts[:_MOST_SHOWN]),
+        )
     if len(erasure.doubts) > _MOST_SHOWN:
         yield f"  And {len(erasure.doubts) - _MOST_SHOWN} more, which --output json lists."
     verdicts = Counter(erasure.verdicts.values())
@@ -120,7 +123,8 @@ def _closing(erasure: ErasureResult) -> Iterator[str]:
 
 def _warnings(erasure: ErasureResult, serde: Serde) -> list[str]:
     return [
-        f"{quoted(key, serde)} is part of other keys, such as {quoted(other)} in {place}. Those do not count."
+        f"{quoted(key, serde)} is part of other keys, such as {quoted(other)} in {place}. Those are different keys, "
+        "and do not affect the verdict."
         for key, place, other in erasure.similar[:_MOST_SHOWN]
     ]
 
@@ -133,7 +137,7 @@ def _failure(erasure: ErasureResult) -> StreamctlError | None:
     ):
         return CheckFailedError(
             "The key is not gone." if total == 1 else f"Not gone: {remaining:,} of {total:,} keys.",
-            "With only --topic, this command says what the removal of each deleted key waits for.",
+            "To see when the broker can remove a deleted key, run `streamctl tombstones --topic TOPIC` without --key.",
         )
     # Trying again later helps only if nothing else is in doubt.
     errors = sorted((doubt.error for doubt in erasure.doubts), key=lambda error: isinstance(error, RunningError))

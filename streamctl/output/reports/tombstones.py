@@ -177,4 +177,4 @@ def _summary(listing: TombstoneListing, total: int, limit: int | None) -> str:
     older = sum(each.counts.with_older_values for each in listing.partitions)
     text = f"{counted(total, 'tombstone')} in {counted(len(listing.partitions), 'partition')}"
     text += f", {older:,} with older values still readable." if total else "."
-    return text + (f" --limit shows {limit:,}." if limit is not None and limit < total else "")
+    return text + (f" --limit cuts the list to {limit:,}." if limit is not None and limit < total else "")
