@@ -45,7 +45,7 @@ class Hit(NamedTuple):
     """Left empty, unless values are searched."""
     timestamp: int
     offset: int
-    fate: BatchStatus
+    status: BatchStatus
 
 
 class Found(NamedTuple):

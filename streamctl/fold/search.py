@@ -8,7 +8,7 @@ from itertools import groupby
 
 from streamctl.fold.context import Found, Hit, JobContext
 from streamctl.fold.path import is_native
-from streamctl.log.scan import BatchStatus, judge
+from streamctl.log.scan import BatchStatus, with_status
 from streamctl.model.topics import RawChunk, Span
 
 _MAX_TRIE_DEPTH = 50
@@ -100,7 +100,7 @@ def search(
 def _searcher(span: Span, patterns: frozenset[bytes], in_values: bool) -> Callable[[RawChunk], Found]:
     def search_chunk(chunk: RawChunk) -> Found:
         count, hits, keys = 0, [], []
-        for batch, status in judge(chunk, span):
+        for batch, status in with_status(chunk, span):
             records = [] if status is BatchStatus.MARKER else batch.all_records(span.start, span.stop)
             count += len(records)
             keys += [record[0] for record in records if record[0]]

@@ -11,7 +11,7 @@ from streamctl.fold.context import JobContext, OnTombstones
 from streamctl.fold.path import is_native
 from streamctl.fold.sorter import Sorter
 from streamctl.log.batch import Batch
-from streamctl.log.scan import BatchStatus, judge
+from streamctl.log.scan import BatchStatus, with_status
 from streamctl.model.summary import Horizon, SegmentSummary, Summary, SummaryRule, Tombstone
 from streamctl.model.topics import Span
 
@@ -38,7 +38,7 @@ def summarize(
         for chunk in job_context.source.raw(span):
             if not summary.segments or summary.segments[-1].base_offset != chunk.segment:
                 summary.segments.append(SegmentSummary(chunk.segment, next_offset=chunk.segment))
-            for batch, status in judge(chunk, span):
+            for batch, status in with_status(chunk, span):
                 sorter.add(_count_batch(summary, batch, status, span))
             report(span.read_by(chunk))
         tombstones = _KeyCounter(summary, rule).of_keys(chain.from_iterable(sorter.blocks()))

@@ -44,10 +44,10 @@ class BatchStatus(Enum):
 
 def scan(source: LogSource, span: Span) -> Iterator[tuple[Batch, BatchStatus]]:
     """The first and the last batch may reach beyond the span."""
-    return (each for chunk in source.raw(span) for each in judge(chunk, span))
+    return (each for chunk in source.raw(span) for each in with_status(chunk, span))
 
 
-def what_remains(span: Span, read: Callable[[Span], T]) -> tuple[Span, T]:
+def read_remaining(span: Span, read: Callable[[Span], T]) -> tuple[Span, T]:
     """For a question about the log as it is: reads from the new start if the start passes the reader.
 
     No work is lost by beginning again, since all that had been read has then been deleted.
@@ -71,7 +71,7 @@ def skip_warnings(skipped: Mapping[TopicPartition, int]) -> Iterator[str]:
 def committed_chunks(chunks: Iterable[RawChunk], span: Span) -> Iterator[Chunk]:
     """What a consumer would get of the span."""
     records: list[Record] = []
-    for batch, status in (each for chunk in chunks for each in judge(chunk, span)):
+    for batch, status in (each for chunk in chunks for each in with_status(chunk, span)):
         if status is BatchStatus.COMMITTED:
             records += batch.records(span.start, span.stop)
         if len(records) >= _CHUNK_RECORDS:
@@ -86,7 +86,7 @@ def committed_records(source: LogSource, span: Span) -> Iterator[Record]:
     return (record for records, _ in chunks for record in records)
 
 
-def judge(chunk: RawChunk, span: Span) -> Iterator[tuple[Batch, BatchStatus]]:
+def with_status(chunk: RawChunk, span: Span) -> Iterator[tuple[Batch, BatchStatus]]:
     """Gives each batch its status. A producer's records are aborted from a listed offset to its next abort marker."""
     ahead = sorted(chunk.aborted, key=lambda transaction: -transaction[1])
     still_open = dict(chunk.open)

@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 from kafka.partitioner.default import murmur2
 
-from streamctl.application.placement.likelihood import judge_placement
+from streamctl.application.placement.likelihood import decide_placement
 from streamctl.application.placement.values import KeySample, PlacedKey, Placement
 from streamctl.cluster.partitioners import Partitioner
 from tests.harness.orders import START
@@ -27,7 +27,7 @@ def placed(names, *counts, partitioner=Partitioner.MURMUR2):
 
 
 def decide(sample, count, **options):
-    return judge_placement(KeySample(set(sample)), count, **options)
+    return decide_placement(KeySample(set(sample)), count, **options)
 
 
 @pytest.mark.parametrize("partitioner", HASHES)
@@ -64,7 +64,7 @@ def test_keys_that_lie_where_they_belong_pass(partitioner, size):
 def test_keys_that_were_not_placed_by_their_hash_raise_no_alarm(count, used):
     def outcomes(size):
         samples = ({PlacedKey(n % used, key) for n, key in enumerate(keys(size, seed))} for seed in SEEDS)
-        return Counter(judge(sample, count).placement for sample in samples)
+        return Counter(decide(sample, count).placement for sample in samples)
 
     assert Placement.MISPLACED not in outcomes(4) + outcomes(16)
     assert outcomes(60) == {Placement.NOT_BY_KEY: len(SEEDS)}
@@ -88,11 +88,11 @@ def test_own_keys_are_not_taken_for_growth_because_their_task_was_searched_more_
     sample = placed(keys(500), 5) | {PlacedKey(0, b"own-%d" % n) for n in range(30)}
 
     assert decide(sample, 5).placement is Placement.MISPLACED
-    assert judge_placement(KeySample(sample, Counter({0: 100_000})), 5).placement is Placement.UNDECIDED
+    assert decide_placement(KeySample(sample, Counter({0: 100_000})), 5).placement is Placement.UNDECIDED
 
 
 def test_too_few_keys_leave_it_undecided():
-    assert {judge(placed(keys(8, seed), 2), 5).placement for seed in range(30)} == {Placement.UNDECIDED}
+    assert {decide(placed(keys(8, seed), 2), 5).placement for seed in range(30)} == {Placement.UNDECIDED}
 
 
 def test_keys_that_all_lie_in_the_first_partition_prove_nothing_however_many_they_are():

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from streamctl.application.placement.likelihood import judge_placement
+from streamctl.application.placement.likelihood import decide_placement
 from streamctl.application.placement.values import KeySample, Placement, PlacementResult
 from streamctl.application.topology import Topology
 from streamctl.formats.base import StoreFormat
@@ -52,7 +52,7 @@ class PlacementExaminer:
 
     def decide(self, store: StoreLayout, sample: KeySample) -> PlacementResult:
         count = max([store.partitions.value or 1, *(partition + 1 for partition, _ in sample.keys)])
-        result = judge_placement(sample, count, may_be_more=not store.partitions.settled)
+        result = decide_placement(sample, count, may_be_more=not store.partitions.settled)
         return self._allow_for_inputs(store, result) if result.is_suspect else result
 
     def decide_with_changelog(

@@ -31,7 +31,7 @@ _SEARCHED_KEYS = 128
 _MOST_PARTITIONS = 4_096
 
 
-def judge_placement(sample: KeySample, count: int, *, may_be_more: bool = False) -> PlacementResult:
+def decide_placement(sample: KeySample, count: int, *, may_be_more: bool = False) -> PlacementResult:
     """`may_be_more` if `count` is only the least number of partitions that there can be."""
     if count == 1 or not sample.keys:
         return PlacementResult(Placement.BY_KEY, count)

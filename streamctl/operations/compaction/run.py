@@ -9,7 +9,7 @@ from streamctl.application.internal_topics import looks_internal
 from streamctl.application.topic_choice import TopicChoice, choose_topics
 from streamctl.fold.context import DEFAULT_MEMORY, JobContext
 from streamctl.fold.summary import summarize
-from streamctl.log.scan import skip_warnings, what_remains
+from streamctl.log.scan import read_remaining, skip_warnings
 from streamctl.model.layout import StoreLayout
 from streamctl.model.names import listed
 from streamctl.model.progress import OnProgress, ignore_progress
@@ -91,7 +91,7 @@ class _Job:
         return self.span.length
 
     def run(self, job_context: JobContext, report: Callable[[int], None]) -> tuple[Span, Summary]:
-        return what_remains(self.span, lambda span: summarize(span, self.rule, job_context, report))
+        return read_remaining(self.span, lambda span: summarize(span, self.rule, job_context, report))
 
 
 def measure_compaction(

@@ -10,7 +10,7 @@ from streamctl.errors import UndecidedError
 from streamctl.fold.context import Hit, JobContext
 from streamctl.fold.search import search
 from streamctl.fold.sorter import Sorter
-from streamctl.log.scan import BatchStatus, what_remains
+from streamctl.log.scan import BatchStatus, read_remaining
 from streamctl.model.topics import Span
 from streamctl.operations.erasure.changelog_keys import (
     ChangelogKeyDecoder,
@@ -42,7 +42,7 @@ class PartitionSearch:
         return self.span.length
 
     def run(self, job_context: JobContext, report: Callable[[int], None]) -> Findings:
-        span, findings = what_remains(self.span, lambda span: self._search(span, job_context, report))
+        span, findings = read_remaining(self.span, lambda span: self._search(span, job_context, report))
         findings.searched = findings.searched._replace(skipped=span.start - self.span.start)
         return findings
 
@@ -75,8 +75,8 @@ class PartitionSearch:
             findings.add(self._in_value(hit.value, matcher) - keys, OccurrenceKind.IN_VALUE, hit.offset)
         if not (hit.key and keys):
             return None
-        if hit.fate is not BatchStatus.COMMITTED:
-            findings.add(keys, _UNCOMMITTED[hit.fate], hit.offset)
+        if hit.status is not BatchStatus.COMMITTED:
+            findings.add(keys, _UNCOMMITTED[hit.status], hit.offset)
             return None
         return hit.key, hit.timestamp, hit.offset, hit.value is not None, keys
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from streamctl.application.topic_choice import ChosenTopic, TopicChoice, choose_topics
 from streamctl.fold.context import DEFAULT_MEMORY, JobContext
 from streamctl.fold.summary import summarize
-from streamctl.log.scan import skip_warnings, what_remains
+from streamctl.log.scan import read_remaining, skip_warnings
 from streamctl.model.names import listed
 from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.retention import FOREVER
@@ -86,7 +86,7 @@ class _Job:
         return self.span.length
 
     def run(self, job_context: JobContext, report: Callable[[int], None]) -> tuple[Span, _JobResult]:
-        return what_remains(self.span, lambda span: self._read(span, job_context, report))
+        return read_remaining(self.span, lambda span: self._read(span, job_context, report))
 
     def _read(self, span: Span, job_context: JobContext, report: Callable[[int], None]) -> _JobResult:
         counts = Counts()
