@@ -98,7 +98,7 @@ def _list_segments(directory: Path) -> dict[int, Path]:
                 f"{directory / match[0]} shows that the broker stopped in the middle of a compaction.",
                 "Start the broker once so that it finishes the compaction, or use the log of another replica.",
             )
-        # Compaction leaves gaps between offsets, so only its index can give a lost segment away.
+        # Compaction leaves gaps between offsets, so a gap alone does not prove that a segment is lost.
         if int(match[1]) not in segments:
             raise damaged(str(directory), f"{match[0]} is there but its segment {match[1]}.log is not")
     if not segments:
