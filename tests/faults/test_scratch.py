@@ -33,9 +33,9 @@ SORTERS = [
 EACH_LINE = """
 import sys
 from streamctl.cli.main import run
-from streamctl.rebuild import workers
+from streamctl.workers import pool
 from tests.harness.cli import capturing
-workers.share = lambda *_: (1, 256 << 10)  # So that a small log has to be sorted on disk.
+pool.divide_memory = lambda *_: (1, 256 << 10)  # So that a small log has to be sorted on disk.
 for line in sys.argv[1:]:
     with capturing() as (out, _):
         run(line.split())
