@@ -32,6 +32,10 @@ class Folded:
     stream_time: int
 
 
+class MalformedRecordsError(Exception):
+    """Packed records do not parse. The message is the cause."""
+
+
 class Watcher(NamedTuple):
     report: Callable[[int], None]
     """Is told how many offsets have been read so far."""

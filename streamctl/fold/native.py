@@ -1,4 +1,4 @@
-"""The folds of records.py, summary.py and search.py, in the Rust kernel."""
+"""The folds of records.py, packed.py, summary.py and search.py, in the Rust kernel."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,9 +7,9 @@ from streamctl.fold import _kernel
 from streamctl.fold.context import Folded, Found, Hit, JobContext, OnTombstones, Watcher, short_key
 from streamctl.log.batch import batch_of, damaged, too_old
 from streamctl.log.scan import BatchStatus
-from streamctl.model.folding import FoldRule, Keep
+from streamctl.model.folding import FoldRule, Keep, Omitted, Packs
 from streamctl.model.summary import Horizon, SegmentSummary, Summary, SummaryRule, Tombstone
-from streamctl.model.topics import RawChunk, Span
+from streamctl.model.topics import RawChunk, Record, Span
 
 
 def fold(spans: Sequence[Span], rule: FoldRule, job_context: JobContext, watcher: Watcher, stream_time: int) -> Folded:
@@ -27,6 +27,19 @@ def fold(spans: Sequence[Span], rule: FoldRule, job_context: JobContext, watcher
             watcher.report(done + span.read_by(chunk))
         done += span.length
     return Folded(*kernel.finish())
+
+
+def merge(streams: Sequence[Iterator[bytes]], keep: Keep) -> Iterator[list[Record]]:
+    return _kernel.Blocks(streams, keep is Keep.LATEST)
+
+
+def pack(blocks: Packs, rule: FoldRule, omitted: Omitted) -> Iterator[tuple[bytes, int]]:
+    key_time = (rule.key_time_at, omitted.before_time) if rule.key_time_at and omitted.before_time else None
+    try:
+        while block := blocks.next_packed(omitted.tombstones, omitted.before_offset, key_time):
+            yield block
+    except _kernel.ShortKey as error:
+        raise short_key(error.args[0]) from error
 
 
 def summarize(

@@ -1,7 +1,7 @@
 """Folds a changelog into its records by key."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from streamctl.fold.context import Folded as Folded
@@ -24,9 +24,18 @@ def fold(
 
         yield native.fold(spans, rule, job_context, watcher, stream_time)
         return
+    with fold_records(_read(spans, rule, job_context.source, watcher), rule, job_context, stream_time) as folded:
+        yield folded
+
+
+@contextmanager
+def fold_records(
+    chunks: Iterable[list[Record]], rule: FoldRule, job_context: JobContext, stream_time: int = -1
+) -> Iterator[Folded]:
+    """The fold in Python, of records in the order of their log."""
     count = 0
     with Sorter[Record](job_context.scratch, job_context.memory, latest_only=rule.keep is Keep.LATEST) as sorter:
-        for records in _read(spans, rule, job_context.source, watcher):
+        for records in chunks:
             count += len(records)
             if rule.key_time_at is not None:
                 stream_time = max(stream_time, _largest_key_time(records, rule.key_time_at))

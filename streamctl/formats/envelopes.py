@@ -20,7 +20,8 @@ class Envelope:
     has_headers: bool = False
 
     def wrap(self, value: bytes, time: int, headers: Headers | None) -> bytes:
-        return (_pack_headers(headers) if self.has_headers else b"") + I64.pack(time) * self.has_timestamp + value
+        front = varint(len(block := pack_headers(headers))) + block if self.has_headers else b""
+        return front + I64.pack(time) * self.has_timestamp + value
 
     def rows(self, blocks: Iterable[list[Record]]) -> Iterator[list[tuple[bytes, bytes | None]]]:
         """Each record under its key."""
@@ -43,7 +44,7 @@ class Envelope:
         value, timestamp, headers = row.value, None, None
         if self.has_headers:
             cursor = Cursor(value)
-            headers = _unpack_headers(cursor.take(cursor.varint()))
+            headers = unpack_headers(cursor.take(cursor.varint()))
             value = cursor.rest()
         if self.has_timestamp:
             # Streams gives -1 to a row that it upgraded from a format without timestamps.
@@ -56,18 +57,18 @@ TIMESTAMPED: Final = Envelope("keyValueWithTimestamp", has_timestamp=True)
 WITH_HEADERS: Final = Envelope("keyValueWithTimestampAndHeaders", has_timestamp=True, has_headers=True)
 
 
-def _pack_headers(headers: Headers | None) -> bytes:
+def pack_headers(headers: Headers | None) -> bytes:
+    """As a record batch has them, except that no headers take no byte."""
     if not headers:
-        return b"\x00"
+        return b""
     parts = [varint(len(headers))]
     for name, value in headers:
         encoded = name.encode()
         parts += [varint(len(encoded)), encoded, varint(-1 if value is None else len(value)), value or b""]
-    block = b"".join(parts)
-    return varint(len(block)) + block
+    return b"".join(parts)
 
 
-def _unpack_headers(block: bytes) -> Headers:
+def unpack_headers(block: bytes) -> Headers:
     if not block:
         return []
     cursor = Cursor(block)

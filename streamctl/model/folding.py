@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 
 class Keep(Enum):
@@ -23,6 +23,26 @@ class FoldRule:
     """Stream time is the largest timestamp, and a record is dropped if it lags by more than this."""
     headers: bool = False
     """If not, the records' headers may be left out."""
+
+
+class Omitted(NamedTuple):
+    """The folded records that a snapshot no longer needs."""
+
+    tombstones: bool = False
+    """Only where the latest record of each key is kept."""
+    before_offset: int = 0
+    before_time: int = 0
+    """Records whose key has an earlier time, or in a history the versions that ended earlier. 0 omits none."""
+
+
+@runtime_checkable
+class Packs(Protocol):
+    """Folded blocks that can also be had packed, with no Python object for each record."""
+
+    def next_packed(
+        self, tombstones: bool, before_offset: int, before_key_time: tuple[int, int] | None
+    ) -> tuple[bytes, int] | None:
+        """Some records, less the omitted ones, and their number. None at the end."""
 
 
 @runtime_checkable

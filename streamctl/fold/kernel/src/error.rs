@@ -3,8 +3,9 @@
 use std::io;
 
 use pyo3::exceptions::PyValueError;
-use pyo3::{create_exception, PyErr};
+use pyo3::{create_exception, import_exception, PyErr};
 
+import_exception!(streamctl.fold.context, MalformedRecordsError);
 create_exception!(_kernel, DamagedBatch, PyValueError, "Its argument is the cause.");
 create_exception!(_kernel, OldFormat, PyValueError, "A message set from before Kafka 0.11.");
 create_exception!(_kernel, ShortKey, PyValueError, "Its argument is the record's offset.");
@@ -12,6 +13,7 @@ create_exception!(_kernel, ShortKey, PyValueError, "Its argument is the record's
 #[derive(Debug)]
 pub enum Error {
     Damaged(&'static str),
+    Malformed(&'static str),
     OldFormat,
     ShortKey(i64),
     Io(io::Error),
@@ -31,6 +33,7 @@ impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
             Error::Damaged(cause) => DamagedBatch::new_err(cause),
+            Error::Malformed(cause) => MalformedRecordsError::new_err(cause),
             Error::OldFormat => OldFormat::new_err(()),
             Error::ShortKey(offset) => ShortKey::new_err(offset),
             Error::Io(error) => error.into(),

@@ -45,8 +45,7 @@ impl Fold {
         self.records += records.len() as u64;
         if let Some(from_end) = self.rule.key_time_at {
             for record in records.iter() {
-                let at = record.key().len().checked_sub(from_end).ok_or(Error::ShortKey(record.offset))?;
-                self.stream_time = self.stream_time.max(i64::from_be_bytes(field(record.key(), at)));
+                self.stream_time = self.stream_time.max(key_time(record, from_end)?);
             }
         }
         if let Some(grace) = self.rule.grace {
@@ -61,4 +60,29 @@ impl Fold {
         }
         Ok(self.sorter.add(records)?)
     }
+}
+
+/// An `Omitted`, for a fold that keeps the latest record of each key.
+pub struct Omitted {
+    pub tombstones: bool,
+    pub before_offset: i64,
+    /// Where the time starts in a key, counted from its end, and the first time that is kept.
+    pub before_key_time: Option<(usize, i64)>,
+}
+
+impl Omitted {
+    #[inline]
+    pub fn includes(&self, record: &Record) -> Result<bool> {
+        let has_expired = match self.before_key_time {
+            Some((from_end, oldest)) => key_time(record, from_end)? < oldest,
+            None => false,
+        };
+        Ok(has_expired || record.offset < self.before_offset || (self.tombstones && record.value.is_none()))
+    }
+}
+
+#[inline]
+fn key_time(record: &Record, from_end: usize) -> Result<i64> {
+    let at = record.key().len().checked_sub(from_end).ok_or(Error::ShortKey(record.offset))?;
+    Ok(i64::from_be_bytes(field(record.key(), at)))
 }

@@ -7,6 +7,7 @@ mod codec;
 mod error;
 mod fold;
 mod key_counter;
+mod merge;
 mod packed;
 mod record;
 mod scan;
@@ -15,13 +16,16 @@ mod sorter;
 mod summary;
 mod table;
 
+use std::io;
 use std::path::PathBuf;
 
 use aho_corasick::AhoCorasick;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyList, PyTuple};
+use pyo3::types::{PyBytes, PyIterator, PyList, PyTuple};
 
+use crate::error::Error;
+use crate::merge::{Merge, Stream};
 use crate::record::Record;
 use crate::scan::Chunk;
 use crate::sorter::{Sorted, Sorter};
@@ -89,6 +93,12 @@ struct Blocks(Sorted);
 
 #[pymethods]
 impl Blocks {
+    /// Merges iterators of packed records, of which the oldest comes first.
+    #[new]
+    fn new(streams: Vec<Py<PyIterator>>, latest_only: bool) -> PyResult<Self> {
+        Ok(Blocks(Sorted::Merging(Merge::new(streams.into_iter().map(|each| Box::new(each) as _), latest_only)?)))
+    }
+
     fn __iter__(this: PyRef<Self>) -> PyRef<Self> {
         this
     }
@@ -109,6 +119,40 @@ impl Blocks {
             }
             value => (record.key, value).into_pyobject(py),
         })
+    }
+
+    fn next_packed<'py>(
+        &mut self,
+        py: Python<'py>,
+        tombstones: bool,
+        before_offset: i64,
+        before_key_time: Option<(usize, i64)>,
+    ) -> PyResult<Option<(Bound<'py, PyBytes>, usize)>> {
+        let omitted = fold::Omitted { tombstones, before_offset, before_key_time };
+        let (mut block, mut count) = (Vec::with_capacity(2 * BLOCK_SIZE), 0);
+        while block.len() < BLOCK_SIZE {
+            let Some(mut record) = self.0.next()? else { break };
+            if !omitted.includes(&record)? {
+                record.headers = if record.headers == [0] { &[] } else { record.headers };
+                packed::append(&record, &mut block);
+                count += 1;
+            }
+        }
+        Ok((count > 0).then(|| (PyBytes::new(py, &block), count)))
+    }
+}
+
+impl Stream for Py<PyIterator> {
+    fn more(&mut self, buffer: &mut Vec<u8>) -> io::Result<bool> {
+        // What the iterator raises comes out of the io::Error again as it was.
+        Python::attach(|py| match self.bind(py).clone().next().transpose()? {
+            Some(bytes) => {
+                buffer.extend_from_slice(bytes.extract()?);
+                Ok(true)
+            }
+            None => Ok(false),
+        })
+        .map_err(|error: PyErr| error.into())
     }
 }
 
@@ -190,7 +234,8 @@ fn to_python<'py>(py: Python<'py>, record: &Record) -> PyResult<Bound<'py, PyTup
     let mut headers = None;
     if !record.headers.is_empty() {
         let list = headers.insert(Vec::new());
-        record::each_header(record.headers, |(name, value)| list.push((String::from_utf8_lossy(name), value)))?;
+        record::each_header(record.headers, |(name, value)| list.push((String::from_utf8_lossy(name), value)))
+            .map_err(|_| Error::Malformed("a record's headers do not parse"))?;
     }
     (record.key, record.value, record.timestamp, headers, record.offset).into_pyobject(py)
 }

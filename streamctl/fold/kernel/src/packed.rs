@@ -1,9 +1,13 @@
-//! A record as the sorter keeps it, in memory and on disk: a fixed header, and then key, value and headers.
+//! A record as the sorter keeps it: a fixed header, and then key, value and headers.
+//!
+//! Snapshots hold records in this form, so it can never change. `fold/packed.py` is its twin.
 
 use crate::batch::field;
 use crate::record::Record;
 
 pub const HEADER: usize = 28;
+/// No batch decompresses to more, and so no record is larger.
+pub const LARGEST: usize = HEADER + (256 << 20);
 const NO_VALUE: u32 = u32::MAX;
 
 pub fn size_of(record: &Record) -> usize {
@@ -27,9 +31,16 @@ pub fn pack(record: &Record, target: &mut [u8]) {
 }
 
 pub fn to_vec(record: &Record) -> Vec<u8> {
-    let mut bytes = vec![0; size_of(record)];
-    pack(record, &mut bytes);
+    let mut bytes = Vec::new();
+    append(record, &mut bytes);
     bytes
+}
+
+#[inline]
+pub fn append(record: &Record, target: &mut Vec<u8>) {
+    for part in [&header(record), record.key(), record.value.unwrap_or_default(), record.headers] {
+        target.extend_from_slice(part);
+    }
 }
 
 #[inline]

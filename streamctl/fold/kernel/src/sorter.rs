@@ -1,14 +1,15 @@
 //! An external merge sort.
 
-use std::cmp::Ordering;
-use std::collections::binary_heap::{BinaryHeap, PeekMut};
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::arena::Arena;
+use crate::error::Result;
+use crate::merge::{Merge, Stream};
 use crate::packed;
 use crate::record::{Record, GROUP};
 
@@ -48,7 +49,7 @@ impl Sorter {
         Ok(())
     }
 
-    pub fn finish(mut self) -> io::Result<Sorted> {
+    pub fn finish(mut self) -> Result<Sorted> {
         if self.file.is_some() {
             self.spill()?;
         }
@@ -56,17 +57,9 @@ impl Sorter {
             return Ok(Sorted::InMemory { order: self.arena.sorted().into_iter(), arena: self.arena });
         };
         drop(self.arena);
-        let buffer_size = (self.memory / 2 / self.runs.len()).clamp(4 << 10, 256 << 10);
-        let mut heap = BinaryHeap::new();
-        for (index, unread) in self.runs.into_iter().enumerate() {
-            // Of equal keys the newest must come first if it is to win, and else the oldest.
-            let rank = if self.latest_only { usize::MAX - index } else { index };
-            let mut run = Run { rank, unread, buffer: Vec::new(), buffer_size, current: 0..0 };
-            if run.advance(&file)? {
-                heap.push(run);
-            }
-        }
-        Ok(Sorted::Merging { file, heap, latest_only: self.latest_only, last: Vec::new() })
+        let (file, step) = (Arc::new(file), (self.memory / 2 / self.runs.len()).clamp(4 << 10, 256 << 10));
+        let runs = self.runs.into_iter().map(|unread| Box::new(Spilled { file: file.clone(), unread, step }) as _);
+        Ok(Sorted::Merging(Merge::new(runs, self.latest_only)?))
     }
 
     fn spill(&mut self) -> io::Result<()> {
@@ -91,13 +84,13 @@ impl Sorter {
 
 pub enum Sorted {
     InMemory { arena: Arena, order: std::vec::IntoIter<u32> },
-    Merging { file: File, heap: BinaryHeap<Run>, latest_only: bool, last: Vec<u8> },
+    Merging(Merge),
 }
 
 impl Sorted {
     /// In key order. Records of one key come in their order of arrival.
     #[inline]
-    pub fn next(&mut self) -> io::Result<Option<Record<'_>>> {
+    pub fn next(&mut self) -> Result<Option<Record<'_>>> {
         match self {
             Sorted::InMemory { arena, order } => {
                 if order.len() % GROUP == 0 {
@@ -105,85 +98,25 @@ impl Sorted {
                 }
                 Ok(order.next().map(|position| packed::unpack(arena.packed(position))))
             }
-            Sorted::Merging { file, heap, latest_only, last } => {
-                while let Some(mut run) = heap.peek_mut() {
-                    let is_superseded = *latest_only && !last.is_empty() && packed::key_at(last) == run.key();
-                    if !is_superseded {
-                        last.clear();
-                        last.extend_from_slice(&run.buffer[run.current.clone()]);
-                    }
-                    if !run.advance(file)? {
-                        PeekMut::pop(run);
-                    }
-                    if !is_superseded {
-                        return Ok(Some(packed::unpack(last)));
-                    }
-                }
-                Ok(None)
-            }
+            Sorted::Merging(merge) => merge.next(),
         }
     }
 }
 
-/// A sorted stretch of the file, and the record of it that is next.
-pub struct Run {
-    rank: usize,
+/// A sorted stretch of the file.
+struct Spilled {
+    file: Arc<File>,
     unread: Range<u64>,
-    buffer: Vec<u8>,
-    buffer_size: usize,
-    current: Range<usize>,
+    step: usize,
 }
 
-impl Run {
-    fn key(&self) -> &[u8] {
-        packed::key_at(&self.buffer[self.current.start..])
-    }
-
-    /// Whether there was another record. If not, the last one stays, so that the heap can still compare it.
-    fn advance(&mut self, file: &File) -> io::Result<bool> {
-        if self.current.end == self.buffer.len() && self.unread.is_empty() {
-            return Ok(false);
-        }
-        self.current.start = self.current.end;
-        self.fill(file, packed::HEADER)?;
-        let size = packed::size_at(&self.buffer[self.current.start..]);
-        self.fill(file, size)?;
-        self.current.end = self.current.start + size;
-        Ok(true)
-    }
-
-    fn fill(&mut self, file: &File, needed: usize) -> io::Result<()> {
-        if self.buffer.len() - self.current.start >= needed {
-            return Ok(());
-        }
-        self.buffer.drain(..self.current.start);
-        self.current = 0..0;
-        let held = self.buffer.len();
-        let more = ((needed.max(self.buffer_size) - held) as u64).min(self.unread.end - self.unread.start);
-        self.buffer.resize(held + more as usize, 0);
-        file.read_exact_at(&mut self.buffer[held..], self.unread.start)?;
+impl Stream for Spilled {
+    fn more(&mut self, buffer: &mut Vec<u8>) -> io::Result<bool> {
+        let (held, more) = (buffer.len(), (self.step as u64).min(self.unread.end - self.unread.start));
+        buffer.reserve_exact(more as usize);
+        buffer.resize(held + more as usize, 0);
+        self.file.read_exact_at(&mut buffer[held..], self.unread.start)?;
         self.unread.start += more;
-        Ok(())
+        Ok(more > 0)
     }
 }
-
-/// Reversed, as the heap gives its largest first.
-impl Ord for Run {
-    fn cmp(&self, other: &Self) -> Ordering {
-        (other.key(), other.rank).cmp(&(self.key(), self.rank))
-    }
-}
-
-impl PartialOrd for Run {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Run {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Run {}
