@@ -12,7 +12,7 @@ demo: .venv/.runtime  ## Try streamctl, with no broker and no Java.
 	@$(BIN)/streamctl demo
 	@echo '# To have streamctl on your PATH: source $(CURDIR)/$(BIN)/activate'
 
-test: .venv/.dev  ## Every test. Those on real Kafka need a JDK and Maven, and those of the kernel Rust.
+test: .venv/.dev  ## Every test. Those on real Kafka need a JDK and Maven, those of the kernel Rust, and those on S3 micromamba.
 	@$(BIN)/python -m compileall -q streamctl  # Many tests start it anew, and the environment may forbid it a cache.
 	$(PYTEST) --numprocesses 4
 
@@ -30,9 +30,10 @@ lint: .venv/.dev
 	cd $(KERNEL) && cargo fmt --check
 	cd $(KERNEL) && PYO3_PYTHON=$(CURDIR)/$(BIN)/python cargo clippy --quiet --locked -- -D warnings
 
-bench: .venv/.runtime  ## The figures of docs/performance.md. Needs a JDK, Maven, Rust and an idle machine.
+bench: .venv/.runtime  ## The figures of docs/performance.md. Needs a JDK, Maven, Rust, micromamba and an idle machine.
 	$(BIN)/python -m compileall -q streamctl
 	$(BIN)/python -m benchmarks.restore
+	$(BIN)/python -m benchmarks.snapshots
 	$(BIN)/python -m benchmarks.reset_dry_run
 
 sandbox: .venv/.runtime  ## A real broker and the sample application, to try commands on.

@@ -89,6 +89,13 @@ class Changelog:
         where = ["-b", self.client.address, "--layout", self.layout, "--state-dir", state_dir]
         return ["env", f"STREAMCTL_NATIVE={native:d}", STREAMCTL, "restore", *where, "--kafka-version", "4.4", *flags]
 
+    def snapshot(self, url, *flags):
+        return [STREAMCTL, "snapshot", "create", "-b", self.client.address, "--to", url, *flags]
+
+    def from_snapshot(self, state_dir, url, *flags):
+        where = ["-b", self.client.address, "--from-snapshot", url, "--state-dir", state_dir]
+        return [STREAMCTL, "restore", *where, "--kafka-version", "4.4", *flags]
+
     def reader(self, how):
         return [sys.executable, "-m", "benchmarks.read_only", how, self.client.address, self.topic]
 

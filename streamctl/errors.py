@@ -47,7 +47,7 @@ class RunningError(StreamctlError):
 
 
 class NotFoundError(StreamctlError):
-    """No such application, topic, store or key."""
+    """No such application, topic, store, key or snapshot."""
 
     exit_code = 5
     code = "not-found"
@@ -58,7 +58,7 @@ class AbsentError(NotFoundError):
 
 
 class UnreachableError(StreamctlError):
-    """The cluster or the registry does not answer, or denies access."""
+    """The cluster, the registry or the bucket does not answer, or denies access."""
 
     exit_code = 6
     code = "unreachable"
@@ -69,14 +69,14 @@ class DeniedError(UnreachableError):
 
 
 class DamagedError(StreamctlError):
-    """Local state or a log segment cannot be read whole."""
+    """Local state, a log segment or a snapshot cannot be read whole."""
 
     exit_code = 7
     code = "damaged"
 
 
 class UnsupportedError(StreamctlError):
-    """Local state or a log segment has a form that streamctl does not handle."""
+    """Local state, a log segment or a snapshot has a form that streamctl does not handle."""
 
     exit_code = 7
     code = "unsupported"

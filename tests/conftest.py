@@ -10,6 +10,8 @@ from tests.harness.broker import Broker
 from tests.harness.client import Client
 from tests.harness.foo import Foo
 from tests.harness.logs import Workspace
+from tests.harness.s3 import S3Server
+from tests.harness.snapshots import Bucket, Folder
 
 IN_CI = os.environ.get("CI", "").lower() == "true"
 
@@ -30,6 +32,27 @@ def broker(java, tmp_path_factory):
 def client(broker):
     yield (connected := Client(broker.address))
     connected.delete_everything()  # Every listing, and the broker's own rounds, would get slower with each module.
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    if not S3Server.can_be_installed():
+        pytest.skip("needs an S3 server, and neither SeaweedFS nor micromamba can be found")
+    with S3Server(tmp_path_factory.mktemp("s3")) as running:
+        yield running
+
+
+@pytest.fixture
+def bucket(s3_server):
+    """A path of its own in the server's bucket, with the server's keys and endpoint in the environment."""
+    with (made := Bucket(s3_server)).in_environment():
+        yield made
+
+
+@pytest.fixture(params=["directory", "bucket"])
+def storage(request, tmp_path):
+    """Runs the test on each kind of place for snapshots."""
+    return Folder(tmp_path / "snapshots") if request.param == "directory" else request.getfixturevalue("bucket")
 
 
 @pytest.fixture
@@ -62,7 +85,7 @@ def fold_path(request, monkeypatch):
 def _clean_surroundings(monkeypatch, tmp_path_factory):
     # A reset saves the old offsets there. Numbered directories would get slower to make with each test.
     monkeypatch.chdir(tempfile.mkdtemp(dir=tmp_path_factory.getbasetemp()))
-    for name in [name for name in os.environ if name.startswith("STREAMCTL_")]:
+    for name in [name for name in os.environ if name.startswith(("STREAMCTL_", "AWS_", "GOOGLE_", "AZURE_"))]:
         monkeypatch.delenv(name)
 
 
@@ -73,9 +96,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "java" in item.fixturenames:
             item.add_marker("kafka")
-        # The tests of a module, or of one scene in it, share costly fixtures and may depend on their order.
-        scene = item.callspec.params.get("scene", "") if hasattr(item, "callspec") else ""
-        item.add_marker(pytest.mark.xdist_group(re.sub(r"\W+", "-", f"{item.nodeid.partition('::')[0]} {scene}")))
+        if "s3_server" in item.fixturenames or (hasattr(item, "callspec") and "bucket" in item.callspec.id):
+            item.add_marker("slow")
+        # The tests of a module, or of one trial in it, share costly fixtures and may depend on their order.
+        trial = item.callspec.params.get("trial", "") if hasattr(item, "callspec") else ""
+        item.add_marker(pytest.mark.xdist_group(re.sub(r"\W+", "-", f"{item.nodeid.partition('::')[0]} {trial}")))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -91,4 +116,6 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.write_sep("!", f"{len(skipped)} TESTS DID NOT RUN", red=True, bold=True)
         for report in skipped:
             terminalreporter.write_line(report.nodeid)
-        terminalreporter.write_sep("!", "install a JDK (17 or later), Maven and Rust to run them", red=True, bold=True)
+        terminalreporter.write_sep(
+            "!", "install a JDK (17 or later), Maven, Rust and micromamba to run them", red=True, bold=True
+        )

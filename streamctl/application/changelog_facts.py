@@ -25,6 +25,8 @@ def find_changelog(store: StoreLayout, evidence: Evidence) -> Fact[str]:
         return settled(feeding, "topology")
     if found := _unlogged_if_unused(own, copies, evidence) or _named_by_offsets(own, copies):
         return found
+    if (remembered := evidence.remembered_store(name).changelog).settled:
+        return remembered
     if own in evidence.topics and not store.is_global:
         return settled(own, "topic name")
     if unassigned := sorted({topic for copy in copies for topic in copy.task.unassigned_topics()}):
@@ -47,8 +49,9 @@ def find_partitions(store: StoreLayout, evidence: Evidence) -> Fact[int]:
     numbers = [each.task.id.partition for each in copies if not store.is_global]
     numbers += [number for each in copies for _, number in each.applied_offsets(store.changelog.value or "")]
     most = max([listed or 0, *(number + 1 for number in numbers)])
-    if (store.partitions.known or -1) >= most:
-        return store.partitions
+    stated = store.partitions.or_else(evidence.remembered_store(store.name).partitions)
+    if (stated.known or -1) >= most:
+        return stated
     return Fact(most or None, "the highest partition seen")
 
 

@@ -52,7 +52,9 @@ def _store_names(evidence: Evidence) -> tuple[set[str], set[str]]:
     if evidence.topology:
         names = (stated | set(evidence.topology.stores())) - dropped
         return names, (on_disk | logged | dropped) - names
-    names = (stated | on_disk) - dropped
+    remembered = evidence.remembered or Layout(evidence.application_id, ())
+    dropped |= set(remembered.ignored) - stated - on_disk
+    names = (stated | on_disk | {store.name for store in remembered.stores}) - dropped
     unexplained = logged - names - dropped
     if unexplained and evidence.source:
         unexplained -= _foreign_names(unexplained, evidence, evidence.source)
@@ -74,7 +76,8 @@ def _foreign_names(stores: set[str], evidence: Evidence, source: LogSource) -> s
 def _locate_store(name: str, evidence: Evidence) -> StoreLayout:
     store = evidence.declared(name).facts(evidence.application_id)
     if not store.subtopology.settled:
-        store = replace(store, subtopology=_find_subtopology(name, evidence))
+        subtopology = _find_subtopology(name, evidence).or_else(evidence.remembered_store(name).subtopology)
+        store = replace(store, subtopology=subtopology)
     if not store.changelog.settled:
         store = replace(store, changelog=find_changelog(store, evidence))
     return replace(store, partitions=find_partitions(store, evidence))
@@ -90,10 +93,18 @@ def _find_subtopology(store: str, evidence: Evidence) -> Fact[int]:
 
 
 def _identify_kind(store: StoreLayout, evidence: Evidence) -> StoreLayout:
-    kind, possible = find_kind(store, evidence)
-    store = replace(store, kind=kind, possible_kinds=possible, levels=find_levels(store, evidence.tasks))
+    (kind, possible), remembered = find_kind(store, evidence), evidence.remembered_store(store.name)
+    store = replace(
+        store,
+        kind=kind,
+        possible_kinds=possible,
+        levels=find_levels(store, evidence.tasks).or_else(remembered.levels),
+        key_format=store.key_format or remembered.key_format,
+        value_format=store.value_format or remembered.value_format,
+    )
     if store.is_global and not store.verbatim.settled:
-        store = replace(store, verbatim=find_verbatim(store, evidence))
+        verbatim = find_verbatim(store, evidence)
+        store = replace(store, verbatim=verbatim if verbatim.value is False else verbatim.or_else(remembered.verbatim))
     return replace(store, retention=find_retention(store, evidence))
 
 
@@ -118,7 +129,8 @@ def _require_application(stores: list[StoreLayout], evidence: Evidence, source: 
 
 def _warnings(stores: list[StoreLayout], ignored: set[str], evidence: Evidence) -> list[str]:
     warnings = [] if evidence.version else old_state_warnings(evidence.tasks)
-    if unexpected := ignored - set(evidence.layout.ignored if evidence.layout else ()):
+    expected = {name for each in (evidence.layout, evidence.remembered) if each for name in each.ignored}
+    if unexpected := ignored - expected:
         warnings.append(
             "These names have a changelog or a directory, but are not stores of this application, or no longer. "
             f"They are left alone: {listed(sorted(unexpected))}."

@@ -1,15 +1,19 @@
 """The evidence about an application's stores: its state, its topology, a layout file and the cluster."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from streamctl.application.internal_topics import require_not_hidden
 from streamctl.application.layout_file import DeclaredStore, LayoutFile, read_layout
 from streamctl.application.topology import Topology, read_topology
 from streamctl.errors import AbsentError, UnsupportedError, UsageError
+from streamctl.model.layout import Layout, StoreLayout
 from streamctl.model.names import checked_name
 from streamctl.model.topics import LogSource, TopicInfo
 from streamctl.model.version import KafkaVersion
+from streamctl.snapshots.repository import Snapshot
+from streamctl.snapshots.source import remembered_layout
 from streamctl.state.directory import find_application, list_applications
 from streamctl.state.locate import task_dirs
 from streamctl.stores.local import LocalStore, LocalTask
@@ -44,6 +48,23 @@ class Evidence:
     """The version of Streams that will open the stores."""
     may_replace_rows: bool = False
     """The user has allowed that a store is rebuilt though it has rows that its changelog lacks."""
+    remembered: Layout | None = None
+    """What a snapshot knew. It settles only what the other evidence leaves open."""
+
+    def remember(self, snapshot: Snapshot | None, source: LogSource, *, forget_lost: bool = False) -> None:
+        """With `forget_lost`, a store whose changelog no longer exists counts only if other evidence has it."""
+        if snapshot is None:
+            return
+        topics = source.topics()
+        layout = remembered_layout(snapshot.manifest, topics)
+        lost = {topic for store in layout.stores if (topic := store.changelog.known) and topic not in topics}
+        require_not_hidden(source, lost, topics)
+        kept = tuple(store for store in layout.stores if not (forget_lost and store.changelog.known in lost))
+        self.remembered = replace(layout, stores=kept)
+
+    def remembered_store(self, name: str) -> StoreLayout:
+        stores = self.remembered.stores if self.remembered else ()
+        return next((each for each in stores if each.name == name), StoreLayout(name))
 
     def declared(self, store: str) -> DeclaredStore:
         return (self.layout.stores.get(store) if self.layout else None) or DeclaredStore(store)
@@ -57,13 +78,19 @@ class Evidence:
 
 
 def read_clues(
-    application_id: str | None, clues: Clues, scratch: Path | None, state_dir: Path | None = None
+    application_id: str | None,
+    clues: Clues,
+    scratch: Path | None,
+    state_dir: Path | None = None,
+    snapshot: Snapshot | None = None,
 ) -> Evidence:
-    """The evidence that needs no broker. `state_dir` may supply the application's id."""
+    """The evidence that needs no broker. `snapshot` and `state_dir` may supply the application's id."""
     layout = read_layout(clues.layout) if clues.layout else None
     topology = read_topology(clues.topology) if clues.topology else None
     if application_id is None:
         application_id = layout.application_id if layout else None
+    if snapshot:
+        application_id = snapshot.require_application(application_id)
     if application_id is not None:
         checked_name(application_id, "application id")
     like = find_application(clues.like, application_id, any_name=True) if clues.like else None

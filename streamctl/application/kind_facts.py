@@ -82,7 +82,11 @@ def find_retention(store: StoreLayout, evidence: Evidence) -> Fact[Retention]:
     samples = (
         [sample for copy in copies for sample in copy.samples] if store_format.kind in possible_kinds(copies) else []
     )
+    remembered = evidence.remembered_store(store.name)
     starts = sorted({each.segment for copy in copies for each in copy.directory.databases if each.segment is not None})
+    earlier = remembered.retention.known if store_format.kind in remembered.possible_kinds else None
+    if earlier and store_format.fits_retention(samples, starts, earlier) is not False:
+        return remembered.retention
     guess, setting = _retention_from_topic(
         store_format, evidence.described.get(store.changelog.value or "", TopicInfo())
     )
@@ -100,7 +104,9 @@ def find_retention(store: StoreLayout, evidence: Evidence) -> Fact[Retention]:
 def _narrow_by_state(candidates: _Candidates, store: StoreLayout, evidence: Evidence) -> None:
     if copies := _copies(store, evidence, health.shows_kind):
         candidates.keep(possible_kinds(copies), "state directory")
-    elif _would_be_on_disk(store, evidence):
+    remembered = evidence.remembered_store(store.name)
+    candidates.keep(remembered.possible_kinds, remembered.kind.source, remembered.kind.basis)
+    if not copies and _would_be_on_disk(store, evidence):
         candidates.keep(_IN_MEMORY, "absent from the state directory", Basis.NOT_ON_DISK)
 
 

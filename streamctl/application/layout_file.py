@@ -18,6 +18,7 @@ from streamctl.model.task import GLOBAL_SUBTOPOLOGY
 from streamctl.model.units import show_duration
 from streamctl.serdes.choice import split_format
 from streamctl.settings.quantities import parse_duration
+from streamctl.snapshots.manifest import Manifest
 from streamctl.state.tuning import DEFAULT_LEVELS, MOST_LEVELS
 from streamctl.textfile import read_text, with_plain_spaces
 
@@ -107,6 +108,26 @@ def read_layout(path: Path) -> LayoutFile:
         raise UsageError(f"The layout file {path} is not valid TOML: {error}.") from error
     except UsageError as error:
         raise UsageError(f"In the layout file {path}: {error.message}", error.hint) from error
+
+
+def declared_in(manifest: Manifest) -> LayoutFile:
+    """What a snapshot remembers of how to decode each store. A snapshot has no schema file, so no format names one."""
+
+    def self_contained(written: str | None) -> str | None:
+        return None if ":" in (written or "") else written
+
+    stores = {
+        each.name: DeclaredStore(
+            each.name,
+            source_topic=None
+            if each.changelog == changelog_topic(manifest.application_id, each.name)
+            else each.changelog,
+            key_format=self_contained(each.key_format),
+            value_format=self_contained(each.value_format),
+        )
+        for each in manifest.stores
+    }
+    return LayoutFile(manifest.application_id, stores, manifest.ignored)
 
 
 def _parse(document: dict[str, Any]) -> LayoutFile:

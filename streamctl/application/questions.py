@@ -86,7 +86,8 @@ def rests_on_assumption(store: StoreLayout) -> bool:
     return any(getattr(store, fact).basis is Basis.ASSUMED for fact in _RISKS)
 
 
-def undecided(questions: Iterable[Question]) -> UndecidedError:
+def undecided(questions: Iterable[Question], way_out: str | None = None) -> UndecidedError:
+    """`way_out` takes the place of the hints about the flags of restore."""
     questions = list(questions)
     lines = [f"  {question}" for question in questions[:_MOST_SHOWN]]
     if len(questions) > _MOST_SHOWN:
@@ -96,9 +97,11 @@ def undecided(questions: Iterable[Question]) -> UndecidedError:
         "Topology.describe(), or `--layout FILE` with your answers. `streamctl discover --save FILE` writes a layout "
         "file to fill in."
     ]
-    if any(question.has_default for question in questions):
+    if not way_out and any(question.has_default for question in questions):
         hints.append("To accept the defaults of the Streams DSL, add --assume-defaults.")
-    hints.append("To leave the tasks of these stores for Streams to restore, run restore with --skip-unknown.")
+    hints.append(
+        way_out or "To leave the tasks of these stores for Streams to restore, run restore with --skip-unknown."
+    )
     return UndecidedError(
         "\n".join([f"The evidence leaves {counted(len(questions), 'question')} open:", *lines]),
         " ".join(hints),

@@ -7,19 +7,11 @@ import typer
 from streamctl.cli import common
 from streamctl.cli import options as shared
 from streamctl.cli.options import GENERAL, flag
-from streamctl.errors import StreamctlError, UsageError
+from streamctl.errors import StreamctlError
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
 
 ABOUT = "Show the changelog offsets that an instance has saved, or move them for another Kafka version."
-SHOW_EXAMPLES = {
-    "Show an instance's saved offsets": "streamctl checkpoint show --state-dir /data",
-    "Add each store's lag behind its changelog": "streamctl checkpoint show --state-dir /data -b kafka:9092",
-}
-MIGRATE_EXAMPLES = {
-    "Preview a downgrade to Kafka 3.9": "streamctl checkpoint migrate --state-dir /data --kafka-version 3.9 --dry-run",
-    "Prepare the state for Kafka 4.3": "streamctl checkpoint migrate --state-dir /data --kafka-version 4.3 --execute",
-}
 _UNFINISHED = "Each task is either migrated or unchanged. Run the command again before you start the application."
 
 
@@ -98,13 +90,7 @@ def migrate(
     from streamctl.output.reports.checkpoint import migration_report
 
     output = common.output_of(context, output_format, debug)
-    if execute and dry_run:
-        raise UsageError("--execute does not go with --dry-run.", "Pass only one of the two flags.")
-    if not (execute or dry_run or output.can_ask):
-        raise UsageError(
-            "There is no terminal at which to confirm the migration.",
-            "Pass --dry-run to see the plan, or --execute to migrate.",
-        )
+    common.require_a_way_to_confirm(output, "migration", "migrate", execute=execute, dry_run=dry_run)
     properties = Properties.load(command_config, command_property or (), application_id)
     request = MigrationRequest(
         state_dir=common.required(properties.state_dir(state_dir), "--state-dir"),
@@ -124,3 +110,19 @@ def migrate(
             with output.progress("Migrating", "tasks") as on_progress, common.if_interrupted(_UNFINISHED):
                 apply_migration(plan, on_progress=on_progress)
         output.show(migration_report(plan, is_done=not dry_run))
+
+
+SUBCOMMANDS = {
+    show: {
+        "Show an instance's saved offsets": "streamctl checkpoint show --state-dir /data",
+        "Add each store's lag behind its changelog": "streamctl checkpoint show --state-dir /data -b kafka:9092",
+    },
+    migrate: {
+        "Preview a downgrade to Kafka 3.9": (
+            "streamctl checkpoint migrate --state-dir /data --kafka-version 3.9 --dry-run"
+        ),
+        "Prepare the state for Kafka 4.3": (
+            "streamctl checkpoint migrate --state-dir /data --kafka-version 4.3 --execute"
+        ),
+    },
+}

@@ -21,6 +21,7 @@ from streamctl.settings.quantities import parse_duration, parse_size, parse_time
 
 if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
+    from streamctl.snapshots.repository import Repository, Snapshot
     from streamctl.stores.end_offsets import Until
 
 T = TypeVar("T")
@@ -78,6 +79,28 @@ def source_of(
     return open_cluster(
         required(connection_of(properties, servers, timeout, max_rate), "--bootstrap-server or --from-log-dir")
     )
+
+
+def repository_of(location: str, timeout: str) -> "Repository":
+    from streamctl.snapshots.repository import open_repository
+
+    return open_repository(location, seconds_of(timeout))
+
+
+def snapshot_of(location: str | None, snapshot_id: str | None, timeout: str) -> "Snapshot | None":
+    if location is None and snapshot_id is not None:
+        raise UsageError("--snapshot needs --from-snapshot, which says where the snapshots are.")
+    return None if location is None else repository_of(location, timeout).snapshot(snapshot_id)
+
+
+def require_a_way_to_confirm(output: Output, noun: str, verb: str, *, execute: bool, dry_run: bool) -> None:
+    if execute and dry_run:
+        raise UsageError("--execute does not go with --dry-run.", "Pass only one of the two flags.")
+    if not (execute or dry_run or output.can_ask):
+        raise UsageError(
+            f"There is no terminal at which to confirm the {noun}.",
+            f"Pass --dry-run to see the plan, or --execute to {verb}.",
+        )
 
 
 def names_a_source(properties: Properties, servers: str | None, log_dirs: Sequence[Path] | None) -> bool:

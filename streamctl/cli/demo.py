@@ -30,6 +30,9 @@ _TOUR = {
     "Ask what compaction could remove.": "compaction --from-log-dir logs --topic shop-last-order-changelog --top 2",
     "List some tombstones.": f"tombstones {_LOGS} --topic shop-last-order-changelog --limit 3",
     "Check that a key is gone.": f"tombstones {_LOGS} --state-dir state --store last-order --key mallory",
+    "Back the stores up, from their changelogs.": f"snapshot create {_LOGS} --to snapshots",
+    "Verify the snapshot's checksums.": "snapshot check snapshots",
+    "Restore a task from the snapshot alone.": "restore --from-snapshot snapshots --state-dir new --task 0_0",
     "Show where the offsets are.": "checkpoint show --state-dir state --store last-order",
     "Roll a task back to Kafka 3.9.": "checkpoint migrate --state-dir state --task 1_0 --kafka-version 3.9 --execute",
     "Ask what Streams 3.9 will do with that task at its next start.": "doctor --state-dir state --task 1_0 "

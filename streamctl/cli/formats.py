@@ -1,4 +1,4 @@
-"""The key and value formats of a command: a flag overrides the layout file, which overrides the default."""
+"""The key and value formats of a command: a flag overrides the layout, which overrides the default."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +13,7 @@ from streamctl.settings.properties import Properties
 
 if TYPE_CHECKING:
     from streamctl.output.reports.inspect import Decoding
+    from streamctl.snapshots.repository import Snapshot
 
 
 def serdes_of(properties: Properties, registry: str | None, timeout: str) -> Serdes:
@@ -52,15 +53,16 @@ class Formats:
         *,
         application_id: str | None = None,
         state: Path | None = None,
+        snapshot: "Snapshot | None" = None,
     ) -> None:
-        """The id, or else the state that shows it, gives each store's subjects in the registry."""
-        from streamctl.application.layout_file import read_layout
+        """The id, or else the state or the snapshot that shows it, gives each store's subjects in the registry."""
+        from streamctl.application.layout_file import declared_in, read_layout
 
         self._serdes, self._key, self._value = serdes, key, value
         for written in (key, value):
             if written is not None:
                 serdes.named(written)  # A wrong flag is refused before any work.
-        declared = read_layout(layout) if layout else None
+        declared = read_layout(layout) if layout else declared_in(snapshot.manifest) if snapshot else None
         self._stores = declared.stores if declared else {}
         self._directory = layout.parent if layout else Path()
         self._application_id = application_id or (declared.application_id if declared else None)

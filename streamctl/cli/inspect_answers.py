@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from streamctl.cli.common import Resources
 from streamctl.errors import NotFoundError, RunningError, StreamctlError, UsageError
-from streamctl.model.names import listed_tasks
+from streamctl.model.names import listed_tasks, suggestion
 from streamctl.model.query import Entry, Query
 from streamctl.model.topics import LogSource
 from streamctl.operations.inspect.local import LocalState, list_stores, named_store, open_store
@@ -24,6 +24,7 @@ from streamctl.stores.query import StoreView
 
 if TYPE_CHECKING:
     from streamctl.operations.inspect.changelog import ChangelogRequest
+    from streamctl.snapshots.repository import Snapshot
 
 T = TypeVar("T")
 
@@ -59,9 +60,12 @@ class InspectOptions:
     def store(self) -> str | None:
         return self.stores[0] if len(self.stores) == 1 else None
 
-    @property
-    def wants_rows(self) -> bool:
-        return self.query != Query() or self.limit is not None or self.count or self.stats or self.raw
+    def require_no_query(self) -> None:
+        """For a list of stores."""
+        if self.query != Query() or self.limit is not None or self.count or self.stats or self.raw:
+            raise UsageError(
+                "A query needs one --store.", "Add `--store NAME`. To list the stores, leave out the query flags."
+            )
 
     def queries(self, stored: Callable[[SchemaSerde], Iterable[Entry]]) -> list[Query]:
         """One query for each form that the key may have."""
@@ -76,18 +80,15 @@ def answer_locally(state: LocalState, options: InspectOptions, output: Output, *
     """One store shows its rows; none or several are listed."""
     if name := options.store or (None if options.stores else named_store(state)):
         _show_view(open_store(state, name), options, output)
-    elif options.wants_rows:
-        raise UsageError(
-            "A query needs one --store.", "Add `--store NAME`. To list the stores, leave out the query flags."
-        )
     else:
+        options.require_no_query()
         output.show(reports.listing_report(list_stores(state, options.stores, count_rows=count_rows)))
 
 
 def answer_from_changelog(
     source: LogSource, request: "ChangelogRequest", options: InspectOptions, resources: Resources, output: Output
 ) -> None:
-    from streamctl.operations.inspect.changelog import find_changelog, key_history, replay_store
+    from streamctl.operations.inspect.changelog import find_changelog, key_history
 
     if options.query.history and options.query.key is not None and not (options.stats or options.raw):
         log = find_changelog(source, request)
@@ -100,7 +101,33 @@ def answer_from_changelog(
             if options.count
             else reports.history_report(log, chosen, options.decoding)
         )
-        return
+    else:
+        _show_replayed(source, request, options, resources, output)
+
+
+def answer_from_snapshot(
+    snapshot: "Snapshot", request: "ChangelogRequest", options: InspectOptions, resources: Resources, output: Output
+) -> None:
+    """One store shows its rows; none or several are listed."""
+    from streamctl.output.reports.snapshot import contents_report
+    from streamctl.snapshots.source import SnapshotLog
+
+    snapshot.require_application(request.application_id)
+    known = [store.name for store in snapshot.manifest.stores]
+    if unknown := [name for name in options.stores if name not in known]:
+        raise NotFoundError(f"There is no store {unknown[0]} in {snapshot}.", suggestion(unknown[0], known))
+    if options.store:
+        _show_replayed(SnapshotLog(snapshot), request, options, resources, output)
+    else:
+        options.require_no_query()
+        output.show(contents_report(snapshot, options.stores))
+
+
+def _show_replayed(
+    source: LogSource, request: "ChangelogRequest", options: InspectOptions, resources: Resources, output: Output
+) -> None:
+    from streamctl.operations.inspect.changelog import replay_store
+
     with ExitStack() as stack:
         with output.progress("Reading") as on_progress:
             view = stack.enter_context(replay_store(source, request, **resources, on_progress=on_progress))

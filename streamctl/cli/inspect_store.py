@@ -43,6 +43,11 @@ def inspect_store(
     from_changelog: Annotated[
         bool, flag("--from-changelog", panel=SELECTION, text="Read the store from its changelog, not from local state.")
     ] = False,
+    from_snapshot: Annotated[
+        str | None,
+        shared.from_snapshot_flag("Read the store from a snapshot in this directory or bucket. No broker is needed."),
+    ] = None,
+    snapshot: shared.SnapshotId = None,
     until_offset: shared.UntilOffset = None,
     until_time: shared.UntilTime = None,
     missing_ok: shared.MissingOk = False,
@@ -131,20 +136,36 @@ def inspect_store(
 ) -> None:
     """List the stores in a state directory, or query the rows of one store.
 
-    With --from-changelog, read the store from its changelog, which also works for in-memory stores. Nothing is changed.
+    With --from-changelog, read the store from its changelog, which also works for in-memory stores. With
+    --from-snapshot, read the store from a snapshot. Nothing is changed.
     """
-    from streamctl.cli.inspect_answers import InspectOptions, answer_from_changelog, answer_locally
+    from streamctl.cli.inspect_answers import (
+        InspectOptions,
+        answer_from_changelog,
+        answer_from_snapshot,
+        answer_locally,
+    )
     from streamctl.operations.inspect.local import LocalState, named_store
     from streamctl.serdes.framed import SchemaSerde
 
     output = common.output_of(context, output_format, debug)
     properties = Properties.load(command_config, command_property or (), application_id)
-    application_id = properties.application_id(application_id, names_topics=bool(from_changelog or from_log_dir))
-    directory = properties.state_dir(path or state_dir)
+    from_log = bool(from_changelog or from_log_dir)
+    if from_snapshot is not None and (from_log or path):
+        raise UsageError("--from-snapshot cannot be combined with a directory, --from-changelog or --from-log-dir.")
+    saved = None
+    with common.tolerating_absence(missing_ok, "inspect-store", output):
+        saved = common.snapshot_of(from_snapshot, snapshot, timeout)
+    if from_snapshot is not None and saved is None:
+        return
+    application_id = properties.application_id(application_id, names_topics=from_log)
+    directory = None if saved else properties.state_dir(path or state_dir)
     serdes = serdes_of(properties, schema_registry, timeout)
-    formats = Formats(serdes, layout, key_format, value_format, application_id=application_id, state=directory)
+    formats = Formats(
+        serdes, layout, key_format, value_format, application_id=application_id, state=directory, snapshot=saved
+    )
     stores = common.names_of(store)
-    if layout and directory and directory.exists() and not (stores or from_changelog or from_log_dir):
+    if layout and directory and directory.exists() and not (stores or from_log):
         with suppress(NotFoundError):
             stores = list(filter(None, [named_store(LocalState(path=directory, application_id=application_id))]))
     decoding = formats.decoding(stores[0] if len(stores) == 1 else None)
@@ -166,12 +187,12 @@ def inspect_store(
     options = InspectOptions(stores, query, decoding, limit, typed, count=count, stats=stats, raw=raw)
     tasks, until = common.tasks_of(task), common.until_of(until_offset, until_time)
     with common.tolerating_absence(missing_ok, "inspect-store", output):
-        if from_changelog or from_log_dir:
+        if from_log or saved:
             from streamctl.application.evidence import Clues
             from streamctl.operations.inspect.changelog import ChangelogRequest
 
             request = ChangelogRequest(
-                store=common.required(options.store, "--store"),
+                store=(options.store or "") if saved else common.required(options.store, "--store"),
                 application_id=application_id,
                 clues=Clues(like, topology, layout),
                 state_dir=directory,
@@ -182,8 +203,12 @@ def inspect_store(
                 include_expired=include_expired,
                 scratch_dir=scratch_dir,
             )
+            resources = common.resources_of(jobs, memory)
+            if saved:
+                answer_from_snapshot(saved, request, options, resources, output)
+                return
             with common.source_of(properties, bootstrap_server, from_log_dir, timeout, max_rate) as source:
-                answer_from_changelog(source, request, options, common.resources_of(jobs, memory), output)
+                answer_from_changelog(source, request, options, resources, output)
         elif until:
             raise UsageError(
                 "--until-offset and --until-time do not apply to local state.",

@@ -21,6 +21,7 @@ from streamctl.output.streams import Output, ReaderLeftError
 
 _COMMANDS = (
     "restore",
+    "snapshot",
     "inspect-store",
     "reset",
     "discover",
@@ -32,8 +33,11 @@ _COMMANDS = (
     "config",
     "demo",
 )
-"""Each is the function of its name in the module of its name, beside EXAMPLES: command lines, by their purpose."""
-_ABOUT = "Reset, inspect and rebuild the state of Kafka Streams applications."
+"""Each is the function of its name in the module of its name, beside EXAMPLES: command lines, by their purpose.
+
+The module of a group of commands has ABOUT instead, and SUBCOMMANDS: each function with its examples.
+"""
+_ABOUT = "Reset, inspect, back up and rebuild the state of Kafka Streams applications."
 _EXAMPLES = {
     "Try the commands on a sample, with no broker": "streamctl demo",
     "See the flags of one command": "streamctl doctor --help",
@@ -70,11 +74,11 @@ def command_line(only: str | None = None) -> Any:
     )
     for name in [only] if only in _COMMANDS else _COMMANDS:
         module = import_module(f"streamctl.cli.{name.replace('-', '_')}")
-        if name == "checkpoint":
-            firsts = dict(next(iter(each.items())) for each in (module.SHOW_EXAMPLES, module.MIGRATE_EXAMPLES))
-            group = typer.Typer(cls=Group, help=_help(module.ABOUT, firsts))
-            _register(group, module.show, module.SHOW_EXAMPLES)
-            _register(group, module.migrate, module.MIGRATE_EXAMPLES)
+        if subcommands := getattr(module, "SUBCOMMANDS", None):
+            firsts = [next(iter(examples.items())) for examples in subcommands.values()]
+            group = typer.Typer(cls=Group, help=_help(module.ABOUT, dict(firsts[:3])))
+            for command, examples in subcommands.items():
+                _register(group, command, examples)
             app.add_typer(group, name=name)
         else:
             _register(app, getattr(module, name.replace("-", "_")), module.EXAMPLES)
@@ -87,7 +91,8 @@ def _register(group: typer.Typer, command: Callable[..., None], examples: Mappin
         with if_interrupted():  # typer would exit without a word.
             command(**arguments)
 
-    group.command(cls=Command, help=_help(inspect.getdoc(command) or "", examples))(guarded)
+    name = command.__name__.strip("_").replace("_", "-")
+    group.command(name, cls=Command, help=_help(inspect.getdoc(command) or "", examples))(guarded)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -10,7 +10,7 @@ from streamctl.output.report import Format
 from streamctl.serdes.choice import NAMES
 
 CLUSTER, EVIDENCE, SELECTION, GENERAL = "Cluster", "Learning the stores", "Selection", "General"
-SHOWING, GATE = "What to show", "Gate"
+SHOWING, GATE, SNAPSHOTS = "What to show", "Gate", "Snapshots"
 
 ALIASES = {"bootstrap-servers": "bootstrap-server", "config-file": "command-config"}
 """Kafka's older spellings. As second names of their flags they would not fit a narrow --help."""
@@ -74,16 +74,9 @@ CommandProperty = Annotated[
         text="Set one Kafka setting, overriding the settings file. Repeatable.",
     ),
 ]
-Timeout = Annotated[
-    str,
-    flag(
-        "--timeout",
-        panel=CLUSTER,
-        metavar="DURATION",
-        variable="TIMEOUT",
-        text="Retry a failed request until DURATION has passed with no progress. Default: 30s.",
-    ),
-]
+_RETRY = "Retry a failed request until DURATION has passed with no progress. Default: 30s."
+Timeout = Annotated[str, flag("--timeout", panel=CLUSTER, metavar="DURATION", variable="TIMEOUT", text=_RETRY)]
+StorageTimeout = Annotated[str, flag("--timeout", panel=GENERAL, metavar="DURATION", variable="TIMEOUT", text=_RETRY)]
 MaxRate = Annotated[
     str | None,
     flag(
@@ -111,6 +104,16 @@ TopicSettings = Annotated[
         metavar="NAME=VALUE",
         text="Assume this topic setting, such as cleanup.policy=compact, where the topic's own cannot be read "
         "(--from-log-dir). Repeatable.",
+    ),
+]
+
+SnapshotId = Annotated[
+    str | None,
+    flag(
+        "--snapshot",
+        panel=SNAPSHOTS,
+        metavar="ID",
+        text="Use this snapshot of --from-snapshot, as `streamctl snapshot list` shows it. Default: the newest.",
     ),
 ]
 
@@ -319,6 +322,10 @@ Debug = Annotated[bool, flag("--debug", panel=GENERAL, variable="DEBUG", text="S
 
 def state_dir_flag(text: str, panel: str = SELECTION) -> Any:
     return flag("--state-dir", panel=panel, metavar="DIR", variable="STATE_DIR", text=text)
+
+
+def from_snapshot_flag(text: str, panel: str = SNAPSHOTS) -> Any:
+    return flag("--from-snapshot", panel=panel, metavar="URL", text=text)
 
 
 StateDir = Annotated[Path | None, state_dir_flag("The application's state.dir: the directory above <application.id>/.")]

@@ -1,5 +1,7 @@
 """streamctl restore"""
 
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +10,7 @@ import typer
 from streamctl.cli import common
 from streamctl.cli import options as shared
 from streamctl.cli.options import EVIDENCE, GENERAL, SELECTION, flag
+from streamctl.errors import AbsentError
 from streamctl.model.task import Shard
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
@@ -19,8 +22,9 @@ EXAMPLES = {
     "See how far existing state is behind, and change nothing": (
         "streamctl restore -b kafka:9092 --state-dir /data --dry-run"
     ),
-    "Build the tasks of the first of three instances": (
-        "streamctl restore -b kafka:9092 --layout layout.toml --state-dir /data --kafka-version 4.4 --shard 0/3"
+    "Build the tasks of the first of three instances, from the newest snapshot": (
+        "streamctl restore -b kafka:9092 --from-snapshot s3://state/shop --state-dir /data --kafka-version 4.4 "
+        "--shard 0/3"
     ),
 }
 _EXISTING = "Existing state"
@@ -55,6 +59,13 @@ def restore(
     until_offset: shared.UntilOffset = None,
     until_time: shared.UntilTime = None,
     missing_ok: shared.MissingOk = False,
+    from_snapshot: Annotated[
+        str | None,
+        shared.from_snapshot_flag(
+            "Build stores from a snapshot in this directory or bucket, and then catch up from the changelogs."
+        ),
+    ] = None,
+    snapshot: shared.SnapshotId = None,
     like: shared.Like = None,
     topology: shared.TopologyFile = None,
     layout: shared.LayoutFile = None,
@@ -107,7 +118,7 @@ def restore(
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
-    """Build an application's state from its changelogs, or bring it up to date.
+    """Build an application's state from its changelogs or a snapshot, or bring it up to date.
 
     Streams then starts without replaying the changelogs. No instance may be running in the state directory.
     """
@@ -116,6 +127,7 @@ def restore(
     from streamctl.operations.restore.plan import plan_restore
     from streamctl.operations.restore.values import RestoreRequest
     from streamctl.output.reports.restore import plan_report, result_report
+    from streamctl.snapshots.source import SnapshotLog
 
     output = common.output_of(context, output_format, debug)
     resources = common.resources_of(jobs, memory)
@@ -140,9 +152,23 @@ def restore(
         at_least_once=properties.states_at_least_once(unreadable_ok=True),
         scratch_dir=scratch_dir,
     )
-    with common.source_of(properties, bootstrap_server, from_log_dir, timeout, max_rate) as source:
+    has_source = common.names_a_source(properties, bootstrap_server, from_log_dir)
+    with ExitStack() as stack:
         plan = None
         with common.tolerating_absence(missing_ok, "restore", output):
+            try:
+                request = replace(request, snapshot=common.snapshot_of(from_snapshot, snapshot, timeout))
+            except AbsentError as error:
+                if not (missing_ok and has_source and request.clues != Clues()):
+                    raise
+                output.warn([f"{error} The stores are built from their changelogs."])
+            source = (
+                SnapshotLog(request.snapshot)
+                if request.snapshot and not has_source
+                else stack.enter_context(
+                    common.source_of(properties, bootstrap_server, from_log_dir, timeout, max_rate)
+                )
+            )
             plan = plan_restore(source, request)
         if plan and dry_run:
             output.show(plan_report(plan))

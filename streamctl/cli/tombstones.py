@@ -71,6 +71,13 @@ def tombstones(
         Path | None,
         shared.state_dir_flag("Also search the stores and backups in this state.dir for the keys.", _ERASURE),
     ] = None,
+    from_snapshot: Annotated[
+        str | None,
+        shared.from_snapshot_flag(
+            "Also search all the snapshots in this directory or bucket for the keys. A cluster is then optional.",
+            _ERASURE,
+        ),
+    ] = None,
     store: Annotated[
         list[str] | None,
         flag(
@@ -121,7 +128,7 @@ def tombstones(
 ) -> None:
     """List a topic's tombstones, or check that a deleted key is really gone.
 
-    With --key or --keys-from, the command searches topics and local state for the keys. It changes nothing.
+    With --key or --keys-from, the command searches topics, local state and snapshots for the keys. It changes nothing.
     """
     from streamctl.application.evidence import Clues
     from streamctl.application.topic_choice import TopicChoice
@@ -140,8 +147,8 @@ def tombstones(
         raise UsageError(
             "--partition and --limit cannot be used with --key or --keys-from, which must search everything."
         )
-    if not keys and (store or in_values or all_partitions):
-        raise UsageError("--store, --in-values and --all-partitions need --key or --keys-from.")
+    if not keys and (store or in_values or all_partitions or from_snapshot is not None):
+        raise UsageError("--store, --in-values, --all-partitions and --from-snapshot need --key or --keys-from.")
     choice = TopicChoice(
         topics=common.names_of(topic),
         application_id=application_id,
@@ -162,7 +169,12 @@ def tombstones(
         all_partitions=all_partitions,
         missing_ok=missing_ok,
         scratch_dir=scratch_dir,
+        repository=None if from_snapshot is None else common.repository_of(from_snapshot, timeout),
     )
+    if request.repository and not common.names_a_source(properties, bootstrap_server, from_log_dir):
+        with common.tolerating_absence(missing_ok, "tombstones", output):
+            _check(None, request, resources, output)
+        return
     with (
         common.source_of(properties, bootstrap_server, from_log_dir, timeout, max_rate) as source,
         common.tolerating_absence(missing_ok, "tombstones", output),
@@ -173,7 +185,7 @@ def tombstones(
             _list(source, choice, settings, (formats.keys, limit), resources, output)
 
 
-def _check(source: LogSource, request: "ErasureRequest", resources: common.Resources, output: Output) -> None:
+def _check(source: LogSource | None, request: "ErasureRequest", resources: common.Resources, output: Output) -> None:
     from streamctl.operations.erasure.run import check_erasure
     from streamctl.output.reports.erasure import erasure_report
 

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from streamctl.cluster.brokers import Brokers, Leaders, LogCutError, PartitionRead
 from streamctl.cluster.continuity import Continuity, Identity, last_batch
-from streamctl.cluster.lookups import NO_TOPIC_ID
 from streamctl.cluster.rate_limit import RateLimiter
 from streamctl.errors import StreamctlError
 from streamctl.log.batch import PREFIX, is_old_format, split_batches, too_old, whole_batches
 from streamctl.log.scan import StartMovedError, Transactions, committed_chunks
-from streamctl.model.topics import Bounds, Chunk, RawChunk, Span, TopicPartition
+from streamctl.model.topics import NO_TOPIC_ID, Bounds, Chunk, RawChunk, Span, TopicPartition
 from streamctl.settings.connection import Connection
 
 if TYPE_CHECKING:

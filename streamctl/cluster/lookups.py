@@ -2,14 +2,10 @@
 
 import base64
 import struct
-from typing import Final
 
 from streamctl.cluster.connection import BrokerConnection, sized
 from streamctl.formats.binary import Cursor, MalformedError
-from streamctl.model.topics import TopicPartition
-
-NO_TOPIC_ID: Final = "A" * 22
-"""Sixteen zeros, which brokers give for a topic that has no id."""
+from streamctl.model.topics import NO_TOPIC_ID, TopicPartition
 
 _LIST_OFFSETS, _METADATA, _OFFSET_FOR_LEADER_EPOCH = (2, 2), (3, 10), (23, 3)
 _CONSUMER, _ANY_EPOCH, _EARLIEST = -1, -1, -2

@@ -38,6 +38,10 @@ class Fact(Generic[T]):
     def known(self) -> T | None:
         return self.value if self.settled else None
 
+    def or_else(self, weaker: "Fact[T]") -> "Fact[T]":
+        """The weaker fact, if only that one is settled."""
+        return weaker if weaker.settled and not self.settled else self
+
 
 def settled(value: T, source: str) -> Fact[T]:
     return Fact(value, source, settled=True)

@@ -3,9 +3,12 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, Final, NamedTuple, Protocol, TypeAlias
 
 from streamctl.model.retention import FOREVER
+
+NO_TOPIC_ID: Final = "A" * 22
+"""Sixteen zeros, which brokers give for a topic that has no id, as all have before Kafka 2.8."""
 
 Headers: TypeAlias = Sequence[tuple[str, bytes | None]]
 
@@ -112,11 +115,15 @@ class TopicInfo:
     """Each property for a setting is None where that setting cannot be read. None of them assumes a default."""
 
     id: str | None = None
-    """None for a topic that has none, as on brokers before 2.8."""
+    """None or NO_TOPIC_ID for a topic that has none."""
     config: Mapping[str, str] = field(default_factory=dict)
     """The effective settings. Empty where they cannot be read."""
     overrides: Collection[str] = ()
     """The names of those settings that were made for this topic."""
+
+    @property
+    def real_id(self) -> str | None:
+        return None if self.id == NO_TOPIC_ID else self.id
 
     @property
     def has_settings(self) -> bool:

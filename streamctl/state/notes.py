@@ -11,13 +11,11 @@ import msgspec
 from streamctl.errors import DamagedError, UnsupportedError
 from streamctl.model.retention import Retention
 from streamctl.model.task import Shard, TaskId
-from streamctl.model.topics import TopicPartition
+from streamctl.model.topics import NO_TOPIC_ID, TopicPartition
 from streamctl.state import files
 from streamctl.state.directory import OWN_DIRECTORY, StoreDir, identities
 
 _VERSION = 1
-_NO_TOPIC_ID = "A" * 22
-"""What brokers before 2.8 give as the id of every topic. Release 0.1 noted it like a real one."""
 
 S = TypeVar("S", bound=msgspec.Struct)
 
@@ -162,7 +160,7 @@ def _from_json(saved: _StoreJson) -> StoreNote:
     return StoreNote(
         cluster_id=saved.cluster_id,
         topic=saved.topic,
-        topic_id=None if saved.topic_id == _NO_TOPIC_ID else saved.topic_id,
+        topic_id=None if saved.topic_id == NO_TOPIC_ID else saved.topic_id,
         offsets=saved.offsets,
         current_at=saved.current_at,
         stream_time=saved.stream_time,

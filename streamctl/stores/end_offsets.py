@@ -47,8 +47,11 @@ class ChangelogRange:
 class EndOffsets:
     """The ends of an application's changelogs, fixed when they are first asked for."""
 
-    def __init__(self, source: LogSource, application_id: str, until: Until) -> None:
+    def __init__(
+        self, source: LogSource, application_id: str, until: Until, *, explains_open_transactions: bool = True
+    ) -> None:
         self._source, self._application_id, self._until = source, application_id, until
+        self._explains_open_transactions = explains_open_transactions
         self._topics = source.topics()
 
     def range_of(self, store: StoreLayout, numbers: Collection[int]) -> ChangelogRange:
@@ -95,7 +98,7 @@ class EndOffsets:
 
     def _end_warnings(self, partition: TopicPartition, bounds: Bounds) -> list[str]:
         warnings = []
-        if bounds.stable < bounds.end:
+        if bounds.stable < bounds.end and self._explains_open_transactions:
             transaction = self._source.open_transaction(partition)
             owner = f" of {transaction}" if transaction else ""
             warnings.append(

@@ -65,9 +65,9 @@ def why_incomplete(store: LocalStore) -> str | None:
 def why_from_another_log(store: LocalStore, cluster_id: str | None, topic: str, info: TopicInfo) -> str | None:
     """Streams notes neither cluster nor topic id, so this is known only of what streamctl restored."""
     note = store.note
-    if note and _differ(note.cluster_id, cluster_id):
+    if note and differ(note.cluster_id, cluster_id):
         return f"the store was restored from cluster {note.cluster_id}, but this is cluster {cluster_id}"
-    if note and note.topic == topic and _differ(note.topic_id, info.id):
+    if note and note.topic == topic and differ(note.topic_id, info.id):
         return f"topic {topic} has been deleted and created again since the store was restored"
     return None
 
@@ -81,19 +81,30 @@ def is_of_this_topic(store: LocalStore, info: TopicInfo) -> bool:
 def why_tombstones_may_be_missed(
     store: LocalStore, info: TopicInfo, source: LogSource, unread: Iterable[Span]
 ) -> str | None:
-    """It takes both: the time for a tombstone to be removed, and a gap in the `unread` offsets where it was."""
     if info.compacts is False or not store.samples:
         return None
-    current_at = note.current_at if (note := store.current_note) else saved_at(store) / 1_000_000
+    current_at = note.current_at if (note := store.current_note) else saved_at(store) // 1_000_000
+    return why_removed_tombstones_are_unread(current_at, info, source, unread, "store")
+
+
+def why_removed_tombstones_are_unread(
+    current_at: int, info: TopicInfo, source: LogSource, unread: Iterable[Span], reader: str
+) -> str | None:
+    """It takes both: the time for a tombstone to be removed, and a gap in the `unread` offsets where it was.
+
+    `reader` is the noun for what had read the whole log at the time `current_at`.
+    """
+    if info.compacts is False:
+        return None
     if (kept_for := info.tombstone_retention) is not None and now() - current_at <= kept_for:
         return None
     span = next((span for span in unread if has_gap(source, span)), None)
     if span is None:
         return None
-    compacted = f"{span.partition} has been compacted after the store's offset"
+    compacted = f"{span.partition} has been compacted after the {reader}'s offset"
     if kept_for is None:
         return f"{compacted}, and the topic's delete.retention.ms cannot be read"
-    return f"{compacted}, and the store is older than delete.retention.ms ({show_duration(kept_for)})"
+    return f"{compacted}, and the {reader} is older than delete.retention.ms ({show_duration(kept_for)})"
 
 
 def has_gap(source: LogSource, span: Span) -> bool:
@@ -123,7 +134,7 @@ def saved_at(store: LocalStore) -> int:
     return max((path.stat().st_mtime_ns for path in files), default=modified_at)
 
 
-def _differ(noted: str | None, current: str | None) -> bool:
+def differ(noted: str | None, current: str | None) -> bool:
     return None not in (noted, current) and noted != current
 
 

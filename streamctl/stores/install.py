@@ -30,6 +30,7 @@ from streamctl.state.notes import StoreNote, TaskNotes, read_notes, write_notes
 from streamctl.state.staging import Staging
 from streamctl.stores.build import Built, StoreJob
 from streamctl.stores.rows import RowSource
+from streamctl.stores.snapshot_rows import SnapshotStart
 
 
 class RestoreAction(StrEnum):
@@ -66,6 +67,8 @@ class StorePlan:
     """The application's RocksDB `num_levels`, if it is known."""
     rebuild_requested: bool = False
     """It is rebuilt because of --rebuild, not because of a problem."""
+    snapshot: SnapshotStart | None = None
+    """What the store is built from before its spans are read."""
 
     @property
     def topic(self) -> str:
@@ -74,6 +77,11 @@ class StorePlan:
     @property
     def length(self) -> int:
         return sum(span.length for span in self.spans)
+
+    @property
+    def input_size(self) -> int:
+        """About how many bytes of records the store is built from, as far as that is known."""
+        return (self.size or 0) + (self.snapshot.plain_size if self.snapshot else 0)
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from streamctl.fold.context import JobContext
+from streamctl.fold.context import Folded, JobContext
 from streamctl.fold.records import Watcher, fold
 from streamctl.fold.sorter import Sorter
 from streamctl.formats.base import Replay, RowBlock, StoreFormat
 from streamctl.formats.table import Rows
+from streamctl.model.folding import FoldRule
 from streamctl.model.retention import Retention
 from streamctl.model.topics import Span
 from streamctl.state.database import open_database
@@ -88,9 +89,7 @@ class ChangelogRows:
         rule = replace(store_format.fold_rule(self.retention), headers=store_format.reads_headers)
         watcher = Watcher(report, store_format.check_record)
         with ExitStack() as stack:
-            folded = stack.enter_context(
-                fold(self.spans, rule, replace(job_context, memory=memory), watcher, stream_time)
-            )
+            folded = stack.enter_context(self._fold(rule, replace(job_context, memory=memory), watcher, stream_time))
             before = None
             if existing and store_format.has_versions:
                 before = stack.enter_context(open_database(existing[0].path, job_context.scratch))
@@ -98,6 +97,11 @@ class ChangelogRows:
             if not store_format.rows_come_sorted:
                 blocks = sort_rows(blocks, job_context.scratch, memory)
             yield StoreRows(blocks, folded.records, folded.stream_time)
+
+    def _fold(
+        self, rule: FoldRule, job_context: JobContext, watcher: Watcher, stream_time: int
+    ) -> AbstractContextManager[Folded]:
+        return fold(self.spans, rule, job_context, watcher, stream_time)
 
 
 def find_stream_time(store_format: StoreFormat, existing: Sequence[DatabaseDir], scratch: Path) -> int:

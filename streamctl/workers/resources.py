@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Final, NamedTuple
 
@@ -28,6 +28,11 @@ def divide_memory(memory: int, workers: int) -> WorkerBudget:
     """Fewer workers run than were asked for, if the memory does not hold more."""
     workers = max(min(workers, (memory - _PARENT) // (_WORKER + _LEAST_SORT)), 1)
     return WorkerBudget(workers, max((memory - _PARENT) // workers - _WORKER, min(memory, _LEAST_SORT)))
+
+
+def is_small_job(sizes: Collection[int | None]) -> bool:
+    """Whether starting workers would take longer than they save, for parts of these sizes in bytes."""
+    return len(sizes) <= 16 and None not in sizes and sum(filter(None, sizes)) < 32 << 20
 
 
 def available_cores(root: Path = Path("/")) -> int:

@@ -14,6 +14,7 @@ from tests.harness.stores import snapshot
 
 COMMANDS = ("restore", "inspect-store", "reset", "discover", "doctor", "checkpoint show", "checkpoint migrate")
 COMMANDS += ("verify", "compaction", "tombstones", "demo")
+COMMANDS += ("snapshot create", "snapshot list", "snapshot check", "snapshot prune")
 
 
 def test_the_version_says_which_path_folds_take(fold_path):

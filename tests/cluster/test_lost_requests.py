@@ -9,7 +9,7 @@ import pytest
 from confluent_kafka import Consumer
 
 from tests.harness.application import Application, unique
-from tests.harness.cli import streamctl
+from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.foo import Foo
 from tests.harness.orders import START, orders
@@ -110,6 +110,21 @@ def test_restore(proxy, shop, tmp_path, monkeypatch, name):
 
     (store,) = (path for path in rows if path.endswith(STORE))
     assert rows[store] == dump_state(shop.state_dir / shop.id)[store]
+
+
+def test_snapshot_create(proxy, shop, tmp_path):
+    place, flags = tmp_path / "snapshots", {"b": proxy.address, "layout": shop.layout, "jobs": 1}
+
+    def run(start):
+        shutil.rmtree(place, ignore_errors=True)
+        start()
+        created = report("snapshot", "create", to=place, **flags)
+        files = sorted(path.name for path in place.glob("data/*/*/*"))
+        return created["stores"], created["warnings"], created["rollback_point"], files
+
+    *_, is_rollback_point, files = sweep(proxy, "snapshot create", run)
+
+    assert (is_rollback_point, len(files)) == (True, 3)
 
 
 def _linger(client, foo):

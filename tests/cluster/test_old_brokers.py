@@ -103,7 +103,9 @@ def test_a_topic_that_was_made_anew_is_told_without_a_topic_id(client, workspace
     doctor = flags | NEXT_START
     client.send(topic, [(f"old-{n}", "1") for n in range(20)])
     report("restore", **flags)
-    assert report("restore", **flags)["warnings"] == []
+    report("snapshot", "create", b=client.address, layout=workspace.layout, to="snapshots")
+    saved = flags | {"from_snapshot": "snapshots", "state_dir": "new", "dry_run": True}
+    assert report("restore", **flags)["warnings"] == report("restore", **saved)["warnings"] == []
     assert report("doctor", **doctor)["ok"]
     client.delete_topic(topic)
     client.create_topic(topic, config={"cleanup.policy": "compact"})
@@ -111,6 +113,7 @@ def test_a_topic_that_was_made_anew_is_told_without_a_topic_id(client, workspace
 
     assert "other-log" in [each["check"] for each in report("doctor", expect=3, **doctor)["findings"]]
     assert "deleted and created again" in streamctl("restore", expect=8, **flags).err
+    assert "not the one that the snapshot saw" in streamctl("restore", expect=8, **saved).err
     report("restore", **flags, allow_rebuild=True)
     assert workspace.pairs("s") == new
 

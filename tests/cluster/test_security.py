@@ -184,6 +184,7 @@ def test_the_acls_for_reading_are_enough_and_read_is_needed(secured, shop, rows,
     secured.grant(f"READ TOPIC {shop.id}-*", describe, group, f"DESCRIBE TOPIC {shop.topic('orders')}")
     run("doctor", settings, state_dir=shop.state_dir, kafka_version="4.4")
     run("checkpoint show", settings, state_dir=shop.state_dir)
+    run("snapshot create", settings, layout=_layout(shop), to=tmp_path / "snapshots")
 
     assert dump_state(tmp_path / "state" / shop.id) == rows
 
@@ -195,6 +196,7 @@ def test_a_hidden_topic_never_passes_for_an_absent_one(secured, shop, tmp_path):
 
     for command, flags in (
         ("restore", _restoring(shop, tmp_path / "state") | {"missing_ok": True}),
+        ("snapshot create", {"layout": _layout(shop), "to": tmp_path / "snapshots", "missing_ok": True}),
         ("compaction", {"missing_ok": True}),
         ("compaction", {"topic": changelog}),
         ("tombstones", {"topic": changelog, "key": "k", "missing_ok": True}),

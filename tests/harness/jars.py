@@ -44,8 +44,8 @@ def resetter_command():
 def registry_jar():
     name = f"apicurio-registry-app-{REGISTRY}"
     artifact = f"-Dartifact=io.apicurio:apicurio-registry-app:{REGISTRY}:tar.gz:all"
-    archive = _cached(f"{name}-archive", *_MAVEN, "dependency:copy", artifact, "-DoutputDirectory={}")
-    return _cached(name, "tar", "-xf", archive / f"{name}-all.tar.gz", "-C", "{}") / f"{name}-runner.jar"
+    archive = cached(f"{name}-archive", *_MAVEN, "dependency:copy", artifact, "-DoutputDirectory={}")
+    return cached(name, "tar", "-xf", archive / f"{name}-all.tar.gz", "-C", "{}") / f"{name}-runner.jar"
 
 
 def application_command(version):
@@ -53,7 +53,7 @@ def application_command(version):
     classpath = compiled_classpath(version, SOURCES / "old" if version in OLD_STREAMS else SOURCES)
     packed, _, jars = classpath.partition(":")
     (rocksdb,) = Path(jars).parent.glob("rocksdbjni-*.jar")
-    library = _cached(rocksdb.stem, sys.executable, "-m", "zipfile", "--extract", rocksdb, "{}")
+    library = cached(rocksdb.stem, sys.executable, "-m", "zipfile", "--extract", rocksdb, "{}")
     (jose,) = Path(broker_classpath()).parent.glob("jose4j-*.jar")  # An OAUTHBEARER login needs it.
     return [*JAVA, f"-Djava.library.path={library}", "-cp", f"{classpath}:{jose}"], Path(packed).with_name(
         "classes.jsa"
@@ -67,13 +67,13 @@ def compiled_classpath(version, directory):
     sources = sorted(directory.glob("*.java"))
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
     name = f"{release}-{digest}"
-    classes = _cached(f"classes-{name}", "javac", "-cp", jars, "-d", "{}", *sources)
-    packed = _cached(f"packed-{name}", "jar", "--create", "--file", "{}/sample.jar", "-C", classes, ".")
+    classes = cached(f"classes-{name}", "javac", "-cp", jars, "-d", "{}", *sources)
+    packed = cached(f"packed-{name}", "jar", "--create", "--file", "{}/sample.jar", "-C", classes, ".")
     return f"{packed}/sample.jar:{jars}"
 
 
 def _jars(artifact, version):
-    directory = _cached(
+    directory = cached(
         f"{artifact}-{version}",
         *(*_MAVEN, "--file", SOURCES / "pom.xml", "dependency:copy-dependencies"),
         *(f"-Dkafka.artifact={artifact}", f"-Dkafka.version={version}", "-DoutputDirectory={}"),
@@ -81,7 +81,7 @@ def _jars(artifact, version):
     return f"{directory}/*"
 
 
-def _cached(name, *command):
+def cached(name, *command):
     """The directory that `command` fills, once. `{}` in an argument stands for it."""
     target, partial = CACHE / name, CACHE / f"{name}.partial"
     CACHE.mkdir(parents=True, exist_ok=True)

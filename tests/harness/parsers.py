@@ -21,7 +21,8 @@ from streamctl.application.topology import read_topology
 from streamctl.auth.jaas import parse_jaas
 from streamctl.auth.tls import Tls
 from streamctl.errors import StreamctlError
-from streamctl.fold.context import JobContext, Watcher
+from streamctl.fold.context import JobContext, MalformedRecordsError, Watcher
+from streamctl.fold.packed import merge, pack_records
 from streamctl.fold.records import fold
 from streamctl.formats.base import Replay, Sample
 from streamctl.formats.binary import MalformedError
@@ -29,7 +30,7 @@ from streamctl.formats.kinds import FORMATS
 from streamctl.formats.table import Times
 from streamctl.log.checkpoint import read_checkpoint
 from streamctl.log.directory import LogDirectories
-from streamctl.model.folding import FoldRule
+from streamctl.model.folding import FoldRule, Keep
 from streamctl.model.query import StoredRow
 from streamctl.model.topics import Span, TopicPartition
 from streamctl.operations.config import effective_settings, ignored_settings
@@ -42,6 +43,9 @@ from streamctl.serdes.choice import Serdes
 from streamctl.serdes.framed import bodies_of
 from streamctl.serdes.schemas import as_json
 from streamctl.settings.properties import Properties
+from streamctl.snapshots.manifest import NewerFormatError, decode_manifest, new_id
+from streamctl.snapshots.repository import files_of
+from streamctl.snapshots.source import remembered_layout
 from streamctl.state.manifest import has_torn_manifest, last_flush_time
 from streamctl.state.offsets_family import pack_position, unpack_position
 from tests.harness.batches import batch_of, sealed
@@ -203,7 +207,32 @@ def _avro():
     }
 
 
+def _snapshot_files():
+    """Checksums are made to fit, or hardly any input would get further."""
+
+    def read_manifest(body):
+        digest = hashlib.sha256(body).hexdigest().encode()
+        try:
+            manifest = decode_manifest(b'{"version":1,"sha256":"%b","snapshot":%b}' % (digest, body))
+        except (ValueError, NewerFormatError) as error:
+            raise MalformedError(error) from error
+        return files_of(manifest), remembered_layout(manifest, ()), new_id(0, manifest.id)
+
+    def merge_records(data):
+        try:
+            return list(merge([iter([data]), iter([records])], Keep.LATEST, Path()))
+        except MalformedRecordsError as error:
+            raise MalformedError(error) from error
+
+    records = pack_records([(b"a", b"1", START, [("h", b"x"), ("n", None)], 7), (b"b", None, START, None, 3)]).data
+    return {
+        "snapshot manifest": Parser(read_manifest, (SAMPLES / "snapshot-version-1.json").read_bytes().strip()),
+        "snapshot records": Parser(merge_records, records),
+    }
+
+
 PARSERS = {
+    **_snapshot_files(),
     "checkpoint": Parser(_in_file(read_checkpoint), b"0\n2\napp-s-changelog 0 17\napp-t-changelog 0 -4\n"),
     "position": Parser(unpack_position, pack_position({TopicPartition("orders", 0): 7, TopicPartition("stock", 3): 9})),
     "manifest": Parser(

@@ -89,6 +89,7 @@ class Proxy:
         """Forgets the faults, and counts from the start."""
         with self._lock:
             self.counts, self.struck, self._faults = Counter(), [], {}
+            self.bytes_from_brokers = 0
 
     def inject(self, fault, api, number=None):
         """At that request of the API, or at all of them. Those that were hit are listed in `struck`.
@@ -124,6 +125,8 @@ class Proxy:
         def forward():
             _send(upstream, frame)
             response = _receive(upstream)
+            with self._lock:
+                self.bytes_from_brokers += len(response)
             if api in ("Metadata", "FindCoordinator", "DescribeCluster"):
                 for theirs, ours in self._rewrites.items():
                     response = response.replace(theirs, ours)

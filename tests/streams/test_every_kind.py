@@ -1,4 +1,4 @@
-"""A real application with every kind of store judges restore, discover, inspect-store and verify."""
+"""A real application with every kind of store judges restore, snapshots, discover, inspect-store and verify."""
 
 import shutil
 from collections import Counter
@@ -11,6 +11,7 @@ from tests.harness.application import EXACTLY_ONCE, INPUTS, Application, unique
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.orders import PRODUCTS, START, orders
+from tests.harness.snapshots import Bucket, rows_in
 from tests.harness.stores import dump_state, snapshot
 from tests.harness.verification import faults, spoil
 from tests.harness.waiting import wait_for
@@ -71,7 +72,7 @@ def questions():
 
 
 @dataclass
-class Scene:
+class Trial:
     app: Application
     twin: Application
     """The same application under another id, which only ever restarts on its own state."""
@@ -79,6 +80,8 @@ class Scene:
     own_restore: dict
     answers: list
     restored: object
+    snapshots: Bucket
+    """It has one snapshot, from before the changelogs were compacted."""
 
     def flags(self, **more):
         return {"b": self.app.client.address, "application_id": self.app.id} | more
@@ -104,7 +107,7 @@ def side_by_side(*jobs):
 
 
 @pytest.fixture(scope="module", params=["3.9", "4.2", "4.3", "4.4", "4.3-headers", "4.4-headers"])
-def scene(request, client, tmp_path_factory):
+def trial(request, client, s3_server, tmp_path_factory):
     version, _, headers = request.param.partition("-")
     home, inputs = tmp_path_factory.mktemp("kinds"), unique("in") + "."
     settings = {"processing.guarantee": EXACTLY_ONCE, "topology.optimization": "reuse.ktable.source.topics"}
@@ -120,42 +123,45 @@ def scene(request, client, tmp_path_factory):
         client.send(app.topic(name), [*records, Sent("tea", None, START + 3)])
     client.send(app.topic("orders"), FIRST)
     side_by_side(app.process, twin.process)
+    snapshots = Bucket(s3_server)
+    with snapshots.in_environment():
+        report("snapshot", "create", b=client.address, like=app.state_dir, to=snapshots.url, jobs=1)
     compact_and_abort(app)
 
     with app.running(home / "own") as instance:
         answers = [(ask, flags, instance.ask(ask, **flags)) for ask, flags in questions()]
         (home / "topology.txt").write_text(instance.ask("topology"))
-    scene = Scene(app, twin, bool(headers), dump_state(home / "own" / app.id), answers, home / "restored")
-    report("restore", **scene.flags(like=app.state_dir, state_dir=scene.restored, kafka_version=version))
-    return scene
+    trial = Trial(app, twin, bool(headers), dump_state(home / "own" / app.id), answers, home / "restored", snapshots)
+    report("restore", **trial.flags(like=app.state_dir, state_dir=trial.restored, kafka_version=version))
+    return trial
 
 
 def without(state, *stores):
     return {path: rows for path, rows in state.items() if not set(path.split("/")) & set(stores)}
 
 
-def test_discover_knows_every_store_from_the_state(scene):
-    found = report("discover", **scene.flags(like=scene.app.state_dir, check=True))
+def test_discover_knows_every_store_from_the_state(trial):
+    found = report("discover", **trial.flags(like=trial.app.state_dir, check=True))
 
     stores = {each["store"]: each for each in found["stores"]}
-    expected = {store: kinds[scene.headers] for store, kinds in KINDS.items()} | IN_MEMORY | {"still-empty": None}
+    expected = {store: kinds[trial.headers] for store, kinds in KINDS.items()} | IN_MEMORY | {"still-empty": None}
     assert {name: each["kind"] for name, each in stores.items()} == expected
     retentions = {"tumbling": 180_000, "sessions": 160_000, "pairs-outer-this-join-store": 150_000, "versions": 300_000}
     assert {name: stores[name]["retention_ms"] for name in retentions} == retentions
-    sources = {name: scene.app.topic(topic) for name, topic in {"shared": "prices", "products": "products"}.items()}
+    sources = {name: trial.app.topic(topic) for name, topic in {"shared": "prices", "products": "products"}.items()}
     assert {name: stores[name]["changelog"] for name in (*sources, "unlogged")} == sources | {"unlogged": ""}
 
 
-def test_the_rows_equal_those_of_streams_own_restore(scene):
-    restored = dump_state(scene.restored / scene.app.id)
+def test_the_rows_equal_those_of_streams_own_restore(trial):
+    restored = dump_state(trial.restored / trial.app.id)
 
     assert {path.split("/")[1] for path in restored} | {path.split("/")[2] for path in restored} >= set(KINDS) - {
         "unlogged"
     }
-    assert without(restored, BUFFER, "still-empty") == without(scene.own_restore, BUFFER, "unlogged")
+    assert without(restored, BUFFER, "still-empty") == without(trial.own_restore, BUFFER, "unlogged")
 
 
-def test_the_grace_buffer_is_restored_as_it_was_and_not_as_streams_garbles_it(scene):
+def test_the_grace_buffer_is_restored_as_it_was_and_not_as_streams_garbles_it(trial):
     def buffers(state):
         return {path: rows for path, rows in state.items() if BUFFER in path}
 
@@ -163,19 +169,19 @@ def test_the_grace_buffer_is_restored_as_it_was_and_not_as_streams_garbles_it(sc
         rows = report("inspect-store", state_dir=state_dir, store=BUFFER)["rows"]
         return sorted((row["timestamp"], row["key"], row["value"]) for row in rows)
 
-    live = buffers(dump_state(scene.app.state_dir / scene.app.id))
-    assert buffers(dump_state(scene.restored / scene.app.id)) == live != buffers(scene.own_restore)
-    waiting = shown(scene.restored)
+    live = buffers(dump_state(trial.app.state_dir / trial.app.id))
+    assert buffers(dump_state(trial.restored / trial.app.id)) == live != buffers(trial.own_restore)
+    waiting = shown(trial.restored)
     assert waiting
     assert set(waiting) <= {(order.timestamp, order.key, order.value) for order in FIRST}
-    assert shown(scene.restored.with_name("own")) == waiting
+    assert shown(trial.restored.with_name("own")) == waiting
 
 
-def test_a_saved_layout_and_a_log_directory_give_the_same_rows(broker, scene, tmp_path):
+def test_a_saved_layout_and_a_log_directory_give_the_same_rows(broker, trial, tmp_path):
     layout = tmp_path / "layout.toml"
     streamctl(
         "discover",
-        **scene.flags(like=scene.app.state_dir, topology=scene.restored.with_name("topology.txt"), save=layout),
+        **trial.flags(like=trial.app.state_dir, topology=trial.restored.with_name("topology.txt"), save=layout),
     )
 
     # A log directory has no commits, so the tasks whose changelog is their source are left out.
@@ -184,23 +190,23 @@ def test_a_saved_layout_and_a_log_directory_give_the_same_rows(broker, scene, tm
         from_log_dir=broker.log_dir,
         layout=layout,
         state_dir=tmp_path,
-        kafka_version=scene.app.version,
+        kafka_version=trial.app.version,
         skip_unknown=True,
     )
 
     tasks = {each["task"] for each in restored["stores"]}
     assert tasks == {"global", "0_0", "0_1", "1_0", "1_1"}
     expected = {
-        path: rows for path, rows in dump_state(scene.restored / scene.app.id).items() if path.split("/")[0] in tasks
+        path: rows for path, rows in dump_state(trial.restored / trial.app.id).items() if path.split("/")[0] in tasks
     }
-    assert dump_state(tmp_path / scene.app.id) == expected
+    assert dump_state(tmp_path / trial.app.id) == expected
 
 
-def test_queries_answer_as_the_application_does(scene):
+def test_queries_answer_as_the_application_does(trial):
     wrong = []
-    for ask, flags, expected in scene.answers:
+    for ask, flags, expected in trial.answers:
         where = (
-            scene.flags(from_changelog=True, jobs=1) if flags["store"] in IN_MEMORY else {"state_dir": scene.restored}
+            trial.flags(from_changelog=True, jobs=1) if flags["store"] in IN_MEMORY else {"state_dir": trial.restored}
         )
         is_count = ask in ("window", "session") or flags["store"] == "order-counts"
         flags = flags | {"history": ask == "history", "value_format": "long" if is_count else "string"}
@@ -214,24 +220,24 @@ def test_queries_answer_as_the_application_does(scene):
         if ours != theirs:
             wrong.append(f"{flags}: only ours {list(ours - theirs)}, only theirs {list(theirs - ours)}")
     assert not wrong, "\n".join(wrong)
-    assert sum(bool(expected) for _, _, expected in scene.answers) > len(scene.answers) * 0.7
+    assert sum(bool(expected) for _, _, expected in trial.answers) > len(trial.answers) * 0.7
 
 
-def test_the_changelog_alone_answers_as_the_restored_state_does(scene, tmp_path):
-    streamctl("discover", **scene.flags(like=scene.app.state_dir, save=tmp_path / "layout.toml"))
+def test_the_changelog_alone_answers_as_the_restored_state_does(trial, tmp_path):
+    streamctl("discover", **trial.flags(like=trial.app.state_dir, save=tmp_path / "layout.toml"))
     for store in sorted(set(KINDS) - {"unlogged"}):
-        local = report("inspect-store", state_dir=scene.restored, store=store)["rows"]
+        local = report("inspect-store", state_dir=trial.restored, store=store)["rows"]
         replayed = report(
-            "inspect-store", **scene.flags(from_changelog=True, store=store, layout=tmp_path / "layout.toml", jobs=1)
+            "inspect-store", **trial.flags(from_changelog=True, store=store, layout=tmp_path / "layout.toml", jobs=1)
         )
 
         assert local, store
         assert replayed["rows"] == local, store
 
 
-def test_the_rows_of_the_dsl_s_own_stores_are_decoded(scene):
+def test_the_rows_of_the_dsl_s_own_stores_are_decoded(trial):
     def rows(store, **flags):
-        return report("inspect-store", store=store, **flags or {"state_dir": scene.restored})["rows"]
+        return report("inspect-store", store=store, **flags or {"state_dir": trial.restored})["rows"]
 
     placed = {(order.key, order.value, order.timestamp): order for order in FIRST}
     for row in rows("pairs-outer-shared-join-store"):
@@ -240,53 +246,66 @@ def test_the_rows_of_the_dsl_s_own_stores_are_decoded(scene):
     for row in rows("pairs-outer-this-join-store"):
         sent = placed[row["key"], row["value"], row["window_start"]].headers or []
         shown = [(each["key"], each["value"]) for each in row["headers"] or []]
-        assert shown == [(name, value and value.decode()) for name, value in sent if scene.headers]
+        assert shown == [(name, value and value.decode()) for name, value in sent if trial.headers]
     wishes = {(row["value"], row["key"]) for row in rows("wishes")}
     assert {(row["key"], row["primary_key"]) for row in rows("wished-subscription-store")} == wishes
-    held = rows("held-store", **scene.flags(from_changelog=True, value_format="long", jobs=1))
+    held = rows("held-store", **trial.flags(from_changelog=True, value_format="long", jobs=1))
     assert held
     assert all(row["value"] > 0 and row["buffer_time"] > START for row in held)
 
 
-def verdicts(scene, state_dir, expect=0, **flags):
-    topology = scene.restored.with_name("topology.txt")
-    found = report("verify", **scene.flags(state_dir=state_dir, topology=topology, jobs=1, expect=expect) | flags)
+def test_a_snapshot_alone_gives_the_rows_and_the_answers_of_the_changelogs(trial, tmp_path):
+    with trial.snapshots.in_environment():
+        saved = {"from_snapshot": trial.snapshots.url, "jobs": 1}
+        (listed,) = report("snapshot", "list", trial.snapshots.url)["snapshots"]
+        report("restore", **saved, state_dir=tmp_path, kafka_version=trial.app.version)
+        in_memory = {store: report("inspect-store", **saved, store=store)["rows"] for store in IN_MEMORY}
+
+    assert listed["rollback_point"]
+    assert rows_in(tmp_path, trial.app.id) == rows_in(trial.restored, trial.app.id)
+    for store, rows in in_memory.items():
+        assert rows == report("inspect-store", **trial.flags(from_changelog=True, store=store, jobs=1))["rows"] != []
+
+
+def verdicts(trial, state_dir, expect=0, **flags):
+    topology = trial.restored.with_name("topology.txt")
+    found = report("verify", **trial.flags(state_dir=state_dir, topology=topology, jobs=1, expect=expect) | flags)
     return {(each["task"], each["store"]): each for each in found["stores"]}
 
 
-def assert_healthy(scene, state_dir, **flags):
-    stores = verdicts(scene, state_dir, **flags).values()
+def assert_healthy(trial, state_dir, **flags):
+    stores = verdicts(trial, state_dir, **flags).values()
     assert {each["store"] for each in stores if each["verdict"] != "matches"} <= {"unlogged"}
     assert {each["store"] for each in stores if each["rows"]} == set(KINDS) - {"unlogged"}
     assert "against" in flags or not any(each["not_checkable"] or each["ahead"] for each in stores)
 
 
-def test_verify_passes_what_the_application_wrote_and_what_it_restored(scene):
-    before, own = snapshot(scene.app.state_dir), scene.restored.with_name("own")
+def test_verify_passes_what_the_application_wrote_and_what_it_restored(trial):
+    before, own = snapshot(trial.app.state_dir), trial.restored.with_name("own")
 
-    assert_healthy(scene, scene.app.state_dir, checksums=True, topology=None, jobs=2)
-    assert_healthy(scene, own)
-    assert_healthy(scene, scene.app.state_dir, against=own)
-    assert snapshot(scene.app.state_dir) == before
+    assert_healthy(trial, trial.app.state_dir, checksums=True, topology=None, jobs=2)
+    assert_healthy(trial, own)
+    assert_healthy(trial, trial.app.state_dir, against=own)
+    assert snapshot(trial.app.state_dir) == before
 
 
-def test_verify_catches_a_removed_an_altered_and_an_added_row_in_every_store(scene, tmp_path):
-    state = shutil.copytree(scene.app.state_dir, tmp_path / "state")
+def test_verify_catches_a_removed_an_altered_and_an_added_row_in_every_store(trial, tmp_path):
+    state = shutil.copytree(trial.app.state_dir, tmp_path / "state")
     spoilt = [
-        (spoil(state / scene.app.id, store, KINDS[store][scene.headers], fault), store, fault, 1)
+        (spoil(state / trial.app.id, store, KINDS[store][trial.headers], fault), store, fault, 1)
         for store in set(KINDS) - {"unlogged"}
         for fault in ("missing", "differing", "extra")
     ]
 
-    found = verdicts(scene, state, expect=3)
+    found = verdicts(trial, state, expect=3)
 
     assert {(*place, *count) for place, each in found.items() for count in faults(each).items()} == set(spoilt)
 
 
-def test_the_application_replays_nothing_and_goes_on_like_its_twin(scene, tmp_path, monkeypatch):
+def test_the_application_replays_nothing_and_goes_on_like_its_twin(trial, tmp_path, monkeypatch):
     """Last, since it gives the application more input."""
-    app, twin = scene.app, scene.twin
-    state, warm = (shutil.copytree(scene.restored, tmp_path / name) for name in ("state", "warm"))
+    app, twin = trial.app, trial.twin
+    state, warm = (shutil.copytree(trial.restored, tmp_path / name) for name in ("state", "warm"))
     app.client.send(app.topic("orders"), LATER)
 
     def go_on(application, state_dir):
@@ -301,16 +320,27 @@ def test_the_application_replays_nothing_and_goes_on_like_its_twin(scene, tmp_pa
     assert ours[0] == set(IN_MEMORY)
     assert {name for name, _ in ours[1]} >= {"pairs", "delayed", "final-sliding", "final-sessions", "held", "described"}
     assert ours == theirs
-    assert_healthy(scene, state)
-    assert_healthy(scene, twin.state_dir, application_id=twin.id, topology=None)
-    assert_healthy(scene, scene.restored.with_name("own"), against=state)
+    assert_healthy(trial, state)
+    assert_healthy(trial, twin.state_dir, application_id=twin.id, topology=None)
+    assert_healthy(trial, trial.restored.with_name("own"), against=state)
 
-    caught_up = report("restore", **scene.flags(state_dir=warm, kafka_version=app.version))
+    caught_up = report("restore", **trial.flags(state_dir=warm, kafka_version=app.version))
     monkeypatch.setenv("STREAMCTL_NATIVE", "0")  # So that the two paths are compared as well.
-    report("restore", **scene.flags(state_dir=tmp_path / "anew", like=state, kafka_version=app.version))
+    report("restore", **trial.flags(state_dir=tmp_path / "anew", like=state, kafka_version=app.version))
     assert {each["action"] for each in caught_up["stores"]} == {"catch-up", "up-to-date"}
     assert without(dump_state(warm / app.id), "still-empty") == without(
         dump_state(tmp_path / "anew" / app.id), "still-empty"
     )
-    with app.running(warm) as instance:
+    monkeypatch.delenv("STREAMCTL_NATIVE")
+    with trial.snapshots.in_environment():
+        with app.running(warm) as instance:
+            assert {store for store, count in instance.ask("replayed").items() if count} == set(IN_MEMORY)
+            later = report("snapshot", "create", b=app.client.address, to=trial.snapshots.url, jobs=1)
+        new = {"state_dir": tmp_path / "new", "kafka_version": app.version, "jobs": 1}
+        from_snapshot = report("restore", b=app.client.address, from_snapshot=trial.snapshots.url, **new)
+    assert (later["rollback_point"], later["not_covered"][0]["store"]) == (False, "unlogged")
+    assert max(each["layers"] for each in later["stores"]) == 2
+    assert not any(each["records"] for each in from_snapshot["stores"])
+    assert rows_in(tmp_path / "new", app.id) == rows_in(tmp_path / "anew", app.id)
+    with app.running(tmp_path / "new") as instance:
         assert {store for store, count in instance.ask("replayed").items() if count} == set(IN_MEMORY)

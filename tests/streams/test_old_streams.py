@@ -8,7 +8,8 @@ from streamctl.fold import sorter
 from streamctl.state import editing, writer
 from tests.harness.application import Application
 from tests.harness.cli import report, streamctl
-from tests.harness.orders import START, orders
+from tests.harness.client import Sent
+from tests.harness.orders import PRODUCTS, START, orders
 from tests.harness.starts import Advice
 from tests.harness.stores import snapshot
 
@@ -47,6 +48,30 @@ def test_3_0_opens_what_is_caught_up_and_what_is_built_even_with_fifo_compaction
     assert Advice(app).outcomes == {"0_0": "resume"}
     assert_resumes(app, counts)
     assert_resumes(app, counts, tmp_path / "built")
+
+
+def test_3_0_starts_on_a_snapshot_of_every_kind_that_it_has(client, tmp_path, bucket):
+    app = Application(client, tmp_path, "3.0", "every-kind")
+    app.create_inputs(1, ("orders", "stock", "products"))
+    for name in ("stock", "products"):
+        client.send(app.topic(name), [Sent(product, name, START) for product in PRODUCTS])
+    rounds = [orders(seed=seed, count=60, start=START + seed * 120_000) for seed in range(3)]
+    for sent in rounds:
+        client.send(app.topic("orders"), sent)
+        app.process()
+        if sent is not rounds[-1]:
+            like = app.state_dir if sent is rounds[0] else None
+            report("snapshot", "create", b=client.address, like=like, to=bucket.url, jobs=1)
+
+    flags = {"b": client.address, "state_dir": tmp_path / "new", "kafka_version": "3.0", "jobs": 1}
+    stores = report("restore", from_snapshot=bucket.url, **flags)["stores"]
+
+    assert {each["kind"] for each in stores} == {
+        *("key-value", "timestamped-key-value", "timestamped-window", "window", "session", "foreign-key-subscription")
+    }
+    assert all(each["snapshot_records"] for each in stores)
+    assert report("verify", b=client.address, state_dir=tmp_path / "new", jobs=1)["ok"]
+    assert_resumes(app, Counter(each.key for sent in rounds for each in sent if each.value), tmp_path / "new")
 
 
 def test_the_state_of_2_8_is_changed_only_for_a_version_that_is_named(client, tmp_path):

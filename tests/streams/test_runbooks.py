@@ -83,7 +83,11 @@ def test_a_lost_disk(follow):
     operator.next_block()
     shutil.rmtree(app.state_dir)
     operator.next_block()
+    assert observe(app) == RESUMED
 
+    operator.next_block()
+    shutil.rmtree(app.state_dir)
+    operator.next_block()
     assert observe(app) == RESUMED
 
 

@@ -97,12 +97,13 @@ def verdicts_of(occurrences: dict[bytes, list[KeyOccurrence]], doubts: Sequence[
 
 
 def _verdict_if_found(occurrences: Sequence[KeyOccurrence]) -> KeyVerdict:
-    """A row does not make its key live if the store's changelog has a tombstone: that copy of the store only lags."""
-    deleted_in = {each.place.store for each in occurrences if each.kind is OccurrenceKind.TOMBSTONE}
-    rows_in = {
-        each.place.store for each in occurrences if each.kind is OccurrenceKind.ROW and each.place.area is Area.STORE
-    }
-    kinds = {each.kind for each in occurrences}
-    if OccurrenceKind.LIVE in kinds or rows_in - deleted_in:
+    """A store or a snapshot does not make a key live if its changelog has a tombstone: that copy only lags."""
+
+    def stores_with(area: Area, kind: OccurrenceKind) -> set[str | None]:
+        return {each.place.store for each in occurrences if each.place.area is area and each.kind is kind}
+
+    copies = stores_with(Area.STORE, OccurrenceKind.ROW) | stores_with(Area.SNAPSHOT, OccurrenceKind.LIVE)
+    if stores_with(Area.TOPIC, OccurrenceKind.LIVE) or copies - stores_with(Area.TOPIC, OccurrenceKind.TOMBSTONE):
         return KeyVerdict.LIVE
+    kinds = {each.kind for each in occurrences}
     return KeyVerdict.TOMBSTONE_REMAINS if kinds == {OccurrenceKind.TOMBSTONE} else KeyVerdict.VALUES_REMAIN

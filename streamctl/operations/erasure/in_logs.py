@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import reduce
 from itertools import chain, groupby
 from operator import itemgetter
 from typing import TypeAlias
@@ -24,7 +25,7 @@ from streamctl.operations.erasure.matching import Matcher
 from streamctl.operations.erasure.search_keys import SearchKeys
 from streamctl.operations.erasure.values import Area, KeyLocation, OccurrenceKind, SearchedPlace
 
-_Write: TypeAlias = tuple[bytes, int, int, bool, frozenset[bytes]]
+Write: TypeAlias = tuple[bytes, int, int, bool, frozenset[bytes]]
 """A committed record: its key, timestamp, offset, whether it has a value, and the search keys in it."""
 _UNCOMMITTED = {BatchStatus.ABORTED: OccurrenceKind.ABORTED, BatchStatus.OPEN: OccurrenceKind.OPEN}
 
@@ -49,19 +50,18 @@ class PartitionSearch:
     def _search(self, span: Span, job_context: JobContext, report: Callable[[int], None]) -> Findings:
         place = KeyLocation(Area.TOPIC, *span.partition, self.store)
         findings = Findings(SearchedPlace(place, self.decoder.shape, 0, span.start, span.stop))
-        matcher = Matcher(self.search_keys, self.decoder, findings)
+        records = RecordSearch(place.name, self.decoder, self.search_keys, self.in_values, findings)
         # One key can have millions of windows, and each is live or deleted on its own.
-        with Sorter[_Write](job_context.scratch, job_context.memory, latest_only=False) as sorter:
+        with Sorter[Write](job_context.scratch, job_context.memory, latest_only=False) as sorter:
             searched = search(
                 span,
                 self.search_keys.patterns,
                 job_context,
                 report,
-                lambda hits: sorter.add([write for hit in hits if (write := self._examine(hit, matcher, findings))]),
-                in_values=self.in_values or carries_primary_keys(place.name),
+                lambda hits: sorter.add([write for hit in hits if (write := records.examine(hit))]),
+                in_values=records.reads_values,
             )
-            for _, writes in groupby(chain.from_iterable(sorter.blocks()), itemgetter(0)):
-                self._add_history(writes, findings)
+            records.add_histories(sorter.blocks())
         if searched.position < span.stop:
             message = f"{place} could be read only up to offset {searched.position} of {span.stop}."
             findings.add_doubt(UndecidedError(message, "Run the command again."))
@@ -69,39 +69,52 @@ class PartitionSearch:
         findings.format_check = check_sample(searched.sample, self.decoder, self.search_keys)
         return findings
 
-    def _examine(self, hit: Hit, matcher: Matcher, findings: Findings) -> _Write | None:
-        keys = matcher.keys_in(hit.key) if hit.key else frozenset()
+
+class RecordSearch:
+    """Adds the records of one topic in which a pattern occurs to the findings."""
+
+    def __init__(
+        self, topic: str, decoder: ChangelogKeyDecoder, search_keys: SearchKeys, in_values: bool, findings: Findings
+    ) -> None:
+        self._search_keys, self._in_values, self._findings = search_keys, in_values, findings
+        self._matcher, self._by_time = Matcher(search_keys, decoder, findings), decoder.shape == "versioned"
+        self._has_primary_keys = carries_primary_keys(topic)
+        self._is_in_transit = topic.endswith("-repartition") or self._has_primary_keys
+        self.reads_values = in_values or self._has_primary_keys
+
+    def examine(self, hit: Hit) -> Write | None:
+        """Returns a committed record of a search key, which counts once it is known whether a later one replaced it."""
+        keys = self._matcher.keys_in(hit.key) if hit.key else frozenset()
         if hit.value is not None:
-            findings.add(self._in_value(hit.value, matcher) - keys, OccurrenceKind.IN_VALUE, hit.offset)
+            self._findings.add(self._in_value(hit.value) - keys, OccurrenceKind.IN_VALUE, hit.offset)
         if not (hit.key and keys):
             return None
         if hit.status is not BatchStatus.COMMITTED:
-            findings.add(keys, _UNCOMMITTED[hit.status], hit.offset)
+            self._findings.add(keys, _UNCOMMITTED[hit.status], hit.offset)
             return None
         return hit.key, hit.timestamp, hit.offset, hit.value is not None, keys
 
-    def _in_value(self, value: bytes, matcher: Matcher) -> frozenset[bytes]:
-        keys = matcher.mentioned_in(value) if self.in_values else frozenset()
-        if carries_primary_keys(self.span.partition.topic):
-            keys |= self.search_keys.keys_for(unwindowed(primary_key_in(value)))
+    def add_histories(self, blocks: Iterable[list[Write]]) -> None:
+        """Takes writes sorted by record key. In a versioned store the latest timestamp wins, elsewhere the last."""
+        for _, writes in groupby(chain.from_iterable(blocks), itemgetter(0)):
+            self._add(reduce(self._newer, writes), OccurrenceKind.LIVE)
+
+    def add_superseded(self, write: Write) -> None:
+        self._add(write, OccurrenceKind.OLD_VALUE)
+
+    def _newer(self, earlier: Write, later: Write) -> Write:
+        """The other one is added as superseded."""
+        older, newer = (later, earlier) if self._by_time and later[1] < earlier[1] else (earlier, later)
+        self.add_superseded(older)
+        return newer
+
+    def _add(self, write: Write, kind: OccurrenceKind) -> None:
+        _, _, offset, has_value, keys = write
+        of_value = OccurrenceKind.IN_TRANSIT if self._is_in_transit else kind
+        self._findings.add(keys, of_value if has_value else OccurrenceKind.TOMBSTONE, offset)
+
+    def _in_value(self, value: bytes) -> frozenset[bytes]:
+        keys = self._matcher.mentioned_in(value) if self._in_values else frozenset()
+        if self._has_primary_keys:
+            keys |= self._search_keys.keys_for(unwindowed(primary_key_in(value)))
         return keys
-
-    def _add_history(self, writes: Iterable[_Write], findings: Findings) -> None:
-        """Takes the writes of one record key. In a versioned store the latest timestamp wins, elsewhere the last."""
-        topic, by_time = self.span.partition.topic, self.decoder.shape == "versioned"
-        is_in_transit = topic.endswith("-repartition") or carries_primary_keys(topic)
-
-        def add(write: _Write, kind: OccurrenceKind) -> None:
-            findings.add(
-                write[4],
-                (OccurrenceKind.IN_TRANSIT if is_in_transit else kind) if write[3] else OccurrenceKind.TOMBSTONE,
-                write[2],
-            )
-
-        latest = None
-        for write in writes:
-            older, latest = (write, latest) if latest and by_time and write[1] < latest[1] else (latest, write)
-            if older:
-                add(older, OccurrenceKind.OLD_VALUE)
-        if latest:
-            add(latest, OccurrenceKind.LIVE)

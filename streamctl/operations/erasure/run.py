@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from streamctl.errors import RunningError, UndecidedError
 from streamctl.fold.context import DEFAULT_MEMORY, JobContext
+from streamctl.log.directory import LogDirectories
 from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.topics import LogSource, Span, TopicPartition
 from streamctl.operations.erasure.changelog_keys import ChangelogKeyDecoder
@@ -18,12 +19,13 @@ from streamctl.operations.erasure.findings import (
     verdicts_of,
 )
 from streamctl.operations.erasure.in_logs import PartitionSearch
+from streamctl.operations.erasure.in_snapshots import SnapshotSearch
 from streamctl.operations.erasure.in_state import FileSearch, StoreSearch
 from streamctl.operations.erasure.key_format import format_doubts
 from streamctl.operations.erasure.schema_keys import SchemaKeys
 from streamctl.operations.erasure.scope import ErasureScope, find_scope
 from streamctl.operations.erasure.search_keys import SearchKeys, quoted
-from streamctl.operations.erasure.values import Doubt, ErasureRequest, ErasureResult
+from streamctl.operations.erasure.values import Area, Doubt, ErasureRequest, ErasureResult
 from streamctl.serdes.choice import Serdes
 from streamctl.serdes.framed import SchemaSerde
 from streamctl.state.files import scratch_directory
@@ -37,36 +39,40 @@ _MOST_ROUNDS = 5
 
 
 def check_erasure(
-    source: LogSource,
+    source: LogSource | None,
     request: ErasureRequest,
     *,
     jobs: int = 1,
     memory: int = DEFAULT_MEMORY,
     on_progress: OnProgress = ignore_progress,
 ) -> ErasureResult:
-    """Searches for the keys. A key is called gone only if it was not found and nothing casts doubt on the search."""
+    """Searches for the keys. A key is called gone only if it was not found and nothing casts doubt on the search.
+
+    The source may be None if the request has a repository of snapshots.
+    """
     serde = Serdes().named(request.key_format) if isinstance(request.key_format, str) else request.key_format
     keys = serde if isinstance(serde, SchemaSerde) else SearchKeys.parse(request.keys, serde.name)
     scope = find_scope(source, request)
-    running = _doubt_if_running(scope.application_dir)
+    running, logs = _doubt_if_running(scope.application_dir), source or LogDirectories(())
 
     def run(work: Sequence[Job[Findings]]) -> list[Findings]:
         with (
             scratch_directory(request.scratch_dir) as scratch,
-            closing(run_jobs(work, JobContext(source, scratch, memory), jobs, on_progress)) as ended,
+            closing(run_jobs(work, JobContext(logs, scratch, memory), jobs, on_progress)) as ended,
         ):
             return [findings for _, findings in sorted(ended, key=lambda each: each[0])]
 
     def search(search_keys: SearchKeys) -> list[Findings]:
-        disputed = {topic.name for topic in scope.disputed}
-        found = _search_everywhere(source, scope, search_keys, run, in_values=request.in_values)
-        return [_as_doubts(each) if each.place.name in disputed else each for each in found]
+        disputed = {(Area.TOPIC, topic.name) for topic in scope.disputed}
+        found = _search_everywhere(logs, scope, search_keys, run, in_values=request.in_values)
+        return [_as_doubts(each) if (each.place.area, each.place.name) in disputed else each for each in found]
 
     if isinstance(keys, SearchKeys):
         found = search(search_keys := keys)
         doubts = list(format_doubts(format_checks(found), search_keys))
     else:
-        schema_keys = SchemaKeys(request.keys, keys, [topic.name for topic in scope.topics])
+        topics = [*(topic.name for topic in scope.topics), *(each.topic for each in scope.saved_files)]
+        schema_keys = SchemaKeys(request.keys, keys, list(dict.fromkeys(topics)))
         found = search(search_keys := schema_keys.search_keys())
         while schema_keys.add_sampled_schemas(format_checks(found)):
             found = search(search_keys := schema_keys.search_keys())
@@ -125,7 +131,8 @@ def _search_everywhere(
         else StoreSearch(content, place, search_keys, in_values)
         for place, content in scope.state_locations
     ]
-    found = run([*in_logs, *in_state])
+    in_snapshots = [SnapshotSearch(each, search_keys, in_values) for each in scope.saved_files]
+    found = run([*in_logs, *in_state, *in_snapshots])
     latest = found[: len(in_logs)]
     for _ in range(_MOST_ROUNDS - 1):
         if not any(each.searched.skipped for each in latest):

@@ -7,12 +7,14 @@ from pathlib import Path
 from streamctl.application.evidence import read_clues
 from streamctl.application.internal_topics import internal_name, require_not_hidden
 from streamctl.application.topic_choice import ChosenTopic, ChosenTopics, TopicChoice, choose_topics
-from streamctl.errors import AbsentError, DeniedError, NotFoundError, UndecidedError
+from streamctl.errors import AbsentError, DeniedError, NotFoundError, UndecidedError, UsageError
 from streamctl.model.layout import Layout
 from streamctl.model.names import listed, suggestion
 from streamctl.model.topics import LogSource, TopicPartition
+from streamctl.operations.erasure.in_snapshots import SavedFiles, saved_files
 from streamctl.operations.erasure.in_state import SearchLocation, state_locations
 from streamctl.operations.erasure.values import Doubt, ErasureRequest
+from streamctl.snapshots.repository import Snapshot
 from streamctl.state.directory import find_application
 
 _OTHER_BROKERS = (
@@ -32,25 +34,49 @@ class ErasureScope:
     disputed: list[ChosenTopic] = field(default_factory=list)
     """Topics that may belong to an application with a longer id."""
     state_locations: list[SearchLocation] = field(default_factory=list)
+    saved_files: list[SavedFiles] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
     not_searched: list[str] = field(default_factory=list)
 
 
-def find_scope(source: LogSource, request: ErasureRequest) -> ErasureScope:
+def find_scope(source: LogSource | None, request: ErasureRequest) -> ErasureScope:
+    if source is None and (request.topics or not request.repository):
+        raise UsageError("Topics can be searched only with --bootstrap-server or --from-log-dir.")
     scope = ErasureScope()
     _require_like_directory(request)
+    request = _find_snapshots(scope, request, is_alone=source is None)
     _find_state(scope, request)
-    _find_topics(scope, source, request)
+    if source:
+        _find_topics(scope, source, request)
     if scope.application_dir:
         scope.state_locations = list(state_locations(scope.application_dir, scope.layout))
     if request.stores:
         _keep_chosen_stores(scope, request)
-    if _is_about_application(request):
+    if source and _is_about_application(request):
         scope.doubts += _missing_changelogs(scope, source, request)
-    if not source.lists_everything:
+    if source and not source.lists_everything:
         scope.doubts += _missing_partitions(scope, source, request)
-    scope.not_searched += [*_other_topics(scope, source), *_never_searched(scope, request)]
+    scope.not_searched += (
+        _other_topics(scope, source) if source else ["Topics. To search them too, pass --bootstrap-server."]
+    )
+    scope.not_searched += _never_searched(scope, request)
     return scope
+
+
+def _find_snapshots(scope: ErasureScope, request: ErasureRequest, *, is_alone: bool) -> ErasureRequest:
+    """Returns the request with the snapshots' application id, if it names neither an application nor a topic."""
+    if (repository := request.repository) is None:
+        return request
+    manifests = repository.read_manifests(repository.ids()).readable
+    scope.saved_files = saved_files(repository, manifests)
+    if not (manifests or scope.saved_files):
+        if is_alone or not request.missing_ok:
+            raise repository.no_snapshot()
+        scope.not_searched.append(f"Snapshots: {repository.no_snapshot()}")
+    if not (manifests and _is_about_application(request)):
+        return request
+    newest = Snapshot(repository, manifests[max(manifests)])
+    return replace(request, application_id=newest.require_application(request.application_id))
 
 
 def _is_about_application(request: ErasureRequest) -> bool:
@@ -95,7 +121,7 @@ def _find_topics(scope: ErasureScope, source: LogSource, request: ErasureRequest
             chosen = choose_topics(source, each)
         except AbsentError as error:
             # After a reset the topics are gone, and the backups are not.
-            if each.topics or not (application_dir or named):
+            if each.topics or not (application_dir or named or scope.saved_files):
                 raise
             scope.not_searched.append(f"The application's topics: {error}")
             scope.doubts += [] if request.missing_ok else [Doubt(UndecidedError(error.message, _IF_DELETED))]
@@ -103,7 +129,7 @@ def _find_topics(scope: ErasureScope, source: LogSource, request: ErasureRequest
             scope.layout = chosen.layout
             scope.topics += [topic for topic in chosen.topics if topic not in scope.topics]
             _add_uncertain_topics(scope, chosen, existing, request)
-    if not (scope.topics or application_dir):
+    if not (scope.topics or application_dir or scope.saved_files):
         raise AbsentError(f"There is no topic {absent[0]} in {source.name}.")
 
 
@@ -132,6 +158,7 @@ def _add_uncertain_topics(
 def _keep_chosen_stores(scope: ErasureScope, request: ErasureRequest) -> None:
     known = {topic.store.name for topic in scope.topics if topic.store}
     known |= {each.place.store for each in scope.state_locations if each.place.store}
+    known |= {each.place.name for each in scope.saved_files}
     if unknown := sorted(set(request.stores) - known):
         raise NotFoundError(f"There is no store {unknown[0]} to search.", suggestion(unknown[0], known))
     scope.topics = [
@@ -143,6 +170,9 @@ def _keep_chosen_stores(scope: ErasureScope, request: ErasureRequest) -> None:
     scope.state_locations = [each for each in scope.state_locations if each.place.store in request.stores]
     if left_out:
         scope.not_searched.append(f"Local state that --store leaves out: {listed(sorted(left_out))}.")
+    if left_out := {each.place.name for each in scope.saved_files} - set(request.stores):
+        scope.not_searched.append(f"What --store leaves out of the snapshots: {listed(sorted(left_out))}.")
+    scope.saved_files = [each for each in scope.saved_files if each.place.name in request.stores]
 
 
 def _missing_changelogs(scope: ErasureScope, source: LogSource, request: ErasureRequest) -> Iterator[Doubt]:
@@ -193,6 +223,10 @@ def _other_topics(scope: ErasureScope, source: LogSource) -> Iterator[str]:
 
 def _never_searched(scope: ErasureScope, request: ErasureRequest) -> Iterator[str]:
     yield "Other replicas, mirrored clusters, and backups such as those made by `streamctl reset --backup-dir`."
+    if request.repository:
+        yield "Copies of the snapshots, and deleted files that the bucket's versioning or soft delete keeps."
+    else:
+        yield "Snapshots. To search those, pass --from-snapshot."
     if scope.application_dir:
         yield "Local state on other hosts, including standby tasks, and what running instances hold in memory."
     else:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from streamctl.application.evidence import Clues
 from streamctl.errors import StreamctlError
 from streamctl.serdes.builtin import Serde
+from streamctl.snapshots.repository import Repository
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +29,8 @@ class ErasureRequest:
     """Confirms that the log directories hold every partition of the topics."""
     missing_ok: bool = False
     scratch_dir: Path | None = None
+    repository: Repository | None = None
+    """All the files of its snapshots are searched too."""
 
 
 class KeyVerdict(StrEnum):
@@ -60,16 +63,19 @@ class Area(StrEnum):
     ORPHAN = "orphan"
     BACKUP = "backup"
     STAGING = "staging"
+    SNAPSHOT = "snapshot"
 
 
 class KeyLocation(NamedTuple):
     area: Area
     name: str
-    """A topic, or a path from the application's directory."""
+    """A topic, a store of a snapshot, or a path from the application's directory."""
     partition: int | None = None
     store: str | None = None
 
     def __str__(self) -> str:
+        if self.area is Area.SNAPSHOT:
+            return f"partition {self.partition} of {self.name} in the snapshots"
         return self.name if self.partition is None else f"{self.name}-{self.partition}"
 
 

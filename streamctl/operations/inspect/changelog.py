@@ -1,4 +1,4 @@
-"""Stores as their changelogs give them, with no local state."""
+"""Stores as their changelogs or a snapshot give them, with no local state."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -21,12 +21,14 @@ from streamctl.model.query import Entry, Query
 from streamctl.model.retention import KEEP_EVERYTHING
 from streamctl.model.task import GLOBAL_TASK, TaskId
 from streamctl.model.topics import LogSource, Record, Span
+from streamctl.snapshots.repository import Snapshot
 from streamctl.state.directory import read_store_dir, store_path
 from streamctl.state.files import scratch_directory
 from streamctl.stores.build import StoreJob
 from streamctl.stores.end_offsets import EndOffsets, Until
 from streamctl.stores.query import StoreView, TaskStore
-from streamctl.stores.rows import ChangelogRows
+from streamctl.stores.snapshot_check import has_saved_records, snapshot_in_use, why_too_little_kept
+from streamctl.stores.snapshot_rows import SnapshotStart, rows_from
 from streamctl.workers.pool import run_jobs
 
 
@@ -59,10 +61,25 @@ class Changelog:
     store_format: StoreFormat
     spans: Sequence[Span]
     warnings: Sequence[str]
+    snapshot: Snapshot | None = None
+    """Holds the records from before the spans."""
+
+    def snapshot_start(self, spans: Sequence[Span]) -> SnapshotStart | None:
+        if self.snapshot is None:
+            return None
+        saved = self.snapshot.manifest.store(self.store.name)
+        partitions = [saved.partition(span.partition.partition) for span in spans] if saved else []
+        if saved is None or saved.changelog != spans[0].partition.topic or None in partitions:
+            raise NotFoundError(f"The changelog of store {self.store.name} is not in {self.snapshot}.")
+        if reason := why_too_little_kept(saved.rule, self.store_format):
+            raise UndecidedError(f"Cannot read store {self.store.name} from {self.snapshot}: {reason}.")
+        return SnapshotStart.of(self.snapshot, saved, list(filter(None, partitions)))
 
 
 def find_changelog(source: LogSource, request: ChangelogRequest) -> Changelog:
-    evidence = read_clues(request.application_id, request.clues, request.scratch_dir, request.state_dir)
+    snapshot = snapshot_in_use(source, None, request.until)
+    evidence = read_clues(request.application_id, request.clues, request.scratch_dir, request.state_dir, snapshot)
+    evidence.remember(snapshot, source)
     if request.state_dir and not evidence.tasks:
         evidence.tasks = read_tasks(request.state_dir / evidence.application_id, request.scratch_dir)
     (store,) = discover_layout(evidence, source, [request.store]).stores
@@ -86,7 +103,8 @@ def find_changelog(source: LogSource, request: ChangelogRequest) -> Changelog:
             "application's group has no committed offset. So it is not known which records the store has applied.",
             "Choose other partitions with --partition, or read the store from a state directory.",
         )
-    store_format = _choose_format(store, request.assume_defaults or not offsets.has_records)
+    has_records = offsets.has_records or has_saved_records(snapshot, store.name)
+    store_format = _choose_format(store, request.assume_defaults or not has_records)
     if store_format.expires and not store.retention.settled and request.assume_defaults and store.retention.value:
         store = replace(store, retention=replace(store.retention, settled=True))
     if store.is_global and not store.verbatim.known:
@@ -100,7 +118,7 @@ def find_changelog(source: LogSource, request: ChangelogRequest) -> Changelog:
             "Other brokers may hold more: add their log directories, or give the number in a --layout file."
         )
     spans = [offsets.whole(partition) for partition in offsets.bounds]
-    return Changelog(evidence.application_id, store, store_format, spans, [*warnings, *offsets.warnings])
+    return Changelog(evidence.application_id, store, store_format, spans, [*warnings, *offsets.warnings], snapshot)
 
 
 @contextmanager
@@ -124,7 +142,7 @@ def replay_store(
             store_path(Path(scratch, str(n)), store.name, segmented=store_format.segmented) for n in range(len(groups))
         ]
         work = [
-            StoreJob(path, ChangelogRows(store_format, retention, spans))
+            StoreJob(path, rows_from(log.snapshot_start(spans), store_format, retention, spans))
             for path, spans in zip(paths, groups, strict=True)
         ]
         with closing(run_jobs(work, JobContext(source, scratch, memory), jobs, on_progress)) as ended:

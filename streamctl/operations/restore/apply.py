@@ -19,7 +19,8 @@ from streamctl.state.directory import size_of
 from streamctl.state.staging import require_unchanged, staging_area
 from streamctl.stores.build import Built
 from streamctl.stores.install import Installer, StorePlan, TaskPlan
-from streamctl.stores.rows import ChangelogRows, RowSource
+from streamctl.stores.rows import RowSource
+from streamctl.stores.snapshot_rows import rows_from
 from streamctl.workers.pool import run_jobs
 
 _BETWEEN_CHECKS = 20
@@ -100,7 +101,7 @@ class _Run:
 
 
 def _rows_of(store: StorePlan) -> RowSource:
-    return ChangelogRows(FORMATS[store.kind], store.retention or KEEP_EVERYTHING, store.spans)
+    return rows_from(store.snapshot, FORMATS[store.kind], store.retention or KEEP_EVERYTHING, store.spans)
 
 
 def _with_finished_tasks(error: StreamctlError, result: RestoreResult) -> StreamctlError:

@@ -14,6 +14,7 @@ from streamctl.model.names import listed
 from streamctl.model.offsets import UNKNOWN_OFFSET, OffsetStorage
 from streamctl.model.topics import LogSource
 from streamctl.model.units import show_size
+from streamctl.operations.restore.from_snapshot import SnapshotUse
 from streamctl.operations.restore.scope import RestoreScope, find_scope, require_openable
 from streamctl.operations.restore.shard import plan_shard
 from streamctl.operations.restore.store_plan import StorePlanner
@@ -29,12 +30,18 @@ from streamctl.stores.install import TaskPlan
 from streamctl.stores.local import LocalTask
 from streamctl.stores.reading import find_levels, offsets_in_stores
 from streamctl.stores.resumption import RestoreContext
+from streamctl.stores.snapshot_check import snapshot_in_use
 
 _NAME_THE_VERSION = "Pass --kafka-version with the version that will open the state, such as `--kafka-version 4.4`."
 
 
 def plan_restore(source: LogSource, request: RestoreRequest) -> RestorePlan:
-    evidence = read_clues(request.application_id, _present_clues(request), request.scratch_dir, request.state_dir)
+    """With no cluster to catch up from, the source is the `SnapshotLog` of the request's snapshot."""
+    request = replace(request, snapshot=snapshot_in_use(source, request.snapshot, request.until))
+    evidence = read_clues(
+        request.application_id, _present_clues(request), request.scratch_dir, request.state_dir, request.snapshot
+    )
+    evidence.remember(request.snapshot, source, forget_lost=request.allow_rebuild)
     application_dir = request.state_dir / evidence.application_id
     _check_state_dir(application_dir, request)
     fingerprints = task_fingerprints(application_dir)
@@ -53,7 +60,9 @@ def plan_restore(source: LogSource, request: RestoreRequest) -> RestorePlan:
         source, source.cluster_id(), topics, storage, request.kafka_version, request.at_least_once, request.scratch_dir
     )
     levels = {store.name: find_levels(store, copies).known for store in scope.stores}
-    planner = StorePlanner(request, context, {task.id: task for task in existing}, source.sizes(partitions), levels)
+    snapshot = SnapshotUse(request.snapshot, context, allow_rebuild=request.allow_rebuild) if request.snapshot else None
+    by_id = {task.id: task for task in existing}
+    planner = StorePlanner(request, context, by_id, source.sizes(partitions), levels, snapshot)
     tasks = tuple(
         TaskPlan(task, tuple(map(planner.plan, scope.targets[task])), fingerprints.get(task, ""), scope.unbuilt(task))
         for task in sorted(scope.targets.keys() - scope.skipped)
@@ -74,8 +83,10 @@ def plan_restore(source: LogSource, request: RestoreRequest) -> RestorePlan:
             *old_state_warnings(copies, request.kafka_version),
             *wipe_warnings(tasks, scope.layouts, planner.existing, storage),
             *_unconfirmed_warnings(tasks),
+            *(snapshot.warnings() if snapshot else ()),
         ),
         assignment,
+        request.snapshot.id if request.snapshot else None,
     )
     _check_plan(plan, request)
     return plan
@@ -86,7 +97,8 @@ def _unconfirmed_warnings(tasks: Sequence[TaskPlan]) -> Iterator[str]:
         yield (
             f"Could not confirm that these stores were made from today's changelog topics: {listed(stores, 4)}. "
             "The topics have no records before the saved offsets that could be compared with the rows. "
-            "If a topic was deleted and created again since, run `streamctl restore` with --rebuild."
+            "If a topic was deleted and created again since, run `streamctl restore` with --rebuild, and without "
+            "--from-snapshot."
         )
 
 
@@ -94,7 +106,8 @@ def _present_clues(request: RestoreRequest) -> Clues:
     """With `missing_ok`, other clues may do where there is no state to learn from yet."""
     like, others = request.clues.like, replace(request.clues, like=None)
     is_absent = like and not (list_applications(like) or is_application_dir(like))
-    return others if request.missing_ok and is_absent and others != Clues() else request.clues
+    has_others = others != Clues() or request.snapshot is not None
+    return others if request.missing_ok and is_absent and has_others else request.clues
 
 
 def _choose_offset_storage(
@@ -153,7 +166,7 @@ def _check_plan(plan: RestorePlan, request: RestoreRequest) -> None:
             "and Kafka 4.3 changed how Streams records that.",
             _NAME_THE_VERSION,
         )
-    needed, free = sum(store.size or 0 for store in plan.stores), files.free_space(plan.application_dir)
+    needed, free = sum(store.input_size for store in plan.stores), files.free_space(plan.application_dir)
     if request.check_space and needed > free:
         raise StreamctlError(
             f"The restore reads {show_size(needed)} of changelog, but {request.state_dir} has {show_size(free)} free.",

@@ -21,6 +21,7 @@ from streamctl.stores.end_offsets import ChangelogRange, EndOffsets
 from streamctl.stores.health import first_old_store
 from streamctl.stores.local import LocalStore, LocalTask
 from streamctl.stores.resumption import RestoreTarget
+from streamctl.stores.snapshot_check import has_saved_records
 
 
 @dataclass
@@ -77,7 +78,7 @@ def _add_or_skip(
     if is_logged and is_on_disk(store) and store.subtopology.settled:
         every = range(store.partitions.value or 0)
         changelog = ends.range_of(store, every if store.is_global else [task.partition for task in tasks])
-    has_records = changelog is None or changelog.has_records
+    has_records = changelog is None or changelog.has_records or has_saved_records(request.snapshot, store.name)
     if request.assume_defaults:
         store, assumptions = assume_defaults(store, has_records=has_records)
         scope.warnings += assumptions

@@ -9,10 +9,12 @@ from streamctl.errors import UndecidedError, UnsupportedError
 from streamctl.model.offsets import OffsetStorage, offset_to_save
 from streamctl.model.task import TaskId
 from streamctl.model.topics import Span, TopicPartition
+from streamctl.operations.restore.from_snapshot import SnapshotUse
 from streamctl.operations.restore.values import RestoreRequest
 from streamctl.stores.install import RestoreAction, StorePlan
 from streamctl.stores.local import LocalStore, LocalTask
 from streamctl.stores.resumption import RebuildReason, RestoreContext, RestoreTarget, check_resumption, resume_positions
+from streamctl.stores.snapshot_rows import SnapshotStart
 
 _EMPTY_SEGMENTED_KIND = "window"
 """It has only the default family, so a store of any segmented kind can open its empty segment."""
@@ -24,6 +26,7 @@ class _Choice(NamedTuple):
     """What is to be read."""
     reason: str = ""
     unconfirmed: bool = False
+    snapshot: SnapshotStart | None = None
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,12 @@ class StorePlanner:
     """The bytes of each changelog partition, where they are known."""
     levels: Mapping[str, int | None]
     """RocksDB's `num_levels`, by store."""
+    snapshot: SnapshotUse | None = None
 
     def plan(self, target: RestoreTarget) -> StorePlan:
         task, layout, context = target.task, target.layout, self.context
         existing = self.existing[task].stores.get(layout.name) if task in self.existing else None
-        action, spans, reason, unconfirmed = self._choose_action(existing, target)
+        action, spans, reason, unconfirmed, start = self._with_snapshot(self._choose_action(existing, target), target)
         note = existing.current_note if existing and action in (RestoreAction.CATCH_UP, RestoreAction.NONE) else None
         return StorePlan(
             task=task,
@@ -58,7 +62,15 @@ class StorePlanner:
             unconfirmed=unconfirmed,
             levels=self.levels[layout.name],
             rebuild_requested=self.request.rebuild and action is RestoreAction.REBUILD,
+            snapshot=start,
         )
+
+    def _with_snapshot(self, choice: _Choice, target: RestoreTarget) -> _Choice:
+        is_built = choice.action in (RestoreAction.BUILD, RestoreAction.REBUILD)
+        if self.snapshot and is_built and (found := self.snapshot.start_of(target)):
+            start, spans, unconfirmed = found
+            return choice._replace(spans=spans, unconfirmed=unconfirmed, snapshot=start)
+        return choice
 
     def _choose_action(self, existing: LocalStore | None, target: RestoreTarget) -> _Choice:
         whole = tuple(Span(each, bounds.start, target.stops[each]) for each, bounds in target.bounds.items())
@@ -68,7 +80,8 @@ class StorePlanner:
             return _Choice(RestoreAction.REBUILD, whole, "--rebuild was given")
         if isinstance(existing.damage, UnsupportedError):
             raise UnsupportedError(existing.damage.message, "To rebuild the store from its changelog, pass --rebuild.")
-        found = check_resumption(existing, target, self.context)
+        outdated = self.snapshot.why_replaced(existing, target) if self.snapshot else None
+        found = outdated or check_resumption(existing, target, self.context)
         if isinstance(found, RebuildReason):
             return self._rebuild(existing, whole, found)
         if existing.has_more_levels_than(self.levels[existing.name]):

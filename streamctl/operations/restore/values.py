@@ -9,10 +9,12 @@ from streamctl.application.evidence import Clues
 from streamctl.model.offsets import OffsetStorage
 from streamctl.model.task import Shard, TaskId
 from streamctl.model.version import KafkaVersion
+from streamctl.snapshots.repository import Snapshot
 from streamctl.stores.end_offsets import Until
 from streamctl.stores.install import RestoreAction as RestoreAction
 from streamctl.stores.install import StorePlan as StorePlan
 from streamctl.stores.install import TaskPlan as TaskPlan
+from streamctl.workers.resources import is_small_job
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,8 @@ class RestoreRequest:
     at_least_once: bool = False
     """The application is known not to use exactly-once."""
     scratch_dir: Path | None = None
+    snapshot: Snapshot | None = None
+    """Stores that have to be built start from it. It also supplies the layout, where the clues leave that open."""
 
     def wants_task(self, task: TaskId) -> bool:
         """Every instance needs the global stores, whichever partitions it runs."""
@@ -98,6 +102,7 @@ class RestorePlan:
     purge: bool
     warnings: tuple[str, ...]
     assignment: ShardAssignment | None = None
+    snapshot_id: str | None = None
 
     @property
     def stores(self) -> list[StorePlan]:
@@ -106,8 +111,8 @@ class RestorePlan:
     @property
     def is_small(self) -> bool:
         """Whether starting workers would take longer than they save."""
-        sizes = [store.size for store in self.stores if store.action is not RestoreAction.NONE]
-        return len(sizes) <= 16 and None not in sizes and sum(filter(None, sizes)) < 32 << 20
+        changing = [store for store in self.stores if store.action is not RestoreAction.NONE]
+        return is_small_job([None if store.size is None else store.input_size for store in changing])
 
     @property
     def home(self) -> OffsetStorage:

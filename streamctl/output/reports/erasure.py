@@ -20,6 +20,11 @@ _MEANINGS = {
     KeyVerdict.GONE: "never seen or fully removed",
 }
 _MOST_SHOWN = 5
+_IN_TOPICS = "To see when the broker can remove a deleted key, run `streamctl tombstones --topic TOPIC` without --key."
+_IN_SNAPSHOTS = (
+    "To remove a deleted key from the snapshots, run `streamctl snapshot create --merge`, and then "
+    "`streamctl snapshot prune --keep-last 1`."
+)
 
 
 class KeyRow(NamedTuple):
@@ -105,7 +110,7 @@ def _closing(erasure: ErasureResult) -> Iterator[str]:
     for area in Area:
         if searched := [each for each in erasure.searched if each.place.area is area]:
             names = list(dict.fromkeys((area is not Area.TOPIC and at.store) or at.name for at, *_ in searched))
-            unit, part = ("record", "partition") if area is Area.TOPIC else ("row", "place")
+            unit, part = ("record", "partition") if area in (Area.TOPIC, Area.SNAPSHOT) else ("row", "place")
             amount = counted(sum(each.records or 0 for each in searched), unit)
             yield f"  {area}: {amount} in {counted(len(searched), part)} ({listed(names)})"
     yield from ("Not searched:", *(f"  {each}" for each in erasure.not_searched))
@@ -135,10 +140,10 @@ def _failure(erasure: ErasureResult) -> StreamctlError | None:
     if remaining := sum(
         verdict not in (KeyVerdict.GONE, KeyVerdict.UNDECIDED) for verdict in erasure.verdicts.values()
     ):
-        return CheckFailedError(
-            "The key is not gone." if total == 1 else f"Not gone: {remaining:,} of {total:,} keys.",
-            "To see when the broker can remove a deleted key, run `streamctl tombstones --topic TOPIC` without --key.",
-        )
+        areas = {each.place.area for each in erasure.occurrences}
+        hints = [_IN_TOPICS] * (areas != {Area.SNAPSHOT}) + [_IN_SNAPSHOTS] * (Area.SNAPSHOT in areas)
+        message = "The key is not gone." if total == 1 else f"Not gone: {remaining:,} of {total:,} keys."
+        return CheckFailedError(message, " ".join(hints))
     # Trying again later helps only if nothing else is in doubt.
     errors = sorted((doubt.error for doubt in erasure.doubts), key=lambda error: isinstance(error, RunningError))
     return errors[0] if errors else None

@@ -41,6 +41,8 @@ class StoreRow(NamedTuple):
     offset: Offset | None
     offsets: dict[str, int]
     reason: str | None
+    snapshot_records: int | None
+    snapshot_size: Size | None
 
 
 class SkippedRow(NamedTuple):
@@ -60,6 +62,7 @@ def plan_report(plan: RestorePlan) -> Report:
     closing = [
         *_shard_lines(plan),
         *_rebuild_lines(plan),
+        *_snapshot_lines(plan, "Would take"),
         f"Would read {work}, for {_VERSIONS[plan.offset_storage]}. Nothing was changed.",
     ]
     report = _report(RestoreResult(plan), ("kind", "records", "offset"))
@@ -68,10 +71,12 @@ def plan_report(plan: RestorePlan) -> Report:
 
 def result_report(result: RestoreResult) -> Report:
     plan = result.plan
-    work = f"{counted(sum(result.records.values()), 'record')} to {counted(len(result.finished), 'task')}"
+    noun = "changelog record" if plan.snapshot_id else "record"
+    work = f"{counted(sum(result.records.values()), noun)} to {counted(len(result.finished), 'task')}"
     closing = [
         *_shard_lines(plan),
         *_rebuild_lines(plan),
+        *_snapshot_lines(plan, "Took"),
         f"Applied {work} in {result.seconds:.1f} s, for {_VERSIONS[plan.offset_storage]}, {path_in_words()}.",
     ]
     if result.backups:
@@ -86,7 +91,13 @@ def _report(result: RestoreResult, hidden: tuple[str, ...]) -> Report:
     left = [SkippedRow(each.store, each.kind, each.reason) for each in plan.left]
     backups = [BackupRow(str(path), Size(size)) for path, size in result.backups.items()]
     tables = [
-        Table.of("stores", StoreRow, stores, for_scripts=(*hidden, "offsets", "reason")),
+        Table.of(
+            "stores",
+            StoreRow,
+            stores,
+            for_scripts=(*hidden, "offsets", "reason", "snapshot_size"),
+            optional=["snapshot_records"],
+        ),
         Table.of("left", SkippedRow, left, "Left to Streams:"),
         Table.of("backups", BackupRow, backups, for_scripts=BackupRow._fields),
     ]
@@ -98,6 +109,7 @@ def _report(result: RestoreResult, hidden: tuple[str, ...]) -> Report:
         "dry_run": False,
         "seconds": round(result.seconds, 3),
         **_shard_facts(result),
+        "snapshot": plan.snapshot_id,
     }
     return Report("restore", tables, facts, warnings=plan.warnings)
 
@@ -114,6 +126,8 @@ def _store_row(store: StorePlan, result: RestoreResult) -> StoreRow:
         offset=only_offset(store.offsets),
         offsets=offsets_by_partition(store.offsets),
         reason=store.reason or None,
+        snapshot_records=store.snapshot.records if store.snapshot else None,
+        snapshot_size=Size(store.snapshot.size) if store.snapshot else None,
     )
 
 
@@ -139,9 +153,16 @@ def _shard_lines(plan: RestorePlan) -> Iterator[str]:
             )
 
 
+def _snapshot_lines(plan: RestorePlan, verb: str) -> Iterator[str]:
+    if starts := [store.snapshot for store in plan.stores if store.snapshot]:
+        records, size = sum(each.records for each in starts), sum(each.size for each in starts)
+        yield f"{verb} {counted(records, 'record')} ({show_size(size)}) from snapshot {plan.snapshot_id}."
+
+
 def _rebuild_lines(plan: RestorePlan) -> Iterator[str]:
     stores = [each for each in plan.stores if each.action is RestoreAction.REBUILD and not each.rebuild_requested]
     for store in stores[:_MOST_REASONS]:
-        yield f"Store {store.store} of task {store.task} is rebuilt from its changelog: {store.reason}."
+        origin = "the snapshot" if store.snapshot else "its changelog"
+        yield f"Store {store.store} of task {store.task} is rebuilt from {origin}: {store.reason}."
     if (more := len(stores) - _MOST_REASONS) > 0:
         yield f"The same goes for {counted(more, 'more store')}. `--output json` gives the reason for each."

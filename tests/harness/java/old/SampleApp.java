@@ -14,7 +14,8 @@ import org.apache.kafka.streams.state.*;
 import org.rocksdb.CompactionStyle;
 import org.rocksdb.Options;
 
-/** Stands in for ../SampleApp.java on the versions that lack what it uses. It has a table and a window store. */
+/** Stands in for ../SampleApp.java on the versions that lack what it uses. It has a table and a window store,
+ * and with the part `every-kind` each other kind of store that 3.0 has. */
 public class SampleApp implements StateRestoreListener {
     private final Map<String, Long> replayed = new ConcurrentHashMap<>();
 
@@ -24,10 +25,13 @@ public class SampleApp implements StateRestoreListener {
             properties.load(file);
         }
         StreamsBuilder builder = new StreamsBuilder();
-        KGroupedStream<String, String> orders =
-                builder.<String, String>stream(properties.getProperty("sample.topics") + "orders").groupByKey();
+        KStream<String, String> placed = builder.stream(properties.getProperty("sample.topics") + "orders");
+        KGroupedStream<String, String> orders = placed.groupByKey();
         orders.count(Materialized.as("order-counts"));
         orders.windowedBy(TimeWindows.of(Duration.ofMinutes(1))).count(Materialized.as("visits"));
+        if (properties.getProperty("sample.parts").equals("every-kind")) {
+            addEveryKind(builder, properties.getProperty("sample.topics"), placed);
+        }
         Topology topology = builder.build();
         SampleApp counter = new SampleApp();
         ObjectMapper json = new ObjectMapper();
@@ -47,6 +51,19 @@ public class SampleApp implements StateRestoreListener {
                 }));
             }
         }
+    }
+
+    private static void addEveryKind(StreamsBuilder builder, String prefix, KStream<String, String> orders) {
+        Duration minute = Duration.ofMinutes(1);
+        KStream<String, String> placed = orders.filter((customer, product) -> product != null);
+        orders.toTable(Materialized.as(Stores.persistentKeyValueStore("last-order")));
+        placed.groupByKey().windowedBy(SessionWindows.with(minute).grace(minute)).count(Materialized.as("sessions"));
+        placed.join(placed.mapValues(product -> product), (left, right) -> left, JoinWindows.of(minute).grace(minute),
+                StreamJoined.as("pairs"));
+        orders.toTable(Materialized.as("wishes")).join(builder.<String, String>table(prefix + "stock",
+                Materialized.as("stock")), product -> product, (product, left) -> left, Named.as("wished"),
+                Materialized.as("wished-stock"));
+        builder.globalTable(prefix + "products", Materialized.as("products"));
     }
 
     private static Map<String, Long> orderCounts(KafkaStreams streams) {

@@ -1,0 +1,1 @@
+"""streamctl snapshot: create, list, check and prune."""
