@@ -25,7 +25,8 @@ def find_changelog(store: StoreLayout, evidence: Evidence) -> Fact[str]:
         return settled(feeding, "topology")
     if found := _unlogged_if_unused(own, copies, evidence) or _named_by_offsets(own, copies):
         return found
-    if (remembered := evidence.remembered_store(name).changelog).settled:
+    remembered = evidence.remembered_store(name).changelog
+    if remembered.settled and (evidence.topology is None or remembered.value in (own, UNLOGGED, feeding)):
         return remembered
     if own in evidence.topics and not store.is_global:
         return settled(own, "topic name")

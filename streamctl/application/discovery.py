@@ -76,8 +76,7 @@ def _foreign_names(stores: set[str], evidence: Evidence, source: LogSource) -> s
 def _locate_store(name: str, evidence: Evidence) -> StoreLayout:
     store = evidence.declared(name).facts(evidence.application_id)
     if not store.subtopology.settled:
-        subtopology = _find_subtopology(name, evidence).or_else(evidence.remembered_store(name).subtopology)
-        store = replace(store, subtopology=subtopology)
+        store = replace(store, subtopology=_find_subtopology(name, evidence))
     if not store.changelog.settled:
         store = replace(store, changelog=find_changelog(store, evidence))
     return replace(store, partitions=find_partitions(store, evidence))
@@ -89,7 +88,9 @@ def _find_subtopology(store: str, evidence: Evidence) -> Fact[int]:
     seen = sorted({each.task.id.subtopology for each in evidence.copies_of(store, None)})
     if len(seen) == 1:
         return settled(seen[0], "state directory")
-    return Fact(None, f"the state directory has it in sub-topologies {listed(seen)}" if seen else "")
+    if seen:
+        return Fact(None, f"the state directory has it in sub-topologies {listed(seen)}")
+    return evidence.remembered_store(store).subtopology
 
 
 def _identify_kind(store: StoreLayout, evidence: Evidence) -> StoreLayout:

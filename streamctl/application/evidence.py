@@ -56,7 +56,8 @@ class Evidence:
         if snapshot is None:
             return
         topics = source.topics()
-        layout = remembered_layout(snapshot.manifest, topics)
+        expiring = {store.changelog or "" for store in snapshot.manifest.stores if store.retention}
+        layout = remembered_layout(snapshot.manifest, topics, source.describe(expiring & topics.keys()))
         lost = {topic for store in layout.stores if (topic := store.changelog.known) and topic not in topics}
         require_not_hidden(source, lost, topics)
         kept = tuple(store for store in layout.stores if not (forget_lost and store.changelog.known in lost))

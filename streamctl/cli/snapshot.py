@@ -34,7 +34,7 @@ def create(
         flag(
             "--merge",
             panel=SNAPSHOTS,
-            text="Merge all earlier layers into the new snapshot, which then holds no value of a deleted key.",
+            text="Merge all earlier layers into the new snapshot, which drops deleted keys and what has expired.",
         ),
     ] = False,
     full: Annotated[

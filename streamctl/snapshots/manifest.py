@@ -49,7 +49,7 @@ class Layer(Struct, frozen=True):
 
 
 class LastRecord(Struct, frozen=True):
-    """Stands in for the id of a topic that has none."""
+    """A log may lose the record at an offset, but has another there only if it was cut or created again."""
 
     offset: _Count
     sha256: str
@@ -116,6 +116,8 @@ class SavedStore(Struct, frozen=True):
     key_format: str | None = None
     value_format: str | None = None
     rule: SavedRule = SavedRule()
+    recreated_at: _Count = 0
+    """When a snapshot last found that the changelog was no longer the one that earlier snapshots have."""
     partitions: tuple[SavedPartition, ...] = ()
 
     def partition(self, number: int) -> SavedPartition | None:

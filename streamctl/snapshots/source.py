@@ -14,6 +14,8 @@ from streamctl.snapshots.repository import Snapshot
 T = TypeVar("T")
 
 _SOURCE = "snapshot"
+_RETENTION_SETTINGS = ("retention.ms", "min.compaction.lag.ms")
+"""Streams derives them from a store's retention, so whoever changes that retention changes them too."""
 _NOT_COVERED = Bounds(0, 1, 1)
 """Of a source topic's partition that had records but no commit, so that it is not known what its store held."""
 
@@ -34,19 +36,25 @@ def saved_layout(store: StoreLayout) -> SavedStore:
     )
 
 
-def remembered_layout(manifest: Manifest, topics: Collection[str]) -> Layout:
-    """`topics` are those that exist now."""
-    stores = tuple(_remembered(store, manifest, topics) for store in manifest.stores)
+def remembered_layout(manifest: Manifest, topics: Collection[str], described: Mapping[str, TopicInfo]) -> Layout:
+    """Less what may have changed, to go by the `topics` that exist now and the settings that they have now."""
+    stores = tuple(_remembered(store, manifest, topics, described) for store in manifest.stores)
     return Layout(manifest.application_id, stores, manifest.ignored)
 
 
-def _remembered(store: SavedStore, manifest: Manifest, topics: Collection[str]) -> StoreLayout:
+def _remembered(
+    store: SavedStore, manifest: Manifest, topics: Collection[str], described: Mapping[str, TopicInfo]
+) -> StoreLayout:
     if unknown := [kind for kind in store.possible_kinds if kind not in KINDS]:
         message = f"Store {store.name} of snapshot {manifest.id} is of the kind {unknown[0]}, which is not known."
         raise UnsupportedError(message, "Upgrade streamctl.")
     own = changelog_topic(manifest.application_id, store.name)
     has_gained_changelog = own in topics and own not in manifest.topics
     topic = manifest.topics.get(store.changelog or "")
+    now = described.get(store.changelog or "", TopicInfo()).config
+    is_kept_as_long = not topic or not any(
+        name in now and topic.settings.get(name, now[name]) != now[name] for name in _RETENTION_SETTINGS
+    )
     return StoreLayout(
         store.name,
         subtopology=_fact(store.subtopology),
@@ -54,7 +62,7 @@ def _remembered(store: SavedStore, manifest: Manifest, topics: Collection[str]) 
         possible_kinds=store.possible_kinds,
         changelog=_fact(None if has_gained_changelog else store.changelog),
         partitions=_fact(topic.partitions if topic else None),
-        retention=_fact(store.retention.value() if store.retention else None),
+        retention=_fact(store.retention.value() if store.retention and is_kept_as_long else None),
         verbatim=_fact(store.verbatim),
         key_format=store.key_format,
         value_format=store.value_format,

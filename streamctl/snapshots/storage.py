@@ -50,7 +50,8 @@ def storage_at(location: str | Path, timeout: float) -> Storage:
         raise UsageError(
             "The location of the snapshots is an empty value.", "Check that each shell variable in the command is set."
         )
-    if "://" not in location:
+    scheme, colon, rest = location.partition(":")
+    if not (colon and (rest.startswith("//") or scheme.lower() in (*CLOUDS, "file"))):
         return Directory(Path(location).absolute())
     try:
         url = urlsplit(location)
@@ -65,7 +66,7 @@ def storage_at(location: str | Path, timeout: float) -> Storage:
             "Give only the bucket and a path, as in s3://bucket/path. Put credentials in environment variables, such "
             "as AWS_ACCESS_KEY_ID.",
         )
-    if url.scheme == "file" and url.netloc in ("", "localhost"):
+    if url.scheme == "file" and url.netloc in ("", "localhost") and url.path.startswith("/"):
         return Directory(Path(unquote(url.path)))
     if url.scheme not in CLOUDS or not url.netloc:
         raise UsageError(

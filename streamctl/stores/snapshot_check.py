@@ -48,12 +48,13 @@ class SnapshotCheck:
         if not saved.layers:
             return Resumable()
         is_confirmed = info.real_id is not None and info.real_id == self.manifest.topics[partition.topic].id
-        if not is_confirmed and (last := saved.last_record) and last.offset >= bounds.start:
+        # An unclean leader election cuts a log, which then grows again under the same id.
+        if (last := saved.last_record) and last.offset >= bounds.start:
             found = list(committed_records(self.source, Span(partition, last.offset, last.offset + 1)))
             if found and _as_last(found[0]) != last:
                 reason = f"the record at offset {last.offset} of {partition} is not the one that the snapshot saw there"
                 return RebuildReason(reason, last_good_copy=True)
-            is_confirmed = bool(found)
+            is_confirmed = is_confirmed or bool(found)
         unread = [Span(partition, saved.offset, bounds.stable)]
         if reason := health.why_removed_tombstones_are_unread(saved.current_at, info, self.source, unread, "snapshot"):
             return RebuildReason(f"the snapshot is too old, and may have missed tombstones: {reason}")

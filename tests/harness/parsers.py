@@ -216,7 +216,7 @@ def _snapshot_files():
             manifest = decode_manifest(b'{"version":1,"sha256":"%b","snapshot":%b}' % (digest, body))
         except (ValueError, NewerFormatError) as error:
             raise MalformedError(error) from error
-        return files_of(manifest), remembered_layout(manifest, ()), new_id(0, manifest.id)
+        return files_of(manifest), remembered_layout(manifest, (), {}), new_id(0, manifest.id)
 
     def merge_records(data):
         try:

@@ -1,6 +1,7 @@
 """What the commands make of a repository: flags, stores that come and go, existing state, and erasure."""
 
 import json
+import shutil
 
 import pytest
 
@@ -78,7 +79,17 @@ def test_a_snapshot_is_chosen_by_the_start_or_the_end_of_its_id(store):
 
 @pytest.mark.parametrize(
     "location",
-    ["", "ftp://host/x", "https://host/x", "s3://", "s3://key:secret@bucket/x", "az://box/x?sig=secret", "s3://[x"],
+    [
+        "",
+        "ftp://host/x",
+        "https://host/x",
+        "s3://",
+        "s3://key:secret@bucket/x",
+        "az://box/x?sig=secret",
+        "s3://[x",
+        "s3:/bucket/x",
+        "file://",
+    ],
 )
 def test_a_location_that_cannot_be_used_is_refused_without_its_secret(location):
     refused = streamctl("snapshot", "list", location, expect=2)
@@ -163,8 +174,71 @@ def test_a_shard_or_a_task_takes_only_its_own_files(workspace, place):
     assert [path[:3] for path in rows_in(workspace.home / "task")] == ["0_2"]
 
 
-def test_a_log_that_is_another_is_noticed_with_no_topic_id(workspace, store, place):
+def give_topic_id(workspace, topic_id):
+    (workspace.logs / f"{APP}-s-changelog-0" / "partition.metadata").write_text(f"version: 0\ntopic_id: {topic_id}")
+
+
+@pytest.mark.parametrize("has_log", [False, True])
+def test_a_store_that_was_built_from_an_empty_changelog_gets_the_snapshot_s_rows(workspace, store, place, has_log):
+    store.append([])
+    workspace.restore()
     store.save(("a", "1"), ("b", "2"))
+
+    (built,) = restore(workspace, place, "state", from_log_dir=workspace.logs if has_log else None)["stores"]
+
+    assert (built["snapshot_records"], workspace.pairs("s")) == (2, [("a", "1"), ("b", "2")])
+
+
+def test_with_no_changelog_a_store_of_a_newer_topic_is_not_replaced(workspace, store, place):
+    store.append([("a", "1"), ("b", "2")])
+    give_topic_id(workspace, "old")
+    store.save()
+    workspace.write("s", [Sent("x", "1", 1)])
+    give_topic_id(workspace, "new")
+    workspace.restore()
+
+    assert "of another topic" in restore(workspace, place, "state", purge=True, expect=8)["error"]["message"]
+    assert workspace.pairs("s") == [("x", "1")]
+
+
+def test_new_evidence_that_contradicts_the_remembered_layout_opens_the_question_again(workspace, place):
+    workspace.declare("s", "key-value", logged=None, source_topic="orders")
+    workspace.declare("own", "key-value")
+    for name, topic in (("s", "orders"), ("s", "orders-v2"), ("own", None)):
+        workspace.write(name, [Sent("a", "1", 1)] if name == "own" else [], topic=topic)
+    create(workspace, place)
+    (topology := workspace.home / "topology.txt").write_text(
+        "Topologies:\n   Sub-topology: 0\n    Source: in (topics: [orders-v2])\n      --> table\n"
+        "    Processor: table (stores: [s])\n      --> more\n      <-- in\n"
+        "    Processor: more (stores: [own])\n      --> none\n      <-- table\n"
+    )
+    workspace.restore()
+    shutil.copytree(workspace.application_dir / "0_0", workspace.application_dir / "1_0")
+
+    def questions(**flags):
+        found = create(workspace, place, layout=None, dry_run=True, **flags)["questions"]
+        return {(each["store"], each["fact"]) for each in found}
+
+    assert questions() == set()
+    assert questions(topology=topology) == {("s", "changelog")}
+    assert ("own", "subtopology") in questions(like=workspace.state)
+
+
+def test_missing_ok_does_not_hide_that_the_changelogs_of_earlier_snapshots_are_gone(workspace, store, place):
+    workspace.write("other", [], topic="unrelated")
+    assert create(workspace, place, missing_ok=True)["missing"]
+    store.save(("a", "1"))
+    shutil.rmtree(workspace.logs / f"{APP}-s-changelog-0")
+
+    create(workspace, place, missing_ok=True, expect=5)
+
+
+@pytest.mark.parametrize("topic_id", [None, "the-same"])
+def test_a_log_that_was_cut_and_has_grown_again_is_noticed(workspace, store, place, topic_id):
+    store.append([("a", "1"), ("b", "2")])
+    if topic_id:
+        give_topic_id(workspace, topic_id)
+    store.save()
     workspace.write("s", [Sent("x", "1", 1), Sent("y", "2", 1), Sent("z", "3", 1)])
 
     refused = restore(workspace, place, from_log_dir=workspace.logs, expect=8)["error"]
@@ -173,6 +247,8 @@ def test_a_log_that_is_another_is_noticed_with_no_topic_id(workspace, store, pla
     assert "is not the one that the snapshot saw there" in refused["message"]
     assert created["changes"] == [{"store": "s", "change": "recreated"}]
     assert store.restored() == {"x": "1", "y": "2", "z": "3"}
+    create(workspace, place)
+    assert "the last that hold the earlier data" in prune(place, keep_last=1)["warnings"][0]
 
 
 def prune(place, **flags):
@@ -228,6 +304,16 @@ def test_a_week_old_base_is_merged_and_a_clock_that_is_behind_still_makes_the_ne
     assert [at(0, *((f"k{n}", "v") for n in range(99))), at(1, ("k1", None)), at(6), at(8)] == [1, 2, 2, 1]
     at(2, ("k2", "from the past"))
     assert store.restored() == store.latest()
+
+
+def test_a_clock_that_is_ahead_makes_no_snapshot_old_and_is_named(workspace, store, place, monkeypatch):
+    store.save(("a", "1"))
+    monkeypatch.setattr("time.time_ns", lambda: 4_000_000_000 * 10**9)
+    store.save(("a", "2"))
+    monkeypatch.undo()
+
+    assert {each["action"] for each in prune(place, keep_within="7d")["snapshots"]} == {"keep"}
+    assert "ahead of this machine's clock" in create(workspace, place)["warnings"][0]
 
 
 def test_prune_needs_a_rule_and_a_confirmation(store, place):

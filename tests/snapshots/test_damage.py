@@ -87,6 +87,7 @@ def test_a_damaged_manifest_is_never_passed_over_and_can_be_pruned_by_its_id(wor
     restore(workspace, storage, expect=7)
     create(workspace, storage, expect=7)
     hint = report("snapshot", "prune", storage.url, keep_last=1, execute=True, expect=7)["error"]["hint"]
+    assert report("snapshot", "check", storage.url, expect=7)["error"]["hint"].split("`")[1] == hint.split("`")[1]
     assert len(report("snapshot", "list", storage.url, expect=7)["snapshots"]) == 2
     assert storage.contents() == before
 

@@ -1,15 +1,19 @@
 """Snapshots of changelogs on a real broker, whose topics are created, cut, compacted and deleted meanwhile."""
 
+import time
+
 import pytest
 import zstandard
 
 from tests.harness.application import unique
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
+from tests.harness.logs import window_key
 from tests.harness.proxy import Proxy, after
 from tests.harness.snapshots import Folder, rows_in
 from tests.harness.waiting import wait_for
 
+HOUR = 3_600_000
 COMPACT = {"cleanup.policy": "compact"}
 EAGER = {"segment.ms": "1", "min.cleanable.dirty.ratio": "0.0", "delete.retention.ms": "1"}
 
@@ -93,7 +97,8 @@ def test_create_notices_a_store_that_is_gained_lost_or_recreated(shop, client):
 
     client.delete_topic(gained)
     shop.restore(expect=5)
-    assert shop.restore(allow_rebuild=True)[1] == {"a": "1"}
+    found, rows = shop.restore(allow_rebuild=True)
+    assert ("changelogs are gone: new." in found["warnings"][0], rows) == (True, {"a": "1"})
     assert shop.create()["changes"] == [{"store": "new", "change": "lost"}]
 
     client.delete_topic(shop.topic)
@@ -158,6 +163,19 @@ def test_an_in_memory_store_loses_at_a_merge_what_retention_has_deleted(shop, cl
 
     rows = report("inspect-store", from_snapshot=shop.place.url, store="s", jobs=1)["rows"]
     assert [row["key"] for row in rows] == ["b", "c"]
+
+
+def test_a_remembered_retention_is_not_used_once_the_topic_s_has_changed(shop, client):
+    shop.declare('[stores.s]\nsubtopology = 0\nkind = "window"\nretention = "2h"')
+    client.configure(shop.topic, {"cleanup.policy": "compact,delete", "retention.ms": str(26 * HOUR)})
+    client.send(shop.topic, [Sent(window_key("k", time.time_ns() // 10**6 - n * HOUR), "v") for n in range(40)])
+    assert shop.create()["stores"][0]["records"] == 3
+
+    client.configure(shop.topic, {"retention.ms": str(72 * HOUR)})
+
+    assert "retention" in shop.restore(expect=8)[0]["error"]["message"]
+    found = shop.create(merge=True)
+    assert ([each["fact"] for each in found["questions"]], found["stores"][0]["records"]) == (["retention"], 40)
 
 
 def test_a_source_topic_is_saved_up_to_the_commit_and_read_again_if_that_moves_back(shop, client):

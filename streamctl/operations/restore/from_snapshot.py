@@ -4,14 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from streamctl.errors import UndecidedError
+from streamctl.model.layout import Layout
 from streamctl.model.names import listed
+from streamctl.model.offsets import next_to_read
 from streamctl.model.retention import KEEP_EVERYTHING
 from streamctl.model.topics import Span
 from streamctl.model.units import now, show_age
 from streamctl.snapshots.repository import Snapshot
 from streamctl.snapshots.source import SnapshotLog
+from streamctl.stores import health
 from streamctl.stores.local import LocalStore
-from streamctl.stores.resumption import RebuildReason, RestoreContext, RestoreTarget, Resumable, resume_positions
+from streamctl.stores.resumption import RebuildReason, RestoreContext, RestoreTarget, Resumable
 from streamctl.stores.snapshot_check import SnapshotCheck, why_too_little_kept
 from streamctl.stores.snapshot_rows import SnapshotStart
 
@@ -48,19 +51,29 @@ class SnapshotUse:
 
     def why_replaced(self, store: LocalStore, target: RestoreTarget) -> RebuildReason | None:
         """With no changelog to read, a store on disk is kept only if it is at the snapshot's very offsets."""
-        ahead = [at - target.stops[each] for each, at in resume_positions(store, target).items()]
-        if self.has_cluster or not any(ahead):
+        if self.has_cluster:
             return None
-        if max(ahead) > 0:
+        saved, info = store.applied_offsets(target.topic), self._context.topics[target.topic]
+        ahead = [next_to_read(target.task, saved[each]) - stop for each, stop in target.stops.items() if each in saved]
+        is_other = health.why_from_another_log(store, self._context.cluster_id, target.topic, info)
+        if is_other or max(ahead, default=0) > 0:
             raise UndecidedError(
                 f"Store {store.name} of task {store.task.id} is newer than {self._snapshot}, or is of another topic.",
                 "To catch the store up from its changelog, add --bootstrap-server. To replace the store with the "
                 "snapshot's, add --rebuild.",
             )
-        return RebuildReason("the store is older than the snapshot")
+        return RebuildReason("the store is older than the snapshot") if any(ahead) else None
 
-    def warnings(self) -> Iterator[str]:
+    def warnings(self, layout: Layout) -> Iterator[str]:
         """Once every store has been planned."""
+        current = {store.name for store in layout.stores}
+        if lost := [
+            each.name for each in self._snapshot.manifest.stores if each.partitions and each.name not in current
+        ]:
+            yield (
+                f"These stores of snapshot {self._snapshot.id} are not restored, because the application no longer has "
+                f"them or their changelogs are gone: {listed(lost)}. The snapshots may be the last copy of their data."
+            )
         for store, unused in self._unused.items():
             tasks = listed([target.task for target, _ in unused], 4)
             yield (

@@ -83,7 +83,7 @@ def plan_restore(source: LogSource, request: RestoreRequest) -> RestorePlan:
             *old_state_warnings(copies, request.kafka_version),
             *wipe_warnings(tasks, scope.layouts, planner.existing, storage),
             *_unconfirmed_warnings(tasks),
-            *(snapshot.warnings() if snapshot else ()),
+            *(snapshot.warnings(layout) if snapshot else ()),
         ),
         assignment,
         request.snapshot.id if request.snapshot else None,

@@ -90,6 +90,8 @@ class StorePlanner:
         positions = resume_positions(existing, target)
         # A store can be ahead of the stop: at-least-once applies records that are not committed yet.
         spans = tuple(Span(each, positions[each], max(stop, positions[each])) for each, _, stop in whole)
+        if self.snapshot and not existing.samples and spans == whole and any(span.length for span in spans):
+            return _Choice(RestoreAction.BUILD, whole)  # As where the application was started once on an empty disk.
         is_current = not any(span.length for span in spans) and self._has_offsets_in_place(existing, target)
         action = RestoreAction.NONE if is_current else RestoreAction.CATCH_UP
         return _Choice(action, spans, unconfirmed=found.unconfirmed)

@@ -19,7 +19,7 @@ from streamctl.model.folding import Omitted
 from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.topics import LogSource, Record, Span
 from streamctl.operations.snapshot.rollback_point import why_no_longer
-from streamctl.operations.snapshot.values import ChangelogPlan, PartitionPlan, SnapshotPlan, SnapshotResult
+from streamctl.operations.snapshot.values import ChangelogPlan, PartitionPlan, SnapshotPlan, SnapshotResult, StoreChange
 from streamctl.snapshots.layers import StoreLayers, write_layer
 from streamctl.snapshots.manifest import Manifest, SavedPartition, SavedRule, SavedStore, Unprocessed
 from streamctl.snapshots.markers import Marker, marked
@@ -56,7 +56,7 @@ def apply_snapshot(
             closing(run_jobs(work, JobContext(source, scratch, memory), jobs, on_progress)) as ended,
         ):
             written = [each for _, each in ended]
-        manifest = replace(plan.outline, stores=tuple(_saved_stores(plan.stores, written)))
+        manifest = replace(plan.outline, stores=tuple(_saved_stores(plan, written)))
         manifest = _with_rollback_point(source, plan, manifest)
         _require_same_topics(source, manifest)
         _publish(repository, manifest, marker)
@@ -118,11 +118,20 @@ def _job(plan: SnapshotPlan, store: ChangelogPlan, partition: PartitionPlan) -> 
     return _LayerJob(plan.outline.id, partition, start, store.layout.kind.value if store.rule.key_time_at else None)
 
 
-def _saved_stores(stores: Sequence[ChangelogPlan], written: Sequence[_Written]) -> Iterator[SavedStore]:
+def _saved_stores(plan: SnapshotPlan, written: Sequence[_Written]) -> Iterator[SavedStore]:
     new = {(each.store, each.saved.partition): each.saved for each in written}
-    for store in stores:
+    recreated_at = {each.name: each.recreated_at for each in plan.previous.manifest.stores} if plan.previous else {}
+    recreated_at |= {
+        name: plan.outline.taken_at for name, each in plan.changes.items() if each is StoreChange.RECREATED
+    }
+    for store in plan.stores:
         partitions = tuple(new.get((store.layout.name, each.kept.partition), each.kept) for each in store.partitions)
-        yield replace(saved_layout(store.layout), rule=store.rule, partitions=partitions)
+        yield replace(
+            saved_layout(store.layout),
+            rule=store.rule,
+            recreated_at=recreated_at.get(store.layout.name, 0),
+            partitions=partitions,
+        )
 
 
 def _with_rollback_point(source: LogSource, plan: SnapshotPlan, manifest: Manifest) -> Manifest:

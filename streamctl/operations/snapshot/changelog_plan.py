@@ -106,13 +106,13 @@ class ChangelogPlanner:
         saved = self._earlier(store, rule, whole, bounds) or SavedPartition(whole.partition.partition, whole.start)
         span = Span(whole.partition, saved.offset, max(saved.offset, whole.stop))
         first = first_to_merge(saved.layers, now(), has_new=span.length > 0, merge_all=self._request.merge)
-        merged, needs_a_record = saved.layers[first:], self._topics[span.partition.topic].real_id is None
+        merged = saved.layers[first:]
         kept = replace(
             saved,
             offset=span.stop,
             layers=saved.layers[:first],
             current_at=self._current_at(span, bounds),
-            last_record=(last_record(self._source, span) or saved.last_record) if needs_a_record else None,
+            last_record=last_record(self._source, span) or saved.last_record,
         )
         if saved.layers and span.start == bounds.stable < bounds.end:
             self._warnings += self._hanging_warnings(span.partition, bounds)

@@ -7,15 +7,15 @@ from streamctl.application.discovery import discover_layout
 from streamctl.application.evidence import read_clues
 from streamctl.application.internal_topics import internal_name, may_hide_prefix
 from streamctl.application.questions import Question, open_questions, undecided
-from streamctl.errors import AbsentError, UndecidedError
+from streamctl.errors import AbsentError, NotFoundError, UndecidedError
 from streamctl.model.layout import UNLOGGED, Layout
 from streamctl.model.names import listed
 from streamctl.model.topics import LogSource, TopicInfo
-from streamctl.model.units import now
+from streamctl.model.units import MILLISECONDS, now, show_age
 from streamctl.operations.snapshot.changelog_plan import ChangelogPlanner
 from streamctl.operations.snapshot.rollback_point import read_group
 from streamctl.operations.snapshot.values import ChangelogPlan, NotCovered, SnapshotPlan, SnapshotRequest, StoreChange
-from streamctl.snapshots.manifest import Manifest, SavedCommit, SavedTopic, new_id
+from streamctl.snapshots.manifest import Manifest, SavedCommit, SavedTopic, new_id, time_of_id
 from streamctl.snapshots.repository import Snapshot
 from streamctl.stores.snapshot_check import why_another_cluster
 
@@ -24,11 +24,7 @@ _WITH_EVIDENCE = "run `streamctl snapshot create` once with --like, --topology o
 
 def plan_snapshot(source: LogSource, request: SnapshotRequest) -> SnapshotPlan:
     previous = _previous(source, request)
-    evidence = read_clues(request.application_id, request.clues, request.scratch_dir, snapshot=previous)
-    evidence.remember(previous, source, forget_lost=True)
-    layout = discover_layout(evidence, source)
-    if not any(store.changelog.known for store in layout.stores):
-        raise AbsentError(f"No store of application {layout.application_id} is known to have a changelog to save.")
+    layout = _find_layout(source, request, previous)
     taken_at, counts = now(), source.topics()
     group = read_group(source, layout, counts)
     names = {name for name in counts if internal_name(name, layout.application_id)}
@@ -54,6 +50,7 @@ def plan_snapshot(source: LogSource, request: SnapshotRequest) -> SnapshotPlan:
     warnings = (
         *layout.warnings,
         *_hidden_warnings(source, layout, request),
+        *_clock_warnings(previous, taken_at),
         *_change_warnings(changes, previous),
         *planner.warnings(),
         *_question_warnings(questions),
@@ -84,6 +81,23 @@ def _previous(source: LogSource, request: SnapshotRequest) -> Snapshot | None:
             "Check --bootstrap-server and --to. If the application has moved to this cluster, add --full.",
         )
     return previous
+
+
+def _find_layout(source: LogSource, request: SnapshotRequest, previous: Snapshot | None) -> Layout:
+    """--missing-ok is for an application that has yet to run, and must not hide that backups have stopped."""
+    try:
+        evidence = read_clues(request.application_id, request.clues, request.scratch_dir, snapshot=previous)
+        evidence.remember(previous, source, forget_lost=True)
+        layout = discover_layout(evidence, source)
+        if not any(store.changelog.known for store in layout.stores):
+            raise AbsentError(f"No store of application {layout.application_id} is known to have a changelog to save.")
+    except AbsentError as error:
+        if previous is None:
+            raise
+        raise NotFoundError(
+            f"{error.message} No snapshot was added to {previous.repository.url}.", error.hint
+        ) from error
+    return layout
 
 
 def _saved_topic(info: TopicInfo, partitions: int) -> SavedTopic:
@@ -125,6 +139,15 @@ def _change_warnings(changes: Mapping[str, StoreChange], previous: Snapshot | No
     for change, text in texts.items():
         if names := [name for name, each in changes.items() if each is change]:
             yield f"{text.format(listed(names))} If the topology has changed, {_WITH_EVIDENCE}."
+
+
+def _clock_warnings(previous: Snapshot | None, time: int) -> Iterator[str]:
+    if previous and (ahead := time_of_id(previous.id) - time) > MILLISECONDS["h"]:
+        yield (
+            f"The id of snapshot {previous.id} is {show_age(ahead)} ahead of this machine's clock. New ids must sort "
+            "after that one, and layers are not merged by their age meanwhile. If that snapshot's clock was wrong, "
+            "remove the snapshots with such ids: `streamctl snapshot prune --snapshot ID`."
+        )
 
 
 def _question_warnings(questions: Collection[Question]) -> Iterator[str]:

@@ -16,7 +16,7 @@ from streamctl.errors import (
 from streamctl.model.names import listed
 from streamctl.model.units import now
 from streamctl.operations.snapshot.check import problems_in_listing
-from streamctl.snapshots.manifest import Manifest, new_id, time_of_id
+from streamctl.snapshots.manifest import Manifest, new_id
 from streamctl.snapshots.markers import marked, read_markers
 from streamctl.snapshots.repository import DATA, MANIFESTS, MARKERS, OwnFile, Repository, files_of, manifest_name
 
@@ -62,11 +62,11 @@ def plan_prune(request: PruneRequest) -> PrunePlan:
     repository = request.repository
     ids = repository.ids()
     named = {repository.choose(each, ids) for each in request.remove}
-    kept = _kept([each for each in ids if each not in named], request)
-    removed = tuple(each for each in ids if each not in kept)
     manifests, unreadable = repository.read_manifests(ids)
     _require_readable(repository, {name: error for name, error in unreadable.items() if name not in named})
-    staying = [manifests[name] for name in kept if name in manifests]
+    kept = _kept([each for each in manifests.values() if each.id not in named], request)
+    removed = tuple(each for each in ids if each not in kept)
+    staying = [manifests[name] for name in kept]
     if set(removed) - named:
         _require_whole(repository, staying)
     unneeded = _find_unneeded(repository, now(), removed, manifests)
@@ -95,15 +95,17 @@ def apply_prune(plan: PrunePlan) -> UnneededFiles:
     return unneeded
 
 
-def _kept(ids: list[str], request: PruneRequest) -> dict[str, str]:
+def _kept(manifests: list[Manifest], request: PruneRequest) -> dict[str, str]:
+    """A snapshot from a machine whose clock is ahead does not make the others old."""
     kept = {}
-    for from_newest, each in enumerate(reversed(ids)):
+    for from_newest, each in enumerate(reversed(manifests)):
+        age = min(manifests[-1].taken_at, now()) - each.taken_at
         if request.keep_last is None and request.keep_within is None:
-            kept[each] = "not named by --snapshot"
+            kept[each.id] = "not named by --snapshot"
         elif from_newest < (request.keep_last or 0):
-            kept[each] = "--keep-last"
-        elif request.keep_within is not None and time_of_id(ids[-1]) - time_of_id(each) <= request.keep_within:
-            kept[each] = "--keep-within"
+            kept[each.id] = "--keep-last"
+        elif request.keep_within is not None and age <= request.keep_within:
+            kept[each.id] = "--keep-within"
     return dict(sorted(kept.items()))
 
 
@@ -153,9 +155,9 @@ def _require_whole(repository: Repository, staying: Collection[Manifest]) -> Non
 
 
 def _last_copy_warnings(removed: Collection[Manifest], staying: Collection[Manifest]) -> Iterator[str]:
-    def logs(manifests: Collection[Manifest]) -> set[tuple[str, str | None]]:
+    def logs(manifests: Collection[Manifest]) -> set[tuple[str, str | None, int]]:
         return {
-            (store.name, manifest.topics[store.changelog].id)
+            (store.name, manifest.topics[store.changelog].id, store.recreated_at)
             for manifest in manifests
             for store in manifest.stores
             if store.changelog and any(each.layers for each in store.partitions)
@@ -163,8 +165,8 @@ def _last_copy_warnings(removed: Collection[Manifest], staying: Collection[Manif
 
     if removed and not staying:
         yield "No snapshot will be left."
-    elif stores := sorted({name for name, _ in logs(removed) - logs(staying)}):
+    elif stores := sorted({name for name, _, _ in logs(removed) - logs(staying)}):
         yield (
             f"The snapshots to be removed are the last that hold the earlier data of these stores: {listed(stores)}. "
-            "Those stores have since been removed or emptied, or their changelogs were created again."
+            "Those stores have since been removed or emptied, or their changelogs were cut or created again."
         )

@@ -256,11 +256,11 @@ def _check_failure(check: RepositoryCheck, total: int) -> StreamctlError | None:
         return newer[0]
     if not damaged:
         return None
-    return DamagedError(
-        f"{len(damaged):,} of {counted(total, 'snapshot')} cannot be restored whole: {listed(damaged, 3)}.",
-        f"Take a new snapshot with `streamctl snapshot create --to {url} --full`. Remove a damaged snapshot with "
-        f"`streamctl snapshot prune {url} --snapshot {damaged[-1]} --execute`.",
-    )
+    remove = f"Remove a damaged snapshot with `streamctl snapshot prune {url} --snapshot {damaged[-1]} --execute`."
+    take = f"Take a new snapshot with `streamctl snapshot create --to {url} --full`."
+    steps = [remove, take] if damaged[-1] in check.listing.unreadable else [take, remove]  # Create reads a manifest.
+    message = f"{len(damaged):,} of {counted(total, 'snapshot')} cannot be restored whole: {listed(damaged, 3)}."
+    return DamagedError(message, " ".join(steps))
 
 
 def _kind(possible: Sequence[str]) -> str | None:
