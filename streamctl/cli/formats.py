@@ -1,5 +1,6 @@
 """The key and value formats of a command: a flag overrides the layout, which overrides the default."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -79,6 +80,16 @@ class Formats:
         declared = self._stores.get(store or "")
         values = self._chosen(self._value, declared.value_format if declared else None, self._subject(store, "value"))
         return Decoding(self.keys(store), values)
+
+    def for_rows(self, store: str) -> tuple[Callable[[str | None], Serde], Callable[[str | None], Serde]]:
+        """For keys and for values: from the format that a row of a file names, if it names one, to its Serde."""
+
+        def chooser(usual: Serde, part: str) -> Callable[[str | None], Serde]:
+            subject = self._subject(store, part)
+            return lambda name: usual if name in (None, usual.name) else self._serdes.named(name or "", subject=subject)
+
+        decoding = self.decoding(store)
+        return chooser(decoding.key, "key"), chooser(decoding.value, "value")
 
     def common_keys(self, stores: list[str]) -> Serde:
         """The format on which these stores agree, or all the layout's if none is named."""

@@ -24,6 +24,7 @@ _COMMANDS = (
     "snapshot",
     "inspect-store",
     "reset",
+    "edit",
     "discover",
     "doctor",
     "checkpoint",

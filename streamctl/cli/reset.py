@@ -9,6 +9,7 @@ import typer
 from streamctl.cli import common
 from streamctl.cli import options as shared
 from streamctl.cli.options import CLUSTER, flag, state_dir_flag
+from streamctl.cli.repair_options import DryRun, Plan, SavePlan, Wait
 from streamctl.errors import UsageError
 from streamctl.operations.reset.offsets_file import parse_topic_list
 from streamctl.output.report import Format
@@ -209,34 +210,6 @@ Once = Annotated[
 ]
 
 Execute = Annotated[bool, flag("--execute", panel=_ACTING, text="Carry out the reset without asking for confirmation.")]
-DryRun = Annotated[bool, flag("--dry-run", panel=_ACTING, text="Show the plan, and change nothing.")]
-SavePlan = Annotated[
-    Path | None,
-    flag(
-        "--save-plan",
-        panel=_ACTING,
-        metavar="FILE",
-        text="Save the plan in FILE as JSON, for review, and change nothing. Apply it with --plan.",
-    ),
-]
-Plan = Annotated[
-    Path | None,
-    flag(
-        "--plan",
-        panel=_ACTING,
-        metavar="FILE",
-        text="Use the plan that --save-plan wrote to FILE. Fails if the plan is out of date.",
-    ),
-]
-Wait = Annotated[
-    str | None,
-    flag(
-        "--wait",
-        panel=_ACTING,
-        metavar="DURATION",
-        text="Wait up to DURATION, such as 2m, for the application to stop.",
-    ),
-]
 Force = Annotated[
     bool,
     flag(

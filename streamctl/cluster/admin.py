@@ -13,6 +13,7 @@ from streamctl.cluster.answers import TOPIC_DENIED, UNKNOWN_TOPIC, BrokerError, 
 from streamctl.cluster.calls import Calls
 from streamctl.cluster.connection import Address
 from streamctl.cluster.group_admin import GroupAdmin
+from streamctl.cluster.topic_admin import TopicAdmin
 from streamctl.errors import NotFoundError
 from streamctl.model.names import listed
 from streamctl.model.topics import Bounds, TopicInfo, TopicPartition, Transaction
@@ -26,7 +27,7 @@ _NOT_CONTROLLER, _DELETION_DISABLED = 41, 73
 class Admin:
     def __init__(self, connection: Connection, brokers: Collection[Address] = ()) -> None:
         self._calls = calls = Calls(connection, brokers)
-        self.groups = GroupAdmin(calls)
+        self.groups, self.topic_admin = GroupAdmin(calls), TopicAdmin(calls)
         self.last_leaders: dict[TopicPartition, Address | None] = {}
         self.cluster_id: str | None = calls.run("connecting", lambda: calls.metadata([])).answer.cluster_id
 

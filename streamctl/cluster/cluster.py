@@ -17,6 +17,7 @@ from streamctl.settings.connection import Connection
 if TYPE_CHECKING:
     from streamctl.cluster.admin import Admin
     from streamctl.cluster.group_admin import GroupAdmin
+    from streamctl.cluster.topic_admin import TopicAdmin
 
 
 class Cluster:
@@ -52,6 +53,10 @@ class Cluster:
     @property
     def groups(self) -> "GroupAdmin":
         return self._admin.groups
+
+    @property
+    def topic_admin(self) -> "TopicAdmin":
+        return self._admin.topic_admin
 
     @cached_property
     def _logs(self) -> Logs:

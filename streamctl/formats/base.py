@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import ClassVar, NamedTuple
 
 from streamctl.formats.binary import MalformedError
-from streamctl.formats.envelopes import Envelope
+from streamctl.formats.envelopes import NO_TIMESTAMP, Envelope
 from streamctl.formats.table import Rows, Table, Times
 from streamctl.model.folding import FoldRule
 from streamctl.model.query import Entry, Query, StoredRow
@@ -111,6 +111,11 @@ class StoreFormat(ABC):
     @abstractmethod
     def rows(self, blocks: Iterable[list[Record]], replay: Replay) -> Iterator[RowBlock]:
         """The rows that folded records leave in the store."""
+
+    def records(self, family: str, rows: list[tuple[bytes, bytes]], time: int) -> list[Record]:
+        """The changelog records that give these rows. `time` is for rows that show none. Raises MalformedError."""
+        envelope = next(each for each in self.envelopes if each.family == family)
+        return envelope.records(rows, NO_TIMESTAMP if self.envelope.has_timestamp else time)
 
     @abstractmethod
     def entries(self, rows: Rows, times: Times, query: Query) -> Iterator[Entry]:

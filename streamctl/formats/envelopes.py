@@ -1,14 +1,18 @@
 """What a store puts in front of a value: nothing, a timestamp, headers, or both."""
 
+import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Final
 
-from streamctl.formats.binary import I64, Cursor, i64_at, varint
+from streamctl.formats.binary import I64, Cursor, MalformedError, i64_at, varint
 from streamctl.model.folding import Pairs
 from streamctl.model.query import Entry, StoredRow
 from streamctl.model.topics import Headers, Record
+
+NO_TIMESTAMP: Final = -1
+"""What Streams gives to a row that it upgraded from a format without timestamps."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,19 @@ class Envelope:
             return [(key, value if value is None else pack(at) + value) for key, value, at, _, _ in records]
         return [(key, value) for key, value, _, _, _ in records]
 
+    def records(self, rows: list[tuple[bytes, bytes]], time: int) -> list[Record]:
+        """The reverse of `rows`. `time` is for a family that keeps no timestamp."""
+        if self.has_headers:
+            entries = (self.unwrap(StoredRow(self.family, key, value)) for key, value in rows)
+            time = NO_TIMESTAMP if self.has_timestamp else time
+            return [(e.key, e.value, time if e.timestamp is None else e.timestamp, e.headers, 0) for e in entries]
+        if not self.has_timestamp:
+            return [(key, value, time, None, 0) for key, value in rows]
+        try:
+            return [(key, value[8:], I64.unpack_from(value)[0], None, 0) for key, value in rows]
+        except struct.error as error:
+            raise MalformedError("a value is too short to start with a timestamp") from error
+
     def unwrap(self, row: StoredRow) -> Entry:
         value, timestamp, headers = row.value, None, None
         if self.has_headers:
@@ -47,8 +64,7 @@ class Envelope:
             headers = unpack_headers(cursor.take(cursor.varint()))
             value = cursor.rest()
         if self.has_timestamp:
-            # Streams gives -1 to a row that it upgraded from a format without timestamps.
-            timestamp, value = (None if (time := i64_at(value, 0)) == -1 else time), value[8:]
+            timestamp, value = (None if (time := i64_at(value, 0)) == NO_TIMESTAMP else time), value[8:]
         return Entry(row.key, value, timestamp, headers, stored=row)
 
 

@@ -35,6 +35,10 @@ class GraceBuffer(StoreFormat):
         for block in blocks:
             yield RowBlock(0, [(key, value and value[:-_LOGGED_PADDING]) for key, value, _, _, _ in block])
 
+    def records(self, family: str, rows: list[tuple[bytes, bytes]], time: int) -> list[Record]:
+        written = (self.as_written(key, value) for key, value in rows)
+        return [(key, value + bytes(_LOGGED_PADDING), time, None, 0) for key, value in written]
+
     def entries(self, rows: Rows, times: Times, query: Query) -> Iterator[Entry]:
         # Rearranged rows sort anywhere, so no range is sure to hold an answer.
         for row in rows.scan(reverse=query.reverse):

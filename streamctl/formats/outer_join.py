@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import ClassVar
 
 from streamctl.formats.base import Detail
-from streamctl.formats.binary import I64, Cursor, MalformedError, after_prefix
+from streamctl.formats.binary import I64, Cursor, MalformedError, after_prefix, i64_at
 from streamctl.formats.key_value import KeyValue
 from streamctl.formats.table import Rows, Times
 from streamctl.model.query import Entry, Query
+from streamctl.model.topics import Record
 from streamctl.model.version import KafkaVersion
 
 _SIDES = {0: "right", 1: "left"}
@@ -33,6 +34,9 @@ class OuterJoin(KeyValue):
         for row in found:
             entries = self.decode(rows.unwrap(row))
             yield from (each for each in entries[:: -1 if query.reverse else 1] if query.wants_key(each.key))
+
+    def records(self, family: str, rows: list[tuple[bytes, bytes]], time: int) -> list[Record]:
+        return [(key, value, i64_at(key, 0), None, 0) for key, value in rows]
 
     def record_key(self, key: bytes) -> bytes:
         return key[9:]

@@ -61,6 +61,14 @@ class Segmented(StoreFormat):
                 if segment >= oldest:
                     yield RowBlock(segment * interval, self.arrange(rows))
 
+    def records(self, family: str, rows: list[tuple[bytes, bytes]], time: int) -> list[Record]:
+        """A row that has no timestamp gets the time in its key, by which brokers and restores expire it."""
+        logged = [(self.logged_key(key), value) for key, value in rows if not self.indexed_key(key)]
+        records = super().records(family, logged, time)
+        if self.envelope.has_timestamp:
+            return records
+        return [(key, value, self.time_of(key), headers, 0) for key, value, _, headers, _ in records]
+
     def arrange(self, rows: list[tuple[bytes, bytes | None]]) -> list[tuple[bytes, bytes | None]]:
         """From rows under their changelog keys to the rows of the store."""
         return rows

@@ -70,6 +70,16 @@ class Versioned(StoreFormat):
         if existing:
             yield from (RowBlock(None, [(row.key, None)]) for row in existing.scan(b"", I64.pack(oldest)))
 
+    def records(self, family: str, rows: list[tuple[bytes, bytes]], time: int) -> list[Record]:
+        """A history row ends in a tombstone. If a later row has a version of that time, the version replaces it."""
+        records: list[Record] = []
+        for key, value in rows:
+            spans = _spans(StoredRow(family, key, value))
+            records += [(key[8:], version.value, version.valid_from, None, 0) for version, _ in spans]
+            if (end := spans[-1][1]) is not None:
+                records.append((key[8:], None, end, None, 0))
+        return records
+
     def entries(self, rows: Rows, times: Times, query: Query) -> Iterator[Entry]:
         first, last = (query.from_time, query.to_time) if query.as_of is None else (query.as_of, query.as_of)
         wants_past = query.history or query.as_of is not None

@@ -34,6 +34,15 @@ class Commit(NamedTuple):
     metadata: str = ""
 
 
+@dataclass(frozen=True)
+class NewTopic:
+    name: str
+    partitions: int
+    replication_factor: int | None
+    """None for the broker's default."""
+    settings: dict[str, str]
+
+
 class Member(NamedTuple):
     """Of a consumer group."""
 

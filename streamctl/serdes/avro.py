@@ -6,6 +6,7 @@ import re
 import struct
 from collections.abc import Iterable
 from contextlib import suppress
+from copy import copy
 from decimal import Decimal
 from itertools import islice, permutations, product
 from typing import Any
@@ -25,6 +26,8 @@ _FLOATS = {"float": "<f", "double": "<d"}
 
 class AvroCodec:
     kind = AVRO
+    _most_ways: int | None = None
+    """How many orders of a map, and branches of a union, are written. None for all."""
 
     def __init__(self, schema: Schema, *, is_framed: bool = True) -> None:
         """`is_framed` is whether records carry a schema id, and so come from a serializer like Confluent's."""
@@ -56,6 +59,11 @@ class AvroCodec:
         written = self._written(self._root, value)
         return list(map(_without_length, written)) if self.omits_length else written
 
+    def encoding(self, value: Any) -> bytes:
+        first_way = copy(self)
+        first_way._most_ways = 1
+        return first_way.encodings(value)[0]
+
     def without_defaults(self, value: Any) -> Any:
         return self._reduced(self._root, value)
 
@@ -81,7 +89,8 @@ class AvroCodec:
                 return _block(len(value), _joined([self._written(schema["items"], each) for each in value]))
             case "map", dict():
                 pairs = [_joined([[_sized(k.encode())], self._written(schema["values"], v)]) for k, v in value.items()]
-                return _block(len(value), _limited(each for order in permutations(pairs) for each in _joined(order)))
+                orders = islice(permutations(pairs), self._most_ways)
+                return _block(len(value), _limited(each for order in orders for each in _joined(order)))
             case "enum", str() if value in schema["symbols"]:
                 return [varint(schema["symbols"].index(value))]
             case _, plain:
@@ -94,7 +103,7 @@ class AvroCodec:
                 found += [varint(index) + each for each in self._written(branch, value)]
         if not found:
             raise ValueError(f"{value!r} fits no type of its union")
-        return found
+        return found[: self._most_ways]
 
     def _record(self, schema: dict[str, Any], value: dict[str, Any]) -> list[bytes]:
         fields = schema["fields"]

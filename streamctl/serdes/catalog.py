@@ -7,6 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
+import msgspec
+
 from streamctl.errors import UsageError
 from streamctl.serdes import wire
 from streamctl.serdes.avro import AvroCodec
@@ -48,6 +50,9 @@ class JsonCodec:
             for sort in (False, True)
         )
         return [each.encode() for each in dict.fromkeys(spellings)]
+
+    def encoding(self, value: Any) -> bytes:
+        return msgspec.json.Encoder(decimal_format="number").encode(value)
 
     def without_defaults(self, value: Any) -> Any:
         return value

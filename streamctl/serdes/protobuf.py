@@ -37,6 +37,9 @@ class ProtobufCodec:
             raise ValueError("the entries of a map can be written in any order")
         return [message.SerializePartialToString(deterministic=True)]
 
+    def encoding(self, value: Any) -> bytes:
+        return bytes(self._parsed(value).SerializePartialToString(deterministic=True))
+
     def without_defaults(self, value: Any) -> Any:
         return self._as_json(self._parsed(value), defaults=False)
 

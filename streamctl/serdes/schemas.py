@@ -41,6 +41,9 @@ class Codec(Protocol):
     def encodings(self, value: Any) -> list[bytes]:
         """The ways in which a serializer may have written a value, which is given as parsed JSON."""
 
+    def encoding(self, value: Any) -> bytes:
+        """One way to write the value, for where any that reads back as the value will do."""
+
     def without_defaults(self, value: Any) -> Any:
         """The value as a version of the schema would have it that lacks the fields with defaults."""
 

@@ -41,11 +41,11 @@ def capturing():
 
 
 def streamctl(*words, expect=0, **flags):
-    """Runs in this process, and checks the exit code."""
+    """Runs in this process, and checks that the exit code is the one expected, or among them."""
     with capturing() as (out, err):
         code = run(arguments(*words, **flags))
     result = Result(code, out.getvalue(), err.getvalue())
-    assert code == expect, result
+    assert code in (expect if isinstance(expect, tuple) else [expect]), result
     return result
 
 

@@ -12,13 +12,18 @@ from pathlib import Path
 from streamctl.__main__ import main
 from streamctl.cluster.admin import Admin
 from streamctl.cluster.group_admin import GroupAdmin
+from streamctl.cluster.producer import Producer
+from streamctl.cluster.topic_admin import TopicAdmin
 from tests.harness.cli import arguments
 from tests.harness.stores import dump_database
 from tests.harness.waiting import PATIENCE
 
 # Python announces each of these to an audit hook. The lookup of renameat2 comes just before its call.
 CHANGES = {"os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link", "os.utime", "os.chown", "ctypes.dlsym"}
-CLUSTER_CHANGES = ((GroupAdmin, "delete"), (Admin, "delete_topics"), (GroupAdmin, "commit"))
+CLUSTER_CHANGES = (
+    *((GroupAdmin, "delete"), (Admin, "delete_topics"), (GroupAdmin, "commit"), (Producer, "_send")),
+    *((TopicAdmin, "create"), (TopicAdmin, "configure"), (TopicAdmin, "delete_records")),
+)
 IN_STAGING = 12
 """Of the many changes that nothing but streamctl can see, every so many count."""
 

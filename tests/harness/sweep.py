@@ -12,7 +12,7 @@ from tests.harness.proxy import lose_request, lose_response
 IS_WHOLE = os.environ.get("SWEEP") == "all"
 """`make sweep` sets it. Otherwise a sample is run, which SWEEP_SEED chooses."""
 SAMPLE = 4
-CHANGES = {"OffsetCommit", "DeleteGroups", "DeleteTopics", "LeaveGroup"}
+CHANGES = {"OffsetCommit", "DeleteGroups", "DeleteTopics", "LeaveGroup", "Produce", "CreateTopics", "DeleteRecords"}
 """Every sample loses each answer to these."""
 
 _BY_THE_CLOCK = re.compile(r"second|made_at|created_at")

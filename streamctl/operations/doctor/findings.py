@@ -55,6 +55,7 @@ class Check(StrEnum):
     UNWRITABLE = "unwritable"
     DISK_SPACE = "disk-space"
     MAX_REPLAY = "max-replay"
+    UNFINISHED_REPAIR = "unfinished-repair"
 
     @classmethod
     def named(cls, name: str) -> "Check":

@@ -20,6 +20,7 @@ from streamctl.operations.doctor.orphans import check_directories, check_names, 
 from streamctl.operations.doctor.partitions import check_partitions, check_placement
 from streamctl.operations.doctor.prediction import Prediction, checks_that_depend_on_guarantee, predict_tasks
 from streamctl.operations.doctor.renames import check_renames, check_rollback
+from streamctl.operations.doctor.repairs import check_unfinished_repair
 from streamctl.operations.doctor.replay import ReplayCounter, check_replay
 from streamctl.operations.doctor.skipped import find_skipped_checks, find_warnings
 from streamctl.operations.doctor.topic_settings import check_topic_settings
@@ -175,6 +176,7 @@ def _check_deployment(deployment: Deployment, request: DoctorRequest) -> Iterato
     if runtime := request.runtime:
         yield from check_setting_values(deployment, runtime.version, exactly_once=runtime.exactly_once)
     if facts := deployment.facts:
+        yield from check_unfinished_repair(facts)
         yield from (of_id := [*check_application_id(deployment, facts)])
         if not (of_id or request.state_dir or request.missing_ok):
             require_known(deployment, facts)

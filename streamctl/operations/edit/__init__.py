@@ -1,0 +1,1 @@
+"""Puts, deletes or reverts keys of one store, by appending to its changelog."""

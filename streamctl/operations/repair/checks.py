@@ -1,0 +1,165 @@
+"""What must hold before a repair changes anything, and again once it has written."""
+
+import time
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from streamctl.application.liveness import Liveness
+from streamctl.errors import DeniedError, RunningError, StaleError, UndecidedError, UsageError
+from streamctl.model.names import listed
+from streamctl.model.topics import TopicPartition
+from streamctl.operations.repair.journal import Journal, journal_topic
+from streamctl.operations.repair.values import RepairPlan, Stage, WriteMethod
+from streamctl.state import files
+
+if TYPE_CHECKING:
+    from streamctl.cluster.cluster import Cluster
+
+_POLL = 0.2
+
+
+def activity(
+    cluster: "Cluster", application_id: str, directories: Collection[Path], partitions: Collection[TopicPartition]
+) -> str | None:
+    """Words for what shows that the application, or a transaction, may still write."""
+    if running := Liveness(cluster, application_id, directories).activity():
+        return running
+    if pending := cluster.groups.pending_commits(application_id):
+        return f"an open transaction may still commit offsets on {listed(sorted(pending), 3)}"
+    busy = [each for each, bounds in cluster.bounds(partitions).items() if bounds.stable < bounds.end]
+    return f"a transaction is open in {listed(busy, 3)}" if busy else None
+
+
+def require_stopped(
+    cluster: "Cluster",
+    application_id: str,
+    directories: Collection[Path],
+    partitions: Collection[TopicPartition],
+    wait: float = 0,
+) -> None:
+    deadline = time.monotonic() + wait
+    while found := activity(cluster, application_id, directories, partitions):
+        if time.monotonic() >= deadline:
+            raise RunningError(
+                f"Application {application_id} has not stopped: {found}.",
+                "Stop every instance. A stopped instance stays in its group for session.timeout.ms, and its "
+                "transaction stays open for transaction.timeout.ms. Pass `--wait 2m` to wait for both.",
+            )
+        time.sleep(_POLL)
+
+
+def watched(cluster: "Cluster", plan: RepairPlan) -> list[TopicPartition]:
+    """The partitions that the plan has read or writes, as far as they exist."""
+    topics = cluster.topics()
+    named = {*(TopicPartition(topic, n) for topic, n, _ in plan.seen.ends), *(each.partition for each in plan.writes)}
+    return sorted(each for each in named if each.partition < topics.get(each.topic, 0))
+
+
+def plan_to_carry_out(cluster: "Cluster", plan: RepairPlan) -> RepairPlan:
+    """The plan as far as the journal says that it has got. Raises if another repair is in the way."""
+    unfinished = Journal(cluster, plan.application_id).unfinished()
+    if unfinished and unfinished.id == plan.id:
+        return unfinished
+    if unfinished and unfinished.id != plan.supersedes:
+        raise in_the_way(unfinished)
+    if plan.stage is not Stage.PLANNED:
+        raise stale(plan, "another run has finished that plan")
+    return plan
+
+
+def in_the_way(unfinished: RepairPlan) -> UndecidedError:
+    return UndecidedError(
+        f"Application {unfinished.application_id} has an unfinished repair: {unfinished.command} {unfinished.summary}.",
+        f"{how_to_finish(unfinished)} To give that repair up and keep what it has written, delete the topic "
+        f"{journal_topic(unfinished.application_id)}.",
+    )
+
+
+def how_to_finish(unfinished: RepairPlan) -> str:
+    saved = f" What it overwrites is saved in {unfinished.undo.directory}." if unfinished.undo else ""
+    return f"Run the same `streamctl {unfinished.command}` command again to finish the repair.{saved}"
+
+
+def require_current(cluster: "Cluster", plan: RepairPlan) -> None:
+    if absent := [path for path in plan.application_dirs if not Path(path).is_dir()]:
+        raise UsageError(
+            f"The plan was made for the local state in {absent[0]}, which is not on this machine.",
+            "Run the command on the machine where the plan was made.",
+        )
+    if change := why_stale(cluster, plan):
+        raise stale(plan, change)
+
+
+def stale(plan: RepairPlan, change: str) -> StaleError:
+    return StaleError(
+        f"The {plan.command} plan for {plan.application_id} is out of date: {change}.",
+        f"Run your `streamctl {plan.command}` command again without --plan, so that it makes a new plan.",
+    )
+
+
+def why_stale(cluster: "Cluster", plan: RepairPlan) -> str | None:
+    """What a repair that has begun may itself have changed does not count."""
+    return next(_changes(cluster, plan), None)
+
+
+def _changes(cluster: "Cluster", plan: RepairPlan) -> Iterator[str]:
+    seen, has_begun = plan.seen, plan.stage is Stage.BEGUN
+    if cluster.cluster_id() != plan.cluster_id:
+        yield f"the plan was made for cluster {plan.cluster_id}, and this is cluster {cluster.cluster_id()}"
+    for topic, found in cluster.topic_ids(seen.topic_ids).items():
+        if found != seen.topic_ids[topic] and not (has_begun and seen.topic_ids[topic] is None):
+            yield f"topic {topic} has been {'created' if found else 'deleted'} since"
+    written = {each.partition for each in plan.writes} if has_begun else set()
+    ends = {each: end for each, end in _by_partition(seen.ends).items() if each not in written}
+    if grown := [each for each, bounds in cluster.bounds(ends).items() if bounds.end != ends[each]]:
+        yield f"{listed(grown, 3)} has been written to since"
+    if moved := _moved_commits(cluster, plan):
+        yield f"the group has committed offsets on {listed(moved, 3)} since"
+    targets = {each.partition: each.target for each in plan.moves if each.topic in seen.topic_ids}
+    for partition, (start, _, _) in cluster.bounds([each for each in targets if seen.topic_ids[each.topic]]).items():
+        if partition not in written and (target := targets[partition]) is not None and target < start:
+            yield f"offset {target} of {partition} has been deleted since"
+    for path, fingerprint in seen.fingerprints.items():
+        if files.fingerprint(Path(path)) != fingerprint:
+            yield f"{path} has changed on disk since"
+
+
+def _moved_commits(cluster: "Cluster", plan: RepairPlan) -> list[TopicPartition]:
+    before, commits = _by_partition(plan.seen.commits), cluster.commits(plan.application_id)
+    allowed = {each: {before.get(each)} for each in {*before, *commits}}
+    if plan.stage is Stage.BEGUN:
+        for move in plan.moves:
+            allowed.setdefault(move.partition, set()).update(
+                [move.target, None] if plan.delete_group else [move.target]
+            )
+        for write in plan.writes:
+            if write.method is WriteMethod.REQUEUE:
+                allowed.pop(write.partition, None)
+    return sorted(each for each, offsets in allowed.items() if commits.get(each) not in offsets)
+
+
+def _by_partition(entries: Collection[tuple[str, int, int]]) -> Mapping[TopicPartition, int]:
+    return {TopicPartition(topic, number): offset for topic, number, offset in entries}
+
+
+def require_rights(cluster: "Cluster", plan: RepairPlan) -> None:
+    """So that a missing ACL stops a repair before its first change. Of a topic that is absent, only Create is known."""
+    needed = {(right, each.topic) for each in plan.writes for right in ("Read", "Write")}
+    needed |= {("Delete", each.topic) for each in plan.writes if each.method is WriteMethod.REPLACE}
+    needed |= {("Alter_Configs", topic) for topic in plan.lasting_settings}
+    needed |= {("Read", each.topic) for each in plan.moves}
+    on_group = ["Read"] * bool(plan.moves) + ["Delete"] * plan.delete_group
+    lacking = [
+        f"{right.replace('_', '')} on topic {topic}" for right, topic in cluster.lacking_on_topics(sorted(needed))
+    ]
+    lacking += [
+        f"{right} on group {plan.application_id}" for right in cluster.groups.lacking(plan.application_id, on_group)
+    ]
+    if lacking:
+        raise DeniedError(
+            f"Access would be denied: the login lacks {listed(lacking, 20)}.",
+            "Grant these ACLs, and run the same command again.",
+        )
+    for topic in (*plan.new_topics, Journal(cluster, plan.application_id).topic):
+        cluster.topic_admin.require_creatable(topic)

@@ -1,0 +1,143 @@
+"""Brings the given state directories up to date, where appending alone would leave them on wrong rows."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from streamctl.fold.context import JobContext
+from streamctl.formats.kinds import FORMATS
+from streamctl.model.names import changelog_topic
+from streamctl.model.offsets import OffsetStorage, offset_to_save
+from streamctl.model.progress import ignore_progress
+from streamctl.model.retention import KEEP_EVERYTHING
+from streamctl.model.task import TaskId
+from streamctl.model.topics import Span, TopicPartition
+from streamctl.model.units import now
+from streamctl.operations.repair.values import RepairPlan, StoreUpdate, TaskUpdate
+from streamctl.snapshots.manifest import SavedRetention
+from streamctl.state.staging import Staging
+from streamctl.stores.build import Built
+from streamctl.stores.install import Installer, RestoreAction, StorePlan, TaskPlan
+from streamctl.stores.local import LocalStore, LocalTask
+from streamctl.stores.reading import offsets_in_stores
+from streamctl.stores.rows import ChangelogRows
+from streamctl.workers.pool import run_jobs
+
+if TYPE_CHECKING:
+    from streamctl.cluster.cluster import Cluster
+
+
+def plan_tasks(
+    tasks: Iterable[LocalTask], outdated: Collection[TopicPartition], written_from: Collection[LocalStore] = ()
+) -> tuple[TaskUpdate, ...]:
+    """Rebuilds the stores of `outdated` partitions. Those in `written_from` have the rows, and only get the offset."""
+    return tuple(_task_updates(tasks, outdated, written_from))
+
+
+def _task_updates(
+    tasks: Iterable[LocalTask], outdated: Collection[TopicPartition], written_from: Collection[LocalStore]
+) -> Iterator[TaskUpdate]:
+    for task in tasks:
+        stores = [
+            store
+            for store in task.stores.values()
+            if not task.id.is_global and (store in written_from or (_topic(store), task.id.partition) in outdated)
+        ]
+        if not stores:
+            continue
+        where = str(task.directory.application_dir), str(task.id)
+        if reason := next(filter(None, (_why_not_rebuilt(each) for each in stores if each not in written_from)), None):
+            yield TaskUpdate(*where, (), why_cleared=reason)
+        else:
+            updates = tuple(_store_update(each, keeps_rows=each in written_from) for each in stores)
+            yield TaskUpdate(*where, updates, bool(offsets_in_stores([task])))
+
+
+def _topic(store: LocalStore) -> str:
+    return store.topic or changelog_topic(store.task.application_id, store.name)
+
+
+def _why_not_rebuilt(store: LocalStore) -> str | None:
+    if store.task.checkpoint_damage:
+        return "its .checkpoint is damaged"
+    if store.store_format is None or not store.layout.kind.settled or store.custom_part:
+        return f"the kind of store {store.name} is not known, or is a custom one"
+    if store.store_format.expires and not store.layout.retention.settled:
+        return f"the retention of store {store.name} is not known"
+    return None
+
+
+def _store_update(store: LocalStore, *, keeps_rows: bool) -> StoreUpdate:
+    assert store.store_format
+    retention = SavedRetention.of(store.layout.retention.known)
+    return StoreUpdate(
+        store.name, _topic(store), store.store_format.kind, keeps_rows, retention, store.layout.levels.known
+    )
+
+
+def update_tasks(cluster: "Cluster", plan: RepairPlan, areas: Mapping[str, Staging], jobs: int, memory: int) -> None:
+    """Replaced state is kept as the task's backup."""
+    for path, staging in areas.items():
+        updates = [each for each in plan.tasks if each.application_dir == path]
+        for task in (TaskId.parse(each.task) for each in updates if each.why_cleared):
+            if staging.live_path(task).exists():
+                staging.clear(task, keep_backup=True)
+        if rebuilt := [each for each in updates if not each.why_cleared]:
+            _rebuild(cluster, plan, rebuilt, JobContext(cluster, staging.scratch, memory), staging, jobs)
+
+
+def _rebuild(
+    cluster: "Cluster", plan: RepairPlan, updates: list[TaskUpdate], context: JobContext, staging: Staging, jobs: int
+) -> None:
+    storages = {True: OffsetStorage.STORE, False: OffsetStorage.CHECKPOINT}
+    installers = [
+        Installer(staging, storages[each.offsets_in_stores], plan.cluster_id, plan.in_memory, purge=False)
+        for each in updates
+    ]
+    tasks = list(zip(_task_plans(cluster, plan.application_id, updates), installers, strict=True))
+    for task, installer in tasks:
+        installer.stage(task)
+    stores = [(store, installer) for task, installer in tasks for store in task.stores]
+    work = [installer.job(store, _rows_of(store)) for store, installer in stores]
+    built: dict[TaskId, dict[str, Built]] = {task.task: {} for task, _ in tasks}
+    reads = any(store.length for store, _ in stores)
+    with closing(run_jobs(work, context, jobs if reads else 1, ignore_progress)) as ended:
+        for index, result in ended:
+            built[stores[index][0].task][stores[index][0].store] = result
+    for task, installer in tasks:
+        installer.publish(task)
+        installer.finish(task, built[task.task])
+
+
+def _task_plans(cluster: "Cluster", application_id: str, updates: list[TaskUpdate]) -> Iterator[TaskPlan]:
+    tasks = [(TaskId.parse(each.task), each.stores) for each in updates]
+    partitions = {TopicPartition(store.topic, task.partition) for task, stores in tasks for store in stores}
+    bounds, topic_ids = cluster.bounds(partitions), cluster.topic_ids({each.topic for each in partitions})
+    commits = cluster.commits(application_id)
+
+    def store_plan(task: TaskId, store: StoreUpdate) -> StorePlan:
+        start, stop, _ = bounds[partition := TopicPartition(store.topic, task.partition)]
+        if store.topic != changelog_topic(application_id, store.store):  # A source topic is applied up to the commit.
+            stop = max(start, min(stop, commits.get(partition, start)))
+        return StorePlan(
+            task=task,
+            store=store.store,
+            kind=store.kind,
+            action=RestoreAction.CATCH_UP if store.keeps_rows else RestoreAction.REBUILD,
+            reason="",
+            spans=(Span(partition, stop if store.keeps_rows else start, stop),),
+            offsets={partition: offset_to_save(task, stop)},
+            size=None,
+            retention=store.retention.value() if store.retention else None,
+            stream_time=None,
+            topic_id=topic_ids[store.topic],
+            current_at=now(),
+            assumed=False,
+            levels=store.levels,
+        )
+
+    return (TaskPlan(task, tuple(store_plan(task, store) for store in stores), "") for task, stores in tasks)
+
+
+def _rows_of(store: StorePlan) -> ChangelogRows:
+    return ChangelogRows(FORMATS[store.kind], store.retention or KEEP_EVERYTHING, store.spans)

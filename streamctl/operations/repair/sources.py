@@ -1,0 +1,183 @@
+"""Where the records of a write come from. A source is a part of the plan, and so only says where to find them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from pathlib import Path
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from streamctl.errors import StaleError
+from streamctl.fold.context import Folded, JobContext, Watcher
+from streamctl.fold.packed import in_blocks, unpack
+from streamctl.fold.records import fold
+from streamctl.fold.sorter import Sorter
+from streamctl.formats.binary import I64
+from streamctl.formats.kinds import FORMATS
+from streamctl.log.records import AnyRecord
+from streamctl.log.scan import BatchStatus, scan
+from streamctl.model.topics import Record, Span, TopicPartition
+from streamctl.operations.sources import open_log_dirs
+from streamctl.snapshots.layers import StoreLayers
+from streamctl.snapshots.manifest import SavedRule
+from streamctl.snapshots.repository import open_repository
+from streamctl.state.directory import read_store_dir
+from streamctl.stores.records import store_records
+from streamctl.stores.snapshot_rows import SnapshotStart
+
+Blocks: TypeAlias = Iterator[Sequence[AnyRecord]]
+
+UNWATCHED = Watcher(lambda read: None, lambda record: None)
+
+
+class _Source(Struct, frozen=True, tag_field="from", tag=str.lower):
+    """By itself, a source of no records."""
+
+    def by_key(self, context: JobContext) -> AbstractContextManager[Folded]:
+        """Sorted as a fold sorts them, to be compared with a log."""
+        return nullcontext(Folded(iter(()), 0, -1))
+
+    @contextmanager
+    def in_order(self, context: JobContext) -> Iterator[Blocks]:
+        """In an order from which Streams restores the right rows."""
+        with self.by_key(context) as folded:
+            yield folded.blocks
+
+
+class Nothing(_Source, frozen=True):
+    pass
+
+
+class Logged(Struct, frozen=True):
+    """A changelog record, less its key."""
+
+    value: bytes | None
+    timestamp: int
+    headers: tuple[tuple[str, bytes | None], ...] = ()
+
+    def record(self, key: bytes) -> Record:
+        return key, self.value, self.timestamp, self.headers, 0
+
+
+class KeyChange(Struct, frozen=True):
+    key: bytes
+    """As the changelog has it."""
+    old: Logged | None
+    new: Logged
+
+
+class Edits(_Source, frozen=True):
+    kind: str
+    changes: tuple[KeyChange, ...]
+
+    @contextmanager
+    def in_order(self, context: JobContext) -> Iterator[Blocks]:
+        yield in_blocks(each.new.record(each.key) for each in self.changes)
+
+
+class _Folding(_Source, frozen=True):
+    rule: SavedRule
+
+    @contextmanager
+    def in_order(self, context: JobContext) -> Iterator[Blocks]:
+        """A history keeps the order of its log, since a versioned store drops a record that comes too late."""
+        half = JobContext(context.source, context.scratch, context.memory // 2)
+        with self.by_key(half if self.rule.history else context) as folded:
+            if not self.rule.history:
+                yield folded.blocks
+                return
+            with Sorter[tuple[bytes, Record]](half.scratch, half.memory, latest_only=False) as sorter:
+                for block in folded.blocks:
+                    sorter.add([(I64.pack(record[4]), record) for record in block])
+                yield ([record for _, record in block] for block in sorter.blocks())
+
+
+class SnapshotStore(_Folding, frozen=True):
+    url: str
+    snapshot: str
+    store: str
+    partition: int
+
+    def by_key(self, context: JobContext) -> AbstractContextManager[Folded]:
+        snapshot = open_repository(self.url).snapshot(self.snapshot)
+        saved = snapshot.manifest.store(self.store)
+        if saved is None or (partition := saved.partition(self.partition)) is None:
+            raise StaleError(f"Partition {self.partition} of store {self.store} is not in {snapshot}.")
+        return SnapshotStart.of(snapshot, saved, [partition]).fold_with([], context, UNWATCHED)
+
+
+class SnapshotUnprocessed(_Source, frozen=True):
+    """The records that a repartition topic held beyond the group's commit."""
+
+    url: str
+    snapshot: str
+    topic: str
+    partition: int
+
+    @contextmanager
+    def in_order(self, context: JobContext) -> Iterator[Blocks]:
+        snapshot, wanted = open_repository(self.url).snapshot(self.snapshot), (self.topic, self.partition)
+        saved = [each for each in snapshot.manifest.unprocessed if (each.topic, each.partition) == wanted]
+        layers = StoreLayers(snapshot.repository, snapshot.id, self.topic, [(self.partition, e.layer) for e in saved])
+        with layers.streams(context.scratch, context.memory) as streams:
+            yield ([record] for stream in streams for record in unpack(stream))
+
+
+class BackupLog(_Folding, frozen=True):
+    directory: str
+    topic: str
+    partition: int
+
+    @contextmanager
+    def by_key(self, context: JobContext) -> Iterator[Folded]:
+        partition = TopicPartition(self.topic, self.partition)
+        with ExitStack() as stack:
+            logs = stack.enter_context(open_log_dirs([Path(self.directory)]))
+            start, stable, _ = logs.bounds([partition])[partition]
+            in_backup = JobContext(logs, context.scratch, context.memory)
+            yield stack.enter_context(fold([Span(partition, start, stable)], self.rule.fold_rule, in_backup, UNWATCHED))
+
+
+class BackupUnprocessed(_Source, frozen=True):
+    """The records that a repartition topic held from offset `start`, where the group's commit was."""
+
+    directory: str
+    topic: str
+    partition: int
+    start: int
+
+    @contextmanager
+    def in_order(self, context: JobContext) -> Iterator[Blocks]:
+        partition = TopicPartition(self.topic, self.partition)
+        with open_log_dirs([Path(self.directory)]) as logs:
+            span = Span(partition, self.start, logs.bounds([partition])[partition].stable)
+            committed = (batch for batch, status in scan(logs, span) if status is BatchStatus.COMMITTED)
+            yield (batch.all_records(span.start, span.stop) for batch in committed)
+
+
+class LocalRows(_Source, frozen=True):
+    """One store of one task on disk."""
+
+    path: str
+    kind: str
+    time: int
+    """The timestamp for rows that show none."""
+
+    @contextmanager
+    def by_key(self, context: JobContext) -> Iterator[Folded]:
+        with self._records(context, by_key=True) as blocks:
+            yield Folded(blocks, 0, -1)
+
+    @contextmanager
+    def in_order(self, context: JobContext) -> Iterator[Blocks]:
+        with self._records(context, by_key=False) as blocks:
+            yield blocks
+
+    def _records(self, context: JobContext, *, by_key: bool) -> AbstractContextManager[Iterator[list[Record]]]:
+        if not Path(self.path).is_dir():
+            raise StaleError(f"The store {self.path} no longer exists.")
+        databases = read_store_dir(Path(self.path)).databases
+        return store_records(databases, FORMATS[self.kind], self.time, context, by_key=by_key)
+
+
+Source: TypeAlias = Nothing | Edits | SnapshotStore | SnapshotUnprocessed | BackupLog | BackupUnprocessed | LocalRows

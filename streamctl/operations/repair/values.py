@@ -1,0 +1,182 @@
+"""The plan of a repair: all that the writer will do, as one plain value.
+
+The structs are also the format of --save-plan and of the journal: never rename a field, and give a new field a default.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from msgspec import Struct
+
+from streamctl.application.evidence import Clues
+from streamctl.model.topics import NewTopic, TopicPartition
+from streamctl.operations.repair.sources import Source
+from streamctl.snapshots.manifest import SavedRetention
+from streamctl.workers.resources import is_small_job
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepairRequest:
+    """What all repairs are asked. The fields mean what the flags of the same names do."""
+
+    application_id: str | None = None
+    state_dirs: Sequence[Path] = ()
+    clues: Clues = field(default_factory=Clues)
+    backup_dir: Path | None = None
+    wait: float | None = None
+    """Seconds to wait for the application to stop, before RunningError. With None, the plan only warns."""
+    scratch_dir: Path | None = None
+
+
+class WriteMethod(StrEnum):
+    """How a partition comes to hold its source's records. Each can be repeated, from wherever a kill has left it."""
+
+    APPEND = "append"
+    """Appends every record."""
+    MATCH = "match"
+    """Appends the records that differ from the log's, and a tombstone for each key that only the log has."""
+    FILL = "fill"
+    """Appends the records whose keys the log has no record of."""
+    REPLACE = "replace"
+    """Deletes the log's records, and then appends every record. The offsets keep rising."""
+    REQUEUE = "requeue"
+    """For a repartition topic: appends every record, and the group's offset moves to the first of them."""
+
+
+class Stage(StrEnum):
+    PLANNED = "planned"
+    BEGUN = "begun"
+    """What will be overwritten is saved, and the cluster may have been changed."""
+    WRITTEN = "written"
+    """Only the state directories are left to do."""
+
+
+class Write(Struct, frozen=True):
+    topic: str
+    number: int
+    method: WriteMethod
+    source: Source
+    store: str | None = None
+    records: int | None = None
+    """How many will be written, where planning has counted them."""
+    size: int | None = None
+    """About how many bytes are read."""
+    outdates_disks: bool = False
+    """Whether a disk's saved offset in this partition no longer leads to the right rows."""
+
+    @property
+    def partition(self) -> TopicPartition:
+        return TopicPartition(self.topic, self.number)
+
+
+class Move(Struct, frozen=True):
+    """A change of one of the group's commits. None stands for no commit."""
+
+    topic: str
+    number: int
+    current: int | None
+    target: int | None
+    metadata: str = ""
+
+    @property
+    def partition(self) -> TopicPartition:
+        return TopicPartition(self.topic, self.number)
+
+
+class StoreUpdate(Struct, frozen=True):
+    store: str
+    topic: str
+    kind: str
+    keeps_rows: bool
+    """The rows are those that were written, so only the offset changes. Otherwise the store is rebuilt."""
+    retention: SavedRetention | None = None
+    levels: int | None = None
+
+
+class TaskUpdate(Struct, frozen=True):
+    """What happens to one task directory once the changelogs are written."""
+
+    application_dir: str
+    task: str
+    stores: tuple[StoreUpdate, ...]
+    offsets_in_stores: bool = False
+    why_cleared: str | None = None
+    """Set if the task cannot be rebuilt here. It is then moved aside, and Streams restores it."""
+
+
+class Undo(Struct, frozen=True):
+    directory: str
+    arguments: tuple[str, ...]
+    """Of the streamctl command that undoes the repair, less the connection's flags and --execute."""
+    files: dict[str, str] = {}
+    """The text files to save, by name. With none, the whole application is saved."""
+
+
+class Seen(Struct, frozen=True):
+    """The cluster and the disks as the plan found them. The plan holds only while they stay so."""
+
+    topic_ids: dict[str, str | None]
+    """None for a topic that did not exist."""
+    ends: tuple[tuple[str, int, int], ...]
+    commits: tuple[tuple[str, int, int], ...]
+    """This and the above have a topic, a partition and an offset in each entry."""
+    fingerprints: dict[str, str] = {}
+    """By task directory."""
+
+
+class RepairPlan(Struct, frozen=True, kw_only=True):
+    """What a repair will do. `plan_edit`, `plan_rollback` and `plan_republish` return it, for `apply_repair`."""
+
+    id: str
+    command: str
+    token: str
+    """The same for every run of one command line."""
+    application_id: str
+    cluster_id: str | None
+    summary: str
+    """Follows the command's name, as in "rollback to snapshot X"."""
+    seen: Seen
+    stage: Stage = Stage.PLANNED
+    supersedes: str | None = None
+    """The id of the unfinished repair that this one takes the place of."""
+    application_dirs: tuple[str, ...] = ()
+    undo: Undo | None = None
+    """None if nothing is overwritten."""
+    new_topics: tuple[NewTopic, ...] = ()
+    writes: tuple[Write, ...] = ()
+    lasting_settings: dict[str, dict[str, str | None]] = {}
+    """The settings that topics get back, after a cleanup.policy that lets their records be deleted."""
+    delete_group: bool = False
+    moves: tuple[Move, ...] = ()
+    tasks: tuple[TaskUpdate, ...] = ()
+    in_memory: tuple[str, ...] = ()
+    left_out: tuple[tuple[str, int | None, str], ...] = ()
+    """What the repair cannot cover: a store, its partition unless all are meant, and the reason."""
+    limits: tuple[str, ...] = ()
+    """What no write to a changelog can do, in sentences."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.new_topics or self.writes or self.moves or self.tasks or self.delete_group or self.supersedes)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether starting workers would take longer than they save."""
+        sizes = [each.size for each in self.writes]
+        return is_small_job([None if None in sizes else sum(filter(None, sizes))])
+
+    @property
+    def outdated_stores(self) -> list[str]:
+        """Those that other disks must not resume."""
+        return sorted({each.store for each in self.writes if each.outdates_disks and each.store})
+
+
+@dataclass(frozen=True)
+class RepairResult:
+    plan: RepairPlan
+    records: Mapping[TopicPartition, int]
+    """How many this run wrote to each partition."""
+    seconds: float

@@ -1,0 +1,95 @@
+"""An application to repair, made by hand on a real broker, and the commands that a repair prints."""
+
+import json
+import shlex
+import struct
+
+from kafka import KafkaConsumer
+from kafka import TopicPartition as Partition
+
+from tests.harness.application import unique
+from tests.harness.cli import report, streamctl
+from tests.harness.client import Sent
+from tests.harness.orders import START
+
+DAY = 86_400_000
+COMPACTED = {"cleanup.policy": "compact"}
+SETTINGS = {
+    "window": {"cleanup.policy": "compact,delete", "retention.ms": str(DAY + 180_000)},
+    "session": {"cleanup.policy": "compact,delete", "retention.ms": str(DAY + 180_000)},
+    "versioned": COMPACTED | {"min.compaction.lag.ms": str(DAY + 180_000)},
+}
+
+
+def long(number):
+    return struct.pack(">q", number)
+
+
+def follow(command, **flags):
+    """Runs a command as a repair has printed it."""
+    program, *words = shlex.split(command)
+    assert program == "streamctl"
+    return report(*words, **flags)
+
+
+class Handmade:
+    """It has one input, on which its group has a commit, and a layout file that names its stores."""
+
+    def __init__(self, client, home, partitions=1):
+        self.client, self.id, self.input, self.partitions = client, unique("made"), unique("input"), partitions
+        self.home = home / self.id
+        self.home.mkdir(parents=True)
+        self.layout, self.state_dir, self.stores = self.home / "layout.toml", self.home / "state", []
+        self.layout.write_text(f'version = 1\napplication_id = "{self.id}"\n')
+        self.journal = f"{self.id}-streamctl-repair"
+        client.create_topic(self.input, partitions)
+        self.process(3)
+
+    def process(self, count):
+        """Sends input to the first partition, and commits it."""
+        self.client.send(self.input, [Sent("k", "v", START, 0)] * count)
+        self.client.commit(self.id, {(self.input, 0): self.client.end(self.input)})
+
+    def add_store(self, store, records=(), kind="timestamped-key-value", **facts):
+        settings = SETTINGS.get(kind.rpartition("-")[2], COMPACTED)
+        facts = {"subtopology": 0, "kind": kind, "partitions": self.partitions} | facts
+        facts |= {} if settings == COMPACTED else {"retention": "3m"}
+        with self.layout.open("a") as file:
+            file.writelines([f'[stores."{store}"]\n', *(f"{name} = {json.dumps(v)}\n" for name, v in facts.items())])
+        self.client.create_topic(self.changelog(store), self.partitions, settings)
+        self.stores.append(store)
+        self.write(store, records)
+        return self
+
+    def changelog(self, store):
+        return f"{self.id}-{store}-changelog"
+
+    def write(self, store, records):
+        self.client.send(self.changelog(store), records)
+
+    def log(self, store):
+        """Every record as (key, value, timestamp)."""
+        return [(each.key(), each.value(), each.timestamp()[1]) for each in self.client.read(self.changelog(store))]
+
+    def latest(self, store):
+        return {key: value for key, value in {key: value for key, value, _ in self.log(store)}.items() if value}
+
+    def raw_timestamps(self, store):
+        """Of the first partition. librdkafka would hide those that are not positive."""
+        partition = Partition(self.changelog(store), 0)
+        with KafkaConsumer(bootstrap_servers=self.client.address, auto_offset_reset="earliest") as consumer:
+            consumer.assign([partition])
+            return [next(consumer).timestamp for _ in self.log(store)]
+
+    def flags(self, **flags):
+        return {"b": self.client.address, "layout": self.layout} | flags
+
+    def restore(self, state_dir=None, **flags):
+        where = {"state_dir": state_dir or self.state_dir, "kafka_version": "4.4"}
+        return report("restore", **self.flags(**where | flags))
+
+    def findings(self, state_dir=None):
+        """The checks on which doctor fails the application."""
+        flags = self.flags(state_dir=state_dir or self.state_dir, kafka_version="4.4", missing_ok=True, output="json")
+        result = streamctl("doctor", processing_guarantee="at_least_once", expect=(0, 3), **flags)
+        return {each["check"] for each in result.json["findings"] if each["effect"] != "warning"}
