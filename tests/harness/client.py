@@ -128,6 +128,7 @@ class Client:
         partitions = self.topics()[topic]
         settings = {"group.id": "tests", "enable.auto.commit": False, "enable.partition.eof": True}
         consumer = Consumer(self._config | settings | {"fetch.wait.max.ms": 10})
+        consumer.list_topics(topic, timeout=PATIENCE)  # Otherwise the first fetch waits half a second for a lookup.
         consumer.assign([TopicPartition(topic, number, -2) for number in range(partitions)])
         messages, ended = [], set()
         while len(ended) < partitions:
