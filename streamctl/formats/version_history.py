@@ -27,13 +27,14 @@ class Run:
         cursor = Cursor(data)
         end, start = cursor.i64(), cursor.i64()
         newest_first = [(cursor.i64(), cursor.i32())]
-        while newest_first[-1][0] > start:
+        while newest_first[-1][0] != start and 0 <= newest_first[-1][0] <= end:
             newest_first.append((cursor.i64(), cursor.i32()))
-        if not 0 <= start == newest_first[-1][0] <= end:
-            raise MalformedError("the times of a history row are out of order")
+        if not 0 <= newest_first[-1][0] <= end:
+            raise MalformedError("a version of a history row lies outside the row's times")
         versions = [Version(time, cursor.nullable(size)) for time, size in reversed(newest_first)]
         cursor.finish()
-        return cls(versions, end)
+        # After a restart, Streams can put a late version in front of older ones in the row.
+        return cls(sorted(versions, key=lambda version: version.valid_from), end)
 
     def pack(self) -> bytes:
         parts = [I64.pack(self.end), I64.pack(self.start)]

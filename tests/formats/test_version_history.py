@@ -33,3 +33,9 @@ def test_a_history_row_that_is_cut_anywhere_is_malformed():
     for size in range(len(row)):
         with pytest.raises(MalformedError):
             Run.unpack(row[:size])
+
+
+def test_a_late_version_that_streams_has_put_first_is_read_in_its_place():
+    row = Run([Version(436, b"bread"), Version(330, b"rice")], 468).pack()
+
+    assert Run.unpack(row).spans() == [(Version(330, b"rice"), 436), (Version(436, b"bread"), 468)]
