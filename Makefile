@@ -20,7 +20,7 @@ quick: .venv/.dev  ## Most of the tests that need no broker.
 	$(PYTEST) --numprocesses 2 -m 'not kafka and not slow'
 
 sweep: .venv/.dev  ## Lose each request of every command in turn. `make test` runs a sample of these.
-	SWEEP=all $(PYTEST) --capture no tests/cluster/test_lost_requests.py
+	SWEEP=all $(PYTEST) --capture no tests/cluster/test_lost_requests.py tests/operations/repair tests/streams/test_repairs.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -34,6 +34,7 @@ bench: .venv/.runtime  ## The figures of docs/performance.md. Needs a JDK, Maven
 	$(BIN)/python -m compileall -q streamctl
 	$(BIN)/python -m benchmarks.restore
 	$(BIN)/python -m benchmarks.snapshots
+	$(BIN)/python -m benchmarks.republish
 	$(BIN)/python -m benchmarks.reset_dry_run
 
 sandbox: .venv/.runtime  ## A real broker and the sample application, to try commands on.

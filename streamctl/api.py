@@ -53,6 +53,10 @@ from streamctl.operations.doctor.prediction import Prediction as Prediction
 from streamctl.operations.doctor.run import Diagnosis as Diagnosis
 from streamctl.operations.doctor.run import DoctorRequest as DoctorRequest
 from streamctl.operations.doctor.run import diagnose as diagnose
+from streamctl.operations.edit.plan import plan_edit as plan_edit
+from streamctl.operations.edit.values import EditAction as EditAction
+from streamctl.operations.edit.values import EditRequest as EditRequest
+from streamctl.operations.edit.values import KeyEdit as KeyEdit
 from streamctl.operations.erasure.run import check_erasure as check_erasure
 from streamctl.operations.erasure.values import ErasureRequest as ErasureRequest
 from streamctl.operations.erasure.values import ErasureResult as ErasureResult
@@ -65,6 +69,14 @@ from streamctl.operations.inspect.local import StoreListing as StoreListing
 from streamctl.operations.inspect.local import StoreSummary as StoreSummary
 from streamctl.operations.inspect.local import list_stores as list_stores
 from streamctl.operations.inspect.local import open_store as open_store
+from streamctl.operations.repair.apply import apply_repair as apply_repair
+from streamctl.operations.repair.plan_file import load_repair_plan as load_repair_plan
+from streamctl.operations.repair.plan_file import save_repair_plan as save_repair_plan
+from streamctl.operations.repair.values import RepairPlan as RepairPlan
+from streamctl.operations.repair.values import RepairResult as RepairResult
+from streamctl.operations.repair.values import WriteMethod as WriteMethod
+from streamctl.operations.republish.plan import plan_republish as plan_republish
+from streamctl.operations.republish.values import RepublishRequest as RepublishRequest
 from streamctl.operations.reset.apply import apply_reset as apply_reset
 from streamctl.operations.reset.ownership import TopicAction as TopicAction
 from streamctl.operations.reset.plan import plan_reset as plan_reset
@@ -86,6 +98,8 @@ from streamctl.operations.restore.plan import plan_restore as plan_restore
 from streamctl.operations.restore.values import RestorePlan as RestorePlan
 from streamctl.operations.restore.values import RestoreRequest as RestoreRequest
 from streamctl.operations.restore.values import RestoreResult as RestoreResult
+from streamctl.operations.rollback.plan import plan_rollback as plan_rollback
+from streamctl.operations.rollback.values import RollbackRequest as RollbackRequest
 from streamctl.operations.snapshot.apply import apply_snapshot as apply_snapshot
 from streamctl.operations.snapshot.check import DamagedFile as DamagedFile
 from streamctl.operations.snapshot.check import RepositoryCheck as RepositoryCheck

@@ -120,7 +120,7 @@ def edit(
     """
     from streamctl.application.evidence import Clues
     from streamctl.cli.formats import Formats, serdes_of
-    from streamctl.cli.repair_steps import Steps
+    from streamctl.cli.repair_steps import Mode, Steps
     from streamctl.operations.edit.plan import plan_edit
     from streamctl.operations.edit.rows_file import read_edits
     from streamctl.operations.edit.values import EditAction, EditRequest, KeyEdit, Typed
@@ -129,20 +129,8 @@ def edit(
     output = common.output_of(context, output_format, debug)
     properties = Properties.load(command_config, command_property or (), application_id)
     access = Access(bootstrap_server, command_config, has_properties=bool(command_property))
-    steps = Steps(
-        "edit",
-        output,
-        properties,
-        access,
-        timeout,
-        application_id,
-        execute,
-        dry_run,
-        save_plan,
-        plan,
-        wait,
-        scratch_dir,
-    )
+    mode = Mode(execute, dry_run, save_plan, plan, wait)
+    steps = Steps("edit", output, properties, access, timeout, application_id, mode, scratch_dir)
     fields = steps.request_fields(state_dir, Clues(like, topology, layout), backup_dir)
     serdes, state = serdes_of(properties, schema_registry, timeout), next(iter(fields["state_dirs"]), like)
     formats = Formats(serdes, layout, key_format, value_format, application_id=fields["application_id"], state=state)

@@ -25,6 +25,8 @@ _COMMANDS = (
     "inspect-store",
     "reset",
     "edit",
+    "rollback",
+    "republish",
     "discover",
     "doctor",
     "checkpoint",

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from streamctl.cli.options import flag
+from streamctl.cli.options import CLUSTER, flag, within
 
 ACTING = "Preview and execution"
 
@@ -34,6 +34,17 @@ Wait = Annotated[
         panel=ACTING,
         metavar="DURATION",
         text="Wait up to DURATION, such as 2m, for the application to stop.",
+    ),
+]
+ReplicationFactor = Annotated[
+    int | None,
+    flag(
+        "--replication-factor",
+        panel=CLUSTER,
+        metavar="N",
+        callback=within(1, 2**15 - 1),
+        text="Create topics with N replicas. Default: the settings file's replication.factor, or else that of the "
+        "application's other topics, or else the broker's default.",
     ),
 ]
 BackupDir = Annotated[

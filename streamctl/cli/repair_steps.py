@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamctl.application.evidence import Clues
 from streamctl.cli import common
@@ -25,9 +25,19 @@ from streamctl.settings.quantities import parse_duration
 _UNFINISHED = "The {} may be partly applied, so do not start the application. Run the same command again to finish it."
 
 
+class Mode(NamedTuple):
+    """The flags of the same names."""
+
+    execute: bool
+    dry_run: bool
+    save_plan: Path | None
+    plan: Path | None
+    wait: str | None
+
+
 @dataclass(frozen=True)
 class Steps:
-    """The fields after `properties` are the flags of the same names."""
+    """Takes the plan from a file or from the command, and then previews or applies it."""
 
     command: str
     output: Output
@@ -35,20 +45,16 @@ class Steps:
     access: Access
     timeout: str
     application_id: str | None
-    execute: bool
-    dry_run: bool
-    save_plan: Path | None
-    plan: Path | None
-    wait: str | None
+    mode: Mode
     scratch_dir: Path | None
     jobs: int | None = None
     memory: str | None = None
 
     def __post_init__(self) -> None:
-        if self.execute and self.save_plan:
+        if self.mode.execute and self.mode.save_plan:
             raise UsageError("--execute does not go with --save-plan.", "Pass only one of the two flags.")
         common.require_a_way_to_confirm(
-            self.output, self.command, "carry it out", execute=self.execute, dry_run=self._previews
+            self.output, self.command, "carry it out", execute=self.mode.execute, dry_run=self._previews
         )
 
     def request_fields(
@@ -73,19 +79,21 @@ class Steps:
 
     def saved_plan(self, state_dirs: Sequence[Path] | None, flags: Mapping[str, object]) -> RepairPlan | None:
         """The plan of --plan. `flags` are those that say what to plan, which would be ignored in silence."""
-        if self.plan is None:
+        if self.mode.plan is None:
             return None
         if given := [name for name, value in flags.items() if value is not None and value is not False]:
             raise UsageError(f"--plan cannot be combined with {given[0]}.")
-        plan, expected = load_repair_plan(self.plan), self.properties.application_id(self.application_id)
+        plan, expected = load_repair_plan(self.mode.plan), self.properties.application_id(self.application_id)
         if plan.command != self.command or expected not in (None, plan.application_id):
             raise UsageError(
-                f"The plan {self.plan} is for `streamctl {plan.command}` on application {plan.application_id}.",
+                f"The plan {self.mode.plan} is for `streamctl {plan.command}` on application {plan.application_id}.",
                 "Check that --plan names the right file, and that the settings are those of the same application.",
             )
         for path in (each.resolve() / plan.application_id for each in state_dirs or ()):
             if path.is_dir() and str(path) not in plan.application_dirs:
-                raise UsageError(f"The plan {self.plan} does not cover the local state in {path}.", "Make a new plan.")
+                raise UsageError(
+                    f"The plan {self.mode.plan} does not cover the local state in {path}.", "Make a new plan."
+                )
         return plan
 
     @contextmanager
@@ -93,6 +101,11 @@ class Steps:
         connection = common.connection_of(self.properties, self.access.servers, self.timeout)
         with open_cluster(common.required(connection, "--bootstrap-server")) as cluster:
             yield cluster
+
+    def replication_factor(self, flag: int | None) -> int | None:
+        """Streams takes -1 for the broker's default."""
+        stated = self.properties.values.get("replication.factor", "").strip()
+        return flag or (int(stated) if stated.isdecimal() else None)
 
     def resources(self) -> common.Resources:
         return common.resources_of(self.jobs, self.memory)
@@ -102,10 +115,10 @@ class Steps:
         if self._previews:
             self._preview(cluster, plan, shown)
             return
-        if not self.execute or self._seconds:
+        if not self.mode.execute or self._seconds:
             plan = require_applicable(cluster, plan, self._seconds)
         question = f"Carry out the {self.command} of {plan.application_id}?"
-        if not (self.execute or plan.is_empty or self.output.confirm(plan_report(plan, shown), question)):
+        if not (self.mode.execute or plan.is_empty or self.output.confirm(plan_report(plan, shown), question)):
             raise StreamctlError(f"The {self.command} was not confirmed. Nothing was changed.")
         self.output.warn(plan.warnings)
         resources = self.resources()
@@ -117,23 +130,23 @@ class Steps:
 
     def _preview(self, cluster: Cluster, plan: RepairPlan, shown: Decoding | None) -> None:
         """Fails on what would stop the repair even once the application has stopped."""
-        if self.plan:
+        if self.mode.plan:
             require_current(cluster, plan := plan_to_carry_out(cluster, plan))
         try:
             if not plan.is_empty:
                 require_rights(cluster, plan)
         except StreamctlError as error:
             self.output.conclude(replace(plan_report(plan, shown), failure=error))
-        if self.save_plan:
-            save_repair_plan(plan, self.save_plan)
-            self.output.show(saved_plan_report(plan, shown, self.save_plan, self.access))
+        if self.mode.save_plan:
+            save_repair_plan(plan, self.mode.save_plan)
+            self.output.show(saved_plan_report(plan, shown, self.mode.save_plan, self.access))
         else:
             self.output.show(plan_report(plan, shown))
 
     @property
     def _previews(self) -> bool:
-        return self.dry_run or self.save_plan is not None
+        return self.mode.dry_run or self.mode.save_plan is not None
 
     @property
     def _seconds(self) -> float:
-        return 0 if self.wait is None else parse_duration(self.wait) / 1000
+        return 0 if self.mode.wait is None else parse_duration(self.mode.wait) / 1000

@@ -182,7 +182,7 @@ BackupDir = Annotated[
         "--backup-dir",
         panel=_TOPICS,
         metavar="DIR",
-        text="Save the changelogs in DIR before deleting them, as log segments that --from-log-dir reads.",
+        text="Save the changelogs and commits in DIR first, so that `streamctl rollback` can undo the reset.",
     ),
 ]
 
@@ -268,7 +268,7 @@ def reset(
 
     Moves the committed offsets of the input topics, deletes the internal topics and clears the local state.
 
-    Stop every instance first. Deleted topics cannot be brought back: to keep the state, pass --offsets-only.
+    Stop every instance first. To be able to undo the reset, pass --backup-dir. To keep the state, pass --offsets-only.
     """
     from streamctl.cli.reset_steps import Steps, target_of
     from streamctl.operations.reset.values import ResetRequest

@@ -10,6 +10,7 @@ from tests.harness.cli import report, streamctl
 from tests.harness.client import Client, Sent
 from tests.harness.erasure import found
 from tests.harness.orders import START
+from tests.harness.repairs import Handmade
 from tests.harness.waiting import wait_for
 
 OLDEST, TOO_OLD = "2.3.1", "2.2.2"
@@ -77,6 +78,27 @@ def test_reset(client, foo, tmp_path, flags, commits):
 
     assert (foo.topics(), list(client.commits(foo.id).values())) == (set(), commits)
     assert report("compaction", from_log_dir=tmp_path / "backup", topic=foo.changelog)["live_keys"] == 1
+
+
+def test_the_repairs(client, tmp_path):
+    app = Handmade(client, tmp_path).add_store("versions", [Sent("a", "1", START)], "versioned")
+    app.snapshot()
+    app.process(1)
+    flags = app.flags(state_dir=app.state_dir, execute=True)
+    app.restore()
+    rows, settings = app.rows(), app.settings("versions")
+
+    report("edit", store="versions", key="a", value="2", **flags)
+    assert app.latest("versions") == {b"a": b"2"}
+    report("rollback", to=app.home / "snapshots", **flags)
+    assert (app.logged_rows(), app.settings("versions"), client.commits(app.id)) == (
+        rows,
+        settings,
+        {(app.input, 0): 3},
+    )
+    client.delete_topic(app.changelog("versions"))
+    report("republish", **flags)
+    assert (app.logged_rows(), app.settings("versions"), app.findings()) == (rows, settings, set())
 
 
 def test_reset_sees_a_member_and_evicts_it_where_the_broker_can(client, foo, version):

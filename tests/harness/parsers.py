@@ -34,7 +34,11 @@ from streamctl.model.folding import FoldRule, Keep
 from streamctl.model.query import StoredRow
 from streamctl.model.topics import Span, TopicPartition
 from streamctl.operations.config import effective_settings, ignored_settings
+from streamctl.operations.edit.rows_file import read_edits
+from streamctl.operations.edit.values import EditAction
 from streamctl.operations.erasure.search_keys import read_keys
+from streamctl.operations.repair import backup
+from streamctl.operations.repair.plan_file import load_repair_plan
 from streamctl.operations.reset.offsets_file import read_offsets_file
 from streamctl.operations.reset.plan_file import load_plan
 from streamctl.registry.client import RegistryLogin
@@ -96,6 +100,10 @@ def _in_file(read, name="file"):
             return read(path)
 
     return parse
+
+
+def _read_edits(path):
+    return read_edits(path, EditAction.PUT, *[lambda name: Serdes().named(name or "auto")] * 2)
 
 
 def _read_manifest(path):
@@ -240,6 +248,12 @@ PARSERS = {
     ),
     "topology": Parser(_in_file(read_topology), (SAMPLES / "topology.txt").read_bytes()),
     "plan": Parser(_in_file(load_plan), (SAMPLES / "plan-version-1.json").read_bytes()),
+    "repair plan": Parser(_in_file(load_repair_plan), (SAMPLES / "repair-plan-version-1.json").read_bytes()),
+    "backup manifest": Parser(
+        _in_file(lambda path: backup.read_manifest(path.parent), backup.MANIFEST),
+        (SAMPLES / "backup-version-1.json").read_bytes(),
+    ),
+    "rows to edit": Parser(_in_file(_read_edits), (SAMPLES / "rows.jsonl").read_bytes()),
     "layout": Parser(_in_file(read_layout), (resources.files("streamctl") / "demo_data" / "layout.toml").read_bytes()),
     "offsets": Parser(_in_file(read_offsets_file), (SAMPLES / "offsets.csv").read_bytes()),
     "keys": Parser(_in_file(read_keys), (SAMPLES / "keys.txt").read_bytes()),

@@ -11,6 +11,7 @@ from tests.harness.application import unique
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.orders import START
+from tests.harness.stores import dump_state
 
 DAY = 86_400_000
 COMPACTED = {"cleanup.policy": "compact"}
@@ -65,7 +66,8 @@ class Handmade:
         return f"{self.id}-{store}-changelog"
 
     def write(self, store, records):
-        self.client.send(self.changelog(store), records)
+        if records:
+            self.client.send(self.changelog(store), records)
 
     def log(self, store):
         """Every record as (key, value, timestamp)."""
@@ -87,6 +89,22 @@ class Handmade:
     def restore(self, state_dir=None, **flags):
         where = {"state_dir": state_dir or self.state_dir, "kafka_version": "4.4"}
         return report("restore", **self.flags(**where | flags))
+
+    def rows(self, state_dir=None):
+        """Those of every database on disk that has any."""
+        state = dump_state((state_dir or self.state_dir) / self.id)
+        return {path: rows for path, rows in state.items() if any(rows.values())}
+
+    def logged_rows(self):
+        """The rows that a new disk gets from the changelogs."""
+        self.restore(state_dir := self.home / unique("new"))
+        return self.rows(state_dir)
+
+    def snapshot(self):
+        return report("snapshot", "create", **self.flags(to=self.home / "snapshots"))
+
+    def settings(self, store):
+        return self.client.settings(self.changelog(store), ("cleanup.policy", "retention.ms", "min.compaction.lag.ms"))
 
     def findings(self, state_dir=None):
         """The checks on which doctor fails the application."""

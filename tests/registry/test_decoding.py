@@ -19,6 +19,7 @@ from tests.harness.client import Sent
 from tests.harness.erasure import check, verdicts
 from tests.harness.logs import APP, window_key
 from tests.harness.registry import running_registry
+from tests.harness.repairs import Handmade
 
 
 def record(name, **fields):
@@ -216,3 +217,18 @@ def test_a_schema_that_is_just_bytes_has_no_length(workspace, registry, avro):
     (row,) = workspace.rows("s", schema_registry=registry.url, key_format="avro", key="aWQ=")
 
     assert (row["key"], row["value"]) == ("aWQ=", "/2RhdGE=")
+
+
+def test_an_edit_finds_a_key_under_its_old_schema_and_writes_what_confluent_s_serializer_would(
+    client, tmp_path, registry, avro
+):
+    total = record("Total", amount="long")
+    keys = [avro("edited-key", OLD_KEY, {"id": "a"}), avro("edited-key", NEW_KEY, {"id": "b", "region": "us"})]
+    app = Handmade(client, tmp_path).add_store("s", [Sent(key, avro("edited", total, {"amount": 1})) for key in keys])
+    flags = app.flags(store="s", schema_registry=registry.url, value='{"amount": 42}', execute=True)
+
+    (row,) = report("edit", key='{"id": "a"}', **flags)["keys"]
+
+    assert (row["old"], row["new"]) == ({"amount": 1}, {"amount": 42})
+    assert app.log("s")[-1][:2] == (keys[0], avro("edited", total, {"amount": 42}))
+    assert "written with 2 schemas" in streamctl("edit", key='{"id": "c"}', expect=8, **flags).err

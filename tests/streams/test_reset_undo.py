@@ -85,19 +85,28 @@ def test_purged_state_is_said_to_be_gone_and_only_logged_stores_are_rebuilt(shop
     assert replayed > 0
 
 
-@pytest.mark.parametrize("flags", [{}, {"backup_dir": "saved"}, {"purge": True}], ids=str)
+def test_a_full_reset_with_a_backup_is_undone_by_the_printed_rollback(shop):
+    results = shop.results()
+    printed = shop.reset(all_input_topics=True, backup_dir="saved")
+    (logs,) = re.findall(r"The changelogs are saved in (.*), where --from-log-dir reads them", printed)
+    saved = report("inspect-store", store=STORE, from_log_dir=logs, application_id=shop.id, assume_defaults=True)
+    assert len(saved["rows"]) == len(shop.counts)
+
+    follow(printed)
+
+    assert (shop.observe()[0], shop.results()) == (shop.counts, results)
+
+
+@pytest.mark.parametrize("flags", [{}, {"purge": True}], ids=str)
 def test_a_full_reset_offers_no_way_back_and_what_it_says_instead_holds(shop, flags):
     printed = shop.reset(all_input_topics=True, **flags)
 
     assert "The state cannot be brought back" in printed
     assert not offered(printed)
     old_state = re.findall(r"The old local state is in (.*), where inspect-store reads it", printed)
-    old_logs = re.findall(r"The changelogs are saved in (.*), where --from-log-dir reads them", printed)
-    assert (len(old_state), len(old_logs)) == ("purge" not in flags, "backup_dir" in flags)
-    sources = [{"state_dir": path} for path in old_state]
-    sources += [{"from_log_dir": path, "application_id": shop.id, "assume_defaults": True} for path in old_logs]
-    for source in sources:
-        assert len(report("inspect-store", store=STORE, **source)["rows"]) == len(shop.counts)
+    assert len(old_state) == ("purge" not in flags)
+    for path in old_state:
+        assert len(report("inspect-store", store=STORE, state_dir=path)["rows"]) == len(shop.counts)
     assert shop.observe()[:2] == (shop.counts, shop.unlogged)
 
 

@@ -77,6 +77,53 @@ def test_skipping_a_record(follow):
     assert [value for _, value in app.results()] == ["a=1", "a=2"]
 
 
+def test_a_poisoned_key(follow):
+    app, operator = follow("A poisoned key", [Sent("alice", "tea", START, 0), Sent("alice", "poison", START, 0)])
+
+    operator.next_block()
+
+    with app.running() as instance:
+        assert instance.ask("key-value", store="latest") == [["alice", "tea"]]
+
+
+def test_a_bad_deployment(follow):
+    """The second partition has no commit at the snapshot, and the deployment adds a store."""
+    app, operator = follow("A bad deployment", [Sent("a", "x", START, 0)], "counts")
+    operator.next_block()
+    app.client.send(app.topic("orders"), [Sent("a", "x", START, 0), Sent("b", "x", START, 1)])
+    app.process(settings={"sample.parts": "counts,upgraded"})
+
+    operator.next_block()
+    operator.next_block()
+    app.process()
+
+    assert sorted(value for _, value in app.results()) == ["a=1", "a=2", "a=2", "b=1", "b=1"]
+    assert {each.key(): each.value() for each in app.client.read(app.changelog("upgraded"))} == {b"a": None, b"b": None}
+
+
+def test_an_unwanted_reset(follow):
+    app, operator = follow("An unwanted reset", [Sent("a", "x", START, 0)] * 2, "counts")
+    app.client.delete_records(app.topic("orders"), 0, 2)
+    operator.next_block()
+
+    operator.next_block()
+    app.client.send(app.topic("orders"), [Sent("a", "x", START, 0)])
+    app.process()
+
+    assert [value for _, value in app.results()] == ["a=1", "a=2", "a=3"]
+
+
+def test_a_deleted_changelog(follow):
+    app, operator = follow("A deleted changelog", orders(seed=1, count=200))
+    for store in ("latest", "visits"):
+        app.client.delete_topic(app.changelog(store))
+
+    operator.next_block()
+
+    assert observe(app) == RESUMED
+    streamctl("verify", layout="layout.toml", jobs=1)
+
+
 def test_a_lost_disk(follow):
     app, operator = follow("A lost disk", orders(seed=1, count=200))
 

@@ -52,7 +52,10 @@ def _missing_topic(
             "create an empty changelog, and then either wipe the task or go on with rows that the changelog does not "
             "have."
         )
-        then = "Check the cluster address. If the application was reset, move the directory out of state.dir."
+        then = (
+            "Check the cluster address. If the application was reset, move the directory out of state.dir. If the "
+            f"changelog was deleted by mistake, rebuild it from the disk: {context.fixes.republish()}"
+        )
         yield Check.CHANGELOG_MISSING, Effect.UNSAFE, reason, save_first(task, then)
 
 
@@ -66,6 +69,8 @@ def _out_of_range(
     if offset > bounds.end:
         rebuild = context.fixes.restore("--allow-rebuild")
         then = f"If this is the right cluster, and the topic holds the right rows, rebuild the task: {rebuild}"
+        if position.layout and context.is_own_changelog(position.layout):
+            then = f"If the disk has the right rows, run `{context.fixes.republish()}`. {then}"
         check, fix = Check.AHEAD_OF_LOG_END, save_first(task, then)
         reason = f"{subject}, ahead of the log end {bounds.end}: the topic was recreated, or this is the wrong cluster."
         effect, consequence = Effect.UNSAFE, "Streams may go on with the present rows, or rebuild the task."
@@ -96,6 +101,14 @@ def _in_range(
         yield Check.NEAR_LOG_START, Effect.WARNING, reason, context.fixes.restore()
     if store is None:
         return
+    is_input = not (store.task.id.is_global or context.is_own_changelog(store.layout))
+    if is_input and position.offset and facts.commits.get(partition, offset) < min(offset, bounds.stable):
+        reason = (
+            f"Store {store.name} has applied its source {partition} up to offset {offset}, but the group's commit is "
+            f"{facts.commits[partition]}, as after a rollback. Streams will process the input from there against rows "
+            "that are too new."
+        )
+        yield Check.AHEAD_OF_COMMIT, Effect.RISK, reason, context.fixes.restore()
     if store.directory.segmented and not store.directory.databases and offset > bounds.start:
         reason = (
             f"Store {store.name} has a saved offset but no segment. Streams will go on from that offset with an empty "

@@ -19,6 +19,7 @@ class Check(StrEnum):
     BEHIND_LOG_START = "behind-log-start"
     NEAR_LOG_START = "near-log-start"
     AHEAD_OF_LOG_END = "ahead-of-log-end"
+    AHEAD_OF_COMMIT = "ahead-of-commit"
     OTHER_LOG = "other-log"
     UNCLEAN_CLOSE = "unclean-close"
     SEGMENTS_DISAGREE = "segments-disagree"

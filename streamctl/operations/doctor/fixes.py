@@ -30,6 +30,9 @@ class FixCommands:
         guarantee = ["--processing-guarantee", "at_least_once"] if is_at_least_once else []
         return self._command("checkpoint migrate", *self._version_flags, *guarantee, *self._clue_flags, "--execute")
 
+    def republish(self) -> str:
+        return self._command("republish", *self._cluster_flags, *self._clue_flags, "--dry-run")
+
     def clear(self, task: TaskId) -> str:
         return self._command("reset", "--local-only", "--task", str(task), "--execute")
 

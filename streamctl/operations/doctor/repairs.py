@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from streamctl.operations.doctor.context import ClusterFacts
 from streamctl.operations.doctor.findings import Check, Effect, Finding
-from streamctl.operations.repair.checks import how_to_finish
+from streamctl.operations.repair.checks import how_to_end
 from streamctl.operations.repair.journal import Journal
 
 
@@ -15,4 +15,4 @@ def check_unfinished_repair(facts: ClusterFacts) -> Iterator[Finding]:
             f"A repair is under way, or has stopped part of the way: {plan.command} {plan.summary}. Streams would "
             "start on state that is only partly written."
         )
-        yield Finding(Check.UNFINISHED_REPAIR, Effect.UNSAFE, reason, how_to_finish(plan))
+        yield Finding(Check.UNFINISHED_REPAIR, Effect.UNSAFE, reason, how_to_end(plan))

@@ -25,6 +25,11 @@ def check_topic_settings(deployment: Deployment, facts: ClusterFacts) -> Iterato
         for check, effect, reason, settings in _problems(store, store_format, info, deployment) if store_format else ():
             # What a user's own topic keeps is the user's choice.
             severity = effect if deployment.is_own_changelog(store) else Effect.WARNING
+            if severity is Effect.RISK and any(at.start for each, at in facts.bounds.items() if each.topic == topic):
+                reason += (
+                    " Records have been deleted already. Once the setting is corrected, "
+                    f"`{deployment.fixes.republish()}` shows which rows the disk can give back."
+                )
             yield Finding(
                 check,
                 severity,

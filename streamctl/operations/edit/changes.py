@@ -9,7 +9,7 @@ from streamctl.formats.segmented import Segmented
 from streamctl.model.names import listed
 from streamctl.model.query import Entry
 from streamctl.model.topics import Record
-from streamctl.model.units import now, show_time
+from streamctl.model.units import MILLISECONDS, now, show_time
 from streamctl.operations.edit.encoding import encode_value, require_fitting_key
 from streamctl.operations.edit.placement import Placement
 from streamctl.operations.edit.search import KeyRecords, PartitionSearch
@@ -17,6 +17,10 @@ from streamctl.operations.edit.values import EditAction, KeyEdit, Typed
 from streamctl.operations.repair.sources import KeyChange, Logged
 from streamctl.serdes.builtin import KEY_ID_HEADER, VALUE_ID_HEADER
 from streamctl.serdes.catalog import Frame
+
+_FEW = 20
+_MOST_AHEAD = MILLISECONDS["h"]
+"""From Kafka 4.0, a broker by default refuses a later timestamp."""
 
 
 class Changes:
@@ -26,9 +30,9 @@ class Changes:
 
     @cached_property
     def stored(self) -> list[Entry]:
-        """A sample of the store's rows, the newest first."""
+        """A few of the store's rows, the newest first. Every edit's format is checked against them."""
         entries = [entry for sample in self._samples.values() for entry in sample]
-        return sorted(entries, key=lambda entry: -(entry.timestamp or 0))
+        return sorted(entries, key=lambda entry: -(entry.timestamp or 0))[:: len(entries) // _FEW + 1]
 
     def of(self, edit: KeyEdit, keys: Sequence[bytes], frames: Sequence[Frame]) -> tuple[int, KeyChange] | None:
         """The change with its partition, or None if the store is already so. `keys` are those that may be meant."""
@@ -117,6 +121,8 @@ class Changes:
         """Never the clock, unless the partition is empty: an aggregate passes its row's timestamp on downstream."""
         partition = self._partitions[number]
         newest = now() if partition.newest_timestamp is None else partition.newest_timestamp
+        if (known or 0) > max(newest, now() + _MOST_AHEAD):
+            raise UsageError(f"The timestamp {known} for key {edit} lies in the future.", "Give epoch milliseconds.")
         if self._format.has_versions:  # A full restore would drop an older version, which a catch-up would apply.
             return max(newest, known or 0)
         if not isinstance(self._format, Segmented):

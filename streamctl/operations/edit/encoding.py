@@ -99,7 +99,7 @@ def _require_fit(serde: Serde, part: str, stored: Sequence[bytes]) -> None:
         )
     if len(stored) > 1 and not fitting:
         raise UndecidedError(
-            f"None of the store's last {len(stored)} {part}s is in the format {serde.name}.",
+            f"None of {len(stored)} recent {part}s of the store is in the format {serde.name}.",
             f"Check --{part}-format. To write bytes that are unlike the store's, give them with --{part}-format hex.",
         )
 

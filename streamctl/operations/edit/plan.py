@@ -13,7 +13,7 @@ from streamctl.formats.binary import MalformedError
 from streamctl.log.encoding import encode_batch
 from streamctl.model.names import changelog_topic
 from streamctl.model.query import Entry
-from streamctl.model.topics import Span, TopicInfo, TopicPartition
+from streamctl.model.topics import Span, TopicInfo, TopicPartition, payload_size
 from streamctl.model.units import counted, show_size
 from streamctl.operations.edit.changes import Changes
 from streamctl.operations.edit.encoding import has_schema, key_frames, possible_keys
@@ -58,7 +58,8 @@ def plan_edit(cluster: Cluster, request: EditRequest) -> RepairPlan:
         for number, some in sorted(changes.items())
     )
     summary = f"of {counted(sum(map(len, changes.values())), 'key')} in store {store.name}"
-    return draft.finish(summary, writes=writes, undo=_undo(draft, request, store_format, changes), limits=_LIMITS)
+    undo = _undo(draft, request, store_format, changes) if changes else None
+    return draft.finish(summary, writes=writes, undo=undo, limits=_LIMITS)
 
 
 def _may_supersede(draft: Draft, request: EditRequest) -> bool:
@@ -80,11 +81,11 @@ def _changes(
         return key_frames(serde, one_for_each_schema()) if has_schema(serde) else []
 
     def keys_of(edit: KeyEdit) -> tuple[list[bytes], list[Frame]]:
-        tail, frames = key_tail(edit, request.store, store_format), []
-        keys = (
-            possible_keys(edit.key, frames := frames_of(edit.key.serde)) if isinstance(edit.key, Typed) else [edit.key]
-        )
-        return [key + tail for key in keys], frames
+        tail = key_tail(edit, request.store, store_format)
+        if not isinstance(edit.key, Typed):
+            return [edit.key + tail], []
+        frames = frames_of(edit.key.serde)
+        return [key + tail for key in possible_keys(edit.key, frames)], frames
 
     meant = [(edit, *keys_of(edit)) for edit in request.edits]
     wanted = {key: edit.until_offset for edit, keys, _ in meant for key in keys}
@@ -93,8 +94,7 @@ def _changes(
     if any(each.details.get("sequence") for each in planner.stored):
         raise keeps_duplicates(request.store)
     changes: dict[int, dict[bytes, KeyChange]] = defaultdict(dict)
-    for edit, placed in _placed(planner, meant, warnings, forgives_absence=request.file is not None):
-        number, change = placed
+    for edit, (number, change) in _placed(planner, meant, warnings, forgives_absence=request.file is not None):
         if changes[number].setdefault(change.key, change) != change:
             raise UsageError(f"Key {edit} is to be changed in two different ways.", "Keep one of its rows.")
     return {number: list(some.values()) for number, some in changes.items()}
@@ -122,17 +122,14 @@ def _placed(
 
 
 def _require_small_enough(changes: Mapping[int, list[KeyChange]], topic: str, info: TopicInfo) -> None:
-    largest = info.number("max.message.bytes")
-    for change in (each for some in changes.values() for each in some):
-        is_doubtful = largest and len(change.new.value or b"") > largest // 2
-        if (
-            largest
-            and is_doubtful
-            and len(encode_batch([change.new.record(change.key)], (0, 0), 0, compress=True)) > largest
-        ):
+    if (largest := info.number("max.message.bytes")) is None:
+        return
+    records = (each.new.record(each.key) for some in changes.values() for each in some)
+    for record in records:
+        size = payload_size([record])
+        if size > largest // 2 and len(encode_batch([record], (0, 0), 0, compress=True)) > largest:
             raise UsageError(
-                f"A value of {show_size(len(change.new.value or b''))} is too large for topic {topic}, whose "
-                f"max.message.bytes is {largest}."
+                f"A record of {show_size(size)} is too large for topic {topic}, whose max.message.bytes is {largest}."
             )
 
 

@@ -1,15 +1,17 @@
 """Reads a changelog for what an edit needs: the records of some keys, and a sample of the others."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import itemgetter
 
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.segmented import Segmented
-from streamctl.model.topics import LogSource, Record, Span
+from streamctl.log.scan import committed_chunks
+from streamctl.model.topics import Chunk, LogSource, Record, Span
 from streamctl.serdes.builtin import KEY_ID_HEADER, header_named
 
 _SAMPLE = 200
+_SHORT = 50_000
 _FRAME_SIZE = 5
 """A zero and a schema id."""
 _MOST_FRAMES = 1_000
@@ -39,7 +41,7 @@ def search(
 ) -> PartitionSearch:
     """`wanted` has changelog keys, each with the last offset to revert to, or None for the previous value."""
     found = PartitionSearch()
-    for records, _ in source.read(span, headers=True):
+    for records, _ in _chunks(source, span):
         if not records:
             continue
         for record in [each for each in records if each[0] in wanted]:
@@ -50,6 +52,11 @@ def search(
         if isinstance(store_format, Segmented):
             found.newest_window = max(found.newest_window or 0, *(store_format.time_of(each[0]) for each in records))
     return found
+
+
+def _chunks(source: LogSource, span: Span) -> Iterator[Chunk]:
+    """A consumer parses faster, but takes a while to start."""
+    return source.read(span, headers=True) if span.length > _SHORT else committed_chunks(source.raw(span), span)
 
 
 def _note(keys: dict[bytes, KeyRecords], record: Record, until: int | None, *, by_time: bool) -> None:
@@ -67,7 +74,7 @@ def one_record_for_each_schema(source: LogSource, spans: Collection[Span]) -> li
     """A key's bytes start with the id of the schema that wrote it, and every version of the schema may be in use."""
     found: dict[tuple[bytes, bytes | None], Record] = {}
     for span in spans:
-        for records, _ in source.read(span, headers=True):
+        for records, _ in _chunks(source, span):
             found |= {(each[0][:_FRAME_SIZE], header_named(each[3], KEY_ID_HEADER)): each for each in records}
             if len(found) > _MOST_FRAMES:  # These keys have no schema id.
                 return list(found.values())

@@ -1,12 +1,12 @@
 """What an edit is asked."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
 from streamctl.operations.repair.values import RepairRequest
-from streamctl.serdes.builtin import AUTO, Serde
+from streamctl.serdes.builtin import Serde
 
 
 class EditAction(StrEnum):
@@ -20,7 +20,11 @@ class Typed:
     """A key or a value as someone has typed it, with the format that turns it into bytes."""
 
     text: str
-    serde: Serde = field(default=AUTO, repr=False)
+    serde: Serde
+
+    def __repr__(self) -> str:
+        """The same in every run, since a rerun is known by it."""
+        return f"Typed({self.text!r}, {self.serde.name})"
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from streamctl.cluster.cluster import Cluster
-from streamctl.errors import PartlyAppliedError, StaleError, StreamctlError, explain
+from streamctl.errors import DamagedError, PartlyAppliedError, StaleError, StreamctlError, explain
 from streamctl.fold.context import DEFAULT_MEMORY, JobContext
 from streamctl.model.names import listed
 from streamctl.model.progress import OnProgress, ignore_progress
-from streamctl.model.topics import Commit, TopicPartition
+from streamctl.model.topics import Commit, TopicInfo, TopicPartition
 from streamctl.model.units import now
 from streamctl.operations.repair import backup, checks
 from streamctl.operations.repair.journal import Journal
@@ -57,7 +57,7 @@ def apply_repair(
         areas = {path: stack.enter_context(staging_area(Path(path))) for path in plan.application_dirs}
         context = JobContext(cluster, stack.enter_context(scratch_directory(scratch_dir)), memory)
         if plan.stage is Stage.PLANNED:
-            plan = _prepare(cluster, plan, journal)
+            _prepare(cluster, plan, journal)
         try:
             if plan.stage is Stage.PLANNED:
                 journal.write(plan := replace(plan, stage=Stage.BEGUN))
@@ -72,16 +72,20 @@ def apply_repair(
             stack.close()  # The journal goes last, so that no kill comes after it.
             journal.remove()
         except (StreamctlError, OSError) as error:
-            cause = explain(error)
-            raise PartlyAppliedError(
-                f"The {plan.command} stopped part of the way, so do not start the application. {cause}",
-                f"{cause.hint} {checks.how_to_finish(plan)}".strip(),
-            ) from error
+            raise _partly_applied(plan, explain(error)) from error
     counts = {partition: end - first for partition, (first, end) in written.items()}
     return RepairResult(plan, counts, time.monotonic() - started)
 
 
-def _prepare(cluster: Cluster, plan: RepairPlan, journal: Journal) -> RepairPlan:
+def _partly_applied(plan: RepairPlan, cause: StreamctlError) -> StreamctlError:
+    """Exit 9 promises that a rerun finishes, so damage keeps its own code."""
+    message = f"The {plan.command} stopped part of the way, so do not start the application. {cause}"
+    if isinstance(cause, DamagedError):
+        return DamagedError(message, f"{cause.hint} {checks.how_to_end(plan)}".strip())
+    return PartlyAppliedError(message, f"{cause.hint} {checks.how_to_finish(plan)}".strip())
+
+
+def _prepare(cluster: Cluster, plan: RepairPlan, journal: Journal) -> None:
     """Changes nothing of the application's, except that it puts back the settings which a killed repair has left."""
     if plan.undo:
         backup.check_backup_dir(Path(plan.undo.directory), list(map(Path, plan.application_dirs)))
@@ -93,7 +97,6 @@ def _prepare(cluster: Cluster, plan: RepairPlan, journal: Journal) -> RepairPlan
         checks.require_stopped(cluster, plan.application_id, (), checks.watched(cluster, plan))
     checks.require_current(cluster, plan)  # The locks are held by now, and a backup takes time.
     journal.create()
-    return plan
 
 
 def _write(
@@ -106,12 +109,13 @@ def _write(
     _delete_replaced(cluster, plan)
     described = cluster.describe({each.topic for each in plan.writes})
     bounds = cluster.bounds([each.partition for each in plan.writes])
-    work = [
-        WriteJob(each, bounds[each.partition], described[each.topic].number("max.message.bytes"))
-        for each in plan.writes
-    ]
+    work = [WriteJob(each, bounds[each.partition], _largest_batch(described[each.topic])) for each in plan.writes]
     with closing(run_jobs(work, context, jobs, on_progress)) as ended:
         return {work[index].write.partition: written for index, written in ended}
+
+
+def _largest_batch(topic: TopicInfo) -> int | None:
+    return min(filter(None, [topic.number("max.message.bytes"), topic.segment_bytes]), default=None)
 
 
 def _delete_replaced(cluster: Cluster, plan: RepairPlan) -> None:

@@ -146,6 +146,11 @@ def save_for_undo(cluster: "Cluster", application_id: str, undo: Undo) -> None:
     save_manifest(cluster, application_id, directory, changelogs, commits)
 
 
+def is_unfinished(directory: Path) -> bool:
+    """Whether a repair was killed while it saved the backup, and so before its first change."""
+    return (directory / _NOT_IN_USE).exists() and not (directory / MANIFEST).exists()
+
+
 def mark_in_use(directory: Path) -> None:
     """A rerun on another machine has no such directory."""
     if (directory / _NOT_IN_USE).exists():

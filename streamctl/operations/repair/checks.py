@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from streamctl.application.liveness import Liveness
 from streamctl.errors import DeniedError, RunningError, StaleError, UndecidedError, UsageError
 from streamctl.model.names import listed
-from streamctl.model.topics import TopicPartition
+from streamctl.model.topics import Commit, TopicPartition
 from streamctl.operations.repair.journal import Journal, journal_topic
 from streamctl.operations.repair.values import RepairPlan, Stage, WriteMethod
 from streamctl.state import files
@@ -71,14 +71,21 @@ def plan_to_carry_out(cluster: "Cluster", plan: RepairPlan) -> RepairPlan:
 def in_the_way(unfinished: RepairPlan) -> UndecidedError:
     return UndecidedError(
         f"Application {unfinished.application_id} has an unfinished repair: {unfinished.command} {unfinished.summary}.",
-        f"{how_to_finish(unfinished)} To give that repair up and keep what it has written, delete the topic "
-        f"{journal_topic(unfinished.application_id)}.",
+        how_to_end(unfinished),
     )
 
 
 def how_to_finish(unfinished: RepairPlan) -> str:
-    saved = f" What it overwrites is saved in {unfinished.undo.directory}." if unfinished.undo else ""
-    return f"Run the same `streamctl {unfinished.command}` command again to finish the repair.{saved}"
+    return f"Run the same `streamctl {unfinished.command}` command again to finish the repair.{where_saved(unfinished)}"
+
+
+def how_to_end(unfinished: RepairPlan) -> str:
+    topic = journal_topic(unfinished.application_id)
+    return f"{how_to_finish(unfinished)} To give the repair up and keep what it has written, delete the topic {topic}."
+
+
+def where_saved(unfinished: RepairPlan) -> str:
+    return f" What that repair overwrites is saved in {unfinished.undo.directory}." if unfinished.undo else ""
 
 
 def require_current(cluster: "Cluster", plan: RepairPlan) -> None:
@@ -120,13 +127,31 @@ def _changes(cluster: "Cluster", plan: RepairPlan) -> Iterator[str]:
     for partition, (start, _, _) in cluster.bounds([each for each in targets if seen.topic_ids[each.topic]]).items():
         if partition not in written and (target := targets[partition]) is not None and target < start:
             yield f"offset {target} of {partition} has been deleted since"
-    for path, fingerprint in seen.fingerprints.items():
-        if files.fingerprint(Path(path)) != fingerprint:
-            yield f"{path} has changed on disk since"
+    changed = (path for path, known in seen.fingerprints.items() if files.fingerprint(Path(path)) != known)
+    yield from (f"{path} has changed on disk since" for path in changed)
+    if plan.stage is Stage.PLANNED and not plan.supersedes:
+        yield from _changed_settings(cluster, plan)
+
+
+def _changed_settings(cluster: "Cluster", plan: RepairPlan) -> Iterator[str]:
+    """The repair would put the older settings back."""
+    for topic, info in cluster.describe(
+        [each for each in plan.lasting_settings if plan.seen.topic_ids.get(each)]
+    ).items():
+        then = plan.lasting_settings[topic]
+        if {name: info.config[name] if name in info.overrides else None for name in then} != then:
+            yield f"the settings of {topic} have been changed since"
+
+
+def live_commits(cluster: "Cluster", application_id: str) -> dict[TopicPartition, Commit]:
+    """A coordinator drops the commits of a deleted topic some time later."""
+    topics = cluster.topics()
+    return {each: commit for each, commit in cluster.groups.commits(application_id).items() if each.topic in topics}
 
 
 def _moved_commits(cluster: "Cluster", plan: RepairPlan) -> list[TopicPartition]:
-    before, commits = _by_partition(plan.seen.commits), cluster.commits(plan.application_id)
+    before = _by_partition(plan.seen.commits)
+    commits = {each: commit.offset for each, commit in live_commits(cluster, plan.application_id).items()}
     allowed = {each: {before.get(each)} for each in {*before, *commits}}
     if plan.stage is Stage.BEGUN:
         for move in plan.moves:

@@ -42,7 +42,7 @@ class Comparison(NamedTuple):
             if wanted and wanted[-1][1] is not None:
                 yield wanted[-1]
             else:  # From 4.4 a restore skips windows by the timestamp of the last record, which must not be too new.
-                yield key, None, i64_at(key, -time_at) if time_at else logged[-1][2], None, 0
+                yield key, None, i64_at(key, -time_at) if time_at else (logged or wanted)[-1][2], None, 0
 
     def missing(self) -> Iterator[Record]:
         """The wanted records whose keys the log has no record of, not even a tombstone."""

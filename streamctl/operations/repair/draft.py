@@ -2,16 +2,17 @@
 
 import hashlib
 import secrets
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from msgspec.structs import replace
 
 from streamctl.application.evidence import read_clues, read_tasks
+from streamctl.errors import DeniedError
 from streamctl.model.names import listed
-from streamctl.model.topics import Bounds, TopicPartition
+from streamctl.model.topics import Bounds, TopicInfo, TopicPartition
 from streamctl.operations.repair import checks
 from streamctl.operations.repair.backup import check_backup_dir
 from streamctl.operations.repair.journal import Journal
@@ -25,6 +26,7 @@ from streamctl.stores.local import LocalTask
 if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
 
+_Settings: TypeAlias = dict[str, str | None]
 _DELETION_SETTINGS = ("cleanup.policy", "retention.ms", "retention.bytes")
 
 
@@ -48,7 +50,7 @@ class Draft:
         self._require_stopped(self.directories, ())
         self._token = hashlib.sha256(repr((command, essence, sorted(self.directories))).encode()).hexdigest()[:16]
         self.unfinished = Journal(cluster, self.application_id).unfinished()
-        self.commits = cluster.groups.commits(self.application_id)
+        self.commits = checks.live_commits(cluster, self.application_id)
         self._topic_ids: dict[str, str | None] = {}
         self._ends: dict[TopicPartition, int] = {}
         self._fingerprints: dict[str, str] = {}
@@ -67,7 +69,7 @@ class Draft:
             raise checks.in_the_way(self.unfinished)
         self.warnings.append(
             f"This {self._command} takes the place of an unfinished repair: "
-            f"{self.unfinished.command} {self.unfinished.summary}."
+            f"{self.unfinished.command} {self.unfinished.summary}.{checks.where_saved(self.unfinished)}"
         )
         return None
 
@@ -116,34 +118,31 @@ class Draft:
             application_dirs=tuple(map(str, self.directories)),
             **parts,
         )
-        plan = replace(
-            plan, lasting_settings=self._lasting_settings(plan), warnings=tuple(dict.fromkeys(self.warnings))
-        )
+        described = self.cluster.describe({each.topic for each in plan.writes} - {e.name for e in plan.new_topics})
+        warnings = tuple(dict.fromkeys([*self.warnings, *_timestamp_warnings(described)]))
+        plan = replace(plan, lasting_settings=self._lasting_settings(plan, described), warnings=warnings)
         if plan.is_empty:
             return replace(plan, undo=None)
         if plan.undo:
             check_backup_dir(Path(plan.undo.directory), self.directories)
         return plan
 
-    def _lasting_settings(self, plan: RepairPlan) -> dict[str, dict[str, str | None]]:
+    def _lasting_settings(self, plan: RepairPlan, described: Mapping[str, TopicInfo]) -> dict[str, _Settings]:
+        """A killed repair may have left its own settings on a topic, so those in its plan count."""
         new = {each.name: each.settings for each in plan.new_topics}
-        written = {each.topic for each in plan.writes}
-        described = self.cluster.describe(written - new.keys())
-        if stamped := [
-            t for t, info in described.items() if info.config.get("message.timestamp.type") == "LogAppendTime"
-        ]:
-            self.warnings.append(
-                f"The broker will replace the timestamps of the records for {listed(sorted(stamped))}."
+        replaced = {each.topic for each in plan.writes if each.method is WriteMethod.REPLACE}
+        if unread := sorted(topic for topic in replaced & described.keys() if not described[topic].has_settings):
+            raise DeniedError(
+                f"The login may not read the settings of {listed(unread)}, whose records have to be replaced.",
+                "Grant the login DescribeConfigs on the application's topics.",
             )
         own = new | {topic: {name: info.config[name] for name in info.overrides} for topic, info in described.items()}
         deleting = {topic for topic, info in described.items() if info.deletes}
         deleting |= {topic for topic, settings in new.items() if "delete" in settings.get("cleanup.policy", "")}
-        replaced = {each.topic for each in plan.writes if each.method is WriteMethod.REPLACE}
         lasting = {topic: {name: own[topic].get(name) for name in _DELETION_SETTINGS} for topic in replaced - deleting}
         inherited = self.unfinished.lasting_settings if self.unfinished else {}
-        return lasting | {
-            topic: inherited[topic] for topic, found in self.cluster.topic_ids(inherited).items() if found
-        }
+        still_there = [topic for topic, found in self.cluster.topic_ids(inherited).items() if found]
+        return lasting | {topic: inherited[topic] for topic in still_there}
 
     def _application_dir(self, state_dir: Path) -> Path:
         own = state_dir / self.application_id
@@ -155,3 +154,9 @@ class Draft:
             checks.require_stopped(self.cluster, self.application_id, directories, partitions, self._request.wait)
         elif found := checks.activity(self.cluster, self.application_id, directories, partitions):
             self.warnings.append(f"The application must be stopped first: {found}.")
+
+
+def _timestamp_warnings(described: Mapping[str, TopicInfo]) -> Iterator[str]:
+    types = {topic: info.config.get("message.timestamp.type") for topic, info in described.items()}
+    if stamped := sorted(topic for topic in types if types[topic] == "LogAppendTime"):
+        yield f"The broker will replace the timestamps of the records for {listed(stamped)}, which use LogAppendTime."

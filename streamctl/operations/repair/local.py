@@ -1,17 +1,17 @@
 """Brings the given state directories up to date, where appending alone would leave them on wrong rows."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing
 from typing import TYPE_CHECKING
 
 from streamctl.fold.context import JobContext
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.names import changelog_topic
-from streamctl.model.offsets import OffsetStorage, offset_to_save
+from streamctl.model.offsets import OffsetStorage, next_to_read, offset_to_save
 from streamctl.model.progress import ignore_progress
 from streamctl.model.retention import KEEP_EVERYTHING
 from streamctl.model.task import TaskId
-from streamctl.model.topics import Span, TopicPartition
+from streamctl.model.topics import Bounds, Span, TopicPartition
 from streamctl.model.units import now
 from streamctl.operations.repair.values import RepairPlan, StoreUpdate, TaskUpdate
 from streamctl.snapshots.manifest import SavedRetention
@@ -27,34 +27,38 @@ if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
 
 
+def log_of(store: LocalStore) -> TopicPartition:
+    """The partition from which a task's store is restored, if it is restored from any."""
+    return TopicPartition(
+        store.topic or changelog_topic(store.task.application_id, store.name), store.task.id.partition
+    )
+
+
+def next_offset(store: LocalStore) -> int | None:
+    """The next offset that the store would read, if it has saved one."""
+    saved = store.applied_offsets((partition := log_of(store)).topic).get(partition)
+    return None if saved is None else next_to_read(store.task.id, saved)
+
+
+def is_out_of_range(store: LocalStore, bounds: Mapping[TopicPartition, Bounds]) -> bool:
+    log, offset = bounds.get(log_of(store)), next_offset(store)
+    return log is not None and offset is not None and not log.start <= offset <= log.end
+
+
 def plan_tasks(
-    tasks: Iterable[LocalTask], outdated: Collection[TopicPartition], written_from: Collection[LocalStore] = ()
+    tasks: Iterable[LocalTask], is_outdated: Callable[[LocalStore], bool], written_from: Collection[LocalStore] = ()
 ) -> tuple[TaskUpdate, ...]:
-    """Rebuilds the stores of `outdated` partitions. Those in `written_from` have the rows, and only get the offset."""
-    return tuple(_task_updates(tasks, outdated, written_from))
-
-
-def _task_updates(
-    tasks: Iterable[LocalTask], outdated: Collection[TopicPartition], written_from: Collection[LocalStore]
-) -> Iterator[TaskUpdate]:
-    for task in tasks:
-        stores = [
-            store
-            for store in task.stores.values()
-            if not task.id.is_global and (store in written_from or (_topic(store), task.id.partition) in outdated)
-        ]
-        if not stores:
-            continue
+    """Outdated stores are rebuilt. Those in `written_from` have the right rows, and only get the new offset."""
+    current, updates = set(written_from), []
+    for task in (each for each in tasks if not each.id.is_global):
+        stores = [store for store in task.stores.values() if store in current or is_outdated(store)]
         where = str(task.directory.application_dir), str(task.id)
-        if reason := next(filter(None, (_why_not_rebuilt(each) for each in stores if each not in written_from)), None):
-            yield TaskUpdate(*where, (), why_cleared=reason)
-        else:
-            updates = tuple(_store_update(each, keeps_rows=each in written_from) for each in stores)
-            yield TaskUpdate(*where, updates, bool(offsets_in_stores([task])))
-
-
-def _topic(store: LocalStore) -> str:
-    return store.topic or changelog_topic(store.task.application_id, store.name)
+        if reason := next(filter(None, (_why_not_rebuilt(each) for each in stores if each not in current)), None):
+            updates.append(TaskUpdate(*where, (), why_cleared=reason))
+        elif stores:
+            changes = tuple(_store_update(each, keeps_rows=each in current) for each in stores)
+            updates.append(TaskUpdate(*where, changes, bool(offsets_in_stores([task]))))
+    return tuple(updates)
 
 
 def _why_not_rebuilt(store: LocalStore) -> str | None:
@@ -71,7 +75,7 @@ def _store_update(store: LocalStore, *, keeps_rows: bool) -> StoreUpdate:
     assert store.store_format
     retention = SavedRetention.of(store.layout.retention.known)
     return StoreUpdate(
-        store.name, _topic(store), store.store_format.kind, keeps_rows, retention, store.layout.levels.known
+        store.name, log_of(store).topic, store.store_format.kind, keeps_rows, retention, store.layout.levels.known
     )
 
 

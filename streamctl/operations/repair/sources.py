@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
@@ -20,7 +21,7 @@ from streamctl.model.topics import Record, Span, TopicPartition
 from streamctl.operations.sources import open_log_dirs
 from streamctl.snapshots.layers import StoreLayers
 from streamctl.snapshots.manifest import SavedRule
-from streamctl.snapshots.repository import open_repository
+from streamctl.snapshots.repository import Snapshot, open_repository
 from streamctl.state.directory import read_store_dir
 from streamctl.stores.records import store_records
 from streamctl.stores.snapshot_rows import SnapshotStart
@@ -92,6 +93,12 @@ class _Folding(_Source, frozen=True):
                 yield ([record for _, record in block] for block in sorter.blocks())
 
 
+@lru_cache(maxsize=1)
+def _snapshot(url: str, snapshot_id: str) -> Snapshot:
+    """A manifest never changes, and each partition needs it."""
+    return open_repository(url).snapshot(snapshot_id)
+
+
 class SnapshotStore(_Folding, frozen=True):
     url: str
     snapshot: str
@@ -99,7 +106,7 @@ class SnapshotStore(_Folding, frozen=True):
     partition: int
 
     def by_key(self, context: JobContext) -> AbstractContextManager[Folded]:
-        snapshot = open_repository(self.url).snapshot(self.snapshot)
+        snapshot = _snapshot(self.url, self.snapshot)
         saved = snapshot.manifest.store(self.store)
         if saved is None or (partition := saved.partition(self.partition)) is None:
             raise StaleError(f"Partition {self.partition} of store {self.store} is not in {snapshot}.")
@@ -116,7 +123,7 @@ class SnapshotUnprocessed(_Source, frozen=True):
 
     @contextmanager
     def in_order(self, context: JobContext) -> Iterator[Blocks]:
-        snapshot, wanted = open_repository(self.url).snapshot(self.snapshot), (self.topic, self.partition)
+        snapshot, wanted = _snapshot(self.url, self.snapshot), (self.topic, self.partition)
         saved = [each for each in snapshot.manifest.unprocessed if (each.topic, each.partition) == wanted]
         layers = StoreLayers(snapshot.repository, snapshot.id, self.topic, [(self.partition, e.layer) for e in saved])
         with layers.streams(context.scratch, context.memory) as streams:

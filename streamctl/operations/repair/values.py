@@ -151,6 +151,10 @@ class RepairPlan(Struct, frozen=True, kw_only=True):
     delete_group: bool = False
     moves: tuple[Move, ...] = ()
     tasks: tuple[TaskUpdate, ...] = ()
+    outdated_tables: tuple[str, ...] = ()
+    """The stores that are restored from an input whose commit goes back."""
+    outdated_tasks: tuple[str, ...] = ()
+    """If set, only these tasks are to be cleared on other disks, whose other tasks may be the only copy."""
     in_memory: tuple[str, ...] = ()
     left_out: tuple[tuple[str, int | None, str], ...] = ()
     """What the repair cannot cover: a store, its partition unless all are meant, and the reason."""
@@ -171,7 +175,7 @@ class RepairPlan(Struct, frozen=True, kw_only=True):
     @property
     def outdated_stores(self) -> list[str]:
         """Those that other disks must not resume."""
-        return sorted({each.store for each in self.writes if each.outdates_disks and each.store})
+        return sorted({*(e.store for e in self.writes if e.outdates_disks and e.store), *self.outdated_tables})
 
 
 @dataclass(frozen=True)

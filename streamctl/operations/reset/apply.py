@@ -104,11 +104,12 @@ class _Run:
         group.require_stopped()
         if plan.backup_dir:
             backup.save_changelogs(cluster, plan, plan.backup_dir)
-            backup.require_whole_backup(cluster, plan, plan.backup_dir)
             group.require_stopped()
         _require_no_pending_commit(cluster, plan.application_id)
         commits = require_current(cluster, plan)
         require_no_new_owner(cluster, plan, commits)
+        if plan.backup_dir:
+            self._result.can_roll_back = backup.save_rollback_point(cluster, plan, plan.backup_dir, commits)
         # A coordinator may still list a commit for a topic that is gone, and would refuse to take it again.
         lasting = set(cluster.topics()) - set(plan.topics_to_delete)
         for partition, commit in commits.items():

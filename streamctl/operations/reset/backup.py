@@ -1,4 +1,4 @@
-"""What a reset saves first: the old offsets as a file, and the changelogs as log segments."""
+"""What a reset saves first: the old offsets as a file, and with --backup-dir all that `rollback` needs."""
 
 import os
 from collections.abc import Mapping
@@ -7,12 +7,12 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from streamctl.errors import StreamctlError, UsageError, explain
-from streamctl.log.checkpoint import HIGH_WATERMARKS, LOG_STARTS, read_checkpoint, write_checkpoint
-from streamctl.log.partition import PartitionLog
-from streamctl.model.topics import Span, TopicPartition
-from streamctl.model.units import show_size
+from streamctl.errors import UsageError
+from streamctl.model.topics import Commit, Span, TopicPartition
+from streamctl.operations.repair.backup import read_manifest, save_manifest
+from streamctl.operations.repair.log_copy import copy_logs, partition_metadata, require_space, require_whole_copy
 from streamctl.operations.reset.offsets_file import offsets_text
+from streamctl.operations.reset.rerun import read_mark
 from streamctl.operations.reset.values import ResetPlan
 from streamctl.state import files
 
@@ -49,86 +49,45 @@ def check_backup_dir(plan: ResetPlan) -> None:
     check_destination(directory, plan, "--backup-dir")
     if (directory / "recovery-point-offset-checkpoint").exists():
         raise UsageError(f"{directory} is a broker's own log directory.", "Choose a new --backup-dir.")
+    if (earlier := read_manifest(directory)) and earlier.application_id != plan.application_id:
+        raise UsageError(
+            f"{directory} holds a backup of application {earlier.application_id}.", "Choose a new --backup-dir."
+        )
     for topic in changelogs:
         saved = directory / f"{topic}-0" / "partition.metadata"
-        if saved.parent.exists() and not (saved.exists() and saved.read_text() == _metadata(plan.topic_ids[topic])):
+        if saved.parent.exists() and not (
+            saved.exists() and saved.read_text() == partition_metadata(plan.topic_ids[topic])
+        ):
             raise UsageError(
                 f"{directory} already holds another log of {topic}, which the backup would overwrite.",
                 "Choose a new --backup-dir.",
             )
-    needed = sum(each.size or 0 for each in plan.topics if each.topic in changelogs)
-    if needed > (free := files.free_space(directory)):
-        raise StreamctlError(
-            f"The backup of the changelogs needs {show_size(needed)}, but {directory} has only {show_size(free)} free.",
-            "Free some space, or choose another --backup-dir.",
-        )
+    require_space(directory, sum(each.size or 0 for each in plan.topics if each.topic in changelogs))
 
 
 def save_changelogs(cluster: "Cluster", plan: ResetPlan, directory: Path) -> None:
-    """Saves them as a broker lays them out, with markers and aborted records, so that --from-log-dir reads them."""
-    topics = cluster.topics()
-    partitions = [
-        TopicPartition(topic, number) for topic in _changelogs(plan) for number in range(topics.get(topic, 0))
-    ]
-    bounds = cluster.bounds(partitions)
-    files.make_directory(directory)
-    for partition, (start, _, end) in bounds.items():
-        _save_partition(cluster, Span(partition, start, end), directory, plan.topic_ids[partition.topic])
-    files.write_atomically(directory / "meta.properties", f"cluster.id={plan.cluster_id}\n")
-    for name, offsets in (
-        (LOG_STARTS, {partition: each.start for partition, each in bounds.items()}),
-        (HIGH_WATERMARKS, {partition: each.end for partition, each in bounds.items()}),
-    ):
-        write_checkpoint(directory / name, read_checkpoint(directory / name) | offsets)
-    for path in files.walk(directory):
-        files.sync(path)
-
-
-def require_whole_backup(cluster: "Cluster", plan: ResetPlan, directory: Path) -> None:
-    """Reads the backup as --from-log-dir will, checksums too, and asks the cluster afresh what it must hold."""
+    """Reads the copy back, too."""
     topics = cluster.topics()
     existing = [topic for topic, topic_id in cluster.topic_ids(_changelogs(plan)).items() if topic_id]
     partitions = [TopicPartition(topic, number) for topic in existing for number in range(topics.get(topic, 1))]
-    for partition, live in cluster.bounds(partitions).items():
-        try:
-            saved = PartitionLog(directory / str(partition), 0).bounds
-        except (StreamctlError, OSError) as error:
-            raise _not_whole(directory, str(explain(error)).rstrip(".")) from error
-        if not 0 <= saved.start <= live.start or saved.end != live.end:
-            raise _not_whole(
-                directory,
-                f"{partition} goes from offset {live.start} to {live.end}, "
-                f"and its copy from {saved.start} to {saved.end}",
-            )
+    copy_logs(cluster, [Span(each, at.start, at.end) for each, at in cluster.bounds(partitions).items()], directory)
+    require_whole_copy(cluster, partitions, directory)
 
 
-def _not_whole(directory: Path, cause: str) -> StreamctlError:
-    return StreamctlError(
-        f"Nothing was reset, because the backup in {directory} is incomplete: {cause}.",
-        "Make sure that nothing writes to the changelogs, and run the same command again.",
-    )
+def save_rollback_point(
+    cluster: "Cluster", plan: ResetPlan, directory: Path, commits: Mapping[TopicPartition, Commit]
+) -> bool:
+    """Saves what `rollback` needs beside the changelogs. Returns whether the directory then has it.
 
-
-def _save_partition(cluster: "Cluster", span: Span, directory: Path, topic_id: str | None) -> None:
-    final, partial = directory / str(span.partition), directory / f"{span.partition}.partial"
-    files.remove(partial)
-    partial.mkdir()
-    (partial / "partition.metadata").write_text(_metadata(topic_id))
-    first, reached = span.start, span.start
-    with (partial / "batches").open("wb") as segment:
-        for batch in cluster.batches(span):
-            segment.write(batch.data)
-            first, reached = min(first, batch.base_offset), batch.next_offset
-    (partial / "batches").rename(partial / f"{first:020}.log")
-    if reached < span.stop:
-        raise _not_whole(directory, f"{span.partition} could be saved only up to offset {reached}")
-    files.remove(final)
-    partial.rename(final)
+    An earlier try that has moved offsets or deleted topics has saved the state before the reset, which must stay.
+    """
+    earlier = read_manifest(directory)
+    has_deleted = earlier is not None and None in cluster.topic_ids(earlier.changelogs).values()
+    if has_deleted or any(map(read_mark, commits.values())):
+        return earlier is not None
+    save_manifest(cluster, plan.application_id, directory, _changelogs(plan), commits)
+    return True
 
 
 def _changelogs(plan: ResetPlan) -> list[str]:
     return [topic for topic in plan.topics_to_delete if topic.endswith("-changelog")]
-
-
-def _metadata(topic_id: str | None) -> str:
-    return f"version: 0\ntopic_id: {topic_id}"

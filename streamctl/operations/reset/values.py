@@ -200,3 +200,5 @@ class ResetResult:
     warnings: list[str] = field(default_factory=list)
     old_offsets: dict[TopicPartition, int] = field(default_factory=dict)
     """The offsets in the file `saved_offsets`."""
+    can_roll_back: bool = False
+    """Whether the plan's `backup_dir` has all that `plan_rollback` needs."""

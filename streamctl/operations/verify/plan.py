@@ -52,7 +52,10 @@ class Changelogs:
         topic, partitions = store.topic or "", store.partitions()
         absent = [each for each in partitions if each not in self.bounds]
         if absent or not partitions:
-            raise unchecked(f"The store's changelog {absent[0] if absent else topic} is not in {self.source.name}.")
+            raise unchecked(
+                f"The store's changelog {absent[0] if absent else topic} is not in {self.source.name}. "
+                "If the topic was deleted by mistake, `streamctl republish` rebuilds it from the disk."
+            )
         if reason := health.why_from_another_log(store, self.cluster_id, topic, self.described[topic]):
             raise unchecked(f"The store was not built from this changelog: {reason}.")
         return {each: self.bounds[each] for each in partitions}
@@ -182,7 +185,8 @@ def _why_outside_log(position: int, bounds: Bounds) -> str | None:
     if position > bounds.end:
         return (
             f"beyond the log's end at {bounds.end}. "
-            "Either the topic was recreated, or this is another cluster or an older copy of the log"
+            "Either the topic was recreated, or this is another cluster or an older copy of the log. "
+            "If the disk has what the changelog has lost, `streamctl republish` writes it back"
         )
     if position > bounds.stable:
         return f"but a transaction is still open at offset {bounds.stable}. Run again when the transaction has ended"

@@ -12,7 +12,7 @@ from streamctl.model.task import TaskId
 from streamctl.model.topics import TopicPartition
 from streamctl.model.units import counted
 from streamctl.operations.repair.sources import Edits, KeyChange, Logged
-from streamctl.operations.repair.values import RepairPlan, RepairResult, Stage, TaskUpdate, Write, WriteMethod
+from streamctl.operations.repair.values import RepairPlan, RepairResult, Stage, TaskUpdate, Write
 from streamctl.output.report import Report, Row, Table
 from streamctl.output.reports.inspect import Decoding
 from streamctl.output.reports.reset_undo import ADD_PROPERTIES, Access
@@ -95,7 +95,7 @@ def _report(
         NewTopicRow(each.name, each.partitions, each.replication_factor, [f"{k}={v}" for k, v in each.settings.items()])
         for each in plan.new_topics
     ]
-    writes = [_write_row(each, written) for each in plan.writes if not _is_idle_queue(each)]
+    writes = [_write_row(each, written) for each in plan.writes]
     offsets = [OffsetRow(*each.partition, each.current, each.target) for each in plan.moves]
     tables = [
         Table.of("new_topics", NewTopicRow, topics, "Topics to create:", optional=("replication_factor",)),
@@ -128,10 +128,6 @@ def _report(
     }
     closing = ["Nothing needs to change."] if plan.is_empty else [*closing, *_other_disks(plan), *plan.limits]
     return Report(plan.command, [_keys_table(plan, decoding)] if decoding else tables, facts, closing, plan.warnings)
-
-
-def _is_idle_queue(write: Write) -> bool:
-    return write.method is WriteMethod.REQUEUE and write.records == 0
 
 
 def _write_row(write: Write, written: Mapping[TopicPartition, int]) -> WriteRow:
@@ -176,11 +172,12 @@ def _keys_table(plan: RepairPlan, decoding: Decoding) -> Table:
 
 def _other_disks(plan: RepairPlan) -> Iterator[str]:
     if plan.outdated_stores:
+        only = "".join(f" --task {task}" for task in plan.outdated_tasks)
         yield (
             f"A disk {'that is not listed above ' * bool(plan.tasks)}cannot catch up on these stores, and may come "
             f"back with wrong rows: {listed(plan.outdated_stores)}. Before any instance starts, run this on every "
             f"{'other ' * bool(plan.application_dirs)}disk, standbys included: streamctl reset --local-only "
-            f"--application-id {plan.application_id} --state-dir DIR --execute"
+            f"--application-id {plan.application_id} --state-dir DIR{only} --missing-ok --execute"
         )
     elif plan.writes:
         yield "Each instance applies the new records as it starts. Until then its disk shows the old rows."
@@ -190,7 +187,7 @@ def _summary(plan: RepairPlan, written: Mapping[TopicPartition, int], verbs: tup
     create, write, move, update = verbs
     counts = [written.get(each.partition, each.records) for each in plan.writes]
     records = "" if None in counts else f"{counted(sum(filter(None, counts)), 'record')} "
-    partitions = sum(not _is_idle_queue(each) for each in plan.writes)
+    partitions = len(plan.writes)
     parts = [f"{create} {counted(len(plan.new_topics), 'topic')}"] * bool(plan.new_topics)
     parts += [f"{write} {records}to {counted(partitions, 'partition')}"]
     parts += [f"{move} {counted(len(plan.moves), 'offset')}"] * bool(plan.moves)

@@ -46,11 +46,12 @@ class LocalRow(NamedTuple):
 def plan_report(plan: ResetPlan) -> Report:
     closing = [f"Would {_summary(plan, plan.local, ('move', 'delete', 'clear'))}."]
     if plan.backup_dir:
-        closing.append(f"Would first save the changelogs in {plan.backup_dir}.")
+        closing.append(f"Would first save the changelogs and commits in {plan.backup_dir}, for `streamctl rollback`.")
     if plan.force:
         closing.append("Would first evict any stopped instances that are still members of the group.")
-    if plan.deletes_state:
+    if plan.deletes_state and not plan.backup_dir:
         closing.append("This cannot be undone: the state cannot be brought back once its topics are deleted.")
+        closing.append("To be able to undo the reset with `streamctl rollback`, add `--backup-dir DIR`.")
     report = _report(plan, plan.local, None)
     return replace(report, facts={**report.facts, "dry_run": True}, closing=[*closing, *_other_instances(plan)])
 

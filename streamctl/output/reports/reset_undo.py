@@ -40,6 +40,8 @@ class Undo:
 
 def undo_of(result: ResetResult, access: Access) -> Undo:
     plan, cleared = result.plan, [each for each in result.cleared if each.tasks]
+    if plan.deletes_state and plan.backup_dir and result.can_roll_back:
+        return _rollback(plan, plan.backup_dir, access)
     if plan.deletes_state:
         return Undo(list(_what_is_left(result, [] if plan.purge else cleared)))
     back = Undo()
@@ -67,6 +69,19 @@ def undo_of(result: ResetResult, access: Access) -> Undo:
     return back
 
 
+def _rollback(plan: ResetPlan, backup_dir: Path, access: Access) -> Undo:
+    flags = _words({"--application-id": plan.application_id, "--to": backup_dir})
+    flags += [word for path in plan.application_dirs for word in ("--state-dir", str(path.parent))]
+    back = Undo()
+    back.offer("state and the offsets", shlex.join(["streamctl", "rollback", *access.flags(), *flags, "--execute"]))
+    back.lines += [ADD_PROPERTIES] * access.has_properties
+    back.lines.append(
+        f"The changelogs are saved in {backup_dir}, where --from-log-dir reads them. A store that has no changelog "
+        "is not in that backup."
+    )
+    return back
+
+
 def _what_is_left(result: ResetResult, set_aside: list[LocalPlan]) -> Iterator[str]:
     plan = result.plan
     cause = (
@@ -83,7 +98,7 @@ def _what_is_left(result: ResetResult, set_aside: list[LocalPlan]) -> Iterator[s
     if plan.backup_dir:
         yield (
             f"The changelogs are saved in {plan.backup_dir}, where --from-log-dir reads them. "
-            "streamctl cannot write them back to the cluster."
+            "An earlier try had already moved the offsets, so that directory lacks the commits from before the reset."
         )
     for local in set_aside:
         yield (

@@ -219,7 +219,8 @@ def _warnings_of(result: Verification) -> Iterator[str]:
         rows = counted(sum(each.counts[RowOutcome.NOT_CHECKABLE] for each in partly), "row")
         yield (
             f"{rows} of {_names(partly)} cannot be checked: "
-            "compaction or retention has removed the records from the changelog."
+            "compaction or retention has removed the records from the changelog. "
+            "`streamctl republish --dry-run` shows whether the changelog lacks rows that the disk has."
         )
     if undecided := [each for each in result.stores if each.placement is Placement.UNDECIDED]:
         yield f"Cannot tell whether the keys of {_names(undecided)} lie in the tasks that get their records."
@@ -238,9 +239,10 @@ def _failure_of(result: Verification) -> StreamctlError | None:
         if result.against:
             hint = "To learn which copy is right, run `streamctl verify -b BROKER --state-dir DIR` on each copy."
             return CheckFailedError(f"The two copies differ in {_names(differing)}.", hint)
-        return CheckFailedError(
-            f"The state differs from its changelog in {_names(differing)}.", _rebuild_hint(differing)
-        )
+        hint = _rebuild_hint(differing)
+        if any(each.counts[RowOutcome.EXTRA] for each in differing):
+            hint = f"If the changelog has lost the extra rows, write them back with `streamctl republish`. {hint}"
+        return CheckFailedError(f"The state differs from its changelog in {_names(differing)}.", hint)
     if unchecked := result.having(StoreVerdict.UNCHECKED):
         return UndecidedError(f"Could not check {_names(unchecked)}.", f"{unchecked[0].store}: {unchecked[0].notes[0]}")
     if result.ok:

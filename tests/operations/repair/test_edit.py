@@ -2,6 +2,7 @@
 
 import io
 import json
+import random
 from pathlib import Path
 
 import fastavro
@@ -27,10 +28,9 @@ def edit(app, store="counts", **flags):
 
 
 def refusal(app, expect, store="counts", **flags):
-    before = app.log(store)
+    before = app.log(store), set(Path().iterdir())
     refused = streamctl("edit", expect=expect, **app.flags(store=store, execute=True) | flags)
-    assert app.log(store) == before
-    assert not list(Path().glob("*-before-edit-*"))
+    assert (app.log(store), set(Path().iterdir())) == before
     return refused.err
 
 
@@ -82,11 +82,7 @@ def test_a_revert_goes_to_the_previous_value_or_to_that_at_an_offset(app):
     edit(app, key="customer-3", revert=True, until_offset=first)
 
     assert app.latest("counts")[b"customer-3"] == long(3)
-    assert "no earlier value" in refusal_elsewhere(app, 5, key="customer-4", revert=True)
-
-
-def refusal_elsewhere(app, expect, **flags):
-    return streamctl("edit", expect=expect, **app.flags(store="counts", execute=True) | flags).err
+    assert "no earlier value" in refusal(app, 5, key="customer-4", revert=True)
 
 
 @pytest.mark.parametrize("partitioner", ["murmur2_random", "consistent"])
@@ -156,6 +152,7 @@ def test_what_inspect_store_prints_can_be_changed_and_written_back_as_an_editor_
         ('{"key": "customer-5"}', "it has no value"),
         ('{"key": "customer-5", "value": null, "value_format": "json"}', "its null may be a value"),
         ('{"key": "customer-6", "value": 2}', "two different ways"),
+        ('{"key": "customer-5", "value": 1, "timestamp": 99999999999999}', "lies in the future"),
         ("customer-5,1", "Line 2 of"),
     ],
 )
@@ -195,6 +192,42 @@ def test_a_value_is_written_with_the_schema_and_the_id_of_the_one_it_replaces(ap
     written = app.latest("avro")[key]
     assert (written[:5], fastavro.schemaless_reader(io.BytesIO(written[5:]), schema)) == (frame, value)
     assert (row["old"], row["new"]) == ({"note": None, "tags": {}}, value)
+
+
+@pytest.mark.parametrize(
+    ("value_format", "old", "typed", "new"),
+    [
+        (
+            "protobuf:m.proto",
+            b"\0\0\0\0\x07\0",
+            '{"tags": {"b": 2, "a": 1}}',
+            b"\n\x05\n\x01a\x10\x01\n\x05\n\x01b\x10\x02",
+        ),
+        ("json-schema", b"\0\0\0\0\x07{}", '{"price": 0.10}', b'{"price":0.10}'),
+    ],
+    ids=["protobuf", "json-schema"],
+)
+def test_protobuf_and_json_values_keep_the_frame_too(app, value_format, old, typed, new):
+    Path("m.proto").write_text('syntax = "proto3"; message M { map<string, int32> tags = 1; }')
+    app.add_store(store := value_format.partition(":")[0], [Sent("a", old, START)])
+
+    edit(app, store, key="a", value=typed, value_format=value_format)
+
+    assert app.latest(store)[b"a"] == old.removesuffix(b"{}") + new
+
+
+def test_many_rows_go_out_in_batches_that_the_topic_takes(app):
+    app.add_store("narrow", [Sent("a", "x", START, 0)])
+    app.client.configure(app.changelog("narrow"), {"max.message.bytes": "2000"})
+    rows = {f"key-{n}": "v" * (n % 300) for n in range(3_000)}
+    Path("rows.jsonl").write_text(
+        "\n".join(json.dumps({"key": k, "value": v, "partition": 0}) for k, v in rows.items())
+    )
+
+    edit(app, "narrow", from_file="rows.jsonl")
+
+    assert [(key.decode(), value.decode()) for key, value, _ in app.log("narrow")[1:]] == list(rows.items())
+    assert "too large for topic" in refusal(app, 2, "narrow", key="a", value=random.Random(1).randbytes(4_000).hex())
 
 
 def test_every_timestamp_is_written_as_it_is_and_a_large_value_is_compressed(app):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import streamctl as api
 from streamctl.state.lock import hold_lock
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
@@ -131,3 +132,14 @@ def test_an_unfinished_repair_keeps_other_edits_out_but_for_its_own_undo(app, pr
     assert json.loads(Path("undo/undo.jsonl").read_text())["schema_version"] == 1
     streamctl("edit", **app.flags(store="s", from_file="undo/undo.jsonl", execute=True))
     assert (app.latest("s"), app.findings()) == ({b"a": b"bad"}, set())
+
+
+def test_a_script_can_plan_save_and_apply_a_repair(app):
+    edits = [api.KeyEdit(b"a", api.EditAction.PUT, b"scripted")]
+    request = api.EditRequest(store="s", edits=edits, clues=api.Clues(layout=app.layout))
+
+    with api.open_cluster(api.Connection(app.client.address)) as cluster:
+        api.save_repair_plan(api.plan_edit(cluster, request), Path("plan.json"))
+        result = api.apply_repair(cluster, api.load_repair_plan(Path("plan.json")))
+
+    assert (result.records, app.latest("s")) == ({(app.changelog("s"), 0): 1}, {b"a": b"scripted"})

@@ -139,13 +139,13 @@ def _write_on(segment, foo):
 )
 def test_nothing_is_reset_unless_the_backup_reads_back_whole(foo, tmp_path, monkeypatch, fault, cause):
     foo.client.send(foo.changelog, [("k", "1")])
-    save = backup.save_changelogs
+    save = backup.copy_logs
 
     def save_badly(*arguments):
         save(*arguments)
         fault(next((tmp_path / "backup").rglob("*.log")), foo)
 
-    monkeypatch.setattr(backup, "save_changelogs", save_badly)
+    monkeypatch.setattr(backup, "copy_logs", save_badly)
 
     assert cause in streamctl("reset", expect=1, **foo.flags(backup_dir=tmp_path / "backup")).err
     assert (foo.topics(), foo.client.commits(foo.id)) == ({foo.changelog}, {(foo.input, 0): 3})

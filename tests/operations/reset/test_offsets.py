@@ -237,7 +237,7 @@ def test_a_backup_of_the_changelogs_restores_what_they_held(foo, tmp_path):
 
     done = streamctl("reset", **foo.flags(backup_dir=tmp_path / "backup")).out
 
-    assert "Offsets alone do not bring the changelogs back" in done
+    assert "To put the state and the offsets back: streamctl rollback" in done
     assert len(list((tmp_path / "backup").glob("*.csv"))) == 1
     space.declare("s")
     space.declare("empty")

@@ -1,0 +1,1 @@
+"""Rebuilds changelogs that have lost records, from the stores on disk."""

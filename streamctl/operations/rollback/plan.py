@@ -1,0 +1,143 @@
+"""Works out a rollback. It compares the cluster with the point, so it is right whatever has happened in between."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from streamctl.application.discovery import discover_layout
+from streamctl.application.internal_topics import could_have_longer_owner, require_prefix_not_hidden
+from streamctl.application.questions import is_in_memory
+from streamctl.cluster.cluster import Cluster
+from streamctl.errors import UndecidedError
+from streamctl.fold.context import DEFAULT_MEMORY, JobContext
+from streamctl.model.layout import UNLOGGED, Layout
+from streamctl.model.names import changelog_topic
+from streamctl.model.progress import OnProgress, ignore_progress
+from streamctl.model.topics import Bounds, TopicPartition
+from streamctl.operations.repair.draft import Draft
+from streamctl.operations.repair.local import is_out_of_range, log_of, plan_tasks
+from streamctl.operations.repair.sources import Nothing
+from streamctl.operations.repair.values import Move, RepairPlan, WriteMethod
+from streamctl.operations.rollback.changelogs import ChangelogPlanner
+from streamctl.operations.rollback.from_backup import backup_application, backup_point
+from streamctl.operations.rollback.from_snapshot import snapshot_point
+from streamctl.operations.rollback.offsets import changes_commit, input_moves, queue_moves
+from streamctl.operations.rollback.topics import find_queues, retention_warnings, topics_to_create
+from streamctl.operations.rollback.values import RollbackPoint, RollbackRequest, SavedLog
+from streamctl.snapshots.manifest import SavedRule
+from streamctl.state.files import scratch_directory
+
+_LIMITS = (
+    "Output topics keep what was written to them. The application processes its input again from the point, so their "
+    "readers get those results a second time, and other applications' stores keep their values.",
+)
+
+
+def plan_rollback(
+    cluster: Cluster,
+    request: RollbackRequest,
+    *,
+    jobs: int = 1,
+    memory: int = DEFAULT_MEMORY,
+    on_progress: OnProgress = ignore_progress,
+) -> RepairPlan:
+    """Reads the changelogs. More than one job starts processes, and so needs an `if __name__ == "__main__"` guard."""
+    to = request.to
+    if isinstance(to, Path):
+        request = replace(request, application_id=backup_application(to, request.application_id))
+    snapshot, essence = (None, to.resolve()) if isinstance(to, Path) else (to, to.id)
+    draft = Draft(cluster, "rollback", request, (essence, request.delete_group), snapshot)
+    if resumed := draft.resumed(may_supersede=True):
+        return resumed
+    require_prefix_not_hidden(cluster, draft.application_id)
+    tasks = draft.read_tasks()
+    point = backup_point(to, draft.evidence, request.offsets_file) if isinstance(to, Path) else snapshot_point(to)
+    _require_same_cluster(cluster, point)
+    draft.warnings += point.warnings
+    draft.evidence.remember(snapshot, cluster)
+    layout, counts = discover_layout(draft.evidence, cluster, must_exist=False), cluster.topics()
+    logs = [*point.logs, *_newer_logs(draft, point, layout, counts)]
+    queues = find_queues(draft, point)
+    internal = {*(each.partition.topic for each in logs), *queues}
+    moves = input_moves(draft, point, internal)
+    new_topics = topics_to_create(draft, point, internal, counts, request.replication_factor)
+    counts = {**counts, **{each.name: each.partitions for each in new_topics}}
+    existing = internal - {each.name for each in new_topics}
+    bounds = draft.watch([TopicPartition(topic, n) for topic in sorted(existing) for n in range(counts[topic])])
+    planner = _planner(draft, point, bounds, {each.name for each in new_topics})
+    with scratch_directory(request.scratch_dir) as scratch:
+        writes = planner.writes(logs, JobContext(cluster, scratch, memory), jobs, on_progress)
+    in_queues = [TopicPartition(topic, n) for topic in queues for n in range(counts[topic])]
+    skips, requeues = queue_moves(draft, point, {e: bounds[e].end if e in bounds else 0 for e in in_queues})
+    sources = _source_tables(layout, moves)
+    outdated = {*(each.partition for each in writes if each.outdates_disks), *sources}
+    moves = [
+        each
+        for each in (*moves, *skips)
+        if request.delete_group or each.partition in point.unprocessed or changes_commit(each, draft.commits)
+    ]
+    draft.warnings += retention_warnings(point, {each.topic for each in writes})
+    return draft.finish(
+        f"to {point.name}",
+        undo=draft.undo_by_rollback(),
+        new_topics=new_topics,
+        writes=(*writes, *requeues),
+        delete_group=request.delete_group,
+        moves=tuple(moves),
+        tasks=plan_tasks(
+            [each.with_layout(layout) for each in tasks],
+            lambda store: log_of(store) in outdated or is_out_of_range(store, bounds),
+        ),
+        outdated_tables=tuple(sorted(set(sources.values()))),
+        in_memory=tuple(each.name for each in layout.stores if is_in_memory(each)),
+        left_out=tuple(_left_out(layout, {each.store for each in logs}, counts)),
+        limits=_LIMITS,
+    )
+
+
+def _require_same_cluster(cluster: Cluster, point: RollbackPoint) -> None:
+    if point.cluster_id not in (None, cluster.cluster_id()):
+        raise UndecidedError(
+            f"Cannot roll back to {point.name}: it is of cluster {point.cluster_id}, and this is cluster "
+            f"{cluster.cluster_id()}, where its input offsets mean nothing.",
+            "Check --bootstrap-server.",
+        )
+
+
+def _planner(
+    draft: Draft, point: RollbackPoint, bounds: Mapping[TopicPartition, Bounds], absent: Collection[str]
+) -> ChangelogPlanner:
+    present = draft.cluster.describe({each.topic for each in bounds})
+    same = {t for t, info in present.items() if t not in point.topics or point.topics[t].id in (None, info.id)}
+    begun = draft.unfinished.writes if draft.unfinished else ()
+    half_replaced = {each.partition for each in begun if each.method is WriteMethod.REPLACE}
+    described = {**present, **{topic: point.topics[topic].info for topic in absent}}
+    return ChangelogPlanner(bounds, draft.cluster.sizes(bounds), described, same, half_replaced)
+
+
+def _newer_logs(draft: Draft, point: RollbackPoint, layout: Layout, counts: Mapping[str, int]) -> Iterator[SavedLog]:
+    """A store that came after the point is emptied, or it would count the input twice if it is deployed again."""
+    evidence = draft.evidence
+    for store in layout.stores if point.lists_every_topic else ():
+        topic = changelog_topic(draft.application_id, store.name)
+        is_named = evidence.topology or evidence.copies_of(store.name, None) or store.subtopology.settled
+        if topic not in point.topics and (is_named or not could_have_longer_owner(topic, draft.application_id)):
+            for partition in (TopicPartition(topic, number) for number in range(counts.get(topic, 0))):
+                yield SavedLog(store.name, partition, store.possible_kinds, SavedRule(), Nothing())
+
+
+def _source_tables(layout: Layout, moves: Sequence[Move]) -> dict[TopicPartition, str]:
+    """The stores that are restored from an input whose commit goes back, by that input's partition."""
+    stores = {each.changelog.known: each.name for each in layout.stores if not each.is_global}
+    moved_back = (each for each in moves if (each.target or 0) < (each.current or 0))
+    return {each.partition: stores[each.topic] for each in moved_back if each.topic in stores}
+
+
+def _left_out(layout: Layout, covered: Collection[str], counts: Mapping[str, int]) -> Iterator[tuple[str, None, str]]:
+    for store in (each for each in layout.stores if each.name not in covered):
+        if store.is_global:
+            yield store.name, None, "a global store keeps following its topic"
+        elif changelog_topic(layout.application_id, store.name) in counts:
+            yield store.name, None, "its changelog was not saved, so the store keeps its present rows"
+        elif store.changelog.value == UNLOGGED:
+            yield store.name, None, "it has no changelog, so each disk keeps its present rows"

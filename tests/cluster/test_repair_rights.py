@@ -1,0 +1,58 @@
+"""The ACLs that docs/security.md lists for a repair are enough, and a missing one stops it before its first change."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.cluster.test_reset_rights import secured_broker
+from tests.harness.broker import write_properties
+from tests.harness.cli import streamctl
+from tests.harness.client import Sent
+from tests.harness.orders import START
+from tests.harness.repairs import Handmade
+
+ON_THE_PREFIX = ("READ", "WRITE", "CREATE", "DELETE", "DESCRIBE_CONFIGS", "ALTER_CONFIGS")
+
+
+@pytest.fixture(scope="module")
+def secured(java, tmp_path_factory):
+    """It also deletes no topic, so a finished repair leaves its topic empty."""
+    with secured_broker(tmp_path_factory.mktemp("secured"), {"delete.topic.enable": "false"}) as broker:
+        yield broker
+
+
+def test_each_missing_acl_is_named_and_nothing_is_changed_until_all_are_granted(secured, tmp_path):
+    app = Handmade(secured.client, tmp_path).add_store("versions", [Sent("a", "1", START)], "versioned")
+    login = write_properties(Path("client.properties"), secured.settings_for("plain", "limited"))
+    flags = app.flags(b=None, command_config=login)
+    needed = [
+        f"READ GROUP {app.id}",
+        f"READ TOPIC {app.input}",
+        *(f"{each} TOPIC {app.id}-*" for each in ON_THE_PREFIX),
+    ]
+    secured.grant(*needed)
+    streamctl("snapshot", "create", to="snapshots", **flags)
+    app.process(1)
+    on_the_journal = [f"{each} TOPIC {app.journal}" for each in ("CREATE", "READ", "WRITE", "DELETE")]
+    on_the_log = [f"{each} TOPIC {app.changelog('versions')}" for each in ("READ", "WRITE", "DESCRIBE_CONFIGS")]
+    secured.grant(f"DESCRIBE GROUP {app.id}", *on_the_journal, *on_the_log)
+    streamctl("edit", store="versions", key="a", value="2", execute=True, **flags)
+    before = app.log("versions"), app.client.commits(app.id)
+
+    for right in (each for each in needed if "-*" not in each or each.split()[0] not in ("READ", "DESCRIBE_CONFIGS")):
+        kept = [each for each in needed if each != right]
+        secured.grant(*kept, *[right.replace("READ", "DESCRIBE")] * right.startswith("READ"))
+        refused = streamctl("rollback", to="snapshots", execute=True, expect=6, **flags).err
+        assert right.split()[0].title().replace("_", "") in refused
+        assert (app.log("versions"), app.client.commits(app.id)) == before
+
+    secured.grant(*needed)
+    streamctl("rollback", to="snapshots", execute=True, **flags)
+    assert (app.latest("versions"), app.client.read(app.journal)) == ({b"a": b"1"}, [])
+    app.restore()
+    app.client.configure(app.changelog("versions"), {"cleanup.policy": "delete"})
+    app.client.delete_records(app.changelog("versions"), 0, -1)
+    app.client.configure(app.changelog("versions"), {"cleanup.policy": "compact"})
+    secured.grant(*(each if "-*" in each else each.replace("READ", "DESCRIBE") for each in needed))
+    streamctl("republish", state_dir=app.state_dir, execute=True, **flags)
+    assert app.latest("versions") == {b"a": b"1"}
