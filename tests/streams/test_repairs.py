@@ -1,6 +1,6 @@
 """A real application with every kind of store judges rollback, republish and edit, beside a control that has none.
 
-The tests of a scene run in their order, and each leaves the application with the same rows as the control.
+The tests of a trial run in their order, and each leaves the application with the same rows as the control.
 """
 
 import shutil
@@ -19,13 +19,13 @@ from tests.harness.sweep import IS_WHOLE
 from tests.streams.test_every_kind import side_by_side
 
 PARTS = "shop,windows,emit-on-close,final-sessions,joins,foreign-key,versioned,tables,in-memory"
-SCENES = {
+TRIALS = {
     "4.4-exactly-once-streams-protocol": ("4.4", MODES["exactly-once"] | {"group.protocol": "streams"}),
     "3.9-at-least-once-classic": ("3.9", MODES["at-least-once"]),
 }
 if IS_WHOLE:
-    SCENES["4.3-exactly-once-classic-headers"] = ("4.3", MODES["exactly-once"] | {"dsl.store.format": "HEADERS"})
-    SCENES["4.2-at-least-once-streams-protocol"] = ("4.2", MODES["at-least-once"] | {"group.protocol": "streams"})
+    TRIALS["4.3-exactly-once-classic-headers"] = ("4.3", MODES["exactly-once"] | {"dsl.store.format": "HEADERS"})
+    TRIALS["4.2-at-least-once-streams-protocol"] = ("4.2", MODES["at-least-once"] | {"group.protocol": "streams"})
 FIRST, LATER = orders(seed=2, count=150), orders(seed=3, count=150, start=START + 300_000, customers=25)
 CUSTOMERS = [f"customer-{number}" for number in range(25)]
 ALL_TIMES = {"from_time": START + 445_000, "to_time": START + 10**7}
@@ -68,7 +68,7 @@ def live_rows(app, state_dir=None):
     return found
 
 
-class Scene:
+class Trial:
     def __init__(self, client, home, version, settings):
         settings = settings | {"topology.optimization": "reuse.ktable.source.topics"}
         self.home, self.client, inputs = home, client, unique("in") + "."
@@ -102,97 +102,97 @@ class Scene:
         return {topic: (count, self.client.settings(topic, names)) for topic, count in own.items()}
 
 
-@pytest.fixture(scope="module", params=SCENES)
-def scene(request, client, tmp_path_factory):
-    return Scene(client, tmp_path_factory.mktemp("repairs"), *SCENES[request.param])
+@pytest.fixture(scope="module", params=TRIALS)
+def trial(request, client, tmp_path_factory):
+    return Trial(client, tmp_path_factory.mktemp("repairs"), *TRIALS[request.param])
 
 
-def test_after_a_rollback_and_another_run_every_store_and_every_result_equals_the_controls(scene):
-    app, settings, once = scene.app, scene.topic_settings(), Counter(scene.control.results())
-    missed = shutil.copytree(app.state_dir, scene.home / "missed")
-    since_the_snapshot = Counter(app.results()) - Counter(scene.results_at_snapshot)
-    assert scene.problems() == set()
+def test_after_a_rollback_and_another_run_every_store_and_every_result_equals_the_controls(trial):
+    app, settings, once = trial.app, trial.topic_settings(), Counter(trial.control.results())
+    missed = shutil.copytree(app.state_dir, trial.home / "missed")
+    since_the_snapshot = Counter(app.results()) - Counter(trial.results_at_snapshot)
+    assert trial.problems() == set()
 
-    done = scene.run("rollback", to=scene.home / "snapshots")
+    done = trial.run("rollback", to=trial.home / "snapshots")
 
     methods = {each["store"]: each["method"] for each in done["writes"]}
     assert [methods[store] for store in ("order-counts", "cache", "held-store")] == ["match"] * 3
     assert [methods[store] for store in ("tumbling", "sessions", "versions", "delayed-Buffer")] == ["replace"] * 4
-    assert (scene.topic_settings(), scene.problems()) == (settings, set())
-    assert "behind-log-start" in scene.problems(missed)
+    assert (trial.topic_settings(), trial.problems()) == (settings, set())
+    assert "behind-log-start" in trial.problems(missed)
     assert "customers" in done["outdated_stores"]
-    assert "ahead-of-commit" in scene.problems(missed)
+    assert "ahead-of-commit" in trial.problems(missed)
     found, replayed = answers(app)
-    assert found == scene.expected
+    assert found == trial.expected
     assert not replayed.keys() & set(done["outdated_stores"]) - set(IN_MEMORY)
-    assert live_rows(app) == live_rows(scene.control)
+    assert live_rows(app) == live_rows(trial.control)
     assert Counter(app.results()) == once + since_the_snapshot
 
 
-def test_the_command_that_a_reset_prints_brings_back_stores_commits_and_topics(scene):
-    app, client = scene.app, scene.client
-    settings, results, metadata = scene.topic_settings(), app.results(), client.commit_metadata(app.id)
-    reset = scene.run(
-        "reset", all_input_topics=True, backup_dir=scene.home / "reset", layout=scene.home / "layout.toml"
+def test_the_command_that_a_reset_prints_brings_back_stores_commits_and_topics(trial):
+    app, client = trial.app, trial.client
+    settings, results, metadata = trial.topic_settings(), app.results(), client.commit_metadata(app.id)
+    reset = trial.run(
+        "reset", all_input_topics=True, backup_dir=trial.home / "reset", layout=trial.home / "layout.toml"
     )
-    assert scene.topic_settings() == {}
+    assert trial.topic_settings() == {}
 
     follow(*reset["undo"])
 
-    assert scene.topic_settings() == settings
+    assert trial.topic_settings() == settings
     assert metadata <= client.commit_metadata(app.id)
     streamctl(
-        "restore", **scene.flags(layout=scene.home / "layout.toml", state_dir=app.state_dir, kafka_version=app.version)
+        "restore", **trial.flags(layout=trial.home / "layout.toml", state_dir=app.state_dir, kafka_version=app.version)
     )
-    assert answers(app, questions=QUESTIONS)[0] == scene.expected[: len(QUESTIONS)]
+    assert answers(app, questions=QUESTIONS)[0] == trial.expected[: len(QUESTIONS)]
     assert app.results() == results
 
 
-def test_after_a_republish_the_same_instance_resumes_and_a_new_one_gets_the_same_rows(scene):
-    app, settings, rows = scene.app, scene.topic_settings(), live_rows(scene.app)
-    assert not scene.run("republish")["changed"]
+def test_after_a_republish_the_same_instance_resumes_and_a_new_one_gets_the_same_rows(trial):
+    app, settings, rows = trial.app, trial.topic_settings(), live_rows(trial.app)
+    assert not trial.run("republish")["changed"]
     lost = [t for t in settings if t.endswith("-changelog") and t not in map(app.changelog, (*IN_MEMORY, "last-order"))]
-    for future in scene.client.admin.delete_topics(lost).values():
+    for future in trial.client.admin.delete_topics(lost).values():
         future.result()
     assert "streamctl republish" in Advice(app).finding("changelog-missing")["fix"]
-    from_the_disk_alone = scene.run("republish", execute=False, dry_run=True)
+    from_the_disk_alone = trial.run("republish", execute=False, dry_run=True)
     assert {each["topic"] for each in from_the_disk_alone["new_topics"]} == set(lost)
     assert any("retention of store tumbling is not known" in each for each in from_the_disk_alone["warnings"])
 
-    done = scene.run("republish", layout=scene.home / "layout.toml")
+    done = trial.run("republish", layout=trial.home / "layout.toml")
 
     assert {each["topic"] for each in done["new_topics"]} == set(lost)
     assert {each["store"] for each in done["left_out"]} == set(IN_MEMORY)
-    assert (scene.topic_settings(), scene.problems()) == (settings, set())
+    assert (trial.topic_settings(), trial.problems()) == (settings, set())
     found, replayed = answers(app, questions=QUESTIONS)
-    assert (found, replayed.keys() - set(IN_MEMORY)) == (scene.expected[: len(QUESTIONS)], set())
-    assert answers(app, scene.home / "empty")[0] == scene.expected
-    assert live_rows(app, scene.home / "empty") == rows
+    assert (found, replayed.keys() - set(IN_MEMORY)) == (trial.expected[: len(QUESTIONS)], set())
+    assert answers(app, trial.home / "empty")[0] == trial.expected
+    assert live_rows(app, trial.home / "empty") == rows
 
 
-def test_the_old_disk_and_an_empty_one_both_get_an_edit(scene):
-    app, expected = scene.app, {flags["store"]: rows for flags, rows in scene.expected}
+def test_the_old_disk_and_an_empty_one_both_get_an_edit(trial):
+    app, expected = trial.app, {flags["store"]: rows for flags, rows in trial.expected}
     key, _, time = expected["order-counts"][0]
     latest = {
         store: max(expected[store], key=lambda row: row[1]) for store in ("tumbling", "final-sliding", "sessions")
     }
     numbers = {"value": 99, "value_format": "long"}
-    scene.run("edit", store="order-counts", key=key, **numbers)
-    scene.run("edit", store="last-order", key=expected["last-order"][0][0], delete=True)
+    trial.run("edit", store="order-counts", key=key, **numbers)
+    trial.run("edit", store="last-order", key=expected["last-order"][0][0], delete=True)
     for store in ("versions", "cache"):
-        scene.run("edit", store=store, key="newcomer", value="edited", partition=1)
+        trial.run("edit", store=store, key="newcomer", value="edited", partition=1)
     for store in ("tumbling", "final-sliding"):
-        scene.run("edit", store=store, key=latest[store][0], window_start=latest[store][1], **numbers)
+        trial.run("edit", store=store, key=latest[store][0], window_start=latest[store][1], **numbers)
     name, start, end, _ = latest["sessions"]
-    scene.run("edit", store="sessions", key=name, session_start=start, session_end=end, delete=True)
+    trial.run("edit", store="sessions", key=name, session_start=start, session_end=end, delete=True)
     refused = {"customers": "no changelog of its own", "products": "a global store", "held-store": "suppress()"}
     for store, words in (refused | {"delayed-Buffer": "grace period"}).items():
-        flags = scene.flags(state_dir=app.state_dir, store=store, key="k", delete=True, execute=True)
+        flags = trial.flags(state_dir=app.state_dir, store=store, key="k", delete=True, execute=True)
         assert words in streamctl("edit", expect=7, **flags).err
 
-    for state_dir in (app.state_dir, scene.home / "another"):
+    for state_dir in (app.state_dir, trial.home / "another"):
         with app.running(state_dir) as instance:
-            streamctl("edit", expect=4, **scene.flags(store="order-counts", key=key, delete=True, execute=True))
+            streamctl("edit", expect=4, **trial.flags(store="order-counts", key=key, delete=True, execute=True))
             assert [key, 99, time] in instance.ask("timestamped", store="order-counts")
             assert sorted(instance.ask("key-value", store="last-order")) == expected["last-order"][1:]
             assert ["newcomer", "edited"] in instance.ask("key-value", store="cache")

@@ -12,6 +12,8 @@ from streamctl.cluster.cluster import Cluster
 from streamctl.model.layout import Layout
 from streamctl.model.names import changelog_topic
 from streamctl.model.topics import Commit, LogSource, Span, TopicPartition
+from streamctl.operations.repair.checks import in_the_way
+from streamctl.operations.repair.journal import Journal, journal_topic
 from streamctl.snapshots.manifest import Manifest
 
 _RUNNING = "the application was running"
@@ -30,6 +32,8 @@ def read_group(source: LogSource, layout: Layout, counts: Mapping[str, int]) -> 
     if not isinstance(source, Cluster):
         return GroupState({}, "it was taken from log directories, which do not show the group")
     application_id = layout.application_id
+    if journal_topic(application_id) in counts and (unfinished := Journal(source, application_id).unfinished()):
+        raise in_the_way(unfinished)  # Its changelogs may be half written.
     is_running = Liveness(source, application_id).activity() is not None
     commits = source.groups.commits(application_id)
     if is_running or not commits:

@@ -191,6 +191,7 @@ def test_the_undo_of_a_rollback_that_has_stopped_also_gives_the_topics_their_set
     proxy.inject(lose_request, "DeleteRecords")
     streamctl("rollback", expect=9, **app.rollback_flags(b=proxy.address, timeout="1s", backup_dir="undo"))
     assert app.settings("versions")["cleanup.policy"] == "compact,delete"
+    assert "unfinished repair" in streamctl("snapshot", "create", expect=8, **app.flags(to="half")).err
 
     app.rollback(to="undo")
 
