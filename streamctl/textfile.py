@@ -7,7 +7,7 @@ from pathlib import Path
 
 from streamctl.errors import UsageError
 
-_LARGEST = 64 << 20
+LARGEST_FILE = 64 << 20
 _BEFORE_VALUE = re.compile(r"^[ \t\xa0]*+(?:-[ \xa0]++)?(?:[\w.\"'%-]++[ \xa0]*+[:=][ \xa0]*+)?", re.MULTILINE)
 
 
@@ -35,9 +35,9 @@ def with_plain_spaces(text: str) -> str:
 def read_bytes(path: Path, what: str) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(_LARGEST + 1)
+            data = file.read(LARGEST_FILE + 1)
     except OSError as error:
         raise UsageError(f"Cannot read the {what} {path}: {error.strerror}.") from error
-    if len(data) > _LARGEST:
+    if len(data) > LARGEST_FILE:
         raise UsageError(f"The {what} {path} is larger than 64 MiB, which is the limit.", "Check the path.")
     return data

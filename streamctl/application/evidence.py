@@ -67,6 +67,15 @@ class Evidence:
         stores = self.remembered.stores if self.remembered else ()
         return next((each for each in stores if each.name == name), StoreLayout(name))
 
+    def shows_store(self, name: str) -> bool:
+        """Whether more than the name of a topic shows that the application has the store."""
+        return bool(
+            name in (self.topology.stores() if self.topology else ())
+            or name in (self.layout.stores if self.layout else ())
+            or self.copies_of(name, None)
+            or self.remembered_store(name).subtopology.settled
+        )
+
     def declared(self, store: str) -> DeclaredStore:
         return (self.layout.stores.get(store) if self.layout else None) or DeclaredStore(store)
 

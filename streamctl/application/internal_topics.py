@@ -42,6 +42,19 @@ def could_have_longer_owner(topic: str, application_id: str) -> bool:
     return "-" in name.strip("-") and not is_generated(name)
 
 
+def repartition_topics(
+    topics: Iterable[str], application_id: str, committed: Collection[str], groups: Collection[str]
+) -> tuple[list[str], list[str]]:
+    """The application's, those of foreign-key joins too, and the topics that may be an application's with a longer id.
+
+    Only Streams itself reads such a topic, so a commit shows whose the topic is.
+    """
+    named = [each for each in sorted(topics) if internal_name(each, application_id) and not each.endswith("-changelog")]
+    named = [each for each in named if each in committed or not longer_owner(each, application_id, groups)]
+    doubtful = [each for each in named if each not in committed and could_have_longer_owner(each, application_id)]
+    return [each for each in named if each not in doubtful], doubtful
+
+
 def is_generated(name: str) -> bool:
     """Whether the DSL made the name up, from the operator's place in the topology."""
     return _GENERATED.fullmatch(name) is not None

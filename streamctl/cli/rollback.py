@@ -62,6 +62,15 @@ DeleteGroup = Annotated[
         text="Delete the group before committing its offsets. A streams-protocol group then forgets its topology.",
     ),
 ]
+IntermediateTopics = Annotated[
+    list[str] | None,
+    flag(
+        "--intermediate-topics",
+        panel=_POINT,
+        metavar="LIST",
+        text="Topics that the application both writes and reads. Their offsets move to the end.",
+    ),
+]
 StateDirs = Annotated[list[Path] | None, state_dir_flag("Bring the state in this state.dir back too. Repeatable.")]
 
 
@@ -78,6 +87,7 @@ def rollback(
     snapshot: SnapshotId = None,
     offsets_file: OffsetsFile = None,
     delete_group: DeleteGroup = False,
+    intermediate_topics: IntermediateTopics = None,
     like: shared.Like = None,
     topology: shared.TopologyFile = None,
     layout: shared.LayoutFile = None,
@@ -112,6 +122,7 @@ def rollback(
     mode = Mode(execute, dry_run, save_plan, plan, wait)
     steps = Steps("rollback", output, properties, access, timeout, application_id, mode, scratch_dir, jobs, memory)
     planned = {"--to": to, "--snapshot": snapshot, "--offsets-file": offsets_file, "--delete-group": delete_group}
+    planned |= {"--intermediate-topics": ",".join(intermediate_topics or ()) or None}
     made = steps.saved_plan(
         state_dir, {**planned, "--replication-factor": replication_factor, "--backup-dir": backup_dir}
     )
@@ -126,6 +137,7 @@ def rollback(
                 to=backup or common.repository_of(to, timeout).snapshot(snapshot),
                 offsets_file=offsets_file,
                 delete_group=delete_group,
+                intermediate_topics=common.names_of(intermediate_topics),
                 replication_factor=steps.replication_factor(replication_factor),
                 **steps.request_fields(state_dir, Clues(like, topology, layout), backup_dir),
             )

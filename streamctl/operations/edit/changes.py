@@ -26,6 +26,7 @@ _MOST_AHEAD = MILLISECONDS["h"]
 class Changes:
     def __init__(self, store: str, store_format: StoreFormat, partitions: Mapping[int, PartitionSearch]) -> None:
         self._store, self._format, self._partitions = store, store_format, partitions
+        self.warnings: list[str] = []
         self._samples = {number: list(map(self._entry, each.sample.values())) for number, each in partitions.items()}
 
     @cached_property
@@ -47,6 +48,12 @@ class Changes:
             )
         number, key = place or (self._partition_for(edit, keys), keys[0])
         found = self._partitions[number].keys.get(key)
+        if edit.action is EditAction.REVERT and found and found.is_reverted:
+            self.warnings.append(
+                f"Key {edit} already has the value that it had before its last change, so it is not reverted again. "
+                "To choose another value, add --until-offset."
+            )
+            return None
         old = _logged(found.current) if found else None
         value, timestamp, headers = self._wanted(edit, found)
         if old and old.value == value and (value is None or (timestamp, headers) == (old.timestamp, old.headers)):
@@ -128,6 +135,9 @@ class Changes:
         if not isinstance(self._format, Segmented):
             return newest if known is None else known
         time = self._format.time_of(key)
+        if partition.newest_window is None and time > now() + _MOST_AHEAD:
+            message = f"The {self._format.shape} of key {edit} at {show_time(time)} lies in the future."
+            raise UsageError(message, "Check the time.")
         if partition.newest_window is not None and time > partition.newest_window:
             raise UsageError(
                 f"The {self._format.shape} of key {edit} at {show_time(time)} is later than any in partition {number} "

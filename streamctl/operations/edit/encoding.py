@@ -46,6 +46,18 @@ def require_fitting_key(key: Typed, frames: Sequence[Frame], stored: Sequence[En
         )
     if not frames:
         _require_fit(key.serde, "key", [each.key for each in stored])
+    if key.serde.name == "json" and not _has_spaces(key.serde, key.text.encode()):
+        for spaced in (each.key for each in stored if _has_spaces(key.serde, each.key)):
+            raise UndecidedError(
+                f"The store has no key {key.text!r}, but writes its JSON keys with spaces, as in {spaced.decode()!r}.",
+                "Give the key exactly as it is stored. `inspect-store --key-format string` prints it so.",
+            )
+
+
+def _has_spaces(json: Serde, data: bytes) -> bool:
+    """The format shows JSON without its spaces."""
+    shown = json.show(data)
+    return shown.format == json.name and str(shown.value).encode() != data
 
 
 def encode_value(value: Typed, stored: Sequence[Entry]) -> bytes:
@@ -57,7 +69,8 @@ def encode_value(value: Typed, stored: Sequence[Entry]) -> bytes:
         raise _no_schema("value", value.serde)
     encoded = _plain(value, "value")
     _require_fit(value.serde, "value", [each.value for each in stored if each.value is not None])
-    return encoded
+    old = stored[0].value if stored and value.serde.name == "json" else None
+    return old if old and value.serde.show(old) == value.serde.show(encoded) else encoded
 
 
 def _frames(serde: Serde, stored: Iterable[tuple[bytes, bytes | None]]) -> Iterator[Frame]:

@@ -26,6 +26,7 @@ from streamctl.operations.repair.sources import Edits, KeyChange
 from streamctl.operations.repair.values import RepairPlan, Undo, Write, WriteMethod
 from streamctl.serdes.builtin import Serde
 from streamctl.serdes.catalog import Frame
+from streamctl.textfile import LARGEST_FILE
 
 _UNDO_FILE = "undo.jsonl"
 _LIMITS = (
@@ -97,6 +98,7 @@ def _changes(
     for edit, (number, change) in _placed(planner, meant, warnings, forgives_absence=request.file is not None):
         if changes[number].setdefault(change.key, change) != change:
             raise UsageError(f"Key {edit} is to be changed in two different ways.", "Keep one of its rows.")
+    warnings += planner.warnings
     return {number: list(some.values()) for number, some in changes.items()}
 
 
@@ -142,4 +144,10 @@ def _undo(
     evidence = [word for flag, path in paths if path for word in (flag, str(path.absolute()))]
     arguments = ("edit", "--application-id", draft.application_id, "--store", request.store, *evidence)
     rows = undo_rows(store_format, ((number, each) for number, some in changes.items() for each in some))
+    if len(rows) > LARGEST_FILE:
+        raise UsageError(
+            f"The old records take {show_size(len(rows))} in {_UNDO_FILE}, and `edit` reads files of up to "
+            f"{show_size(LARGEST_FILE)}, so this edit could not be undone.",
+            "Edit fewer keys at a time.",
+        )
     return Undo(str(directory), (*arguments, "--from-file", str(directory / _UNDO_FILE)), {_UNDO_FILE: rows})

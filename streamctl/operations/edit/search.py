@@ -24,6 +24,8 @@ class KeyRecords:
     current: Record
     earlier: Record | None = None
     """The record that a revert goes back to."""
+    is_reverted: bool = False
+    """The current record brings back the one before `earlier`, as a revert writes it."""
 
 
 @dataclass
@@ -64,6 +66,8 @@ def _note(keys: dict[bytes, KeyRecords], record: Record, until: int | None, *, b
     if by_time and record[2] < known.current[2]:
         return  # A version that came late is only history.
     if until is None and record[1] != known.current[1]:
+        before = known.earlier
+        known.is_reverted = before is not None and before[1] == record[1] and (by_time or before[2] == record[2])
         known.earlier = known.current
     if until is not None and record[4] <= until:
         known.earlier = record

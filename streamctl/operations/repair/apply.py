@@ -119,15 +119,18 @@ def _largest_batch(topic: TopicInfo) -> int | None:
 
 
 def _delete_replaced(cluster: Cluster, plan: RepairPlan) -> None:
-    """One more record is deleted than there was, so that even a disk that had read them all is behind the log start."""
+    """Two more records are deleted than there were, so that even a disk that had read them all is behind the log start.
+
+    One would pass for the marker of the disk's last transaction.
+    """
     admin = cluster.topic_admin
     replaced = [each.partition for each in plan.writes if each.method is WriteMethod.REPLACE]
     ends = {partition: bounds.end for partition, bounds in cluster.bounds(replaced).items() if bounds.end}
     for topic in sorted(plan.lasting_settings.keys() & {each.topic for each in ends}):
         admin.configure(topic, _KEEP_ALL_UNTIL_DELETED)
     for partition, end in ends.items():
-        admin.producer(partition, end).append([[(_FILLER_KEY, None, now(), None, 0)]])
-        admin.delete_records(partition, end + 1)
+        admin.producer(partition, end).append([[(_FILLER_KEY, None, now(), None, 0)] * 2])
+        admin.delete_records(partition, end + 2)
     for topic in sorted(plan.lasting_settings.keys() & {each.topic for each in ends}):
         admin.configure(topic, plan.lasting_settings[topic])
 

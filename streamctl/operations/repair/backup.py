@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Final
 
 import msgspec
 
-from streamctl.application.internal_topics import internal_name, longer_owner
+from streamctl.application.internal_topics import internal_name, repartition_topics
 from streamctl.errors import DamagedError, DeniedError, UnsupportedError, UsageError
 from streamctl.model.topics import Commit, Span, TopicPartition
 from streamctl.model.units import now
@@ -51,6 +51,8 @@ class BackupManifest(_Versioned, frozen=True):
     lacks: tuple[str, ...] = ()
     """What could not be saved, in words."""
     replication_factor: int | None = None
+    absent: tuple[str, ...] = ()
+    """Internal topics that are known to be the application's, and did not exist."""
 
 
 def read_manifest(directory: Path) -> BackupManifest | None:
@@ -70,14 +72,21 @@ def save_manifest(
     cluster: "Cluster",
     application_id: str,
     directory: Path,
-    changelogs: Collection[str],
+    own: Collection[str],
     commits: Mapping[TopicPartition, Commit],
 ) -> None:
-    """Comes after the changelogs are saved. Also saves the records that wait in repartition topics."""
-    counts, own = cluster.topics(), own_topics(cluster, application_id)
+    """Comes after the changelogs are saved. Also saves the records that wait in repartition topics.
+
+    `own` are the internal topics that are known to be the application's. A commit shows that of a topic too.
+    """
+    counts = cluster.topics()
+    changelogs = [topic for topic in sorted(own) if topic.endswith("-changelog") and topic in counts]
     commits = {partition: commit for partition, commit in commits.items() if partition.topic in counts}
     named = {topic for topic in counts if internal_name(topic, application_id)} | {each.topic for each in commits}
-    queues = [TopicPartition(t, n) for t in own if not t.endswith("-changelog") for n in range(counts[t])]
+    read = {*own, *(each.topic for each in commits)} & counts.keys()
+    queues = [
+        TopicPartition(t, n) for t in repartition_topics(read, application_id, read, ())[0] for n in range(counts[t])
+    ]
     spans = [
         Span(each, max(start, commits[each].offset if each in commits else 0), end)
         for each, (start, _, end) in cluster.bounds(queues).items()
@@ -97,21 +106,15 @@ def save_manifest(
             name: SavedTopic(info.real_id, counts[name], dict(info.config), tuple(sorted(info.overrides)))
             for name, info in cluster.describe(sorted(named)).items()
         },
-        changelogs=tuple(sorted(changelogs)),
+        changelogs=tuple(changelogs),
         commits=tuple(SavedCommit(*partition, *commit) for partition, commit in sorted(commits.items())),
         unprocessed=tuple(SavedCommit(*span.partition, span.start, "") for span in spans),
         lacks=tuple(lacks),
-        replication_factor=cluster.topic_admin.replication_factor(own[0]) if own else None,
+        replication_factor=cluster.topic_admin.replication_factor(changelogs[0]) if changelogs else None,
+        absent=tuple(sorted(set(own) - counts.keys())),
     )
     files.make_directory(directory)
     files.write_atomically(directory / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
-
-
-def own_topics(cluster: "Cluster", application_id: str) -> list[str]:
-    """Those with the name of an internal topic, unless a group with a longer id explains the name too."""
-    named = sorted(topic for topic in cluster.topics() if internal_name(topic, application_id))
-    groups = cluster.group_ids() if named else ()
-    return [topic for topic in named if not longer_owner(topic, application_id, groups)]
 
 
 def check_backup_dir(directory: Path, application_dirs: Collection[Path]) -> None:
@@ -138,12 +141,12 @@ def save_for_undo(cluster: "Cluster", application_id: str, undo: Undo) -> None:
         return
     files.remove(directory / MANIFEST)
     commits, counts = cluster.groups.commits(application_id), cluster.topics()
-    changelogs = [topic for topic in own_topics(cluster, application_id) if topic.endswith("-changelog")]
+    changelogs = [topic for topic in undo.topics if topic.endswith("-changelog") and topic in counts]
     partitions = [TopicPartition(topic, number) for topic in changelogs for number in range(counts[topic])]
     require_space(directory, sum(cluster.sizes(partitions).values()))
     copy_logs(cluster, [Span(each, at.start, at.end) for each, at in cluster.bounds(partitions).items()], directory)
     require_whole_copy(cluster, partitions, directory)
-    save_manifest(cluster, application_id, directory, changelogs, commits)
+    save_manifest(cluster, application_id, directory, undo.topics, commits)
 
 
 def is_unfinished(directory: Path) -> bool:

@@ -68,6 +68,12 @@ def plan_to_carry_out(cluster: "Cluster", plan: RepairPlan) -> RepairPlan:
     return plan
 
 
+def require_no_unfinished_repair(cluster: "Cluster", application_id: str) -> None:
+    """Its changelogs may be half written, and their settings may be the repair's own."""
+    if journal_topic(application_id) in cluster.topics() and (found := Journal(cluster, application_id).unfinished()):
+        raise in_the_way(found)
+
+
 def in_the_way(unfinished: RepairPlan) -> UndecidedError:
     return UndecidedError(
         f"Application {unfinished.application_id} has an unfinished repair: {unfinished.command} {unfinished.summary}.",

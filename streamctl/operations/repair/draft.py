@@ -97,10 +97,11 @@ class Draft:
         name = f"{self.application_id}-before-{self._command}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
         return (self._request.backup_dir or Path(f"{name}-{secrets.token_hex(2)}")).absolute()
 
-    def undo_by_rollback(self) -> Undo:
+    def undo_by_rollback(self, topics: Collection[str]) -> Undo:
         directory = str(self.backup_dir())
         state_dirs = [word for path in self.directories for word in ("--state-dir", str(path.parent))]
-        return Undo(directory, ("rollback", "--application-id", self.application_id, "--to", directory, *state_dirs))
+        arguments = ("rollback", "--application-id", self.application_id, "--to", directory, *state_dirs)
+        return Undo(directory, arguments, topics=tuple(sorted(topics)))
 
     def finish(self, summary: str, **parts: Any) -> RepairPlan:
         """`parts` are the fields of the plan that say what is to change."""

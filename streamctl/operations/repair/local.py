@@ -46,14 +46,22 @@ def is_out_of_range(store: LocalStore, bounds: Mapping[TopicPartition, Bounds]) 
 
 
 def plan_tasks(
-    tasks: Iterable[LocalTask], is_outdated: Callable[[LocalStore], bool], written_from: Collection[LocalStore] = ()
+    tasks: Iterable[LocalTask],
+    is_outdated: Callable[[LocalStore], bool],
+    written_from: Collection[LocalStore] = (),
+    other_kinds: Collection[LocalStore] = (),
 ) -> tuple[TaskUpdate, ...]:
-    """Outdated stores are rebuilt. Those in `written_from` have the right rows, and only get the new offset."""
+    """Outdated stores are rebuilt. Those in `written_from` have the right rows, and only get the new offset.
+
+    A task is cleared if it has one of `other_kinds`: stores of another kind than the application will open.
+    """
     current, updates = set(written_from), []
     for task in (each for each in tasks if not each.id.is_global):
         stores = [store for store in task.stores.values() if store in current or is_outdated(store)]
         where = str(task.directory.application_dir), str(task.id)
-        if reason := next(filter(None, (_why_not_rebuilt(each) for each in stores if each not in current)), None):
+        if other := next((store for store in task.stores.values() if store in other_kinds), None):
+            updates.append(TaskUpdate(*where, (), why_cleared=f"store {other.name} was of another kind at that point"))
+        elif reason := next(filter(None, (_why_not_rebuilt(each) for each in stores if each not in current)), None):
             updates.append(TaskUpdate(*where, (), why_cleared=reason))
         elif stores:
             changes = tuple(_store_update(each, keeps_rows=each in current) for each in stores)

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from streamctl.application.internal_topics import internal_name
 from streamctl.formats.base import StoreFormat
 from streamctl.model.retention import FOREVER
 from streamctl.model.units import MILLISECONDS
-from streamctl.operations.repair.backup import own_topics
 
 if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
@@ -28,4 +28,5 @@ def changelog_settings(store_format: StoreFormat, period: int | None, *, keeps_d
 
 def usual_replication(cluster: "Cluster", application_id: str) -> int | None:
     """That of an internal topic which the application still has."""
-    return next(map(cluster.topic_admin.replication_factor, own_topics(cluster, application_id)), None)
+    named = (topic for topic in sorted(cluster.topics()) if internal_name(topic, application_id))
+    return next(map(cluster.topic_admin.replication_factor, named), None)

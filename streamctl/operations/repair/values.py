@@ -111,7 +111,9 @@ class Undo(Struct, frozen=True):
     arguments: tuple[str, ...]
     """Of the streamctl command that undoes the repair, less the connection's flags and --execute."""
     files: dict[str, str] = {}
-    """The text files to save, by name. With none, the whole application is saved."""
+    """The text files to save, by name. With none, the commits and the topics below are saved."""
+    topics: tuple[str, ...] = ()
+    """The internal topics that are known to be the application's, whether or not they exist."""
 
 
 class Seen(Struct, frozen=True):
@@ -152,7 +154,7 @@ class RepairPlan(Struct, frozen=True, kw_only=True):
     moves: tuple[Move, ...] = ()
     tasks: tuple[TaskUpdate, ...] = ()
     outdated_tables: tuple[str, ...] = ()
-    """The stores that are restored from an input whose commit goes back."""
+    """The stores that are restored from an input whose commit goes back, or that have changed their kind."""
     outdated_tasks: tuple[str, ...] = ()
     """If set, only these tasks are to be cleared on other disks, whose other tasks may be the only copy."""
     in_memory: tuple[str, ...] = ()

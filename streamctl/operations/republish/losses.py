@@ -30,7 +30,7 @@ class CountLostJob:
     retention: Retention | None
     logged: Span
     is_from_old_topic: bool
-    """Then the log's record of a key need not be newer than the row, and a row with another value counts too."""
+    """Then the log's record of a key need not be newer than the row, so every key that differs counts."""
 
     @property
     def length(self) -> int:
@@ -53,7 +53,9 @@ class CountLostJob:
 
     def _count(self, found: Comparison, store_format: StoreFormat) -> int:
         if self.is_from_old_topic:
-            return sum(bool(held) and (not logged or held[-1][1] != logged[-1][1]) for held, logged in found.pairs())
+            return sum(
+                (held[-1][1] if held else None) != (logged[-1][1] if logged else None) for held, logged in found.pairs()
+            )
         if store_format.has_versions and self.logged.start:  # From a whole log, only compaction takes old versions.
             times = (
                 ({e[2] for e in held if e[1] is not None}, {e[2] for e in logged}) for held, logged in found.pairs()

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from streamctl.application.discovery import discover_layout
+from streamctl.application.internal_topics import could_have_longer_owner
 from streamctl.application.questions import is_in_memory
 from streamctl.cluster.cluster import Cluster
 from streamctl.errors import UsageError
@@ -69,7 +70,9 @@ def plan_republish(
     written = {each.partition for each in writes}
     return draft.finish(
         f"of {counted(len({each.store for each in writes}), 'store')} from {listed(draft.directories, 3)}",
-        undo=draft.undo_by_rollback() if any(planner.overwrites(each) for each in writes) else None,
+        undo=draft.undo_by_rollback(_own_changelogs(draft, names))
+        if any(planner.overwrites(each) for each in writes)
+        else None,
         new_topics=new_topics,
         writes=tuple(writes),
         tasks=plan_tasks(
@@ -82,3 +85,11 @@ def plan_republish(
         left_out=tuple(find_left_out(layout, request, copies, bounds, counts)),
         limits=_LIMITS,
     )
+
+
+def _own_changelogs(draft: Draft, stores: list[str]) -> list[str]:
+    """An undo moves the commits back, so it needs all the changelogs, and not only those that are written to."""
+    topics = {changelog_topic(draft.application_id, store): draft.evidence.shows_store(store) for store in stores}
+    return [
+        topic for topic, is_own in topics.items() if is_own or not could_have_longer_owner(topic, draft.application_id)
+    ]

@@ -110,6 +110,12 @@ class WritePlanner:
         replaces = replaces or (standing.is_other_log and standing.is_behind)
         for problems, problem in ((self._unclean, why_unclean(copy)), (self._outdated, standing.why_outdated)):
             problems += [f"  store {copy.name} in {copy.task.path} {problem}"] if problem else []
+        if (bounds := self._bounds.get(partition)) and bounds.start - 1 == next_offset(copy):
+            self._draft.warnings.append(
+                f"Store {copy.name} in {copy.task.path} has not read offset {bounds.start - 1} of {partition}, "
+                "which is deleted. Under exactly-once that was a transaction's marker. Otherwise one update or "
+                "tombstone is lost."
+            )
         if replaces or not standing.is_behind:
             self.current_copies.append(copy)
         return Write(
@@ -123,8 +129,10 @@ class WritePlanner:
         )
 
     def _count_job(self, copy: LocalStore) -> CountLostJob:
-        span = self._span(copy)
-        return CountLostJob(self._rows(copy), copy.layout.retention.known, span, (next_offset(copy) or 0) > span.stop)
+        span, cluster = self._span(copy), self._draft.cluster
+        bounds, info = self._bounds[span.partition], self._topics[span.partition.topic]
+        standing = standing_of(copy, bounds, info, cluster, self._request.scratch_dir, replaces=False)
+        return CountLostJob(self._rows(copy), copy.layout.retention.known, span, standing.is_other_log)
 
     def _is_adrift(self, copy: LocalStore) -> bool:
         return bool(next_offset(copy)) and (log_of(copy) not in self._bounds or is_out_of_range(copy, self._bounds))

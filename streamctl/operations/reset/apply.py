@@ -9,6 +9,7 @@ from streamctl.application.liveness import Liveness
 from streamctl.errors import PartlyAppliedError, RunningError, StreamctlError, UndecidedError, UsageError, explain
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, TopicPartition
+from streamctl.operations.repair.checks import require_no_unfinished_repair
 from streamctl.operations.reset import backup
 from streamctl.operations.reset.local import clear_local
 from streamctl.operations.reset.ownership import TopicAction
@@ -32,6 +33,7 @@ def require_feasible(cluster: "Cluster | None", plan: ResetPlan) -> None:
     """What would stop the reset even once the application has stopped, and so fails a dry run too."""
     _require_no_doubtful_topic(plan)
     if cluster:
+        require_no_unfinished_repair(cluster, plan.application_id)
         require_topic_deletion(cluster, plan)
         require_commits_seen(cluster, plan)
 

@@ -85,7 +85,7 @@ def save_rollback_point(
     has_deleted = earlier is not None and None in cluster.topic_ids(earlier.changelogs).values()
     if has_deleted or any(map(read_mark, commits.values())):
         return earlier is not None
-    save_manifest(cluster, plan.application_id, directory, _changelogs(plan), commits)
+    save_manifest(cluster, plan.application_id, directory, plan.topics_to_delete, commits)
     return True
 
 

@@ -46,6 +46,9 @@ def backup_point(directory: Path, evidence: Evidence, offsets_file: Path | None)
         return _point_of_release_0_1(directory, evidence, offsets_file)
     if offsets_file:
         raise UsageError(f"The backup in {directory} has its own offsets, so --offsets-file cannot be used.")
+    for partition in (TopicPartition(each.topic, each.partition) for each in manifest.unprocessed):
+        if not (directory / UNPROCESSED / str(partition)).is_dir():
+            raise _incomplete(directory, f"its copy of {partition} is missing")
     logs: Sequence[SavedLog] = ()
     if manifest.changelogs:  # Today's disks and topology may be those of the deployment that is being taken back.
         counts = {topic: manifest.topics[topic].partitions for topic in manifest.changelogs}
@@ -65,6 +68,7 @@ def backup_point(directory: Path, evidence: Evidence, offsets_file: Path | None)
             )
             for e in manifest.unprocessed
         },
+        absent=manifest.absent,
         replication_factor=manifest.replication_factor,
         warnings=[f"The backup lacks {each}." for each in manifest.lacks],
     )

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
-from streamctl.errors import StaleError
-from streamctl.model.names import listed
+from streamctl.errors import NotFoundError, StaleError
+from streamctl.model.names import listed, suggestion
 from streamctl.model.topics import Bounds, Commit, TopicPartition
 from streamctl.operations.repair.draft import Draft
 from streamctl.operations.repair.values import Move, Write, WriteMethod
@@ -11,9 +11,12 @@ from streamctl.operations.reset.rights import may_hide_inputs
 from streamctl.operations.rollback.values import RollbackPoint
 
 
-def input_moves(draft: Draft, point: RollbackPoint, internal: Collection[str]) -> list[Move]:
+def input_moves(
+    draft: Draft, point: RollbackPoint, internal: Collection[str], intermediate: Collection[str]
+) -> list[Move]:
     """An input that had no commit at the point loses its commit, so that Streams starts it as it would have then."""
-    counts = draft.cluster.topics()
+    counts, skips = draft.cluster.topics(), _intermediate_moves(draft, point, internal, intermediate)
+    internal = {*internal, *(each.topic for each in skips)}
     existed = {
         each: at for each, at in point.commits.items() if each.topic in point.topics or not point.lists_every_topic
     }
@@ -36,7 +39,24 @@ def input_moves(draft: Draft, point: RollbackPoint, internal: Collection[str]) -
             "for the first time. Records count twice if the commits were only hidden from the login that saved it."
         )
     moves = [_move(draft, partition, commit.offset, commit.metadata) for partition, commit in wanted.items()]
-    return sorted([*moves, *(_move(draft, each, None, "") for each in later)], key=lambda move: move.partition)
+    return sorted([*moves, *skips, *(_move(draft, each, None, "") for each in later)], key=lambda move: move.partition)
+
+
+def _intermediate_moves(
+    draft: Draft, point: RollbackPoint, internal: Collection[str], named: Collection[str]
+) -> list[Move]:
+    """The application writes the records of these topics again as it processes its input again."""
+    counts, topology = draft.cluster.topics(), draft.evidence.topology
+    if absent := sorted(set(named) - counts.keys()):
+        raise NotFoundError(f"There is no intermediate topic {absent[0]}.", suggestion(absent[0], counts))
+    topics = sorted(({*named, *(topology.looped_topics() if topology else ())} & counts.keys()) - set(internal))
+    if topics:
+        draft.warnings.append(
+            f"The application both writes and reads {listed(topics)}, so its offsets there move to the end. Any "
+            f"records that were still waiting there at {point.name} are not processed again."
+        )
+    bounds = draft.watch([TopicPartition(topic, number) for topic in topics for number in range(counts[topic])])
+    return [_move(draft, each, at.end, point.commits.get(each, Commit(0)).metadata) for each, at in bounds.items()]
 
 
 def queue_moves(

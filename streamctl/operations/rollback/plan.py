@@ -1,5 +1,6 @@
 """Works out a rollback. It compares the cluster with the point, so it is right whatever has happened in between."""
 
+from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,17 +16,24 @@ from streamctl.model.names import changelog_topic
 from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.topics import Bounds, TopicPartition
 from streamctl.operations.repair.draft import Draft
-from streamctl.operations.repair.local import is_out_of_range, log_of, plan_tasks
+from streamctl.operations.repair.local import is_out_of_range, log_of, next_offset, plan_tasks
 from streamctl.operations.repair.sources import Nothing
 from streamctl.operations.repair.values import Move, RepairPlan, WriteMethod
 from streamctl.operations.rollback.changelogs import ChangelogPlanner
 from streamctl.operations.rollback.from_backup import backup_application, backup_point
 from streamctl.operations.rollback.from_snapshot import snapshot_point
 from streamctl.operations.rollback.offsets import changes_commit, input_moves, queue_moves
-from streamctl.operations.rollback.topics import find_queues, retention_warnings, topics_to_create
+from streamctl.operations.rollback.topics import (
+    find_queues,
+    require_no_other_owner,
+    retention_warnings,
+    settings_warnings,
+    topics_to_create,
+)
 from streamctl.operations.rollback.values import RollbackPoint, RollbackRequest, SavedLog
 from streamctl.snapshots.manifest import SavedRule
 from streamctl.state.files import scratch_directory
+from streamctl.stores.local import LocalStore, possible_kinds
 
 _LIMITS = (
     "Output topics keep what was written to them. The application processes its input again from the point, so their "
@@ -46,7 +54,9 @@ def plan_rollback(
     if isinstance(to, Path):
         request = replace(request, application_id=backup_application(to, request.application_id))
     snapshot, essence = (None, to.resolve()) if isinstance(to, Path) else (to, to.id)
-    draft = Draft(cluster, "rollback", request, (essence, request.delete_group), snapshot)
+    draft = Draft(
+        cluster, "rollback", request, (essence, request.delete_group, sorted(request.intermediate_topics)), snapshot
+    )
     if resumed := draft.resumed(may_supersede=True):
         return resumed
     require_prefix_not_hidden(cluster, draft.application_id)
@@ -56,17 +66,21 @@ def plan_rollback(
     draft.warnings += point.warnings
     draft.evidence.remember(snapshot, cluster)
     layout, counts = discover_layout(draft.evidence, cluster, must_exist=False), cluster.topics()
+    require_no_other_owner(draft, point)
     logs = [*point.logs, *_newer_logs(draft, point, layout, counts)]
     queues = find_queues(draft, point)
     internal = {*(each.partition.topic for each in logs), *queues}
-    moves = input_moves(draft, point, internal)
+    moves = input_moves(draft, point, internal, request.intermediate_topics)
     new_topics = topics_to_create(draft, point, internal, counts, request.replication_factor)
     counts = {**counts, **{each.name: each.partitions for each in new_topics}}
     existing = internal - {each.name for each in new_topics}
     bounds = draft.watch([TopicPartition(topic, n) for topic in sorted(existing) for n in range(counts[topic])])
     planner = _planner(draft, point, bounds, {each.name for each in new_topics})
     with scratch_directory(request.scratch_dir) as scratch:
-        writes = planner.writes(logs, JobContext(cluster, scratch, memory), jobs, on_progress)
+        writes = planner.writes(logs, context := JobContext(cluster, scratch, memory), jobs, on_progress)
+        for source in point.unprocessed.values():  # So that damage shows before the first change.
+            with source.in_order(context) as blocks:
+                deque(blocks, maxlen=0)
     in_queues = [TopicPartition(topic, n) for topic in queues for n in range(counts[topic])]
     skips, requeues = queue_moves(draft, point, {e: bounds[e].end if e in bounds else 0 for e in in_queues})
     sources = _source_tables(layout, moves)
@@ -77,18 +91,23 @@ def plan_rollback(
         if request.delete_group or each.partition in point.unprocessed or changes_commit(each, draft.commits)
     ]
     draft.warnings += retention_warnings(point, {each.topic for each in writes})
+    draft.warnings += settings_warnings(draft, point, existing)
+    copies = [each.with_layout(layout) for each in tasks]
+    kinds = {each.store: each.possible_kinds for each in point.logs}
+    other_kinds = [store for task in copies for store in task.stores.values() if _has_other_kind(store, kinds)]
     return draft.finish(
         f"to {point.name}",
-        undo=draft.undo_by_rollback(),
+        undo=draft.undo_by_rollback(internal),
         new_topics=new_topics,
         writes=(*writes, *requeues),
         delete_group=request.delete_group,
         moves=tuple(moves),
         tasks=plan_tasks(
-            [each.with_layout(layout) for each in tasks],
-            lambda store: log_of(store) in outdated or is_out_of_range(store, bounds),
+            copies,
+            lambda store: log_of(store) in outdated or is_out_of_range(store, bounds) or _is_ahead(store, point),
+            other_kinds=other_kinds,
         ),
-        outdated_tables=tuple(sorted(set(sources.values()))),
+        outdated_tables=tuple(sorted({*sources.values(), *(store.name for store in other_kinds)})),
         in_memory=tuple(each.name for each in layout.stores if is_in_memory(each)),
         left_out=tuple(_left_out(layout, {each.store for each in logs}, counts)),
         limits=_LIMITS,
@@ -117,13 +136,30 @@ def _planner(
 
 def _newer_logs(draft: Draft, point: RollbackPoint, layout: Layout, counts: Mapping[str, int]) -> Iterator[SavedLog]:
     """A store that came after the point is emptied, or it would count the input twice if it is deployed again."""
-    evidence = draft.evidence
     for store in layout.stores if point.lists_every_topic else ():
         topic = changelog_topic(draft.application_id, store.name)
-        is_named = evidence.topology or evidence.copies_of(store.name, None) or store.subtopology.settled
-        if topic not in point.topics and (is_named or not could_have_longer_owner(topic, draft.application_id)):
-            for partition in (TopicPartition(topic, number) for number in range(counts.get(topic, 0))):
-                yield SavedLog(store.name, partition, store.possible_kinds, SavedRule(), Nothing())
+        if topic in point.topics or topic not in counts:
+            continue
+        is_own = topic in point.absent or draft.evidence.shows_store(store.name)
+        if not is_own and could_have_longer_owner(topic, draft.application_id):
+            raise UndecidedError(
+                f"Topic {topic} is newer than {point.name}. If it is this application's, it has to be emptied, but by "
+                "its name it may belong to an application with a longer id.",
+                f"Pass --topology for the version that ran last, or a --layout file that has {store.name} as a store "
+                "or under `ignore`.",
+            )
+        for partition in (TopicPartition(topic, number) for number in range(counts[topic])):
+            yield SavedLog(store.name, partition, store.possible_kinds, SavedRule(), Nothing())
+
+
+def _has_other_kind(store: LocalStore, kinds: Mapping[str, Sequence[str]]) -> bool:
+    return store.name in kinds and not set(kinds[store.name]) & set(possible_kinds([store]))
+
+
+def _is_ahead(store: LocalStore, point: RollbackPoint) -> bool:
+    """Of a table that is restored from an input. An earlier rollback may have moved the commit, and not this disk."""
+    commit = point.commits.get(log_of(store))
+    return commit is not None and (next_offset(store) or 0) > commit.offset
 
 
 def _source_tables(layout: Layout, moves: Sequence[Move]) -> dict[TopicPartition, str]:

@@ -1,6 +1,6 @@
 """What a rollback is asked, and the point in the past that it returns to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,7 @@ class RollbackRequest(RepairRequest):
     offsets_file: Path | None = None
     delete_group: bool = False
     replication_factor: int | None = None
+    intermediate_topics: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -48,5 +49,7 @@ class RollbackPoint:
     """The records that repartition topics held beyond the commits."""
     lists_every_topic: bool = True
     """If so, an internal topic that is not in `topics` is newer than the point."""
+    absent: Collection[str] = ()
+    """Internal topics that are known to be the application's, and did not exist."""
     replication_factor: int | None = None
     warnings: Sequence[str] = ()

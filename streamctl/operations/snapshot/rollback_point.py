@@ -3,17 +3,16 @@
 That takes an application which is stopped from before the offsets are read until after the last record is.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from streamctl.application.internal_topics import internal_name, longer_owner
+from streamctl.application.internal_topics import repartition_topics
 from streamctl.application.liveness import Liveness
 from streamctl.cluster.cluster import Cluster
 from streamctl.model.layout import Layout
 from streamctl.model.names import changelog_topic
 from streamctl.model.topics import Commit, LogSource, Span, TopicPartition
-from streamctl.operations.repair.checks import in_the_way
-from streamctl.operations.repair.journal import Journal, journal_topic
+from streamctl.operations.repair.checks import require_no_unfinished_repair
 from streamctl.snapshots.manifest import Manifest
 
 _RUNNING = "the application was running"
@@ -32,15 +31,18 @@ def read_group(source: LogSource, layout: Layout, counts: Mapping[str, int]) -> 
     if not isinstance(source, Cluster):
         return GroupState({}, "it was taken from log directories, which do not show the group")
     application_id = layout.application_id
-    if journal_topic(application_id) in counts and (unfinished := Journal(source, application_id).unfinished()):
-        raise in_the_way(unfinished)  # Its changelogs may be half written.
+    require_no_unfinished_repair(source, application_id)
     is_running = Liveness(source, application_id).activity() is not None
     commits = source.groups.commits(application_id)
     if is_running or not commits:
         return GroupState(commits, _RUNNING if is_running else "the group had no committed offsets")
-    repartitions = set(_repartition_topics(source, application_id, counts, {each.topic for each in commits}))
+    committed = {each.topic for each in commits}
+    repartitions, doubtful = repartition_topics(counts, application_id, committed, source.group_ids())
     changelogs = {name for store in layout.stores if (name := changelog_topic(application_id, store.name)) in counts}
-    bounds = source.bounds([TopicPartition(name, n) for name in repartitions | changelogs for n in range(counts[name])])
+    topics = {*repartitions, *doubtful, *changelogs}
+    bounds = source.bounds([TopicPartition(name, number) for name in topics for number in range(counts[name])])
+    if unread := sorted(each.topic for each, at in bounds.items() if each.topic in doubtful and at.start < at.end):
+        return GroupState(commits, f"topic {unread[0]} had records, and no commit to show whose topic it is")
     if any(each.stable < each.end for each in bounds.values()) or source.groups.pending_commits(application_id):
         return GroupState(commits, "a transaction of the application was still open")
     spans = [
@@ -63,12 +65,3 @@ def why_no_longer(source: LogSource, manifest: Manifest, ends: Mapping[TopicPart
         and {each: at.end for each, at in source.bounds(ends).items()} == ends
     )
     return None if is_unchanged else _RUNNING
-
-
-def _repartition_topics(
-    cluster: Cluster, application_id: str, counts: Mapping[str, int], committed: set[str]
-) -> Iterator[str]:
-    """Those of a foreign-key join too. A commit shows that a topic is this application's."""
-    named = [name for name in counts if internal_name(name, application_id) and not name.endswith("-changelog")]
-    groups = cluster.group_ids() if set(named) - committed else ()
-    return (name for name in named if name in committed or not longer_owner(name, application_id, groups))

@@ -249,3 +249,37 @@ def test_at_a_terminal_the_plan_is_shown_and_nothing_is_written_without_a_yes(ap
     assert (code, "customer-9" in shown, b"customer-9" in app.latest("counts")) == (1, True, True)
     assert at_terminal("edit", typed="y\n", **flags)[0] == 0
     assert b"customer-9" not in app.latest("counts")
+
+
+@pytest.mark.parametrize("kind", ["timestamped-key-value", "versioned"])
+def test_a_revert_that_is_run_again_does_not_bring_the_bad_value_back(client, tmp_path, kind):
+    made = Handmade(client, tmp_path).add_store("t", [Sent("a", "good", START), Sent("a", "bad", START + 1)], kind)
+    flags = made.flags(store="t", key="a", revert=True, execute=True)
+    report("edit", **flags)
+
+    again = report("edit", **flags)
+
+    assert ("not reverted again" in again["warnings"][0], made.latest("t")) == (True, {b"a": b"good"})
+
+
+def test_json_that_is_exported_without_its_spaces_makes_no_second_key_and_no_new_value(client, tmp_path):
+    made = Handmade(client, tmp_path).add_store("t", [Sent('{"id": 1}', '{"n": 1.10}', START)])
+    for key_format, expect in (("json", 8), ("string", 0)):
+        formats = {"key_format": key_format, "value_format": "json"}
+        rows = streamctl("inspect-store", **made.flags(from_changelog=True, store="t", output="jsonl", **formats)).out
+        Path("rows.jsonl").write_text(rows)
+        streamctl("edit", expect=expect, **made.flags(store="t", from_file="rows.jsonl", execute=True))
+
+    assert len(made.log("t")) == 1
+
+
+def test_an_edit_that_could_not_be_undone_or_that_opens_a_future_window_is_refused(client, tmp_path, monkeypatch):
+    made = Handmade(client, tmp_path, 2).add_store(
+        "w", [Sent(window_key("a", START), "1", START, 0)], "timestamped-window"
+    )
+    flags = made.flags(store="w", key="a", value="2", execute=True, expect=2)
+    future = streamctl("edit", **flags | {"key": "z", "window_start": "2100-01-01T00:00:00Z", "partition": 1})
+    monkeypatch.setattr("streamctl.operations.edit.plan.LARGEST_FILE", 100)
+
+    assert "lies in the future" in future.err
+    assert "could not be undone" in streamctl("edit", **flags, window_start=START).err

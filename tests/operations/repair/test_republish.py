@@ -203,3 +203,38 @@ def test_killed_at_any_step_or_with_a_request_lost_the_result_is_the_same(client
 
     with Proxy(client.address) as proxy:
         assert sweep(proxy, "republish", run, changes=IS_WHOLE) == (12, set(), app.before)
+
+
+def test_a_new_topic_that_has_outgrown_the_copy_s_offset_does_not_pass_for_a_whole_one(client, tmp_path):
+    app = Stocked(client, tmp_path, partitions=1)
+    before = app.latest("table")
+    client.delete_topic(app.topic)
+    client.create_topic(app.topic, 1, {"cleanup.policy": "compact"})
+    app.write("table", [Sent(f"key-{n % 12}", "from scratch", START, 0) for n in range(36)])
+
+    assert "--allow-outdated" in app.refusal()
+    app.republish(allow_outdated=True)
+
+    assert app.latest("table") == before
+
+
+def test_a_key_that_only_a_republished_standby_had_goes_when_the_newer_copy_is_republished(client, tmp_path):
+    app = Stocked(client, tmp_path, partitions=1)
+    standby = shutil.copytree(app.state_dir, app.home / "standby")
+    app.write("table", [Sent("key-0", None, START, 0)])
+    app.restore()
+    client.delete_topic(app.topic)
+    app.republish(state_dir=standby)
+
+    app.republish(allow_outdated=True)
+
+    assert (b"key-0" in app.latest("table"), len(app.latest("table"))) == (False, 11)
+
+
+def test_a_copy_that_lacks_one_deleted_offset_is_named(client, tmp_path):
+    app = Stocked(client, tmp_path, partitions=1)
+    app.write("table", [Sent("key-0", None, START, 0)])
+    app.cut(before=25)
+    app.correct_the_retention()
+
+    assert any("has not read offset 24" in each for each in app.republish()["warnings"])

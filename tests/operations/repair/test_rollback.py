@@ -192,6 +192,7 @@ def test_the_undo_of_a_rollback_that_has_stopped_also_gives_the_topics_their_set
     streamctl("rollback", expect=9, **app.rollback_flags(b=proxy.address, timeout="1s", backup_dir="undo"))
     assert app.settings("versions")["cleanup.policy"] == "compact,delete"
     assert "unfinished repair" in streamctl("snapshot", "create", expect=8, **app.flags(to="half")).err
+    assert "unfinished repair" in app.reset(expect=8)["error"]["message"]
 
     app.rollback(to="undo")
 
@@ -224,3 +225,95 @@ def test_a_backup_of_release_0_1_is_accepted_with_a_note_and_a_damaged_one_is_no
     assert "in the form of streamctl 0.1, and lacks" in done["warnings"][0]
     assert (app.logged_rows(), app.client.commits(app.id)[app.input, 0]) == (app.then[0], 3)
     assert [app.settings(each) for each in app.stores] == app.then[2]
+
+
+def test_neither_a_rollback_nor_its_undo_writes_to_a_topic_that_may_be_a_neighbour_s(app, client):
+    app.run_on()
+    theirs = [f"{app.id}-v2-counts-{kind}" for kind in ("changelog", "repartition")]
+    for topic in theirs:
+        client.create_topic(topic)
+        client.send(topic, [("x", "1")])
+    assert "may belong to an application with a longer id" in app.refusal(8)
+    app.layout.write_text(app.layout.read_text().replace("\n", '\nignore = ["v2-counts"]\n', 1))
+
+    done = app.rollback()
+    client.send(theirs[0], [("x", "2")])
+    follow(*done["undo"])
+
+    assert [client.end(topic) for topic in theirs] == [2, 1]
+    assert not {topic for topic, _ in client.commits(app.id)} & set(theirs)
+    assert "no commit to show whose" in app.snapshot()["why_no_rollback"]
+
+
+def test_the_undo_empties_a_changelog_that_the_rollback_has_created_whatever_its_name(client, tmp_path):
+    app = Handmade(client, tmp_path).add_store("order-counts", [Sent("a", "1", START)])
+    report("reset", **app.flags(all_input_topics=True, backup_dir="saved", execute=True))
+    done = report("rollback", **app.flags(to="saved", execute=True))
+    assert app.latest("order-counts") == {b"a": b"1"}
+
+    follow(*done["undo"])
+
+    assert (app.latest("order-counts"), client.commits(app.id)) == ({}, {(app.input, 0): 0})
+
+
+def test_an_intermediate_topic_is_skipped_to_its_end_and_changed_settings_are_named(app, client):
+    client.create_topic(middle := f"{app.input}-middle")
+    client.send(middle, [("k", "v")] * 3)
+    client.commit(app.id, {(middle, 0): 3})
+    app.snapshot()
+    client.send(middle, [("k", "v")] * 2)
+    client.commit(app.id, {(middle, 0): 4})
+    client.configure(app.changelog("table"), {"cleanup.policy": "compact,delete"})
+
+    done = app.run_on().rollback(intermediate_topics=middle)
+
+    assert [client.commits(app.id)[topic, 0] for topic in (middle, app.input)] == [5, 3]
+    assert any(f"cleanup.policy=compact on {app.changelog('table')}" in each for each in done["warnings"])
+
+
+def test_a_task_whose_store_has_changed_its_kind_is_moved_aside(client, tmp_path):
+    app = Handmade(client, tmp_path).add_store("t", [Sent("a", "1", START), Sent("b", "1", START)])
+    app.snapshot()
+    app.layout.write_text(app.layout.read_text().replace('"timestamped-key-value"', '"versioned"') + 'retention = "3m"')
+    app.write("t", [Sent("a", "2", LATE)])
+    app.restore()
+
+    done = report("rollback", b=client.address, to=app.home / "snapshots", state_dir=app.state_dir, execute=True)
+
+    assert (done["outdated_stores"], app.rows()) == (["t"], {})
+
+
+def test_a_disk_that_is_given_only_to_a_second_rollback_has_its_source_table_rebuilt(client, tmp_path):
+    app = Handmade(client, tmp_path).add_store("own", [Sent("a", "1", START)])
+    with app.layout.open("a") as layout:
+        layout.write(f'[stores.table]\nsubtopology = 0\nkind = "key-value"\nsource_topic = "{app.input}"\n')
+    app.snapshot()
+    then = app.logged_rows()
+    client.send(app.input, [("later", "1")])
+    app.process(1)
+    app.restore()
+    flags = app.flags(to=app.home / "snapshots", execute=True)
+    report("rollback", **flags)
+
+    report("rollback", **flags, state_dir=app.state_dir)
+
+    assert app.rows() == then
+
+
+def test_damage_to_the_waiting_records_of_a_backup_shows_before_the_first_change(app):
+    app.reset(state_dir=app.state_dir)
+    (segment,) = Path("saved/unprocessed").glob("*/*.log")
+    for spoil in (lambda: segment.write_bytes(b""), lambda: shutil.rmtree("saved/unprocessed")):
+        spoil()
+        streamctl("rollback", expect=7, **app.flags(to="saved", execute=True))
+
+    assert not [topic for topic in app.client.topics() if topic.startswith(app.id)]
+
+
+def test_a_disk_that_a_rollback_has_missed_is_not_republished_unless_allowed(app):
+    missed = shutil.copytree(app.run_on().state_dir, app.home / "missed")
+    app.rollback()
+
+    refused = streamctl("republish", expect=8, **app.flags(state_dir=missed, store="windows", execute=True))
+
+    assert "--allow-outdated" in refused.err
