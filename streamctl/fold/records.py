@@ -45,6 +45,15 @@ def fold_records(
         yield Folded(sorter.blocks(), count, stream_time)
 
 
+@contextmanager
+def in_log_order(blocks: Iterable[list[Record]], job_context: JobContext) -> Iterator[Iterator[list[Record]]]:
+    """Sorts the folded records of one partition by their offsets again."""
+    with Sorter[tuple[bytes, Record]](job_context.scratch, job_context.memory, latest_only=False) as sorter:
+        for block in blocks:
+            sorter.add([(I64.pack(record[4]), record) for record in block])
+        yield ([record for _, record in block] for block in sorter.blocks())
+
+
 def _read(spans: Sequence[Span], rule: FoldRule, source: LogSource, watcher: Watcher) -> Iterator[list[Record]]:
     done = 0
     for span in spans:

@@ -6,10 +6,8 @@ from dataclasses import dataclass, replace
 
 from streamctl.fold.context import Folded, JobContext, Watcher
 from streamctl.fold.packed import merge, pack
-from streamctl.fold.records import fold, fold_records
-from streamctl.fold.sorter import Sorter
+from streamctl.fold.records import fold, fold_records, in_log_order
 from streamctl.formats.base import StoreFormat
-from streamctl.formats.binary import I64
 from streamctl.model.folding import FoldRule
 from streamctl.model.retention import Retention
 from streamctl.model.topics import Record, Span
@@ -78,7 +76,7 @@ class SnapshotRows(ChangelogRows):
 
     @property
     def name(self) -> str:
-        return f"{super().name}, as snapshot {self.start.snapshot_id} has it,"
+        return f"{super().name} in snapshot {self.start.snapshot_id}"
 
     @property
     def length(self) -> int:
@@ -96,7 +94,7 @@ class SnapshotRows(ChangelogRows):
                 return
             # The store's kind or retention was not known when the snapshot was taken.
             with (
-                _in_log_order(folded.blocks, job_context) as blocks,
+                in_log_order(folded.blocks, job_context) as blocks,
                 fold_records(_checked(blocks, watcher), rule, job_context) as again,
             ):
                 yield replace(again, records=folded.records)
@@ -120,14 +118,6 @@ class _Progress:
     def add(self, size: int) -> None:
         self._read += size
         self._report(self._before + round(self._read * self._records_per_byte))
-
-
-@contextmanager
-def _in_log_order(blocks: Iterable[list[Record]], job_context: JobContext) -> Iterator[Iterator[list[Record]]]:
-    with Sorter[tuple[bytes, Record]](job_context.scratch, job_context.memory, latest_only=False) as sorter:
-        for block in blocks:
-            sorter.add([(I64.pack(record[4]), record) for record in block])
-        yield ([record for _, record in block] for block in sorter.blocks())
 
 
 def _checked(blocks: Iterable[list[Record]], watcher: Watcher) -> Iterator[list[Record]]:

@@ -11,9 +11,7 @@ from msgspec import Struct
 from streamctl.errors import StaleError
 from streamctl.fold.context import Folded, JobContext, Watcher
 from streamctl.fold.packed import in_blocks, unpack
-from streamctl.fold.records import fold
-from streamctl.fold.sorter import Sorter
-from streamctl.formats.binary import I64
+from streamctl.fold.records import fold, in_log_order
 from streamctl.formats.kinds import FORMATS
 from streamctl.log.records import AnyRecord
 from streamctl.log.scan import BatchStatus, scan
@@ -87,10 +85,8 @@ class _Folding(_Source, frozen=True):
             if not self.rule.history:
                 yield folded.blocks
                 return
-            with Sorter[tuple[bytes, Record]](half.scratch, half.memory, latest_only=False) as sorter:
-                for block in folded.blocks:
-                    sorter.add([(I64.pack(record[4]), record) for record in block])
-                yield ([record for _, record in block] for block in sorter.blocks())
+            with in_log_order(folded.blocks, half) as blocks:
+                yield blocks
 
 
 @lru_cache(maxsize=1)

@@ -35,6 +35,12 @@ def revert(app, **flags):
     return app.flags(store="s", key="a", revert=True, execute=True) | flags
 
 
+def spoil_again(app):
+    """With new timestamps, so that the records are unlike those of a revert."""
+    time = START + len(app.log("s"))
+    app.write("s", [Sent("a", "old", time), Sent("a", "bad", time)])
+
+
 def test_an_open_transaction_or_a_held_lock_is_exit_4_and_a_dry_run_only_warns(app):
     app.restore()
     with hold_lock(app.state_dir / app.id):
@@ -74,6 +80,7 @@ def test_a_plan_that_reaches_beyond_its_application_or_is_too_new_is_refused(app
 def test_killed_at_any_step_doctor_fails_until_a_rerun_has_finished_with_the_same_result(app, tmp_path):
     unfinished = 0
     for step in count():
+        spoil_again(app)
         flags = revert(app, backup_dir=tmp_path / f"undo-{step}")
         if not killed_at(step, tmp_path, "edit", **flags):
             break
@@ -91,6 +98,7 @@ def test_killed_at_any_step_doctor_fails_until_a_rerun_has_finished_with_the_sam
 
 def test_with_a_request_or_a_response_lost_each_record_is_written_once(app, proxy):
     def run(start):
+        spoil_again(app)
         before = len(app.log("s"))
         start()
         (row,) = report("edit", **revert(app, b=proxy.address))["keys"]
