@@ -7,7 +7,7 @@ from streamctl.fold import _kernel
 from streamctl.fold.context import Folded, Found, Hit, JobContext, OnTombstones, Watcher, short_key
 from streamctl.log.batch import batch_of, damaged, too_old
 from streamctl.log.scan import BatchStatus
-from streamctl.model.folding import FoldRule, Keep, Omitted, Packs
+from streamctl.model.folding import FoldRule, Keep, Omitted, Packs, RowRule, WritesRows
 from streamctl.model.summary import Horizon, SegmentSummary, Summary, SummaryRule, Tombstone
 from streamctl.model.topics import RawChunk, Record, Span
 
@@ -38,6 +38,13 @@ def pack(blocks: Packs, rule: FoldRule, omitted: Omitted) -> Iterator[tuple[byte
     try:
         while block := blocks.next_packed(omitted.tombstones, omitted.before_offset, key_time):
             yield block
+    except _kernel.ShortKey as error:
+        raise short_key(error.args[0]) from error
+
+
+def write_rows(blocks: WritesRows, rule: RowRule, files_of: Callable[[int | None], Sequence[object]]) -> None:
+    try:
+        blocks.write_rows(rule, files_of)
     except _kernel.ShortKey as error:
         raise short_key(error.args[0]) from error
 

@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple
 from streamctl.formats.binary import MalformedError
 from streamctl.formats.envelopes import NO_TIMESTAMP, Envelope
 from streamctl.formats.table import Rows, Table, Times
-from streamctl.model.folding import FoldRule
+from streamctl.model.folding import FoldRule, RowRule
 from streamctl.model.query import Entry, Query, StoredRow
 from streamctl.model.retention import KEEP_EVERYTHING, Retention
 from streamctl.model.topics import Record
@@ -111,6 +111,10 @@ class StoreFormat(ABC):
     @abstractmethod
     def rows(self, blocks: Iterable[list[Record]], replay: Replay) -> Iterator[RowBlock]:
         """The rows that folded records leave in the store."""
+
+    def row_rule(self, replay: Replay) -> RowRule | None:
+        """What `rows` does, as data for the kernel. None if a rule cannot say it."""
+        return None
 
     def records(self, family: str, rows: list[tuple[bytes, bytes]], time: int) -> list[Record]:
         """The changelog records that give these rows. `time` is for rows that show none. Raises MalformedError."""

@@ -21,8 +21,11 @@ def i64_at(data: bytes, position: int) -> int:
 
 def varint(number: int) -> bytes:
     """The zigzag encoding of a signed number of up to 64 bits."""
-    rest = (number << 1) ^ (number >> 63)
-    encoded = bytearray()
+    return unsigned_varint((number << 1) ^ (number >> 63))
+
+
+def unsigned_varint(number: int) -> bytes:
+    rest, encoded = number, bytearray()
     while rest > 0x7F:
         encoded.append(rest & 0x7F | 0x80)
         rest >>= 7

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from streamctl.formats.base import Replay, RowBlock, Sample, StoreFormat
 from streamctl.formats.table import Rows, Times, key_range
+from streamctl.model.folding import RowRule
 from streamctl.model.query import Entry, Query, StoredRow
 from streamctl.model.topics import Record
 
@@ -13,6 +14,9 @@ class KeyValue(StoreFormat):
 
     def rows(self, blocks: Iterable[list[Record]], replay: Replay) -> Iterator[RowBlock]:
         return (RowBlock(None, rows) for rows in self.envelope.rows(blocks))
+
+    def row_rule(self, replay: Replay) -> RowRule:
+        return RowRule(self.envelope.has_timestamp, self.envelope.has_headers)
 
     def entries(self, rows: Rows, times: Times, query: Query) -> Iterator[Entry]:
         if query.key is None:

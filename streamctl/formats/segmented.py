@@ -9,7 +9,7 @@ from typing import ClassVar
 from streamctl.formats.base import Replay, RowBlock, Sample, StoreFormat
 from streamctl.formats.binary import I64, MalformedError, i64_at
 from streamctl.formats.table import Rows, Times, key_range
-from streamctl.model.folding import FoldRule
+from streamctl.model.folding import FoldRule, RowRule, SegmentRule
 from streamctl.model.query import Entry, Query, StoredRow
 from streamctl.model.retention import FOREVER, Retention
 from streamctl.model.topics import Record
@@ -60,6 +60,13 @@ class Segmented(StoreFormat):
             for segment, rows in segments.items():
                 if segment >= oldest:
                     yield RowBlock(segment * interval, self.arrange(rows))
+
+    def row_rule(self, replay: Replay) -> RowRule | None:
+        if not self.rows_come_sorted:
+            return None
+        oldest = replay.retention.oldest_live_segment(replay.stream_time)
+        segments = SegmentRule(self.tail_size, replay.retention.segment_interval, oldest)
+        return RowRule(self.envelope.has_timestamp, self.envelope.has_headers, segments)
 
     def records(self, family: str, rows: list[tuple[bytes, bytes]], time: int) -> list[Record]:
         """A row that has no timestamp gets the time in its key, by which brokers and restores expire it."""

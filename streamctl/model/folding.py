@@ -1,8 +1,9 @@
 """What a store format asks of the fold."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 
 class Keep(Enum):
@@ -33,6 +34,30 @@ class Omitted(NamedTuple):
     before_offset: int = 0
     before_time: int = 0
     """Records whose key has an earlier time, or in a history the versions that ended earlier. 0 omits none."""
+
+
+class SegmentRule(NamedTuple):
+    key_time_at: int
+    """The time that picks a row's segment starts this many bytes before the end of its key."""
+    interval: int
+    oldest: int
+    """The id of the first segment that is kept."""
+
+
+class RowRule(NamedTuple):
+    """How a folded record becomes a row under the same key, as plain data for the kernel."""
+
+    has_timestamp: bool
+    has_headers: bool
+    segments: SegmentRule | None = None
+
+
+@runtime_checkable
+class WritesRows(Protocol):
+    """Folded blocks that can also go straight into SST files, with no Python object for each record."""
+
+    def write_rows(self, rule: RowRule, files_of: Callable[[int | None], Sequence[Any]]) -> None:
+        """`files_of` gives the kernel's `SstFiles` of a database, by the start of its segment."""
 
 
 @runtime_checkable

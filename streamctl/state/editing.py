@@ -15,12 +15,10 @@ from streamctl.state.database import Database
 from streamctl.state.directory import size_of
 from streamctl.state.offsets_family import OFFSETS_FAMILY, StoredOffsets, offset_rows
 from streamctl.state.options import reading_options, writing_options
-from streamctl.state.tuning import DEFAULT_LEVELS, read_tuning
+from streamctl.state.tuning import levels_to_use, read_tuning
 
 _MOST_OVERLAPPING_FILES = 3
 """In level 0. At one more, Streams' RocksDB starts to compact."""
-_FITS_ONE_LEVEL = 128 << 20
-"""The size up to which a database does as well in level 0, where any application can open it."""
 
 
 class Editor:
@@ -82,7 +80,7 @@ def editing(
     path.mkdir(parents=True, exist_ok=True)
     tuning = read_tuning(path)
     known = min(filter(None, (levels, tuning.levels)), default=None)
-    wanted = known or (1 if size_of(path) + growth <= _FITS_ONE_LEVEL else DEFAULT_LEVELS)
+    wanted = levels_to_use(known, size_of(path) + growth)
     # FIFO compaction drops the oldest file when the store is full, so that file must not hold all the rows.
     may_be_fifo = tuning.is_fifo if tuning.is_applications else known == 1
     with reporting_failure(path), _keeping_options(path, tuning.file, keep_new=known is not None):

@@ -1,19 +1,54 @@
 """RocksDB's MANIFEST, the log of every change to a database's list of table files."""
 
-from collections.abc import Iterator
+import struct
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from streamctl.formats.binary import Cursor, MalformedError
+import google_crc32c
+
+from streamctl.formats.binary import Cursor, MalformedError, unsigned_varint
 from streamctl.state.directory import written_at
+from streamctl.state.tuning import BYTEWISE
 
 _BLOCK, _RECORD_HEADER = 32_768, 7
-_WHOLE, _LAST = 1, 4
-"""Types of a record: it is all of an edit, or ends one."""
-_NEXT_FILE_NUMBER, _DELETED_FILE, _NEW_FILE = 3, 6, 103
-_NUMBERS = {2: 1, _NEXT_FILE_NUMBER: 1, 4: 1, _DELETED_FILE: 2, 9: 1, 10: 1, 203: 1}
+_WHOLE, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
+"""Types of a record, by the part of an edit that it holds."""
+_CHECKSUM_MASK = 0xA282EAD8
+_COMPARATOR, _LOG_NUMBER, _NEXT_FILE_NUMBER, _LAST_SEQUENCE, _DELETED_FILE, _NEW_FILE = 1, 2, 3, 4, 6, 103
+_FAMILY, _NEW_FAMILY, _LAST_FAMILY = 200, 201, 203
+_NUMBERS = {_LOG_NUMBER: 1, _NEXT_FILE_NUMBER: 1, _LAST_SEQUENCE: 1, _DELETED_FILE: 2, 9: 1, 10: 1, _LAST_FAMILY: 1}
 """The tags that come before the new files of an edit, each with how many numbers follow it."""
-_END_OF_FILE, _CREATION_TIME = 1, 6
+_END_OF_FILE, _OLDEST_ANCESTOR_TIME, _CREATION_TIME = 1, 5, 6
+_PUT = (1).to_bytes(8, "little")
+"""Follows a key: its sequence number, 0, and its type."""
+
+
+class ListedFile(NamedTuple):
+    number: int
+    level: int
+    size: int
+    first_key: bytes
+    last_key: bytes
+
+
+def encode_manifest(families: Mapping[str, Sequence[ListedFile]], next_number: int) -> bytes:
+    """Of a database whose rows are all puts of sequence number 0. The default family comes first."""
+    edits, now = [], unsigned_varint(int(time.time()))
+    counters = _fields(_LOG_NUMBER, 0, _NEXT_FILE_NUMBER, next_number, _LAST_SEQUENCE, 0)
+    for family, (name, files) in enumerate(families.items()):
+        own = _fields(_FAMILY, family) if family else b""
+        addition = _fields(_NEW_FAMILY, name.encode()) if family else b""
+        edits.append(_fields(_COMPARATOR, BYTEWISE.encode()) + own + addition)
+        listed = (
+            _fields(_NEW_FILE, each.level, each.number, each.size, each.first_key + _PUT, each.last_key + _PUT, 0, 0)
+            + _fields(_OLDEST_ANCESTOR_TIME, now, _CREATION_TIME, now, _END_OF_FILE)
+            for each in files
+        )
+        edits.append(counters + _fields(_LAST_FAMILY, len(families) - 1) + b"".join(listed) + own)
+    return _in_records(edits)
 
 
 def has_torn_manifest(database: Path) -> bool:
@@ -33,14 +68,36 @@ def last_flush_time(database: Path) -> int:
         # A compaction deletes tables, and the list that an opening writes has no next number.
         if _NEXT_FILE_NUMBER not in tags or _DELETED_FILE in tags:
             continue
-        time = written_at(database / f"{number:06}.sst")
-        times.append(created_at * 10**9 if time is None else time)
+        written = written_at(database / f"{number:06}.sst")
+        times.append(created_at * 10**9 if written is None else written)
     return max(times)
 
 
 def last_table_creation(database: Path) -> int:
     """When the newest table was begun, in nanoseconds; 0 if that is not known. A copy keeps this time."""
     return max((created_at for _, _, created_at in _new_tables(database)), default=0) * 10**9
+
+
+def _fields(*fields: int | bytes) -> bytes:
+    return b"".join(
+        unsigned_varint(each) if isinstance(each, int) else unsigned_varint(len(each)) + each for each in fields
+    )
+
+
+def _in_records(edits: Sequence[bytes]) -> bytes:
+    data = bytearray()
+    for edit in edits:
+        rest, is_first = edit, True
+        while rest:
+            if (room := _BLOCK - len(data) % _BLOCK - _RECORD_HEADER) < 0:
+                data += bytes(room + _RECORD_HEADER)
+                continue
+            part, rest = rest[:room], rest[room:]
+            typed = bytes([(_FIRST if rest else _WHOLE) if is_first else (_MIDDLE if rest else _LAST)]) + part
+            checksum = google_crc32c.value(typed)
+            data += struct.pack("<IH", ((checksum >> 15 | checksum << 17) + _CHECKSUM_MASK) % 2**32, len(part)) + typed
+            is_first = False
+    return bytes(data)
 
 
 def _read(database: Path) -> bytes:

@@ -1,6 +1,7 @@
 """What the files of a RocksDB database tell without its being opened: its options, its openings and its formats."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +12,12 @@ from streamctl.model.version import TableFormat
 DEFAULT_LEVELS: Final = 7
 MOST_LEVELS: Final = 64
 _ROCKSDB_OF_KAFKA_3_0 = (6, 19)
-_BYTEWISE = "leveldb.BytewiseComparator"
+BYTEWISE: Final = "leveldb.BytewiseComparator"
 _OTHER_TABLES = ("PlainTable", "CuckooTable")
 _CHECKSUMS = ("kNoChecksum", "kCRC32c", "kxxHash", "kxxHash64", "kXXH3")
 _FOOTER = 53
+_FITS_ONE_LEVEL = 128 << 20
+"""The size up to which a database does as well in level 0, where any application can open it."""
 
 
 @dataclass(frozen=True)
@@ -68,12 +71,27 @@ def _parse(file: Path, text: str) -> Tuning:
         _custom_part(first("comparator"), first("table_factory")),
         frozenset(TableFormat(int(number), _CHECKSUMS.index(name)) for number, name in formats if name in _CHECKSUMS),
         bool(version) and tuple(map(int, version.split("."))) < _ROCKSDB_OF_KAFKA_3_0,
-        first("manifest_preallocation_size") != "0",  # Only writing_options() has 0.
+        first("manifest_preallocation_size") != "0",  # Only streamctl's own options have 0.
     )
 
 
+def levels_to_use(known: int | None, size: int) -> int:
+    """For a database of `size` bytes. `known` is the application's own number."""
+    return known or (1 if size <= _FITS_ONE_LEVEL else DEFAULT_LEVELS)
+
+
+def own_options(families: Iterable[str], levels: int) -> str:
+    """An OPTIONS file, from which a later run learns the application's levels before the application has started."""
+    sections = [
+        "[Version]\n  rocksdb_version=6.19.3\n  options_file_version=1.1\n",
+        "[DBOptions]\n  manifest_preallocation_size=0\n",
+        *(f'[CFOptions "{name}"]\n  num_levels={levels}\n' for name in families),
+    ]
+    return "\n".join(sections)
+
+
 def _custom_part(comparator: str, table: str) -> str | None:
-    if comparator and _BYTEWISE not in comparator:
+    if comparator and BYTEWISE not in comparator:
         return f"the comparator {comparator}"
     return f"{table} files" if table in _OTHER_TABLES else None
 

@@ -1,51 +1,14 @@
-"""Writes a RocksDB database in staging, as sorted SST files that are then ingested."""
+"""Writes a RocksDB database in staging, as sorted SST files."""
 
-import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-
-from rocksdict import SstFileWriter
 
 from streamctl.model.topics import TopicPartition
 from streamctl.state.database import open_database
 from streamctl.state.editing import editing, reporting_failure
-from streamctl.state.offsets_family import OFFSETS_FAMILY, StoredOffsets
-from streamctl.state.options import writing_options
-
-_FILE_SIZE = 128 << 20
-
-
-class _SortedFiles:
-    """SST files whose keys ascend from each one to the next."""
-
-    def __init__(self, scratch: Path, *, deletes: bool = True) -> None:
-        self._scratch, self._deletes = scratch, deletes
-        self._writer: SstFileWriter | None = None
-        self._paths: list[str] = []
-
-    def add(self, rows: Sequence[tuple[bytes, bytes | None]]) -> None:
-        if not any(self._deletes or value is not None for _, value in rows):
-            return  # RocksDB refuses a file with no row.
-        writer = self._writer = self._writer or self._start_file()
-        for key, value in rows:
-            if value is not None:
-                writer[key] = value
-            elif self._deletes:
-                del writer[key]
-        if writer.file_size() >= _FILE_SIZE:
-            self.finish()
-
-    def finish(self) -> list[str]:
-        if self._writer:
-            self._writer.finish()
-            self._writer = None
-        return self._paths
-
-    def _start_file(self) -> SstFileWriter:
-        self._paths.append(str(self._scratch / f"{uuid.uuid4().hex}.sst"))
-        writer = SstFileWriter(writing_options())
-        writer.open(self._paths[-1])
-        return writer
+from streamctl.state.new_database import create_database
+from streamctl.state.offsets_family import OFFSETS_FAMILY, StoredOffsets, offset_rows
+from streamctl.state.tables import SstFile, SstFiles, Takes, sst_files
 
 
 class DatabaseWriter:
@@ -57,29 +20,39 @@ class DatabaseWriter:
 
     def __init__(self, path: Path, families: Sequence[str], scratch: Path, levels: int | None = None) -> None:
         self._path, self._scratch, self._levels = path, scratch, levels
-        self._is_new = not path.exists()
-        self._superseded: dict[str, _SortedFiles] = {}
-        self._family, self._files = families[0], _SortedFiles(scratch, deletes=not self._is_new)
+        self._is_new, self._family = not path.exists(), families[0]
+        self._files = {self._family: sst_files(scratch, Takes.PUTS if self._is_new else Takes.EVERYTHING)}
         if not self._is_new:
             with open_database(path, scratch) as database:
-                older = [family for family in families[1:] if family in database.families]
-                self._superseded = {each: _SortedFiles(scratch) for each in older if any(database.scan(each))}
+                older = [each for each in families[1:] if each in database.families and any(database.scan(each))]
+            self._files |= {family: sst_files(scratch, Takes.KEYS_AS_DELETES) for family in older}
 
-    def add(self, rows: Sequence[tuple[bytes, bytes | None]]) -> None:
+    @property
+    def files(self) -> list[SstFiles]:
+        """Each of them must be given every row."""
+        return list(self._files.values())
+
+    def add(self, rows: list[tuple[bytes, bytes | None]]) -> None:
         """Keys must ascend, also from one call to the next. A value of None deletes."""
         with reporting_failure(self._path):
-            self._files.add(rows)
-            for files in self._superseded.values():
-                files.add([(key, None) for key, _ in rows])
+            for files in self.files:
+                files.add(rows)
 
     def finish(self, offsets: Mapping[TopicPartition, int] | None) -> None:
         """With `offsets`, the database gets the family in which 4.3 and later look for them."""
+        stored = None if offsets is None else StoredOffsets(dict(offsets), {}, is_open=False)
         with reporting_failure(self._path):
-            tables = {name: files.finish() for name, files in {self._family: self._files, **self._superseded}.items()}
-        families = [self._family, *([] if offsets is None else [OFFSETS_FAMILY])]
-        growth = sum(Path(table).stat().st_size for table in tables[self._family])
+            if stored and self._is_new:
+                self._files[OFFSETS_FAMILY] = sst_files(self._scratch, Takes.PUTS)
+                self._files[OFFSETS_FAMILY].add(sorted(offset_rows(stored).items()))
+            tables = {name: list(map(SstFile._make, files.finish())) for name, files in self._files.items()}
+            if self._is_new:
+                create_database(self._path, tables, self._levels)
+                return
+        families = [self._family, *([OFFSETS_FAMILY] if stored else [])]
+        growth = sum(table.path.stat().st_size for table in tables[self._family])
         with editing(self._path, families, levels=self._levels, growth=growth) as database:
-            for name, paths in tables.items():
-                database.ingest(name, paths)
-            if offsets is not None:
-                database.save_offsets(StoredOffsets(dict(offsets), {}, is_open=False))
+            for name, files in tables.items():
+                database.ingest(name, [str(file.path) for file in files])
+            if stored:
+                database.save_offsets(stored)

@@ -6,12 +6,13 @@ from pathlib import Path
 
 from streamctl.errors import FREE_SPACE, NoSpaceError, UndecidedError, lack_of_space
 from streamctl.fold.context import JobContext
+from streamctl.formats.base import RowBlock
 from streamctl.formats.binary import MalformedError
 from streamctl.model.topics import TopicPartition
 from streamctl.state import files
 from streamctl.state.directory import DatabaseDir, database_path, read_store_dir
 from streamctl.state.writer import DatabaseWriter
-from streamctl.stores.rows import RowSource, find_stream_time
+from streamctl.stores.rows import KernelRows, RowSource, find_stream_time
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,7 @@ class StoreJob:
             stream_time = find_stream_time(self.source.store_format, existing, job_context.scratch)
         writers = _Writers(self, job_context.scratch)
         with self.source.read(job_context, report, existing, stream_time) as changes:
-            for segment, rows in changes.blocks:
-                writers.of(segment).add(rows)
+            writers.add(changes.blocks)
         writers.finish(existing, changes.stream_time)
         return Built(changes.records, changes.stream_time)
 
@@ -71,6 +71,13 @@ class _Writers:
     def __init__(self, job: StoreJob, scratch: Path) -> None:
         self._job, self._format, self._scratch = job, job.source.store_format, scratch
         self._writers: dict[int | None, DatabaseWriter] = {}
+
+    def add(self, blocks: Iterable[RowBlock]) -> None:
+        if isinstance(blocks, KernelRows):
+            blocks.write(lambda segment: self.of(segment).files)
+            return
+        for segment, rows in blocks:
+            self.of(segment).add(rows)
 
     def of(self, segment: int | None) -> DatabaseWriter:
         if segment not in self._writers:

@@ -13,11 +13,12 @@ from streamctl.fold.records import Watcher, fold
 from streamctl.fold.sorter import Sorter
 from streamctl.formats.base import Replay, RowBlock, StoreFormat
 from streamctl.formats.table import Rows
-from streamctl.model.folding import FoldRule
+from streamctl.model.folding import FoldRule, RowRule, WritesRows
 from streamctl.model.retention import Retention
 from streamctl.model.topics import Span
 from streamctl.state.database import open_database
 from streamctl.state.directory import DatabaseDir
+from streamctl.state.tables import SstFiles
 
 
 class StoreRows(NamedTuple):
@@ -27,6 +28,23 @@ class StoreRows(NamedTuple):
     """How many records were read."""
     stream_time: int
     """The store's, once it has these rows."""
+
+
+@dataclass(frozen=True)
+class KernelRows(Iterator[RowBlock]):
+    """Rows that are still folded records in the kernel. They can be had once: as blocks, or in SST files."""
+
+    blocks: Iterator[RowBlock]
+    folded: WritesRows
+    rule: RowRule
+
+    def __next__(self) -> RowBlock:
+        return next(self.blocks)
+
+    def write(self, files_of: Callable[[int | None], Sequence[SstFiles]]) -> None:
+        from streamctl.fold import native
+
+        native.write_rows(self.folded, self.rule, files_of)
 
 
 class RowSource(Protocol):
@@ -93,9 +111,12 @@ class ChangelogRows:
             before = None
             if existing and store_format.has_versions:
                 before = stack.enter_context(open_database(existing[0].path, job_context.scratch))
-            blocks = store_format.rows(folded.blocks, Replay(self.retention, folded.stream_time, before))
+            replay = Replay(self.retention, folded.stream_time, before)
+            blocks = store_format.rows(folded.blocks, replay)
             if not store_format.rows_come_sorted:
                 blocks = sort_rows(blocks, job_context.scratch, memory)
+            elif isinstance(folded.blocks, WritesRows) and (row_rule := store_format.row_rule(replay)):
+                blocks = KernelRows(blocks, folded.blocks, row_rule)
             yield StoreRows(blocks, folded.records, folded.stream_time)
 
     def _fold(

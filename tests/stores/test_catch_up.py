@@ -34,6 +34,23 @@ def test_catching_up_at_any_points_equals_a_rebuild(tmp_path, kind, seed):
     assert space.rows(store) == space.rows(store, state_dir=tmp_path / "rebuilt")
 
 
+@pytest.mark.usefixtures("kernel")
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_kernel_writes_the_rows_that_python_writes(tmp_path, monkeypatch, kind):
+    chance = random.Random(kind)
+    space, store = prepare(tmp_path, kind)
+    headers = [None, [("", None)], [("é" * 70, b""), ("h", b"1" * 200)]]
+    history = random_history(chance, FORMATS[kind].shape, 120)
+    space.write(store, [each._replace(headers=chance.choice(headers)) for each in history])
+
+    space.restore(kafka_version="4.4")
+    monkeypatch.setenv("STREAMCTL_NATIVE", "0")
+    space.restore(kafka_version="4.4", state_dir=tmp_path / "python")
+
+    assert dump_state(space.application_dir) == dump_state(tmp_path / "python" / "app")
+    assert space.rows(store)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["versioned", "timestamped-window"])
 def test_every_split_point_of_one_history_gives_the_same_rows_without_notes(tmp_path, kind):

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from streamctl.state import editing
+from streamctl.state import tuning
 from tests.harness.application import Application
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
@@ -65,7 +65,7 @@ def state(app, tmp_path):
 @pytest.fixture
 def large(monkeypatch):
     """No store is small enough to be kept in level 0 for want of evidence."""
-    monkeypatch.setattr(editing, "_FITS_ONE_LEVEL", 0)
+    monkeypatch.setattr(tuning, "_FITS_ONE_LEVEL", 0)
 
 
 def actions(restored):

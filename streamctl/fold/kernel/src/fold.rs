@@ -82,7 +82,7 @@ impl Omitted {
 }
 
 #[inline]
-fn key_time(record: &Record, from_end: usize) -> Result<i64> {
+pub fn key_time(record: &Record, from_end: usize) -> Result<i64> {
     let at = record.key().len().checked_sub(from_end).ok_or(Error::ShortKey(record.offset))?;
     Ok(i64::from_be_bytes(field(record.key(), at)))
 }

@@ -10,9 +10,11 @@ mod key_counter;
 mod merge;
 mod packed;
 mod record;
+mod rows;
 mod scan;
 mod search;
 mod sorter;
+mod sst;
 mod summary;
 mod table;
 
@@ -119,6 +121,10 @@ impl Blocks {
             }
             value => (record.key, value).into_pyobject(py),
         })
+    }
+
+    fn write_rows(&mut self, py: Python, rule: rows::RowRule, files_of: Py<PyAny>) -> PyResult<()> {
+        rows::write(py, &mut self.0, rule, files_of)
     }
 
     fn next_packed<'py>(
@@ -248,6 +254,8 @@ fn finished() -> PyErr {
 mod _kernel {
     #[pymodule_export]
     use super::error::{DamagedBatch, OldFormat, ShortKey};
+    #[pymodule_export]
+    use super::rows::SstFiles;
     #[pymodule_export]
     use super::{Blocks, Fold, Searcher, Summarizer};
 }
