@@ -6,7 +6,8 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from streamctl.errors import NoSpaceError, StreamctlError, UnsupportedError, lac
 from streamctl.state.directory import OWN_DIRECTORY
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+_SYNCS_AT_ONCE = 16
 
 
 def walk(path: Path) -> Iterator[Path]:
@@ -86,19 +88,38 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def sync_together(paths: Collection[Path]) -> None:
+    """A file system serves syncs that wait at the same time with one write of its journal, and one flush."""
+    listed = list(paths)
+    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
+        list(threads.map(_sync_each, filter(None, (listed[start::_SYNCS_AT_ONCE] for start in range(_SYNCS_AT_ONCE)))))
+
+
+def _sync_each(paths: Collection[Path]) -> None:
+    for path in paths:
+        sync(path)
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    partial.unlink(missing_ok=True)
+    write_each_atomically({path: content})
+
+
+def write_each_atomically(contents: Mapping[Path, str | bytes]) -> None:
+    partials = {path: path.with_name(f".{path.name}.partial") for path in contents}
     try:
-        with partial.open("xb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-        give_to_owner(partial, path.parent)
-        sync(partial)
-        partial.replace(path)
+        for path, content in contents.items():
+            partials[path].unlink(missing_ok=True)
+            with partials[path].open("xb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
+            give_to_owner(partials[path], path.parent)
+        sync_together(partials.values())
+        for path, partial in partials.items():
+            partial.replace(path)
     except BaseException:
-        partial.unlink(missing_ok=True)
+        for partial in partials.values():
+            partial.unlink(missing_ok=True)
         raise
-    sync(path.parent)
+    sync_together({path.parent for path in contents})
 
 
 def exchange(first: Path, second: Path) -> None:

@@ -119,8 +119,16 @@ def read_notes(application_dir: Path, task: TaskId) -> TaskNotes | None:
 
 
 def write_notes(application_dir: Path, task: TaskId, notes: TaskNotes) -> None:
-    stores = {name: _to_json(note) for name, note in notes.stores.items()}
-    _write(notes_path(application_dir, task), _TaskJson(stores, notes.in_memory, notes.unbuilt))
+    write_notes_together(application_dir, {task: notes})
+
+
+def write_notes_together(application_dir: Path, tasks: Mapping[TaskId, TaskNotes]) -> None:
+    contents = {}
+    for task, notes in tasks.items():
+        files.make_directory((path := notes_path(application_dir, task)).parent)
+        stores = {name: _to_json(note) for name, note in notes.stores.items()}
+        contents[path] = _text(_TaskJson(stores, notes.in_memory, notes.unbuilt))
+    files.write_each_atomically(contents)
 
 
 def read_reset_notes(application_dir: Path) -> ResetNotes:
@@ -204,4 +212,8 @@ def _read(path: Path, struct: type[S]) -> S | None:
 
 def _write(path: Path, saved: msgspec.Struct) -> None:
     files.make_directory(path.parent)
-    files.write_atomically(path, json.dumps({"version": _VERSION, **msgspec.to_builtins(saved)}, indent=2) + "\n")
+    files.write_atomically(path, _text(saved))
+
+
+def _text(saved: msgspec.Struct) -> str:
+    return json.dumps({"version": _VERSION, **msgspec.to_builtins(saved)}, indent=2) + "\n"

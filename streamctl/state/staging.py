@@ -1,9 +1,10 @@
 """The one way in which a task directory changes: a new one is made aside and swapped in whole."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
 from streamctl.errors import StaleError
 from streamctl.model.task import TaskId
@@ -13,6 +14,9 @@ from streamctl.state.lock import hold_lock
 from streamctl.state.notes import notes_path
 
 _STAGING, _BACKUP = "staging", "backup"
+
+OnSwap: TypeAlias = Callable[[TaskId, Path | None], None]
+"""Is told a task that is now in place, and where its previous state went, if that was kept."""
 
 
 def backup_path(application_dir: Path, task: TaskId) -> Path:
@@ -34,6 +38,15 @@ def require_unchanged(application_dir: Path, fingerprints: Mapping[TaskId, str])
     for task, fingerprint in fingerprints.items():
         if files.fingerprint(application_dir / task.directory) != fingerprint:
             raise StaleError(f"Task {task} has changed on disk since the plan was made.", "Run the command again.")
+
+
+class Staged(NamedTuple):
+    """A task that is ready to be published."""
+
+    task: TaskId
+    keep_backup: bool
+    keep_time: bool
+    """Whether the task's directory keeps its mtime."""
 
 
 class Staging:
@@ -59,30 +72,27 @@ class Staging:
             self.path(task).mkdir()
         return self.path(task)
 
-    def publish(self, task: TaskId, *, keep_backup: bool, keep_time: bool = False) -> Path | None:
-        """Returns where the previous state went, if it was kept. `keep_time` keeps the directory's mtime."""
-        staged, live = self.path(task), self.live_path(task)
-        if keep_time:
-            before = live.stat()
-            os.utime(staged, ns=(before.st_atime_ns, before.st_mtime_ns))
+    def publish(self, tasks: Sequence[Staged], on_swap: OnSwap) -> None:
+        """Swaps each task in, once all of them are on disk."""
+        for each in tasks:
+            if each.keep_time:
+                before = self.live_path(each.task).stat()
+                os.utime(self.path(each.task), ns=(before.st_atime_ns, before.st_mtime_ns))
         # An offset may only become visible after the rows that it covers are on disk.
-        for path in files.walk(staged):
+        paths = [path for each in tasks for path in files.walk(self.path(each.task))]
+        for path in paths:
             files.give_to_owner(path, self.application_dir)
-            files.sync(path)
-        backup = None
-        if not live.exists():
-            staged.rename(live)
-        elif keep_backup:
-            # By way of the backup's place, so that the old state is never in staging, which reruns clear.
-            backup = self._make_room_for_backup(task)
-            staged.rename(backup)
-            files.exchange(backup, live)
-            files.sync(backup.parent)
-        else:
-            files.exchange(staged, live)
-        files.sync(self.application_dir)
-        files.remove(staged)
-        return backup
+        files.sync_together(paths)
+        changed = {self.live_path(each.task).parent for each in tasks}
+        try:
+            for each in tasks:
+                if backup := self._swap(each):
+                    changed.add(backup.parent)
+                on_swap(each.task, backup)
+        finally:
+            files.sync_together(changed)
+        for each in tasks:
+            files.remove(self.path(each.task))
 
     def can_link(self) -> bool:
         """If not, the copy of a task takes as much space as the task."""
@@ -108,6 +118,19 @@ class Staging:
     def remove(self) -> None:
         """Nothing can be staged afterwards. The lock stays held."""
         files.remove(self.root)
+
+    def _swap(self, task: Staged) -> Path | None:
+        staged, live, backup = self.path(task.task), self.live_path(task.task), None
+        if not live.exists():
+            staged.rename(live)
+        elif task.keep_backup:
+            # By way of the backup's place, so that the old state is never in staging, which reruns clear.
+            backup = self._make_room_for_backup(task.task)
+            staged.rename(backup)
+            files.exchange(backup, live)
+        else:
+            files.exchange(staged, live)
+        return backup
 
     def _discard(self, path: Path) -> None:
         """By way of staging, so that half of a backup never passes for one."""

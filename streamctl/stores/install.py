@@ -4,11 +4,10 @@ A task is staged, its stores are built there by jobs, and it is then published w
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
-from pathlib import Path
 
 from streamctl.errors import DamagedError
 from streamctl.formats.kinds import FORMATS
@@ -26,8 +25,8 @@ from streamctl.state.directory import (
     store_entries,
     store_path,
 )
-from streamctl.state.notes import StoreNote, TaskNotes, read_notes, write_notes
-from streamctl.state.staging import Staging
+from streamctl.state.notes import StoreNote, TaskNotes, read_notes, write_notes_together
+from streamctl.state.staging import OnSwap, Staged, Staging
 from streamctl.stores.build import Built, StoreJob
 from streamctl.stores.rows import RowSource
 from streamctl.stores.snapshot_rows import SnapshotStart
@@ -126,25 +125,32 @@ class Installer:
             levels=store.levels,
         )
 
-    def publish(self, task: TaskPlan) -> Path | None:
-        """Saves the offsets and swaps the staged task in. Returns where the replaced state is kept, if it is."""
-        self._write_checkpoints(task)
-        replaces = any(store.action is RestoreAction.REBUILD for store in task.stores)
-        # Streams tells a task's age by its directory's time, which must not make a skipped store look current.
-        skips_a_store = any(store.name in task.unbuilt for store in list_stores(self.staging.live_path(task.task)))
-        return self.staging.publish(task.task, keep_backup=replaces and not self.purge, keep_time=skips_a_store)
+    def publish(self, tasks: Sequence[TaskPlan], on_swap: OnSwap = lambda task, backup: None) -> None:
+        """Saves the offsets and swaps the staged tasks in. The more tasks at once, the fewer waits for the disk."""
+        for task in tasks:
+            self._write_checkpoints(task)
+        self.staging.publish([self._staged(task) for task in tasks], on_swap)
 
-    def finish(self, task: TaskPlan, built: Mapping[str, Built]) -> None:
-        """Writes the notes of a task that was published, or needed no change.
+    def finish(self, tasks: Sequence[TaskPlan], built: Mapping[TaskId, Mapping[str, Built]]) -> None:
+        """Writes the notes of tasks that were published, or needed no change.
 
         It comes after the swap, since notes that were ahead of the state could name the wrong topic id.
         """
-        application_dir = self.staging.application_dir
-        if self.purge:
+        for task in tasks if self.purge else ():
             self.staging.drop_backup(task.task)
+        notes = {task.task: self._notes(task, built.get(task.task, {})) for task in tasks}
+        write_notes_together(self.staging.application_dir, notes)
+
+    def _staged(self, task: TaskPlan) -> Staged:
+        replaces = any(store.action is RestoreAction.REBUILD for store in task.stores)
+        # Streams tells a task's age by its directory's time, which must not make a skipped store look current.
+        skips_a_store = any(store.name in task.unbuilt for store in list_stores(self.staging.live_path(task.task)))
+        return Staged(task.task, keep_backup=replaces and not self.purge, keep_time=skips_a_store)
+
+    def _notes(self, task: TaskPlan, built: Mapping[str, Built]) -> TaskNotes:
         notes: dict[str, StoreNote] = {}
         with suppress(DamagedError):
-            notes |= (read_notes(application_dir, task.task) or TaskNotes()).stores
+            notes |= (read_notes(self.staging.application_dir, task.task) or TaskNotes()).stores
         directories = {each.name: each for each in list_stores(self.staging.live_path(task.task))}
         for store in task.stores:
             stream_time = built[store.store].stream_time if store.store in built else store.stream_time
@@ -161,7 +167,7 @@ class Installer:
                 assumed=store.assumed,
                 portable=self.offset_storage is OffsetStorage.PORTABLE,
             )
-        write_notes(application_dir, task.task, TaskNotes(notes, self.in_memory, task.unbuilt))
+        return TaskNotes(notes, self.in_memory, task.unbuilt)
 
     def _write_checkpoints(self, task: TaskPlan) -> None:
         staged = self.staging.path(task.task)

@@ -18,7 +18,7 @@ from streamctl.operations.checkpoint.values import DatabaseChange, MigrationPlan
 from streamctl.state.directory import CHECKPOINT
 from streamctl.state.editing import editing
 from streamctl.state.notes import read_notes, write_notes
-from streamctl.state.staging import Staging, require_unchanged, staging_area
+from streamctl.state.staging import Staged, Staging, require_unchanged, staging_area
 from streamctl.state.tuning import table_formats
 
 
@@ -54,7 +54,7 @@ def _migrate(task: TaskMigration, plan: MigrationPlan, staging: Staging) -> None
             _write(staged / path.name, entries, store.saved_at)
     if task.checkpoint is not None:
         _write(staged / CHECKPOINT, task.checkpoint, max((store.saved_at for store in task.stores), default=0))
-    staging.publish(task.task, keep_backup=False, keep_time=True)
+    staging.publish([Staged(task.task, keep_backup=False, keep_time=True)], lambda task, backup: None)
     _note_version(plan.application_dir, task.task)
 
 

@@ -2,8 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping
 from contextlib import closing
+from pathlib import Path
 
 from streamctl.errors import PartlyAppliedError, StaleError, StreamctlError, UnreachableError, explain
 from streamctl.fold.context import DEFAULT_MEMORY, JobContext
@@ -61,13 +61,11 @@ class _Run:
         self._next_check = 0.0
 
     def run(self, workers: int, memory: int, on_progress: OnProgress) -> None:
-        work: list[tuple[TaskPlan, StorePlan]] = []
-        for task in self._result.plan.tasks:
-            work += [(task, store) for store in task.changing]
-            if task.changing:
-                self._installer.stage(task)
-            else:
-                self._installer.finish(task, {})
+        tasks = self._result.plan.tasks
+        self._installer.finish([task for task in tasks if not task.changing], {})
+        for task in (task for task in tasks if task.changing):
+            self._installer.stage(task)
+        work = [(task, store) for task in tasks for store in task.changing]
         jobs = [self._installer.job(store, _rows_of(store)) for _, store in work]
         job_context = JobContext(self._source, self._installer.staging.scratch, memory)
         with closing(run_jobs(jobs, job_context, workers, on_progress)) as ended:
@@ -79,23 +77,22 @@ class _Run:
                     self._ready.append(task)
                 if self._ready and time.monotonic() >= self._next_check:
                     self._publish_ready()
-        self._publish_ready()
+        if self._ready:
+            self._publish_ready()
 
     def _publish_ready(self) -> None:
-        """A broker describes every partition along with a topic's id, so tasks that end together share one request."""
-        started = time.monotonic()
-        topic_ids = self._source.topic_ids({store.topic for task in self._ready for store in task.stores})
+        """Tasks that end together share their syncs, and one request: a topic's id comes with all its partitions."""
+        ready, self._ready, started = self._ready, [], time.monotonic()
+        topic_ids = self._source.topic_ids({store.topic for task in ready for store in task.stores})
         self._next_check = started + _BETWEEN_CHECKS * (time.monotonic() - started)
-        while self._ready:
-            self._publish(self._ready.pop(0), topic_ids)
-
-    def _publish(self, task: TaskPlan, topic_ids: Mapping[str, str | None]) -> None:
-        for store in task.stores:
+        for store in (store for task in ready for store in task.stores):
             if store.topic_id not in (None, topic_ids[store.topic]):
                 raise StaleError(f"Topic {store.topic} was deleted while it was being read.", "Run the command again.")
-        backup = self._installer.publish(task)
-        self._result.finished.append(task.task)
-        self._installer.finish(task, self._built[task.task])
+        self._installer.publish(ready, self._record_swap)
+        self._installer.finish(ready, self._built)
+
+    def _record_swap(self, task: TaskId, backup: Path | None) -> None:
+        self._result.finished.append(task)
         if backup:
             self._result.backups[backup] = size_of(backup)
 
