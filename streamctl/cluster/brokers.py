@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from functools import partial
 from typing import TypeAlias, TypeVar
 
 from streamctl.cluster.connection import Address, BrokerConnection, Fetched
@@ -19,6 +20,8 @@ Leaders: TypeAlias = Mapping[TopicPartition, Address | None]
 T = TypeVar("T")
 
 _FIRST_HOLD = 0.5
+_DISTANT = 0.004
+"""A round trip in seconds: about as long as one fetch takes to fold."""
 _OUT_OF_RANGE, _DENIED = 1, 29
 
 
@@ -39,6 +42,7 @@ class Brokers:
         self.timeout, self.limiter, self.leaders = connection.timeout, limiter, leaders
         self._connection, self._refresh = connection, refresh
         self._idle: dict[Address, BrokerConnection] = {}
+        self._is_distant: dict[Address, bool] = {}
 
     def ask(self, partition: TopicPartition, question: Callable[[BrokerConnection], T]) -> T:
         with closing(PartitionRead(self, partition, committed=False)) as read:
@@ -52,6 +56,17 @@ class Brokers:
         if (address := self.leaders[partition]) is None:
             raise ConnectionError("the partition has no leader")
         return self._idle.pop(address, None) or BrokerConnection(address, self._connection.consumer, patience)
+
+    def distant_leader(self, partition: TopicPartition) -> Callable[[], BrokerConnection] | None:
+        """If round trips would hold up a read of the partition, a way for any thread to connect to its leader."""
+        if (address := self.leaders.get(partition)) is None or self.limiter.is_limited:
+            return None
+        if address not in self._is_distant:
+            # A busy machine makes one look long.
+            trips = (self.ask(partition, BrokerConnection.round_trip) for _ in range(2))
+            self._is_distant[address] = all(each > _DISTANT for each in trips)
+        connect = partial(BrokerConnection, address, self._connection.consumer, Retry(self.timeout).patience)
+        return connect if self._is_distant[address] else None
 
     def release(self, broker: BrokerConnection) -> None:
         if other := self._idle.pop(broker.address, None):
@@ -123,12 +138,12 @@ class PartitionRead:
     def _request(self, broker: BrokerConnection, offset: int) -> None:
         if not self._is_asked:
             self._is_asked = True
-            broker.ask_fetch(self._partition, offset, self.size, self._hold, committed=self._committed)
+            broker.ask_fetch({self._partition: offset}, self.size, self._hold, committed=self._committed)
 
     def _answer(self, broker: BrokerConnection, offset: int) -> Fetched:
         """Its error is none, or that the offset is out of range."""
         self._request(broker, offset)
-        fetched = broker.read_fetch()
+        fetched = broker.read_fetch()[self._partition]
         self._is_asked = False
         self._brokers.limiter.spend(len(fetched.data))
         if fetched.throttle:

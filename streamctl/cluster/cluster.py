@@ -1,6 +1,6 @@
 """A cluster, with its clients started only when they are needed."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -144,6 +144,9 @@ class Cluster:
     def batches(self, span: Span) -> Iterator[Batch]:
         """As they lie in the log. The first and the last may reach beyond the span."""
         return (batch for batch, _ in scan(self, span))
+
+    def expect(self, spans: Iterable[Span]) -> None:
+        self._logs.expect(spans)
 
     def raw(self, span: Span, *, is_stable: bool = False) -> Iterator[RawChunk]:
         return self._logs.raw(span, is_stable=is_stable)

@@ -5,6 +5,8 @@ Both clients copy a response several times, in small pieces. Here its batches go
 
 import socket
 import struct
+import time
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Final, NamedTuple, TypeAlias
@@ -41,6 +43,7 @@ class BrokerConnection:
         self.address, self._name = address, f"{address[0]}:{address[1]}"
         self._client_id = sized(client.id)
         self._requests = self._unread = 0
+        self._fetching: list[TopicPartition] = []
         self._socket = socket.create_connection(address, timeout)
         self._stream = None
         try:
@@ -82,23 +85,41 @@ class BrokerConnection:
             )
         return versions
 
-    def ask_fetch(self, partition: TopicPartition, offset: int, size: int, patience: float, *, committed: bool) -> None:
-        """As a consumer that keeps no fetch session."""
-        limits = struct.pack(">iiiibii", -1, int(patience * 1000), 1, size, committed, 0, -1)
-        wanted = struct.pack(">iiiqqi", 1, partition.partition, -1, offset, -1, size)
-        self._send(_FETCH, limits + struct.pack(">i", 1) + sized(partition.topic) + wanted + bytes(4) + sized(""))
+    def ask_fetch(
+        self, offsets: Mapping[TopicPartition, int], size: int, patience: float, *, committed: bool, total: int = 0
+    ) -> None:
+        """As a consumer that keeps no fetch session. `size` is for each partition, and `total` for all of them."""
+        topics: dict[str, list[bytes]] = defaultdict(list)
+        for (topic, number), offset in offsets.items():
+            topics[topic].append(struct.pack(">iiqqi", number, -1, offset, -1, size))
+        limits = struct.pack(">iiiibiii", -1, int(patience * 1000), 1, total or size, committed, 0, -1, len(topics))
+        wanted = b"".join(
+            sized(topic) + struct.pack(">i", len(some)) + b"".join(some) for topic, some in topics.items()
+        )
+        self._fetching = list(offsets)
+        self._send(_FETCH, limits + wanted + bytes(4) + sized(""))
 
-    def read_fetch(self) -> Fetched:
+    def read_fetch(self) -> dict[TopicPartition, Fetched]:
+        """For each partition that was asked for. One that the answer leaves out has no records."""
         self._begin_answer()
         throttle, error, _, topics = self._unpack(">ihii")
-        if error or not topics:
-            self._read(self._unread)
-            return Fetched(throttle / 1000, error)
-        self._read(*self._unpack(">h"))
-        _, _, error, high_watermark, stable, _, count = self._unpack(">iihqqqi")
-        aborted = tuple(struct.iter_unpack(">qq", self._read(16 * max(count, 0))))
-        _, size = self._unpack(">ii")
-        return Fetched(throttle / 1000, error, high_watermark, stable, aborted, self._read(max(size, 0)))
+        answers = dict.fromkeys(self._fetching, Fetched(throttle / 1000, error))
+        for _ in range(0 if error else topics):
+            topic = self._read(*self._unpack(">h")).decode(errors="replace")
+            for _ in range(*self._unpack(">i")):
+                number, error, high_watermark, stable, _, count = self._unpack(">ihqqqi")
+                aborted = tuple(struct.iter_unpack(">qq", self._read(16 * max(count, 0))))
+                _, size = self._unpack(">ii")
+                fetched = Fetched(throttle / 1000, error, high_watermark, stable, aborted, self._read(max(size, 0)))
+                answers[TopicPartition(topic, number)] = fetched
+        self._read(self._unread)
+        return answers
+
+    def round_trip(self) -> float:
+        """Seconds for the smallest request and its answer."""
+        started = time.monotonic()
+        self.greet()
+        return time.monotonic() - started
 
     def greet(self) -> None:
         """What a broker answers even before a login."""

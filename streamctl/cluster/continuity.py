@@ -41,6 +41,11 @@ class Continuity:
         self._brokers, self._partition, self._identity = brokers, partition, identity
         self._epoch, self._position = -1, 0
 
+    @property
+    def epoch(self) -> int:
+        """The leader epoch of the last batch that was read."""
+        return self._epoch
+
     def follow(self, first_epoch: int, last_epoch: int, position: int) -> None:
         """Takes the leader epochs of the batches that lead up to `position`, before their records are used.
 

@@ -1,7 +1,7 @@
 """Every read of a cluster's logs goes through here, and ends with the check that it was of one topic."""
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 from streamctl.cluster.brokers import Brokers, Leaders, LogCutError, PartitionRead
 from streamctl.cluster.continuity import Continuity, Identity, last_batch
 from streamctl.cluster.rate_limit import RateLimiter
+from streamctl.cluster.read_ahead import ReadAhead
+from streamctl.cluster.small_reads import SmallReads
 from streamctl.errors import StreamctlError
 from streamctl.log.batch import PREFIX, is_old_format, split_batches, too_old, whole_batches
 from streamctl.log.scan import StartMovedError, Transactions, committed_chunks
@@ -23,6 +25,9 @@ Identities: TypeAlias = dict[str, Identity]
 """Of each topic, as it was when its bounds were last taken."""
 T = TypeVar("T")
 
+_WORTH_READING_AHEAD = 4
+"""Fetches that a read must have left."""
+
 
 class Logs:
     def __init__(
@@ -30,6 +35,7 @@ class Logs:
     ) -> None:
         self._connection, self._identities = connection, identities
         self._brokers = Brokers(connection, RateLimiter(connection.max_rate), leaders, refresh)
+        self._small = SmallReads(self._brokers, lambda partition: self._continuity(partition).check_topic())
 
     def remember(self, ids: Mapping[str, str | None], bounds: Mapping[TopicPartition, Bounds]) -> None:
         """Which topics the bounds are of. The ids must have been read first."""
@@ -41,8 +47,13 @@ class Logs:
             if identity:
                 self._identities[topic] = identity
 
+    def expect(self, spans: Iterable[Span]) -> None:
+        self._small.expect(spans)
+
     def raw(self, span: Span, *, is_stable: bool) -> Iterator[RawChunk]:
-        return self._checked(span, lambda continuity: _fetch_raw(self._brokers, span, continuity, is_stable=is_stable))
+        if is_stable:
+            return self._stable(span)
+        return self._checked(span, partial(_fetch_raw, self._brokers, span, is_stable=False))
 
     def read(self, span: Span, *, headers: bool) -> Iterator[Chunk]:
         return self._checked(span, lambda continuity: self._records(span, continuity, headers))
@@ -57,10 +68,22 @@ class Logs:
 
         return Reader(self._connection, self._brokers.limiter, set(filter(None, self._brokers.leaders.values())))
 
-    def _checked(self, span: Span, read: Callable[[Continuity], Iterator[T]]) -> Iterator[T]:
+    def _continuity(self, partition: TopicPartition) -> Continuity:
+        return Continuity(self._brokers, partition, self._identities.get(partition.topic))
+
+    def _stable(self, span: Span) -> Iterator[RawChunk]:
+        held, continuity = self._small.take(span), self._continuity(span.partition)
+        for chunk, epochs in held.chunks:
+            continuity.follow(*epochs, chunk.position)
+            yield chunk
+        yield from self._checked(held.rest, partial(_fetch_stable, self._brokers, held.rest), continuity)
+
+    def _checked(
+        self, span: Span, read: Callable[[Continuity], Iterator[T]], so_far: Continuity | None = None
+    ) -> Iterator[T]:
         if span.length <= 0:
             return
-        continuity = Continuity(self._brokers, span.partition, self._identities.get(span.partition.topic))
+        continuity = so_far or self._continuity(span.partition)
         try:
             yield from read(continuity)
         except (StartMovedError, LogCutError):
@@ -81,7 +104,27 @@ class Logs:
             reader.close()
 
 
-def _fetch_raw(brokers: Brokers, span: Span, continuity: Continuity, *, is_stable: bool) -> Iterator[RawChunk]:
+def _fetch_stable(brokers: Brokers, span: Span, continuity: Continuity) -> Iterator[RawChunk]:
+    """A long way from the leader it reads ahead. Whenever that stops, a plain fetch deals with the cause."""
+    size, rest, plain_fetches = brokers.limiter.fetch_size, span, 1
+    while rest.length > 0:
+        with closing(_fetch_raw(brokers, rest, continuity, is_stable=True)) as chunks:
+            for count, chunk in enumerate(chunks, start=1):
+                yield chunk
+                density, rest = len(chunk.data) / (chunk.position - rest.start), rest._replace(start=chunk.position)
+                is_long = count >= plain_fetches and rest.length * density > _WORTH_READING_AHEAD * size
+                if is_long and (connect := brokers.distant_leader(span.partition)):
+                    break
+            else:
+                return
+        plain_fetches *= 2  # What stops it at once may last, as a quota or a limit of connections does.
+        for count, chunk in enumerate(ReadAhead(connect, rest, size, continuity).chunks(density), start=1):
+            yield chunk
+            rest = rest._replace(start=chunk.position)
+            plain_fetches = 1 if count > plain_fetches + _WORTH_READING_AHEAD else plain_fetches
+
+
+def _fetch_raw(brokers: Brokers, span: Span, continuity: Continuity, *, is_stable: bool) -> Generator[RawChunk]:
     """Below the stable offset the broker says what was aborted. Beyond it, only the markers do."""
     chunks = partial(_chunks, brokers, continuity)
     position, segment = yield from chunks(span, span.start, committed=True, must_end=is_stable)

@@ -2,7 +2,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from streamctl.model.folding import RowRule
+from streamctl.model.folding import FoldRule, RowRule
 from streamctl.model.topics import RawChunk, Record
 
 class DamagedBatch(ValueError): ...  # noqa: N818
@@ -25,14 +25,7 @@ class Blocks(Iterator[list[Record]]):
 
 class Fold:
     def __init__(
-        self,
-        scratch: Path,
-        memory: int,
-        latest_only: bool,
-        headers: bool,
-        key_time_at: int | None,
-        grace: int | None,
-        stream_time: int,
+        self, scratch: Path, memory: int, threads: int, latest_only: bool, rule: FoldRule, stream_time: int
     ) -> None: ...
     def add(self, chunk: RawChunk, start: int, stop: int) -> Record | None: ...
     def finish(self) -> tuple[Blocks, int, int]: ...

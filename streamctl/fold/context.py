@@ -21,6 +21,8 @@ class JobContext:
     scratch: Path
     memory: int = DEFAULT_MEMORY
     """A job may sort in all of it. Workers are each given a share of what their processes leave."""
+    cores: int = 1
+    """More than one where there are more cores than jobs."""
 
 
 @dataclass(frozen=True)

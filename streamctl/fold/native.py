@@ -11,12 +11,14 @@ from streamctl.model.folding import FoldRule, Keep, Omitted, Packs, RowRule, Wri
 from streamctl.model.summary import Horizon, SegmentSummary, Summary, SummaryRule, Tombstone
 from streamctl.model.topics import RawChunk, Record, Span
 
+_MOST_THREADS = 4
+"""That sort for one fold. The thread that fetches and parses cannot keep more of them busy."""
+_OFFSETS_PER_THREAD = 50_000
+
 
 def fold(spans: Sequence[Span], rule: FoldRule, job_context: JobContext, watcher: Watcher, stream_time: int) -> Folded:
-    latest_only = rule.keep is Keep.LATEST
-    kernel = _kernel.Fold(
-        job_context.scratch, job_context.memory, latest_only, rule.headers, rule.key_time_at, rule.grace, stream_time
-    )
+    threads = min(job_context.cores, _MOST_THREADS, sum(span.length for span in spans) // _OFFSETS_PER_THREAD)
+    kernel = _kernel.Fold(job_context.scratch, job_context.memory, threads, rule.keep is Keep.LATEST, rule, stream_time)
     done = 0
     for span in spans:
         for chunk in job_context.source.raw(span, is_stable=True):

@@ -12,6 +12,7 @@ from streamctl.formats.base import Detail, Replay, RowBlock, Sample, StoreFormat
 from streamctl.formats.binary import Cursor, MalformedError
 from streamctl.formats.buffer_value import read_buffered
 from streamctl.formats.table import Rows, Times
+from streamctl.model.folding import RowRule
 from streamctl.model.query import Entry, Query, StoredRow
 from streamctl.model.topics import Record
 from streamctl.model.version import KafkaVersion
@@ -34,6 +35,9 @@ class GraceBuffer(StoreFormat):
     def rows(self, blocks: Iterable[list[Record]], replay: Replay) -> Iterator[RowBlock]:
         for block in blocks:
             yield RowBlock(0, [(key, value and value[:-_LOGGED_PADDING]) for key, value, _, _, _ in block])
+
+    def row_rule(self, replay: Replay) -> RowRule:
+        return RowRule(has_timestamp=False, has_headers=False, only_segment=0, padding=_LOGGED_PADDING)
 
     def records(self, family: str, rows: list[tuple[bytes, bytes]], time: int) -> list[Record]:
         written = (self.as_written(key, value) for key, value in rows)

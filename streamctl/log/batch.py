@@ -81,15 +81,17 @@ def is_old_format(data: bytes) -> bool:
     return len(data) > _MAGIC_AT and data[_MAGIC_AT] in _OLD_FORMATS
 
 
-def whole_batches(data: bytes) -> tuple[int, int, tuple[int, int]]:
+def whole_batches(data: bytes, until: int = 2**63) -> tuple[int, int, tuple[int, int]]:
     """The size of the batches that are whole, the offset after them, and the first and last of their leader epochs.
 
-    No checksum is verified.
+    It stops before the first batch that has an offset from `until` on. No checksum is verified.
     """
     position, next_offset, epochs = 0, 0, (-1, -1)
     while position + _OFFSETS.size <= len(data):
         base_offset, length, epoch, magic, last_delta = _OFFSETS.unpack_from(data, position)
         if length <= 0 or position + PREFIX.size + length > len(data) or magic in _OLD_FORMATS:
+            break
+        if base_offset + last_delta >= until:
             break
         epochs = (epochs[0] if position else epoch, epoch)
         position, next_offset = position + PREFIX.size + length, base_offset + last_delta + 1

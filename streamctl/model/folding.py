@@ -50,6 +50,10 @@ class RowRule(NamedTuple):
     has_timestamp: bool
     has_headers: bool
     segments: SegmentRule | None = None
+    only_segment: int | None = None
+    """Without a rule for segments, the one that has all rows."""
+    padding: int = 0
+    """How many bytes at the end of a record's value are not in the row."""
 
 
 @runtime_checkable

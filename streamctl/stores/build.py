@@ -1,6 +1,6 @@
 """Builds one store of one task, or brings a staged copy of it up to date."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from streamctl.errors import FREE_SPACE, NoSpaceError, UndecidedError, lack_of_s
 from streamctl.fold.context import JobContext
 from streamctl.formats.base import RowBlock
 from streamctl.formats.binary import MalformedError
-from streamctl.model.topics import TopicPartition
+from streamctl.model.topics import Span, TopicPartition
 from streamctl.state import files
 from streamctl.state.directory import DatabaseDir, database_path, read_store_dir
 from streamctl.state.writer import DatabaseWriter
@@ -38,6 +38,10 @@ class StoreJob:
     @property
     def length(self) -> int:
         return self.source.length
+
+    @property
+    def spans(self) -> Sequence[Span]:
+        return self.source.spans
 
     def run(self, job_context: JobContext, report: Callable[[int], None]) -> Built:
         try:

@@ -57,6 +57,10 @@ class RowSource(Protocol):
     def retention(self) -> Retention: ...
 
     @property
+    def spans(self) -> Sequence[Span]:
+        """What it reads of changelogs."""
+
+    @property
     def name(self) -> str:
         """What messages call the source."""
 

@@ -25,13 +25,17 @@ Result = TypeVar("Result")
 
 _PROGRESS_INTERVAL = 0.1
 """In seconds."""
+_BUNDLES_PER_WORKER, _MOST_IN_A_BUNDLE = 8, 32
 
 _job_context: JobContext
 _offsets_read: MutableSequence[int]
 
 
 class Job(Protocol[Result_co]):
-    """A job and its result must be picklable."""
+    """A job and its result must be picklable.
+
+    A job may also have `spans`, the stable spans that it will fold. A cluster then fetches small ones together.
+    """
 
     @property
     def length(self) -> int:
@@ -45,12 +49,11 @@ def run_jobs(
     jobs: Sequence[Job[Result]], job_context: JobContext, workers: int, on_progress: OnProgress
 ) -> Generator[tuple[int, Result]]:
     """Yields the index of each job as it ends. Once the generator is closed, no worker is left."""
-    workers, memory = divide_memory(job_context.memory, min(workers, len(jobs)))
-    if workers == 1:
-        return _run_here(jobs, replace(job_context, memory=memory), on_progress)
-    return _run_in_workers(
-        jobs, JobContext(job_context.source.shared_by(workers), job_context.scratch, memory), workers, on_progress
-    )
+    count, memory = divide_memory(job_context.memory, min(workers, len(jobs)))
+    job_context = replace(job_context, memory=memory, cores=max(workers // count, 1))
+    if count == 1:
+        return _run_here(jobs, job_context, on_progress)
+    return _run_in_workers(jobs, replace(job_context, source=job_context.source.shared_by(count)), count, on_progress)
 
 
 def _run_here(
@@ -61,6 +64,7 @@ def _run_here(
     def report(read: int) -> None:
         on_progress(Progress(done + read, total))
 
+    _announce(jobs, job_context)
     for index, job in enumerate(jobs):
         yield index, _run(job, job_context, report)
         done += job.length
@@ -76,8 +80,8 @@ def _run_in_workers(
     pool = ProcessPoolExecutor(workers, context, _start_worker, (job_context, read, parent_pipe))
     try:
         with _signals_held():
-            pending = {pool.submit(_work, index, job): index for index, job in enumerate(jobs)}
-        ended: SimpleQueue[Future[Result]] = SimpleQueue()
+            pending = {pool.submit(_work, at, jobs[at:stop]): at for at, stop in _bundles(jobs, workers)}
+        ended: SimpleQueue[Future[list[Result]]] = SimpleQueue()
         for future in pending:
             future.add_done_callback(ended.put)
         next_report = 0.0
@@ -90,7 +94,7 @@ def _run_in_workers(
                 on_progress(Progress(sum(read), total))
                 next_report = time.monotonic() + _PROGRESS_INTERVAL
             if done:
-                yield pending.pop(done), done.result()
+                yield from enumerate(done.result(), start=pending.pop(done))
     except BrokenExecutor as error:
         raise StreamctlError(
             "A worker process died.",
@@ -100,6 +104,24 @@ def _run_in_workers(
         parent_end.close()
         pool.shutdown()
         parent_pipe.close()
+
+
+def _bundles(jobs: Sequence[Job[Result]], workers: int) -> Iterator[tuple[int, int]]:
+    """The starts and stops of runs of jobs that go to one worker together. Each is a small share of all the work."""
+    shares = _BUNDLES_PER_WORKER * workers
+    most_jobs = min(len(jobs) // shares, _MOST_IN_A_BUNDLE)
+    most_offsets, start, offsets = sum(job.length for job in jobs) // shares, 0, 0
+    for index, job in enumerate(jobs):
+        if index > start and (index - start >= most_jobs or offsets + job.length > most_offsets):
+            yield start, index
+            start, offsets = index, 0
+        offsets += job.length
+    yield start, len(jobs)
+
+
+def _announce(jobs: Sequence[Job[Result]], job_context: JobContext) -> None:
+    if len(jobs) > 1 and (expect := getattr(job_context.source, "expect", None)):
+        expect(span for job in jobs for span in getattr(job, "spans", ()))
 
 
 @contextmanager
@@ -125,8 +147,9 @@ def _exit_with_parent(parent_pipe: Connection) -> None:
     os._exit(1)
 
 
-def _work(index: int, job: Job[Result]) -> Result:
-    return _run(job, _job_context, partial(_offsets_read.__setitem__, index))
+def _work(first: int, jobs: Sequence[Job[Result]]) -> list[Result]:
+    _announce(jobs, _job_context)
+    return [_run(job, _job_context, partial(_offsets_read.__setitem__, at)) for at, job in enumerate(jobs, first)]
 
 
 def _run(job: Job[Result], job_context: JobContext, report: Callable[[int], None]) -> Result:

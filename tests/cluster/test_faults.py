@@ -241,7 +241,7 @@ def test_an_answer_with_no_records_is_not_taken_for_the_end(brokers, workspace, 
 
     def silenced(channel):
         silences[0] -= 1
-        return read(channel)._replace(data=b"") if silences[0] >= 0 else read(channel)
+        return {at: each._replace(data=b"") if silences[0] >= 0 else each for at, each in read(channel).items()}
 
     monkeypatch.setattr(BrokerConnection, "read_fetch", silenced)
     log.restore()
@@ -255,7 +255,8 @@ def test_a_quota(brokers, workspace, kernel, monkeypatch):
     brokers[1].configure("--entity-type=clients", "--entity-name=limited", "--add-config=consumer_byte_rate=120000")
 
     def watched(channel):
-        pauses.append((fetched := read(channel)).throttle)
+        fetched = read(channel)
+        pauses.extend(each.throttle for each in fetched.values())
         return fetched
 
     monkeypatch.setattr(BrokerConnection, "read_fetch", watched)

@@ -56,14 +56,14 @@ def searched(span, bench):
     return hits, found.records, found.position, list(found.sample)
 
 
-def answers(home, memory, rules, cut=(0, 0)):
+def answers(home, memory, rules, cut=(0, 0), cores=1):
     """Each answer, or the error in its place."""
 
     def attempt(ask, *more):
         try:
             source = LogDirectories([home])
             start, _, end = source.bounds([PARTITION])[PARTITION]
-            return ask(Span(PARTITION, start + cut[0], end - cut[1]), JobContext(source, home, memory), *more)
+            return ask(Span(PARTITION, start + cut[0], end - cut[1]), JobContext(source, home, memory, cores), *more)
         except (StreamctlError, MalformedError) as error:
             return type(error), str(error)
 
@@ -92,6 +92,28 @@ def test_both_paths_agree_whether_or_not_they_spill(tmp_path, on_both, seed):
 
     assert on_both(tmp_path, chance.choice([1, 5_000]), rules, cut) == in_memory
     assert in_memory[-2][0].superseded > 0
+
+
+@pytest.mark.parametrize(("cores", "memory"), [(2, 1 << 24), (3, 5_000), (64, 1 << 24)])
+def test_a_sort_on_several_threads_gives_the_same_records(tmp_path, on_both, monkeypatch, cores, memory):
+    monkeypatch.setattr("streamctl.fold.native._OFFSETS_PER_THREAD", 1)
+    chance = random.Random(cores)
+    write_log(tmp_path, random_batches(chance, 1_500, key_tail=chance.randbytes(9)), per_segment=500)
+
+    latest, history, *_ = on_both(tmp_path, memory, [replace(rule, headers=True) for rule in RULES], (3, 3), cores)
+
+    assert len(history[0]) > len(latest[0]) > 0
+    assert sum(len(value or b"") for _, value, *_ in history[0]) > 3 * (128 << 10), "parcels fill up"
+
+
+@pytest.mark.usefixtures("kernel")
+def test_a_thread_that_cannot_spill_fails_the_fold(tmp_path, monkeypatch):
+    monkeypatch.setattr("streamctl.fold.native._OFFSETS_PER_THREAD", 1)
+    write_log(tmp_path, random_batches(random.Random(1), 60))
+    source = LogDirectories([tmp_path])
+
+    with pytest.raises(FileNotFoundError):
+        folded(Span(PARTITION, 0, 10**6), JobContext(source, tmp_path / "absent", 100, cores=2), FoldRule())
 
 
 @pytest.mark.slow

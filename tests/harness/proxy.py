@@ -4,6 +4,7 @@ import contextlib
 import socket
 import struct
 import threading
+import time
 from collections import Counter
 from typing import NamedTuple
 
@@ -66,7 +67,9 @@ def after(action):
 class Proxy:
     """Clients that are given `address` reach the brokers only through it, since it rewrites what they advertise."""
 
-    def __init__(self, brokers):
+    def __init__(self, brokers, round_trip=0):
+        """Each request takes `round_trip` seconds longer, as over a long link."""
+        self._round_trip = round_trip
         self._listeners = {broker: socket.create_server((HOST, 0)) for broker in brokers.split(",")}
         ports = {broker: listener.getsockname()[1] for broker, listener in self._listeners.items()}
         self.address = ",".join(f"{HOST}:{port}" for port in ports.values())
@@ -123,6 +126,7 @@ class Proxy:
                 self.struck.append(request)
 
         def forward():
+            time.sleep(self._round_trip)
             _send(upstream, frame)
             response = _receive(upstream)
             with self._lock:
@@ -153,7 +157,8 @@ def _advertised(port):
 
 def _send(connection, frame):
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-    connection.sendall(len(frame).to_bytes(4) + frame)
+    connection.sendall(len(frame).to_bytes(4))
+    connection.sendall(frame)
 
 
 def _receive(connection):
@@ -161,9 +166,9 @@ def _receive(connection):
 
 
 def _read(connection, size):
-    data = bytearray()
+    data = b""
     while len(data) < size:
-        if not (more := connection.recv(size - len(data))):
+        if not (more := connection.recv(size - len(data), socket.MSG_WAITALL)):
             raise ConnectionError
         data += more
-    return bytes(data)
+    return data

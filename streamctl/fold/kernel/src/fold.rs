@@ -1,23 +1,50 @@
 //! Folds a changelog into its records by key, as `fold/records.py` does.
 
+use std::io;
+
+use pyo3::FromPyObject;
+
 use crate::batch::field;
 use crate::codec::Inflater;
 use crate::error::{Error, Result};
 use crate::packed;
 use crate::record::Record;
 use crate::scan::{BatchStatus, Chunk};
-use crate::sorter::Sorter;
+use crate::shards::Shards;
+use crate::sorter::{Sorted, Sorter};
 
 /// A `FoldRule`, less what the sorter sees to.
+#[derive(FromPyObject)]
 pub struct Rule {
-    pub key_time_at: Option<usize>,
-    pub grace: Option<i64>,
-    pub headers: bool,
+    key_time_at: Option<usize>,
+    grace: Option<i64>,
+    headers: bool,
+}
+
+pub enum Sort {
+    Here(Sorter),
+    InThreads(Shards),
+}
+
+impl Sort {
+    fn add(&mut self, records: &[Record]) -> io::Result<()> {
+        match self {
+            Sort::Here(sorter) => sorter.add(records),
+            Sort::InThreads(shards) => shards.add(records),
+        }
+    }
+
+    pub fn finish(self) -> Result<Sorted> {
+        match self {
+            Sort::Here(sorter) => sorter.finish(),
+            Sort::InThreads(shards) => shards.finish(),
+        }
+    }
 }
 
 pub struct Fold {
     pub rule: Rule,
-    pub sorter: Sorter,
+    pub sorter: Sort,
     pub records: u64,
     pub stream_time: i64,
 }

@@ -13,6 +13,7 @@ mod record;
 mod rows;
 mod scan;
 mod search;
+mod shards;
 mod sorter;
 mod sst;
 mod summary;
@@ -62,13 +63,15 @@ impl Fold {
     fn new(
         scratch: PathBuf,
         memory: usize,
+        threads: usize,
         latest_only: bool,
-        headers: bool,
-        key_time_at: Option<usize>,
-        grace: Option<i64>,
+        rule: fold::Rule,
         stream_time: i64,
     ) -> PyResult<Self> {
-        let (rule, sorter) = (fold::Rule { key_time_at, grace, headers }, Sorter::new(scratch, memory, latest_only)?);
+        let sorter = match threads {
+            0 | 1 => fold::Sort::Here(Sorter::new(scratch, memory, latest_only)?),
+            _ => fold::Sort::InThreads(shards::Shards::new(threads, &scratch, memory, latest_only)?),
+        };
         Ok(Fold(Some(fold::Fold { rule, sorter, records: 0, stream_time })))
     }
 

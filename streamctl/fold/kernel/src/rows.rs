@@ -23,6 +23,8 @@ pub struct RowRule {
     has_timestamp: bool,
     has_headers: bool,
     segments: Option<SegmentRule>,
+    only_segment: Option<i64>,
+    padding: usize,
 }
 
 #[derive(FromPyObject)]
@@ -76,14 +78,15 @@ pub fn write(py: Python, sorted: &mut Sorted, rule: RowRule, files_of: Py<PyAny>
                     id if id < segments.oldest => continue,
                     id => Some(id * segments.interval),
                 },
-                None => None,
+                None => rule.only_segment,
             };
             let targets = match databases.entry(segment) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert(Python::attach(|py| files_of.call1(py, (segment,))?.extract(py))?),
             };
             rule.fill_front(&record, &mut front)?;
-            let row = Row { key: record.key(), value: record.value.map(|value| [&front[..], value]) };
+            let value = record.value.map(|value| [&front[..], &value[..value.len().saturating_sub(rule.padding)]]);
+            let row = Row { key: record.key(), value };
             targets.iter().try_for_each(|files| files.locked().add(&row))?;
         }
         Ok(true)
