@@ -9,7 +9,7 @@ from streamctl.settings.connection import Connection
 
 
 def fetch(cluster, span):
-    return sum(len(chunk.data) for chunk in cluster.raw(span))
+    return sum(len(chunk.data) for chunk in cluster.raw(span, is_stable=True))
 
 
 def consume(cluster, span):

@@ -10,6 +10,7 @@ from benchmarks.measure import digest, lookups, median, run
 from benchmarks.workloads import STREAMCTL, WORKLOADS, Changelog, Workload
 from tests.harness.broker import Broker
 from tests.harness.client import Client
+from tests.harness.proxy import Proxy
 
 CONTENDERS = {
     "Streams 4.4": lambda log, state: log.streams(state, tuned=False),
@@ -21,15 +22,16 @@ CONTENDERS = {
 
 
 def main():
+    others = {"scale": scale, "compressible": compressible}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"of {', '.join(WORKLOADS)} and scale; all by default")
+    parser.add_argument("names", nargs="*", help=f"of {', '.join([*WORKLOADS, *others])}; all by default")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as home, Broker(Path(home, "broker"), for_speed=True) as broker:
         client = Client(broker.address)
-        for name in arguments.names or [*WORKLOADS, "scale"]:
-            if name == "scale":
-                scale(client, Path(home), arguments.rounds)
+        for name in arguments.names or [*WORKLOADS, *others]:
+            if name in others:
+                others[name](client, Path(home), arguments.rounds)
                 continue
             log = Changelog(client, Path(home), name, WORKLOADS[name])
             log.create()
@@ -42,9 +44,11 @@ def main():
 def compare(log, rounds):
     """The contenders take turns, so that a slow minute of the machine hits them all."""
     runs = {name: [] for name in CONTENDERS}
-    for _ in range(rounds):
-        for name, command in CONTENDERS.items():
-            runs[name].append(anew(log, name, command(log, log.home / name)))
+    with Proxy(log.client.address, log.workload.round_trip) as proxy:
+        log.servers = proxy.address if log.workload.round_trip else log.servers
+        for _ in range(rounds):
+            for name, command in CONTENDERS.items():
+                runs[name].append(anew(log, name, command(log, log.home / name)))
     found = {name: digest(log.home / name) for name in CONTENDERS if (log.home / name).exists()}
     if len(found) != 4 or len(set(found.values())) != 1:
         sys.exit(f"The stores of {log.name} differ: {found}")
@@ -65,6 +69,7 @@ def beside_the_baseline(log, full, rounds):
     short = {
         "compaction": [STREAMCTL, "compaction", "-b", log.client.address, "--topic", log.topic],
         "confluent-kafka consuming": log.reader("consume"),
+        "verify": [STREAMCTL, "verify", "-b", log.client.address, "--state-dir", state, "--layout", log.layout],
         "--help": [STREAMCTL, "--help"],
         "inspect-store --key": [STREAMCTL, "inspect-store", state, "--store", "store", "--key", "customer-00000007"],
     }
@@ -88,6 +93,17 @@ def scale(client, home, rounds):
             found = median([anew(log, "state", command) for _ in range(count)])
             say(f"- {records:,} records, {'with' if native else 'without'} the kernel: {found}")
         discard(log)
+
+
+def compressible(client, home, _):
+    log = Changelog(client, home, "compressible", Workload(400_000, 4_000, 4, 20_000, "zstd", repetitive=True))
+    log.create()
+    stored = sum(file.stat().st_size for file in home.glob(f"broker/**/{log.topic}-*/*.log"))
+    say(f"\ncompressible: {log.workload}, in {stored >> 20} MiB of log, with --memory 384MiB\n")
+    for native in (True, False):
+        command = log.streamctl(log.home / f"state-{native}", "--memory", "384MiB", native=native)
+        say(f"- {'with' if native else 'without'} the kernel: {run(command)}")
+    discard(log)
 
 
 def anew(log, directory, command):

@@ -32,6 +32,10 @@ class Workload:
     per_transaction: int = 0
     """One transaction in 20 is aborted."""
     windows: int = 0
+    repetitive: bool = False
+    """Its values are all zeros."""
+    round_trip: float = 0
+    """Seconds that a proxy adds to each request of whoever restores it."""
 
 
 WORKLOADS = {
@@ -43,6 +47,7 @@ WORKLOADS = {
     "windows": Workload(4_000_000, 130_000, windows=12),
     "one-partition": Workload(5_000_000, 2_000_000, partitions=1),
     "200-partitions": Workload(2_000_000, 800_000, partitions=200),
+    "distant": Workload(10_000_000, 4_000_000, round_trip=0.02),
 }
 
 
@@ -51,6 +56,8 @@ class Changelog:
 
     def __init__(self, client, home, name, workload):
         self.client, self.name, self.workload = client, name, workload
+        self.servers = client.address
+        """For those who restore it."""
         self.home, self.topic = home / name, f"{name}-store-changelog"
         self.home.mkdir(exist_ok=True)
         kind = 'kind = "timestamped-window"\nretention = "1h"' if workload.windows else 'kind = "timestamped-key-value"'
@@ -75,7 +82,7 @@ class Changelog:
         workload = self.workload
         settings = {
             "application.id": self.name,
-            "bootstrap.servers": self.client.address,
+            "bootstrap.servers": self.servers,
             "state.dir": state_dir,
             "processing.guarantee": "exactly_once_v2" if workload.per_transaction else "at_least_once",
             "bench.input": f"{self.name}.input",
@@ -86,7 +93,7 @@ class Changelog:
         return [*_java("Restore"), file]
 
     def streamctl(self, state_dir, *flags, native=True):
-        where = ["-b", self.client.address, "--layout", self.layout, "--state-dir", state_dir]
+        where = ["-b", self.servers, "--layout", self.layout, "--state-dir", state_dir]
         return ["env", f"STREAMCTL_NATIVE={native:d}", STREAMCTL, "restore", *where, "--kafka-version", "4.4", *flags]
 
     def snapshot(self, url, *flags):
@@ -97,7 +104,7 @@ class Changelog:
         return [STREAMCTL, "restore", *where, "--kafka-version", "4.4", *flags]
 
     def reader(self, how):
-        return [sys.executable, "-m", "benchmarks.read_only", how, self.client.address, self.topic]
+        return [sys.executable, "-m", "benchmarks.read_only", how, self.servers, self.topic]
 
 
 def _java(main):

@@ -32,7 +32,7 @@ public class Load {
             config.put("transactional.id", topic + index);
         }
         SplittableRandom random = new SplittableRandom(31L * number("seed") + index);
-        byte[] text = words(random);
+        byte[] text = SETTINGS.get("repetitive").equals("True") ? new byte[4 << 20] : words(random);
         long start = System.currentTimeMillis() / HOUR * HOUR - HOUR;
         try (var producer = new KafkaProducer<>(config, new ByteArraySerializer(), new ByteArraySerializer())) {
             if (perTransaction > 0) {

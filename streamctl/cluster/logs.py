@@ -27,6 +27,9 @@ T = TypeVar("T")
 
 _WORTH_READING_AHEAD = 4
 """Fetches that a read must have left."""
+_SAMPLE_SIZE, _MOST_EXPANSION = 16 << 10, 12
+_BEFORE_THE_END = 3
+"""A log may end in transaction markers."""
 
 
 class Logs:
@@ -93,7 +96,9 @@ class Logs:
 
     def _records(self, span: Span, continuity: Continuity, headers: bool) -> Iterator[Chunk]:
         """librdkafka parses faster, but only our own connection keeps to the retry policy and can name a cause."""
-        position = yield from self._reader.read(span, continuity, headers=headers)
+        position = span.start
+        if not _expands_much(self._brokers, span):
+            position = yield from self._reader.read(span, continuity, headers=headers)
         if position < span.stop:
             self._close_reader()
             rest = span._replace(start=position)
@@ -102,6 +107,25 @@ class Logs:
     def _close_reader(self) -> None:
         if reader := vars(self).pop("_reader", None):
             reader.close()
+
+
+def _expands_much(brokers: Brokers, span: Span) -> bool:
+    """librdkafka decompresses a whole fetch at once, so such a log would take many times the memory.
+
+    The batches at the start, the middle and the end stand for the span.
+    """
+    with closing(PartitionRead(brokers, span.partition, committed=True)) as read:
+        read.size = _SAMPLE_SIZE
+        position = span.start
+        for offset in (span.start, span.start + span.length // 2, max(span.stop - _BEFORE_THE_END, span.start)):
+            if offset < position:
+                continue
+            data = read.fetch(offset).data
+            size, end, _ = whole_batches(data)
+            sample = RawChunk(data[:size], str(span.partition), offset, position := max(end, offset + 1))
+            if any(batch.expands_beyond(_MOST_EXPANSION) for batch in split_batches(sample)):
+                return True
+    return False
 
 
 def _fetch_stable(brokers: Brokers, span: Span, continuity: Continuity) -> Iterator[RawChunk]:

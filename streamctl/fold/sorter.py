@@ -8,9 +8,9 @@ import marshal
 import os
 import tempfile
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
-from itertools import accumulate, compress, repeat
-from operator import add, itemgetter, not_
+from collections.abc import Collection, Iterable, Iterator
+from itertools import accumulate, repeat
+from operator import add, itemgetter
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
@@ -20,6 +20,8 @@ _OVERHEAD = 150
 """What CPython spends on an item beyond its bytes: two objects, its slot in a table, and its share of a sort."""
 _BLOCK_SIZE = 128 << 10
 _STEP = 250
+_NEARLY = 0.85
+"""A table that has this share of the memory is full, so that it is not measured again and again."""
 _WITHOUT_REFERENCES = 2
 """The last version of marshal that does not look for shared objects, and so the fastest."""
 
@@ -32,14 +34,19 @@ class _Block(NamedTuple):
 class _Latest:
     def __init__(self) -> None:
         self._packed: dict[bytes, bytes] = {}
-        self.size = 0
+        self._most = 0
+        """Its size if no item had replaced another. To look the older items up would take as long as to add these."""
 
     def add(self, block: _Block) -> None:
-        """Its keys are distinct."""
-        older = list(map(self._packed.get, block.keys))
-        new_keys = list(compress(block.keys, map(not_, older)))
-        self.size += _size_of(new_keys, block.packed) - sum(map(len, filter(None, older)))
+        before = len(self._packed)
         self._packed.update(zip(*block, strict=True))
+        self._most += _size_of(*block) - _OVERHEAD * (before + len(block.keys) - len(self._packed))
+
+    def fills(self, memory: int) -> bool:
+        if self._most <= memory:
+            return False
+        self._most = _size_of(self._packed, self._packed.values())
+        return self._most > _NEARLY * memory
 
     def in_order(self) -> Iterator[_Block]:
         keys = sorted(self._packed)
@@ -50,12 +57,15 @@ class _Latest:
 class _Every:
     def __init__(self) -> None:
         self._all = _Block([], [])
-        self.size = 0
+        self._size = 0
 
     def add(self, block: _Block) -> None:
         self._all.keys.extend(block.keys)
         self._all.packed.extend(block.packed)
-        self.size += _size_of(*block)
+        self._size += _size_of(*block)
+
+    def fills(self, memory: int) -> bool:
+        return self._size > memory
 
     def in_order(self) -> Iterator[_Block]:
         keys, packed = self._all
@@ -89,7 +99,7 @@ class Sorter(Generic[Item]):
             latest = dict(zip(keys, items, strict=True))
             keys, items = list(latest), list(latest.values())
         self._table.add(_Block(keys, _pack(items)))
-        if self._table.size > self._memory:
+        if self._table.fills(self._memory):
             self._spill()
 
     def blocks(self) -> Iterator[list[Item]]:
@@ -138,7 +148,7 @@ def _pack(items: Iterable[tuple[Any, ...]]) -> list[bytes]:
     return list(map(add, map(marshal.dumps, items, repeat(_WITHOUT_REFERENCES)), repeat(b".")))
 
 
-def _size_of(keys: list[bytes], packed: list[bytes]) -> int:
+def _size_of(keys: Collection[bytes], packed: Collection[bytes]) -> int:
     return _OVERHEAD * len(keys) + sum(map(len, keys)) + sum(map(len, packed))
 
 

@@ -61,13 +61,20 @@ class Batch:
         """A marker's key is a version and a type, of two bytes each."""
         return self.is_marker and any((record[0] or b"")[2:4] == b"\x00\x00" for record in self._parse())
 
+    def expands_beyond(self, factor: int) -> bool:
+        """Whether its records take more than so many times the batch's size, once they are decompressed."""
+        return not self.is_empty and len(self._decompressed()) > factor * len(self.data)
+
+    def _decompressed(self) -> bytes:
+        try:
+            return decompress(self._attributes & _CODEC, self.data[_HEADER.size :])
+        except ValueError as error:
+            raise damaged(self._where, str(error)) from error
+
     def _parse(self) -> list[AnyRecord]:
         if self.is_empty:
             return []
-        try:
-            data = decompress(self._attributes & _CODEC, self.data[_HEADER.size :])
-        except ValueError as error:
-            raise damaged(self._where, str(error)) from error
+        data = self._decompressed()
         try:
             records = parse_records(data, self._count, self.base_offset, self._base_timestamp)
         except (ValueError, IndexError) as error:

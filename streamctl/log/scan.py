@@ -10,12 +10,12 @@ from typing import Self, TypeVar
 from streamctl.errors import StaleError
 from streamctl.log.batch import Batch, split_batches
 from streamctl.model.names import listed
-from streamctl.model.topics import Chunk, LogSource, RawChunk, Record, Span, TopicPartition
+from streamctl.model.topics import Chunk, LogSource, RawChunk, Record, Span, TopicPartition, payload_size
 from streamctl.model.units import counted
 
 T = TypeVar("T")
 
-_CHUNK_RECORDS = 1_000
+_CHUNK_RECORDS, _CHUNK_SIZE = 1_000, 2 << 20
 _FIRST_OFFSET, _MARKER_OFFSET = itemgetter(0), itemgetter(1)
 
 
@@ -71,12 +71,14 @@ def skip_warnings(skipped: Mapping[TopicPartition, int]) -> Iterator[str]:
 def committed_chunks(chunks: Iterable[RawChunk], span: Span) -> Iterator[Chunk]:
     """What a consumer would get of the span."""
     records: list[Record] = []
+    size = 0
     for batch, status in (each for chunk in chunks for each in with_status(chunk, span)):
         if status is BatchStatus.COMMITTED:
-            records += batch.records(span.start, span.stop)
-        if len(records) >= _CHUNK_RECORDS:
+            records += (more := batch.records(span.start, span.stop))
+            size += payload_size(more)
+        if len(records) >= _CHUNK_RECORDS or size >= _CHUNK_SIZE:
             yield Chunk(records, min(batch.next_offset, span.stop))
-            records = []
+            records, size = [], 0
     yield Chunk(records, span.stop)
 
 

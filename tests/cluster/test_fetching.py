@@ -6,9 +6,10 @@ import pytest
 
 from streamctl.cluster import rate_limit
 from streamctl.cluster.cluster import Cluster
+from streamctl.cluster.reader import Reader
 from streamctl.errors import StaleError
 from streamctl.log.scan import committed_chunks
-from streamctl.model.topics import Span, TopicPartition
+from streamctl.model.topics import Span, TopicPartition, payload_size
 from streamctl.settings.connection import Connection
 from tests.harness.application import unique
 from tests.harness.cli import report
@@ -32,7 +33,7 @@ def far(client):
 
 
 def write(client, partitions, sizes, count):
-    """A transaction for each size of value, of which every third is aborted. Returns each partition's committed keys."""
+    """A transaction for each size of value, and every third is aborted. Returns each partition's committed keys."""
     topic, committed = unique("app") + "-s-changelog", {number: [] for number in range(partitions)}
     client.create_topic(topic, partitions)
     for turn, size in enumerate(sizes):
@@ -171,3 +172,20 @@ def test_a_restore_of_many_small_tasks_makes_fewer_fetches_than_it_has_tasks(far
 
     assert far.counts["Fetch"] < 30
     assert report("inspect-store", workspace.state, store="s", count=True)["count"] == sum(map(len, committed.values()))
+
+
+@pytest.mark.parametrize("repeated_from", [0, 140, 280, 300])
+def test_librdkafka_gets_no_log_that_would_expand_to_fill_the_memory(client, monkeypatch, repeated_from):
+    topic, chance, cluster = unique("packed"), random.Random(1), Cluster(Connection(client.address))
+    values = [chance.randbytes(2_000) if n < repeated_from else bytes(100_000) for n in range(300)]
+    client.create_topic(topic)
+    client.send(topic, [Sent("k", each, START) for each in values], {"compression.type": "zstd", "batch.size": 16_000})
+    readers, read = [], Reader.read
+    monkeypatch.setattr(Reader, "read", lambda *given, **named: readers.append(given) or read(*given, **named))
+
+    chunks = list(cluster.read(*spans_of(cluster, topic), headers=False))
+    cluster.close()
+
+    assert [record[1] for records, _ in chunks for record in records] == values
+    assert max(payload_size(records) for records, _ in chunks) < 3 << 20
+    assert bool(readers) == (repeated_from == 300)
