@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 KERNEL := streamctl/fold/kernel
-INPUTS := pyproject.toml requirements.lock $(wildcard $(KERNEL)/Cargo.* $(KERNEL)/src/*.rs)
+INPUTS := pyproject.toml requirements.lock $(wildcard $(KERNEL)/Cargo.* $(KERNEL)/src/*.rs $(KERNEL)/src/*/*.rs)
 # The tests open thousands of databases, which is much quicker in memory, where there is 8 GB of room.
 IN_MEMORY := $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 8e6 { print "TMPDIR=/dev/shm" }')
 PYTEST := $(IN_MEMORY) $(BIN)/pytest --dist loadgroup --no-loadscope-reorder

@@ -96,7 +96,7 @@ def scale(client, home, rounds):
 
 
 def compressible(client, home, _):
-    log = Changelog(client, home, "compressible", Workload(400_000, 4_000, 4, 20_000, "zstd", repetitive=True))
+    log = Changelog(client, home, "compressible", Workload(100_000, 4_000, 4, 20_000, "zstd", repetitive=True))
     log.create()
     stored = sum(file.stat().st_size for file in home.glob(f"broker/**/{log.topic}-*/*.log"))
     say(f"\ncompressible: {log.workload}, in {stored >> 20} MiB of log, with --memory 384MiB\n")

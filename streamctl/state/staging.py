@@ -117,7 +117,11 @@ class Staging:
 
     def remove(self) -> None:
         """Nothing can be staged afterwards. The lock stays held."""
-        files.remove(self.root)
+        try:
+            files.remove(self.root)
+        except KeyboardInterrupt:
+            files.remove(self.root)  # A run that is interrupted leaves no staging, even at its very end.
+            raise
 
     def _swap(self, task: Staged) -> Path | None:
         staged, live, backup = self.path(task.task), self.live_path(task.task), None

@@ -27,9 +27,9 @@ def test_no_worker_outlives_its_parent_and_a_rerun_finishes(workspace, sent, cod
     workspace.declare("s", partitions=2)
     for partition in (0, 1):
         workspace.write("s", [(str(number), "v") for number in range(50_000)], partition)
-    with subprocess.Popen(
-        command_line("restore", **workspace.flags(jobs=2)), stderr=subprocess.PIPE, text=True, process_group=0
-    ) as parent:
+    # A shell's background job inherits SIGINT ignored.
+    line = ["env", "--default-signal=INT", *command_line("restore", **workspace.flags(jobs=2))]
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True, process_group=0) as parent:
         workers = wait_for(
             lambda: len(found := workers_of(parent.pid)) == 2 and found, "two workers", longest_pause=0.01
         )
