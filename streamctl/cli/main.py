@@ -23,6 +23,7 @@ _COMMANDS = (
     "restore",
     "snapshot",
     "inspect-store",
+    "sql",
     "reset",
     "edit",
     "rollback",
