@@ -21,8 +21,8 @@ _LOGS = "--from-log-dir logs --layout layout.toml"
 _TOUR = {
     "Rebuild the state from the changelogs.": f"restore {_LOGS} --state-dir state --kafka-version 4.4",
     "List the stores.": "inspect-store --state-dir state",
-    "Read one store.": "inspect-store --state-dir state --store product-counts --value-format long",
-    "Look up one key.": "inspect-store --state-dir state --store last-order --key customer-7",
+    "Read one store.": "inspect-store --state-dir state --store product-counts",
+    "Find one key in every store.": "inspect-store --state-dir state --key customer-7",
     "List that key's records.": f"inspect-store {_LOGS} --store last-order --key customer-7 --history",
     "Save the tasks and store kinds, for later restores.": f"discover {_LOGS} "
     "--like state --save saved.toml --overwrite",

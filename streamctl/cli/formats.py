@@ -26,9 +26,9 @@ def serdes_of(properties: Properties, registry: str | None, timeout: str) -> Ser
         return Serdes(_UnusableRegistry(error))
     if address is None:
         return Serdes()
-    from streamctl.registry.schemas import RegistrySchemas
+    from streamctl.operations.inspect.registry import PortableSchemas
 
-    return Serdes(RegistrySchemas(address))
+    return Serdes(PortableSchemas(address))
 
 
 class _UnusableRegistry:
@@ -74,12 +74,17 @@ class Formats:
         declared = self._stores.get(store or "")
         return self._chosen(self._key, declared.key_format if declared else None, self._subject(store, "key"))
 
-    def decoding(self, store: str | None) -> "Decoding":
+    def decoding(self, store: str | None, key: str | None = None, value: str | None = None) -> "Decoding":
+        """`key` and `value` are flags for this store alone."""
         from streamctl.output.reports.inspect import Decoding
 
         declared = self._stores.get(store or "")
-        values = self._chosen(self._value, declared.value_format if declared else None, self._subject(store, "value"))
-        return Decoding(self.keys(store), values)
+        written = {
+            "key": (key or self._key, declared.key_format if declared else None),
+            "value": (value or self._value, declared.value_format if declared else None),
+        }
+        keys, values = (self._chosen(*each, self._subject(store, part)) for part, each in written.items())
+        return Decoding(keys, values, [part for part, each in written.items() if not any(each)])
 
     def for_rows(self, store: str) -> tuple[Callable[[str | None], Serde], Callable[[str | None], Serde]]:
         """For keys and for values: from the format that a row of a file names, if it names one, to its Serde."""

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,15 +10,20 @@ from streamctl.cli import common
 from streamctl.cli import options as shared
 from streamctl.cli.formats import Formats, serdes_of
 from streamctl.cli.options import SELECTION, SHOWING, flag, within
-from streamctl.errors import NotFoundError, UsageError
+from streamctl.cli.store_sources import DiskOnly, SourceFlags
+from streamctl.errors import UsageError
 from streamctl.model.query import Query
 from streamctl.model.retention import FOREVER
 from streamctl.output.report import Format
+from streamctl.output.streams import Output, ReaderLeftError
 from streamctl.settings.properties import Properties
+
+if TYPE_CHECKING:
+    from streamctl.cli.inspect_question import Question
 
 EXAMPLES = {
     "List the stores in a state directory": "streamctl inspect-store /data",
-    "Look up one key": "streamctl inspect-store /data --store counts --key alice --value-format long",
+    "Find a key in every store of a running application": "streamctl inspect-store /data --key alice -b kafka:9092",
     "Read a store from its changelog": (
         "streamctl inspect-store -b kafka:9092 --application-id shop --store counts --from-changelog"
     ),
@@ -48,10 +53,16 @@ def inspect_store(
         shared.from_snapshot_flag("Read the store from a snapshot in this directory or bucket. No broker is needed."),
     ] = None,
     snapshot: shared.SnapshotId = None,
+    disk_only: DiskOnly = False,
     until_offset: shared.UntilOffset = None,
     until_time: shared.UntilTime = None,
     missing_ok: shared.MissingOk = False,
-    key: Annotated[str | None, flag("--key", panel=_QUERY, metavar="KEY", text="Show only the rows of KEY.")] = None,
+    key: Annotated[
+        str | None,
+        flag(
+            "--key", panel=_QUERY, metavar="KEY", text="Show only the rows of KEY. With no --store, search every store."
+        ),
+    ] = None,
     prefix: Annotated[
         str | None, flag("--prefix", panel=_QUERY, metavar="KEY", text="Show only keys that start with KEY.")
     ] = None,
@@ -109,6 +120,14 @@ def inspect_store(
     key_format: shared.KeyFormat = None,
     value_format: shared.ValueFormat = None,
     schema_registry: shared.SchemaRegistry = None,
+    save_formats: Annotated[
+        bool,
+        flag(
+            "--save-formats",
+            panel=SHOWING,
+            text="Save --key-format and --value-format for this store in the --layout file.",
+        ),
+    ] = False,
     count: Annotated[bool, flag("--count", panel=SHOWING, text="Print only the number of rows.")] = False,
     stats: Annotated[
         bool,
@@ -134,94 +153,95 @@ def inspect_store(
     output_format: shared.OutputFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
-    """List the stores in a state directory, or query the rows of one store.
+    """List the stores in a state directory, query the rows of one store, or find a key in all of them.
 
     With --from-changelog, read the store from its changelog, which also works for in-memory stores. With
-    --from-snapshot, read the store from a snapshot. Nothing is changed.
+    --from-snapshot, read the store from a snapshot. If the application is running, name its cluster to get a current
+    answer. No state is changed.
     """
-    from streamctl.cli.inspect_answers import (
-        InspectOptions,
-        answer_from_changelog,
-        answer_from_snapshot,
-        answer_locally,
-    )
-    from streamctl.operations.inspect.local import LocalState, named_store
-    from streamctl.serdes.framed import SchemaSerde
+    from streamctl.cli.inspect_question import Question, TypedKeys
 
     output = common.output_of(context, output_format, debug)
     properties = Properties.load(command_config, command_property or (), application_id)
-    from_log = bool(from_changelog or from_log_dir)
-    if from_snapshot is not None and (from_log or path):
+    if from_snapshot is not None and path:
         raise UsageError("--from-snapshot cannot be combined with a directory, --from-changelog or --from-log-dir.")
-    saved = None
-    with common.tolerating_absence(missing_ok, "inspect-store", output):
-        saved = common.snapshot_of(from_snapshot, snapshot, timeout)
-    if from_snapshot is not None and saved is None:
-        return
-    application_id = properties.application_id(application_id, names_topics=from_log)
-    directory = None if saved else properties.state_dir(path or state_dir)
-    serdes = serdes_of(properties, schema_registry, timeout)
-    formats = Formats(
-        serdes, layout, key_format, value_format, application_id=application_id, state=directory, snapshot=saved
+    source = SourceFlags(
+        properties=properties,
+        application_id=application_id,
+        directory=path or state_dir,
+        from_changelog=from_changelog,
+        from_log_dir=from_log_dir,
+        from_snapshot=from_snapshot,
+        snapshot_id=snapshot,
+        disk_only=disk_only,
+        tasks=task,
+        partitions=partition,
+        until_offset=until_offset,
+        until_time=until_time,
+        include_expired=include_expired,
+        servers=bootstrap_server,
+        timeout=timeout,
+        max_rate=max_rate,
+        like=like,
+        topology=topology,
+        layout=None if save_formats and layout and not layout.exists() else layout,
+        assume_defaults=assume_defaults,
+        jobs=jobs,
+        memory=memory,
+        scratch_dir=scratch_dir,
     )
-    stores = common.names_of(store)
-    if layout and directory and directory.exists() and not (stores or from_log):
-        with suppress(NotFoundError):
-            stores = list(filter(None, [named_store(LocalState(path=directory, application_id=application_id))]))
-    decoding = formats.decoding(stores[0] if len(stores) == 1 else None)
-    typed = key if isinstance(decoding.key, SchemaSerde) else None
-    keys = [None if text is None else decoding.key.parse(text) for text in (prefix, from_key, to_key)]
-    exact = None if key is None else b"" if typed is not None else decoding.key.parse(key)
-    last_time = common.time_of(to_time)
+    stores, last_time = common.names_of(store), common.time_of(to_time)
+    named = {name: each for name, each in (("key_format", key_format), ("value_format", value_format)) if each}
+    if save_formats and not (layout and len(stores) == 1 and named):
+        raise UsageError("--save-formats needs --layout, one --store, and --key-format or --value-format.")
     query = Query(
-        key=exact,
-        prefix=keys[0] or b"",
-        from_key=keys[1] or b"",
-        to_key=keys[2],
         reverse=reverse,
         from_time=common.time_of(from_time) or 0,
         to_time=FOREVER if last_time is None else last_time,
         as_of=common.time_of(as_of),
         history=history,
     )
-    options = InspectOptions(stores, query, decoding, limit, typed, count=count, stats=stats, raw=raw)
-    tasks, until = common.tasks_of(task), common.until_of(until_offset, until_time)
     with common.tolerating_absence(missing_ok, "inspect-store", output):
-        if from_log or saved:
-            from streamctl.application.evidence import Clues
-            from streamctl.operations.inspect.changelog import ChangelogRequest
+        formats = Formats(
+            serdes_of(properties, schema_registry, timeout),
+            source.layout,
+            key_format,
+            value_format,
+            application_id=source.chosen_id,
+            state=source.state_dir,
+            snapshot=source.snapshot,
+        )
+        question = Question(
+            stores=stores,
+            typed=TypedKeys(key, prefix, from_key, to_key),
+            query=query,
+            decoding_of=formats.decoding,
+            may_guess=output_format in (Format.TABLE, Format.MARKDOWN),
+            limit=limit,
+            count=count,
+            stats=stats,
+            raw=raw,
+        )
+        with suppress(*([ReaderLeftError] if save_formats else [])):
+            _answer(source, question, output, count_rows=not no_count)
+        if save_formats and layout:
+            from streamctl.application import saved_formats
 
-            request = ChangelogRequest(
-                store=(options.store or "") if saved else common.required(options.store, "--store"),
-                application_id=application_id,
-                clues=Clues(like, topology, layout),
-                state_dir=directory,
-                tasks=tasks,
-                partitions=partition or (),
-                until=until,
-                assume_defaults=assume_defaults,
-                include_expired=include_expired,
-                scratch_dir=scratch_dir,
-            )
-            resources = common.resources_of(jobs, memory)
-            if saved:
-                answer_from_snapshot(saved, request, options, resources, output)
-                return
-            with common.source_of(properties, bootstrap_server, from_log_dir, timeout, max_rate) as source:
-                answer_from_changelog(source, request, options, resources, output)
-        elif until:
-            raise UsageError(
-                "--until-offset and --until-time do not apply to local state.",
-                "To see the store as it was earlier, add --from-changelog.",
-            )
+            saved_formats.save_formats(layout, stores[0], named)
+            output.warn([f"The formats of store {stores[0]} are now saved in {layout}."])
+
+
+def _answer(source: SourceFlags, question: "Question", output: Output, *, count_rows: bool) -> None:
+    from streamctl.cli.inspect_answers import answer_from_changelog, answer_from_snapshot, answer_locally
+
+    if source.is_local:
+        with source.local_stores() as local:
+            answer_locally(local, question, output, count_rows=count_rows)
+        return
+    if not source.snapshot and question.typed.key is None:
+        common.required(question.store, "--store")
+    with source.logged_stores() as logged:
+        if source.snapshot:
+            answer_from_snapshot(source.snapshot, logged, question, output)
         else:
-            state = LocalState(
-                path=common.required(directory, "--state-dir, or --from-changelog"),
-                application_id=application_id,
-                tasks=tasks,
-                partitions=partition or (),
-                layout=layout,
-                include_expired=include_expired,
-                scratch_dir=scratch_dir,
-            )
-            answer_locally(state, options, output, count_rows=not no_count)
+            answer_from_changelog(logged, question, output)

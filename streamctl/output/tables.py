@@ -11,6 +11,8 @@ from streamctl.output.report import Report, Table
 from streamctl.output.text import for_people, inert, is_number, markdown
 
 _PAGE_ROWS = 500
+_USERS_COLUMNS = ("sql",)
+"""The commands whose columns the user names. Such a name is shown as it must be typed."""
 _COMMAND = re.compile(r"(streamctl|kafka-[a-z]+|chown) ([a-z]+ )*-")
 
 
@@ -37,7 +39,7 @@ def markdown_text(report: Report) -> Iterator[str]:
 def _sections(report: Report, draw: Callable[[Page], str], as_line: Callable[[str], str]) -> Iterator[str]:
     gap = ""
     for table in report.tables:
-        for page in _pages(table):
+        for page in _pages(table, keeps_names=report.command in _USERS_COLUMNS):
             if page.is_first:
                 yield gap + (f"{as_line(table.title)}\n" if table.title else "")
                 gap = "\n"
@@ -46,7 +48,7 @@ def _sections(report: Report, draw: Callable[[Page], str], as_line: Callable[[st
         yield gap + "".join(f"{as_line(line)}\n" for line in report.closing)
 
 
-def _pages(table: Table) -> Iterator[Page]:
+def _pages(table: Table, *, keeps_names: bool) -> Iterator[Page]:
     hidden, unused = set(table.for_scripts), set(table.optional)
     rows = iter(table.rows)
     names: list[str] = []
@@ -55,7 +57,9 @@ def _pages(table: Table) -> Iterator[Page]:
         before, names = names, [name for name in table.columns if name not in hidden | unused]
         numeric = [any(is_number(row.get(name)) for row in page) for name in names]
         cells = [[for_people(row.get(name)) for name in names] for row in page]
-        yield Page([name.replace("_", " ") for name in names], numeric, cells, names != before)
+        yield Page(
+            [inert(name) if keeps_names else name.replace("_", " ") for name in names], numeric, cells, names != before
+        )
 
 
 def _tabulated(page: Page, style: str) -> list[str]:
@@ -73,7 +77,9 @@ def _plain_page(page: Page) -> str:
 
 
 def _markdown_page(page: Page) -> str:
-    escaped = page._replace(rows=[[markdown(cell) for cell in row] for row in page.rows])
+    escaped = page._replace(
+        headers=list(map(markdown, page.headers)), rows=[[markdown(cell) for cell in row] for row in page.rows]
+    )
     return "".join(_tabulated(escaped, "pipe")[0 if page.is_first else 2 :])
 
 

@@ -17,6 +17,8 @@ from rich.text import Text
 _GAP = 2
 _LONGEST_WORD = 40
 """A longer one may be cut, as a large value in hex must be."""
+_KEY = "key"
+"""This column is never cut or wrapped, so that a key can be copied."""
 _MOST_HEADINGS = 2
 _TIME = re.compile(r"^(\d{4}-\d\d-\d\d)(T[\d:.]+Z)$")
 
@@ -27,7 +29,7 @@ def draw(headers: Sequence[str], numeric: Sequence[bool], rows: Rows, *, with_he
     screen = Console()
     with screen.capture() as captured:
         for part in _fitted(headers, numeric, rows, screen.width, with_header):
-            screen.print(part)
+            screen.print(part, soft_wrap=isinstance(part, Text) and part.no_wrap is True)
     return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
 
 
@@ -46,7 +48,7 @@ def _fitted(
                     yield _heading(headers, heading)
                 yield _side_by_side(names, kinds, cells, widths, has_header and not lifted)
             return
-    yield _stacked(headers, rows)
+    yield from _stacked(headers, rows, width)
 
 
 def _arrangements(headers: Sequence[str], rows: Rows) -> Iterator[tuple[int, Rows]]:
@@ -68,7 +70,7 @@ def _widths(columns: Sequence[Sequence[str]], numeric: Sequence[bool], room: int
     """Each starts as narrow as it can be, and the room that is left goes to those that need least."""
     full = [max(cell_len(line) for cell in column for line in cell.split("\n")) for column in columns]
     widths = [
-        min(max(map(cell_len, [*header.split(), *(cells if is_number else " ".join(cells).split())])), _LONGEST_WORD)
+        _least_width(header, cells, is_number=is_number)
         for (header, *cells), is_number in zip(columns, numeric, strict=True)
     ]
     if sum(widths) > room:
@@ -78,24 +80,34 @@ def _widths(columns: Sequence[Sequence[str]], numeric: Sequence[bool], room: int
     return widths
 
 
+def _least_width(header: str, cells: Sequence[str], *, is_number: bool) -> int:
+    if header == _KEY:
+        return max(map(cell_len, [header, *cells]))
+    return min(max(map(cell_len, [*header.split(), *(cells if is_number else " ".join(cells).split())])), _LONGEST_WORD)
+
+
 def _side_by_side(
     headers: Sequence[str], numeric: Sequence[bool], rows: Rows, widths: list[int], with_header: bool
 ) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False, show_header=with_header)
     for header, is_number, width in zip(headers, numeric, widths, strict=True):
-        table.add_column(header, justify="right" if is_number else "left", overflow="fold", width=width)
+        table.add_column(Text(header), justify="right" if is_number else "left", overflow="fold", width=width)
     for row in rows:
         table.add_row(*map(Text, row))
     return table
 
 
-def _stacked(headers: Sequence[str], rows: Rows) -> Table:
-    table = Table.grid(padding=(0, _GAP))
-    table.add_column(style="bold", no_wrap=True)
-    table.add_column(overflow="fold")
+def _stacked(headers: Sequence[str], rows: Rows, width: int) -> Iterator[RenderableType]:
+    indent = max(map(cell_len, headers))
     for number, row in enumerate(rows):
         if number:
-            table.add_row()
+            yield Text()
         for header, cell in zip(headers, row, strict=True):
-            table.add_row(header, Text(cell))
-    return table
+            if header == _KEY and indent + _GAP + cell_len(cell) > width:  # The terminal wraps it, and copies it whole.
+                yield Text.assemble((header.ljust(indent + _GAP), "bold"), cell, no_wrap=True)
+                continue
+            line = Table.grid(padding=(0, _GAP))
+            line.add_column(style="bold", no_wrap=True)
+            line.add_column(overflow="fold")
+            line.add_row(Text(header + " " * (indent - cell_len(header))), Text(cell))
+            yield line

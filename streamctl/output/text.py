@@ -15,6 +15,8 @@ _MARKDOWN = re.compile(r"[\\`*\[\]<>&~|$]|(?<![^\W_])_|_(?![^\W_])")
 
 def inert(text: str, keep: str = "") -> str:
     """With every active character, but those in `keep`, spelled as an escape."""
+    if text.isprintable():  # No active character is, and this is far quicker to test.
+        return text
     return ACTIVE.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
 
 

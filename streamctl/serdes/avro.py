@@ -14,8 +14,10 @@ from typing import Any
 from streamctl.formats.binary import Cursor, varint
 from streamctl.serdes import avro_reader
 from streamctl.serdes.avro_reader import AvroReader
+from streamctl.serdes.avro_shape import avro_shape
 from streamctl.serdes.builtin import Decoded
 from streamctl.serdes.schemas import AVRO, Schema, as_decoded, require
+from streamctl.serdes.shapes import Shape
 
 _MOST_ENCODINGS = 1000
 _LARGEST_FIXED = 16 << 20
@@ -54,6 +56,9 @@ class AvroCodec:
 
     def decode(self, body: bytes) -> Decoded:
         return as_decoded(AvroReader(self._named, _sized(body) if self.omits_length else body).whole(self._root))
+
+    def shape(self) -> Shape:
+        return avro_shape(self._root, self._named)
 
     def encodings(self, value: Any) -> list[bytes]:
         written = self._written(self._root, value)

@@ -7,8 +7,8 @@ import re
 import struct
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Final, NamedTuple, NoReturn, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, Final, NamedTuple, NoReturn, TypeAlias
 
 from streamctl.errors import UsageError
 from streamctl.model.names import listed
@@ -36,6 +36,11 @@ class Serde:
     name: str
     decode: Callable[[bytes], Decoded]
     encode: Callable[[str], bytes]
+    recipe: tuple[Callable[..., "Serde"], tuple[Any, ...]] | None = field(default=None, compare=False, kw_only=True)
+    """The call that makes it again in a worker process, unless its name is enough."""
+
+    def __reduce__(self) -> tuple[Callable[..., "Serde"], tuple[Any, ...]]:
+        return self.recipe or (serde_named, (self.name,))
 
     def show(self, data: bytes | None, header: bytes | None = None) -> Shown:
         """`header` is the one with the schema's id, which only the formats with schemas read."""
@@ -49,7 +54,7 @@ class Serde:
     def parse(self, text: str) -> bytes:
         try:
             return self.encode(text)
-        except (ValueError, OverflowError, struct.error) as error:
+        except (ValueError, OverflowError, RecursionError, struct.error) as error:
             raise UsageError(f"{text!r} is not a key in the format {self.name}: {error}.") from error
 
 
@@ -63,7 +68,7 @@ def header_named(headers: Headers | None, name: str) -> bytes | None:
 
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
-_JSON_STRING_OR_SPACE = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")|[ \t\r\n]+')
+JSON_STRING_OR_SPACE: Final = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")|[ \t\r\n]+')
 
 
 def _encode_text(text: str) -> bytes:
@@ -132,11 +137,11 @@ def _refuse_constant(name: str) -> NoReturn:
 def _decode_json(data: bytes) -> JsonText:
     text = data.decode()
     json.loads(text, parse_constant=_refuse_constant, parse_int=str)
-    return JsonText(_JSON_STRING_OR_SPACE.sub(lambda match: match[1] or "", text))
+    return JsonText(JSON_STRING_OR_SPACE.sub(lambda match: match[1] or "", text))
 
 
 def _encode_json(text: str) -> bytes:
-    """A store compares bytes, so the key is looked up exactly as it is typed."""
+    """Exactly as it is typed. pasted.py has the other spacings of a key."""
     json.loads(text)
     return _encode_text(text)
 

@@ -15,6 +15,7 @@ from streamctl.serdes.avro import AvroCodec
 from streamctl.serdes.avro_files import read_schema
 from streamctl.serdes.builtin import SERDES, Decoded
 from streamctl.serdes.schemas import AVRO, JSON_SCHEMA, PROTOBUF, Codec, Schema, SchemaId, SchemaSource, require
+from streamctl.serdes.shapes import UNKNOWN, Shape
 from streamctl.textfile import read_bytes
 
 if TYPE_CHECKING:
@@ -41,6 +42,9 @@ class JsonCodec:
 
     def decode(self, body: bytes) -> Decoded:
         return SERDES["json"].decode(body)
+
+    def shape(self) -> Shape:
+        return UNKNOWN
 
     def encodings(self, value: Any) -> list[bytes]:
         spellings = (

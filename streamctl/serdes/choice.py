@@ -1,5 +1,6 @@
 """From a format as it is written, in a flag or a layout file, to its Serde."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,6 +31,9 @@ class Serdes:
         self._registry = registry
         self._made: dict[tuple[str, Path, str | None], Serde] = {}
 
+    def __reduce__(self) -> tuple[type["Serdes"], tuple[SchemaSource | None]]:
+        return Serdes, (self._registry,)
+
     @property
     def has_registry(self) -> bool:
         return self._registry is not None
@@ -38,7 +42,8 @@ class Serdes:
         if ":" in written:
             subject = None  # A file's schema is the same for every subject, and slow to compile.
         if (key := (written, directory, subject)) not in self._made:
-            self._made[key] = self._make(*split_format(written), directory, subject)
+            made = self._make(*split_format(written), directory, subject)
+            self._made[key] = made if made is SERDES.get(made.name) else replace(made, recipe=(self.named, key))
         return self._made[key]
 
     def _make(self, name: str, file: str, directory: Path, subject: str | None) -> Serde:

@@ -1,14 +1,15 @@
 """The formats that have schemas, and the default format where there is a registry."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from streamctl.errors import UsageError
 from streamctl.serdes.builtin import AUTO, Serde, Shown
 from streamctl.serdes.catalog import Catalog, Frame
-from streamctl.serdes.schemas import Codec, MissingExtraError, typed_values
+from streamctl.serdes.schemas import KINDS, Codec, MissingExtraError, typed_values
 from streamctl.serdes.wire import split_id
 
 _LONG = 8
@@ -53,6 +54,14 @@ class AutoSerde(Serde):
     @classmethod
     def of(cls, catalog: Catalog) -> "AutoSerde":
         return cls(AUTO.name, AUTO.decode, AUTO.encode, catalog)
+
+    def of_kind(self, kind: str) -> SchemaSerde:
+        return replace(SchemaSerde.of(kind, self.catalog), recipe=(self.of_kind, (kind,)))
+
+    def of_most(self, stored: Sequence[tuple[bytes, bytes | None]]) -> SchemaSerde | None:
+        """The format with schemas that most of these keys or values have, each given with its header."""
+        counts = Counter(self.show(*each).format for each in stored)
+        return next((self.of_kind(kind) for kind in KINDS if 2 * counts[kind] > len(stored)), None)
 
     def show(self, data: bytes | None, header: bytes | None = None) -> Shown:
         if data is None or (header is None and not _looks_framed(data)):

@@ -9,8 +9,10 @@ from google.protobuf.message import DecodeError, EncodeError
 
 from streamctl.model.names import listed
 from streamctl.serdes.builtin import Decoded
+from streamctl.serdes.protobuf_shape import message_shape
 from streamctl.serdes.protoc import SPELT_OUT
 from streamctl.serdes.schemas import PROTOBUF, as_decoded
+from streamctl.serdes.shapes import Shape
 
 
 class ProtobufCodec:
@@ -30,6 +32,9 @@ class ProtobufCodec:
             return as_decoded(self._as_json(message, defaults=True))
         except (DecodeError, EncodeError, json_format.Error, TypeError) as error:
             raise ValueError(str(error)) from error
+
+    def shape(self) -> Shape:
+        return message_shape(self._type.DESCRIPTOR)
 
     def encodings(self, value: Any) -> list[bytes]:
         message = self._parsed(value)

@@ -9,6 +9,7 @@ from uuid import UUID
 
 from streamctl.errors import UsageError
 from streamctl.serdes.builtin import Decoded, JsonText
+from streamctl.serdes.shapes import Shape
 
 AVRO, PROTOBUF, JSON_SCHEMA = "avro", "protobuf", "json-schema"
 KINDS = (AVRO, PROTOBUF, JSON_SCHEMA)
@@ -37,6 +38,9 @@ class Codec(Protocol):
     kind: str
 
     def decode(self, body: bytes) -> Decoded: ...
+
+    def shape(self) -> Shape:
+        """The types that the schema declares for what `decode` gives."""
 
     def encodings(self, value: Any) -> list[bytes]:
         """The ways in which a serializer may have written a value, which is given as parsed JSON."""

@@ -1,11 +1,11 @@
 """One store across its tasks, ready to be queried."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import groupby
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from itertools import groupby, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from streamctl.errors import DamagedError, StreamctlError, UsageError
 from streamctl.formats.base import StoreFormat
@@ -13,11 +13,16 @@ from streamctl.formats.binary import MalformedError
 from streamctl.formats.table import Rows, Times
 from streamctl.model.query import Entry, Query, StoredRow
 from streamctl.model.task import TaskId
+from streamctl.model.topics import TopicPartition
 from streamctl.state.database import Database, open_database
 from streamctl.state.directory import DatabaseDir
 from streamctl.state.failures import VanishedError
 from streamctl.state.offsets_family import OFFSETS_FAMILY
+from streamctl.state.overlay import Overlay
 from streamctl.stores.reading import with_times
+
+SAMPLE_ENTRIES: Final = 2_000
+_FROM_EACH_END = 100
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,10 @@ class TaskStore:
     databases: Sequence[DatabaseDir]
     horizon: int = 0
     """The time before which the application would find nothing, where that is known."""
+    changes: Mapping[int | None, Path] = field(default_factory=dict)
+    """By segment: the database that holds what a running application has not flushed to that one."""
+    current_to: Mapping[TopicPartition, int] | None = None
+    """If the changelog's tail was added, the last offset of each partition that the rows include."""
 
 
 class FoundEntry(NamedTuple):
@@ -52,6 +61,9 @@ class StoreView:
     """A running application may have rows that are not on disk, and may drop a segment at any time."""
     is_local: bool = False
     """Whether the parts are only those that one instance has."""
+    application_dir: Path | None = None
+    holder: str | None = None
+    """Words for the process that has the application's lock."""
 
     @property
     def store_format(self) -> StoreFormat:
@@ -61,6 +73,27 @@ class StoreView:
 
     form = store_format
     """Its name in release 0.1."""
+
+    @property
+    def current_to(self) -> dict[TopicPartition, int]:
+        """Empty unless the changelog's tail was added."""
+        return {partition: offset for part in self.parts for partition, offset in (part.current_to or {}).items()}
+
+    def sample(self) -> list[Entry]:
+        """Entries from both ends of each task. Damage ends it, and is left for a query to report."""
+        found: list[Entry] = []
+        with suppress(DamagedError):
+            for part in self.parts:
+                first = self._first_entries(part, Query())
+                found += first + (
+                    self._first_entries(part, Query(reverse=True)) if len(first) == _FROM_EACH_END else []
+                )
+                if len(found) >= SAMPLE_ENTRIES:
+                    break
+        return found
+
+    def _first_entries(self, part: TaskStore, query: Query) -> list[Entry]:
+        return [each.entry for each in islice(replace(self, parts=[part]).entries(query), _FROM_EACH_END)]
 
     def entries(self, query: Query) -> Iterator[FoundEntry]:
         """Task by task, each in the order of the store. Memory use does not grow with the answer."""
@@ -78,24 +111,29 @@ class StoreView:
         return (row for row, _ in groupby(stored))
 
     def _entries(self, query: Query) -> Iterator[FoundEntry]:
-        for part, directory, times in self._databases(query.reverse):
-            with self._unless_expired(directory), self._opened(directory) as database:
+        for part, directory, times in self.databases(reverse=query.reverse):
+            with self.unless_expired(directory), self.opened(part, directory) as database:
                 visible = self.store_format.unexpired(query, part.horizon)
                 for entry in self.store_format.entries(Rows(database, self.store_format.envelopes), times, visible):
                     yield FoundEntry(part, directory.segment, entry)
 
     def _every_row(self, reverse: bool) -> Iterator[tuple[TaskStore, int | None, StoredRow]]:
-        for part, directory, _ in self._databases(reverse):
-            with self._unless_expired(directory), self._opened(directory) as database:
+        for part, directory, _ in self.databases(reverse=reverse):
+            with self.unless_expired(directory), self.opened(part, directory) as database:
                 for family in sorted(set(database.families) - {OFFSETS_FAMILY}, reverse=reverse):
                     yield from ((part, directory.segment, row) for row in database.scan(family, reverse=reverse))
 
-    def _databases(self, reverse: bool) -> list[tuple[TaskStore, DatabaseDir, Times]]:
-        found = [(part, *database) for part in self.parts for database in with_times(part.databases)]
+    def databases(self, *, reverse: bool = False) -> list[tuple[TaskStore, DatabaseDir, Times]]:
+        found = [
+            # A tail puts any rows beyond the segments on disk into the last of them.
+            (part, directory, Times(times.first) if part.current_to and directory == part.databases[-1] else times)
+            for part in self.parts
+            for directory, times in with_times(part.databases)
+        ]
         return found[::-1] if reverse else found
 
     @contextmanager
-    def _unless_expired(self, directory: DatabaseDir) -> Iterator[None]:
+    def unless_expired(self, directory: DatabaseDir) -> Iterator[None]:
         """The rows of a segment that the application has dropped are no longer in the store."""
         try:
             yield
@@ -107,10 +145,15 @@ class StoreView:
                 raise
 
     @contextmanager
-    def _opened(self, directory: DatabaseDir) -> Iterator[Database]:
+    def opened(self, part: TaskStore, directory: DatabaseDir) -> Iterator[Database | Overlay]:
         try:
-            with open_database(directory.path, self.scratch_dir) as database:
-                yield database
+            with ExitStack() as stack:
+                database = stack.enter_context(open_database(directory.path, self.scratch_dir))
+                if path := part.changes.get(directory.segment):
+                    changes = stack.enter_context(open_database(path, self.scratch_dir))
+                    yield Overlay(database, changes, self.store_format.envelope.family)
+                else:
+                    yield database
         except MalformedError as error:
             raise DamagedError(
                 f"A row of {directory.path} does not have the form of a {self.store_format.kind} store: {error}.",

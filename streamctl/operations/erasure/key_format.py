@@ -11,7 +11,9 @@ from streamctl.errors import UndecidedError, UsageError
 from streamctl.operations.erasure.changelog_keys import ChangelogKeyDecoder, unwindowed
 from streamctl.operations.erasure.search_keys import SearchKeys, is_text, quoted
 from streamctl.operations.erasure.values import Doubt
-from streamctl.serdes.builtin import Serde
+from streamctl.serdes.builtin import AUTO, Serde
+from streamctl.serdes.guess import number_format
+from streamctl.serdes.pasted import as_numbers, printed_bytes, spaced_like
 
 _TEXT, _BINARY, _FRAMED = "text", "binary", "framed"
 _FRAMED_NUMBER = re.compile(rb"\0\0(?!\0\0\0)...[\x80-\xff]{2}[\x01-\x7f]", re.DOTALL)
@@ -34,12 +36,21 @@ class KeyFormatCheck:
     """The sizes that the keys may have, without what Streams adds to them. 0 stands for text."""
     samples: list[list[bytes]] = field(default_factory=list)
     """The decodings of each sampled key, where only a schema can check them."""
+    unfit: list[list[bytes]] = field(default_factory=list)
+    """The decodings of each sampled key that the format cannot have written."""
 
     def merge(self, other: "KeyFormatCheck") -> None:
         self.mismatched_key = self.mismatched_key or other.mismatched_key
         self.outlines = other.outlines | self.outlines
         self.widths |= other.widths
         self.samples += other.samples
+        self.unfit += other.unfit
+
+    @property
+    def number_formats(self) -> list[str]:
+        """Those in which a table would show the keys."""
+        of_widths = ([next((key for key in keys if len(key) == width), b"") for keys in self.unfit] for width in (8, 4))
+        return [] if self.outlines else [serde.name for serde in map(number_format, of_widths) if serde]
 
 
 def check_sample(sample: Iterable[bytes], decoder: ChangelogKeyDecoder, search_keys: SearchKeys) -> KeyFormatCheck:
@@ -51,6 +62,7 @@ def check_sample(sample: Iterable[bytes], decoder: ChangelogKeyDecoder, search_k
         elif search_keys.is_exact:
             check.widths |= _widths([bare for keys in decodings for key in keys for bare in unwindowed(key)])
         elif (in_format := _first_in_format(decodings, serde)) is None:
+            check.unfit.append([bare for keys in decodings for key in keys for bare in unwindowed(key)])
             check.mismatched_key = check.mismatched_key or next(
                 (key for key in decodings[0] if not _key_in_format(key, serde)), stored
             )
@@ -59,20 +71,34 @@ def check_sample(sample: Iterable[bytes], decoder: ChangelogKeyDecoder, search_k
     return check
 
 
+def sampled_aliases(checks: Mapping[str, KeyFormatCheck], search_keys: SearchKeys) -> Iterator[tuple[bytes, bytes]]:
+    """Each key as the sampled keys show that it would be stored: as a number, or with their spacing of JSON."""
+    numbers = {name for check in checks.values() for name in check.number_formats}
+    examples = {each for check in checks.values() for each in check.outlines.values()}
+    for key in search_keys.keys if search_keys.key_format in (AUTO.name, "json") else ():
+        yield from ((data, key) for name, data in _as_numbers(key, search_keys).items() if name in numbers)
+        yield from ((spaced, key) for example in examples if (spaced := spaced_like(key, example)))
+
+
 def format_doubts(checks: Mapping[str, KeyFormatCheck], search_keys: SearchKeys) -> Iterator[Doubt]:
     if search_keys.is_exact:
         yield from _of_other_width({width for check in checks.values() for width in check.widths}, search_keys)
         return
-    typed: dict[str, list[bytes]] = defaultdict(list)
-    for key in search_keys.keys:
-        typed[_outline(key) if isinstance(search_keys.serde.show(key).value, str) else _BINARY].append(key)
+    typed: dict[frozenset[str], list[bytes]] = defaultdict(list)
+    for key, forms in search_keys.forms.items():
+        is_number = not isinstance(search_keys.serde.show(key).value, str)
+        typed[frozenset([_BINARY] if is_number else [_outline(key), *map(_outline, filter(is_text, forms))])].append(
+            key
+        )
     for where, check in checks.items():
         if check.mismatched_key is not None:
             message = format_mismatch(search_keys.key_format, where, check.mismatched_key)
-            yield Doubt(UndecidedError(message, _hint(check.mismatched_key)))
+            if unlike := _unlike_binary_keys(check, search_keys):
+                doubted = None if len(unlike) == len(search_keys.keys) else frozenset(unlike)
+                yield Doubt(UndecidedError(message, _hint(check.mismatched_key)), doubted)
             continue
-        for outline, keys in typed.items():
-            if (example := _counterexample(outline, check.outlines)) is not None:
+        for outlines, keys in typed.items():
+            if (example := _counterexample(outlines, check.outlines)) is not None:
                 message = f"{quoted(keys[0], search_keys.serde)} is not written like the keys of {where}"
                 hint = f"Write the key exactly as the stored keys are written. {_HINT}"
                 yield Doubt(UndecidedError(f"{message}, such as {quoted(example)}.", hint), frozenset(keys))
@@ -84,6 +110,24 @@ def format_mismatch(key_format: str, where: str, example: bytes) -> str:
 
 def is_written_like(spellings: Iterable[bytes], stored: bytes) -> bool:
     return _outline(stored) in map(_outline, spellings)
+
+
+def _as_numbers(key: bytes, search_keys: SearchKeys) -> dict[str, bytes]:
+    return as_numbers(key.decode(errors="replace")) if search_keys.key_format == AUTO.name else {}
+
+
+def _unlike_binary_keys(check: KeyFormatCheck, search_keys: SearchKeys) -> list[bytes]:
+    """The keys that are not written as a table shows these stored ones: as a number of their format, or in hex."""
+    numbers, widths = set(check.number_formats), {width for keys in check.unfit for width in _widths(keys)}
+    any_width = not widths <= set(_FIXED_WIDTHS)
+
+    def is_like(key: bytes) -> bool:
+        text = key.decode(errors="replace")
+        data = printed_bytes(text, AUTO) if search_keys.key_format == AUTO.name else None
+        is_hex = data is not None and (len(data) in widths or (any_width and text.startswith("0x")))
+        return is_hex or bool(numbers & _as_numbers(key, search_keys).keys())
+
+    return [key for key in search_keys.keys if not is_like(key)]
 
 
 def _first_in_format(decodings: list[list[bytes]], serde: Serde) -> list[bytes] | None:
@@ -122,13 +166,13 @@ def _outline(key: bytes) -> str:
     return _JSON_TOKEN.sub(lambda token: token[1] or ('""' if token[2] else "0"), key.decode()) if is_json else _TEXT
 
 
-def _counterexample(outline: str, stored: Mapping[str, bytes]) -> bytes | None:
-    """A stored key which shows that a typed key with this outline may be stored as other bytes."""
-    if outline not in stored:
+def _counterexample(outlines: frozenset[str], stored: Mapping[str, bytes]) -> bytes | None:
+    """A stored key which shows that a typed key, whose forms have these outlines, may be stored as other bytes."""
+    if (outline := min(outlines & stored.keys(), default=None)) is None:
         return next(iter(stored.values()), None)
     if outline == _BINARY:
         return None  # Some numbers are text by chance.
-    others = [each for each in stored if each != outline]
+    others = [each for each in stored if each not in outlines]
     return next((stored[each] for each in others if outline == _TEXT or _fields(each) in ([], _fields(outline))), None)
 
 

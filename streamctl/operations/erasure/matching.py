@@ -64,7 +64,7 @@ class Matcher:
         inner = _inner_keys(self._decoder.likely_decodings(stored))
         place, texts = self._findings.place, [key for key in inner if key and is_text(key)]
         for text in texts[:1]:
-            for key in self._words_of(text):
+            for key in self._search_keys.keys_for(self._words_of(text)):
                 self._findings.similar.setdefault(key, Similar(key, place, text))
         for text in texts:
             for start, key in self.patterns.find(text):
@@ -78,13 +78,13 @@ class Matcher:
                 self._note_inside(key, stored)
 
     def _note_inside(self, key: bytes, stored: bytes) -> None:
-        if key in self._search_keys.stored_forms:
+        for typed in self._search_keys.keys_for([key]):
             place = self._findings.place
             message = (
-                f"{quoted(key)} lies inside the key {quoted(stored)} of {place}. The structure of that longer key is "
-                "not known, so it may stand for the same key."
+                f"{quoted(typed)} lies inside the key {quoted(stored)} of {place}. The structure of that longer key "
+                "is not known, so it may stand for the same key."
             )
-            self._findings.add_doubt(UndecidedError(message, _CHECK_STORED_KEY), key)
+            self._findings.add_doubt(UndecidedError(message, _CHECK_STORED_KEY), typed)
 
     def _words_of(self, text: bytes) -> Iterator[bytes]:
         for start, key in self.patterns.find(text):

@@ -1,6 +1,6 @@
 """Runs an erasure check: searches every topic and store in scope, again where one search is not enough."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TypeAlias
@@ -21,13 +21,13 @@ from streamctl.operations.erasure.findings import (
 from streamctl.operations.erasure.in_logs import PartitionSearch
 from streamctl.operations.erasure.in_snapshots import SnapshotSearch
 from streamctl.operations.erasure.in_state import FileSearch, StoreSearch
-from streamctl.operations.erasure.key_format import format_doubts
+from streamctl.operations.erasure.key_format import KeyFormatCheck, format_doubts, sampled_aliases
 from streamctl.operations.erasure.schema_keys import SchemaKeys
 from streamctl.operations.erasure.scope import ErasureScope, find_scope
 from streamctl.operations.erasure.search_keys import SearchKeys, quoted
 from streamctl.operations.erasure.values import Area, Doubt, ErasureRequest, ErasureResult
 from streamctl.serdes.choice import Serdes
-from streamctl.serdes.framed import SchemaSerde
+from streamctl.serdes.framed import AutoSerde, SchemaSerde
 from streamctl.state.files import scratch_directory
 from streamctl.state.lock import lock_holder
 from streamctl.workers.pool import Job, run_jobs
@@ -69,8 +69,12 @@ def check_erasure(
 
     if isinstance(keys, SearchKeys):
         found = search(search_keys := keys)
+        if (wider := keys.with_aliases(sampled_aliases(format_checks(found), keys))) != keys:
+            found = search(search_keys := wider)
         doubts = list(format_doubts(format_checks(found), search_keys))
-    else:
+        if doubts and isinstance(serde, AutoSerde):
+            keys = _schema_format(serde, format_checks(found).values()) or keys
+    if isinstance(keys, SchemaSerde):
         topics = [*(topic.name for topic in scope.topics), *(each.topic for each in scope.saved_files)]
         schema_keys = SchemaKeys(request.keys, keys, list(dict.fromkeys(topics)))
         found = search(search_keys := schema_keys.search_keys())
@@ -90,6 +94,13 @@ def check_erasure(
         tuple(each.searched for each in found),
         tuple(scope.not_searched),
     )
+
+
+def _schema_format(serde: AutoSerde, checks: Collection[KeyFormatCheck]) -> SchemaSerde | None:
+    """The format in which the registry decodes the stored keys, and so in which they are printed."""
+    if any(check.outlines for check in checks):
+        return None
+    return serde.of_most([(decodings[0], None) for check in checks for decodings in check.unfit if decodings])
 
 
 def _as_doubts(disputed: Findings) -> Findings:

@@ -15,6 +15,7 @@ from streamctl.operations.erasure.values import Doubt
 from streamctl.serdes.builtin import AUTO
 from streamctl.serdes.catalog import Frame
 from streamctl.serdes.framed import SchemaSerde, bodies_of
+from streamctl.serdes.pasted import printed_bytes
 from streamctl.serdes.schemas import AVRO, JSON_SCHEMA, PROTOBUF, Codec, as_json, typed_values
 
 _HINT = (
@@ -47,6 +48,8 @@ class SchemaKeys:
         serialized: dict[bytes, set[bytes]] = defaultdict(set)
         bodies: dict[bytes, set[bytes]] = defaultdict(set)
         for key, text in self._texts.items():
+            if text.startswith("0x") and (printed := printed_bytes(text, self._serde)):
+                serialized[printed].add(key)  # As a key that does not decode is printed.
             self._bodies[key] = bodies_of(text, (frame.codec for frame in self._frames))
             for prefix, codec in self._frames:
                 for body in () if isinstance(found := self._bodies[key][codec], str) else found:

@@ -5,13 +5,14 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from streamctl.errors import UsageError
 from streamctl.serdes.builtin import AUTO, SERDES, Serde, serde_named
+from streamctl.serdes.pasted import readings
 from streamctl.serdes.wire import possible_bodies
 from streamctl.textfile import read_text
 
@@ -30,11 +31,14 @@ class SearchKeys:
     """With a schema, `keys` are the texts that were typed, and this maps each serialized form to its texts."""
     bodies: Mapping[bytes, frozenset[bytes]] = field(default_factory=dict)
     """The same for serialized keys without their schema ids."""
+    aliases: Mapping[bytes, frozenset[bytes]] = field(default_factory=dict)
+    """Other bytes that streamctl prints as one of the keys, each with those keys. They count as the key itself."""
 
     @classmethod
     def parse(cls, texts: Sequence[str], key_format: str) -> Self:
         serde = serde_named(key_format)
-        typed = [(text, serde.parse(text)) for text in texts]
+        forms = {text: readings(text, serde) for text in texts}
+        typed = [(text, each[0]) for text, each in forms.items()]
         if not typed or not all(key for _, key in typed):
             raise UsageError(
                 "The key to look for is empty.", "If --key comes from a shell variable, check that it is set."
@@ -46,11 +50,24 @@ class SearchKeys:
                 if variant not in keys:
                     variants[variant] = variants.get(variant, frozenset()) | {key}
         bodies: dict[bytes, frozenset[bytes]] = {}
-        for key in keys if serde.name in _EXACT_BYTES else ():
+        aliases = [(alias, key) for key, *others in forms.values() for alias in others]
+        exact = [(key, key) for key in keys if serde.name in _EXACT_BYTES]
+        for data, key in exact + [each for each in aliases if not is_text(each[0])]:
             # Eight bytes that start with a zero are far more often a long than a schema id and a body.
-            for body in [key] if len(key) == 8 else filter(None, possible_bodies(key)):
+            for body in [data] if len(data) == 8 else filter(None, possible_bodies(data)):
                 bodies[body] = bodies.get(body, frozenset()) | {key}
-        return cls(serde.name, tuple(keys), variants, bodies=bodies)
+        return cls(serde.name, tuple(keys), variants, bodies=bodies).with_aliases(aliases)
+
+    def with_aliases(self, pairs: Iterable[tuple[bytes, bytes]]) -> Self:
+        """Each pair is an alias and its key."""
+        aliases = dict(self.aliases)
+        for alias, key in pairs:
+            if alias != key:
+                aliases[alias] = aliases.get(alias, frozenset()) | {key}
+        variants = {
+            each: left for each, keys in self.variants.items() if (left := keys - aliases.get(each, frozenset()))
+        }
+        return replace(self, aliases=aliases, variants=variants)
 
     @property
     def serde(self) -> Serde:
@@ -65,7 +82,7 @@ class SearchKeys:
     @cached_property
     def stored_forms(self) -> frozenset[bytes]:
         """The bytes that are one of the keys beyond doubt."""
-        return frozenset(self.keys if self.serialized is None else self.serialized)
+        return frozenset([*self.keys, *self.aliases] if self.serialized is None else self.serialized)
 
     @cached_property
     def patterns(self) -> frozenset[bytes]:
@@ -75,7 +92,22 @@ class SearchKeys:
     def keys_for(self, found: Iterable[bytes]) -> frozenset[bytes]:
         """The keys for which any of these bytes stand."""
         hits = self.stored_forms.intersection(found)
-        return hits if self.serialized is None else frozenset(key for each in hits for key in self.serialized[each])
+        if self.serialized is not None:
+            return frozenset(key for each in hits for key in self.serialized[each])
+        return (hits & self._typed).union(*(self.aliases.get(each, ()) for each in hits))
+
+    @cached_property
+    def _typed(self) -> frozenset[bytes]:
+        return frozenset(self.keys)
+
+    @cached_property
+    def forms(self) -> Mapping[bytes, list[bytes]]:
+        """For each key, itself and its aliases."""
+        forms = {key: [key] for key in self.keys}
+        for alias, keys in self.aliases.items():
+            for key in keys:
+                forms[key].append(alias)
+        return forms
 
 
 def is_text(data: bytes) -> bool:

@@ -1,5 +1,6 @@
 """Stores as their changelogs or a snapshot give them, with no local state."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streamctl.application.discovery import discover_layout
-from streamctl.application.evidence import Clues, read_clues, read_tasks
+from streamctl.application.evidence import Clues, Evidence, read_clues, read_tasks
 from streamctl.application.questions import assume_defaults
 from streamctl.errors import NotFoundError, UndecidedError, UnsupportedError
 from streamctl.fold.context import DEFAULT_MEMORY, JobContext
@@ -76,12 +77,24 @@ class Changelog:
         return SnapshotStart.of(self.snapshot, saved, list(filter(None, partitions)))
 
 
-def find_changelog(source: LogSource, request: ChangelogRequest) -> Changelog:
+def logged_stores(source: LogSource, request: ChangelogRequest) -> list[str]:
+    """The names of all stores that are in any of the request's tasks."""
+    stores = discover_layout(_evidence(source, request), source).stores
+    subtopologies = {task.subtopology for task in request.tasks}
+    return [each.name for each in stores if not request.tasks or each.subtopology.known in (None, *subtopologies)]
+
+
+def _evidence(source: LogSource, request: ChangelogRequest) -> Evidence:
     snapshot = snapshot_in_use(source, None, request.until)
     evidence = read_clues(request.application_id, request.clues, request.scratch_dir, request.state_dir, snapshot)
     evidence.remember(snapshot, source)
     if request.state_dir and not evidence.tasks:
         evidence.tasks = read_tasks(request.state_dir / evidence.application_id, request.scratch_dir)
+    return evidence
+
+
+def find_changelog(source: LogSource, request: ChangelogRequest) -> Changelog:
+    snapshot, evidence = snapshot_in_use(source, None, request.until), _evidence(source, request)
     (store,) = discover_layout(evidence, source, [request.store]).stores
     warnings: list[str] = []
     if request.assume_defaults:
@@ -158,14 +171,21 @@ def replay_store(
         yield StoreView(log.application_id, store.name, store_format, parts, warnings, request.scratch_dir)
 
 
-def key_history(source: LogSource, log: Changelog, query: Query) -> Iterator[LoggedEntry]:
-    """The committed records of `query.key` that the log still has, tombstones too, oldest first."""
-    for span in log.spans:
+def key_history(source: LogSource, log: Changelog, *queries: Query) -> Iterator[LoggedEntry]:
+    """The committed records of the queries' keys that the log still has, tombstones too, oldest first."""
+    # Every kind's changelog key contains the key itself, and that is far quicker to test than to decode.
+    contains_a_key = re.compile(b"|".join(re.escape(query.key or b"") for query in queries)).search
+    for span in log.spans if queries else ():
         for records, _ in source.read(span, headers=True):
-            # Every kind's changelog key contains the key itself, and that is far quicker to test than to decode.
-            for record in (each for each in records if (query.key or b"") in each[0]):
-                wanted = (entry for entry in _decoded(log.store_format, record) if _is_wanted(entry, query))
+            for record in (each for each in records if contains_a_key(each[0])):
+                entries = _decoded(log.store_format, record)
+                wanted = (entry for entry in entries if any(_is_wanted(entry, query) for query in queries))
                 yield from (LoggedEntry(span.partition.partition, record[4], entry) for entry in wanted)
+
+
+def logged_entries(source: LogSource, log: Changelog) -> Iterator[Entry]:
+    """What the log's records say, whether or not later ones have replaced them. Tombstones are left out."""
+    return (each.entry for each in key_history(source, log, Query()) if each.entry.value is not None)
 
 
 def _is_wanted(entry: Entry, query: Query) -> bool:

@@ -1,6 +1,7 @@
 """Stores as they lie in a state directory."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -20,6 +21,8 @@ from streamctl.stores import health
 from streamctl.stores.local import LocalTask, possible_formats, possible_kinds
 from streamctl.stores.query import StoreView, TaskStore
 from streamctl.stores.reading import read_task
+
+_ADD_A_CLUSTER = "To add those rows from the changelog, name the cluster with --bootstrap-server or --command-config."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +49,8 @@ class StoreSummary:
     size: int
     rows: int | None
     offsets: Mapping[TopicPartition, int]
+    current_to: Mapping[TopicPartition, int] | None = None
+    """If `rows` includes the changelog's tail, the last offset that it does."""
 
 
 @dataclass
@@ -59,7 +64,18 @@ def named_store(state: LocalState) -> str | None:
     return next((directory.only_store for directory in locate(state.path, state.application_id)), None)
 
 
-def list_stores(state: LocalState, only: Collection[str] = (), *, count_rows: bool = True) -> StoreListing:
+def store_names(state: LocalState) -> list[str]:
+    return sorted({store.name for each in _locate(state) for store in each.stores})
+
+
+def list_stores(
+    state: LocalState,
+    only: Collection[str] = (),
+    *,
+    count_rows: bool = True,
+    with_tail: Callable[[StoreView], AbstractContextManager[StoreView]] = nullcontext,
+) -> StoreListing:
+    """`with_tail` brings the store of a running application up to date before its rows are counted."""
     directories, listing = _locate(state), StoreListing()
     for name in only:
         _holding(directories, name, state)
@@ -73,9 +89,9 @@ def list_stores(state: LocalState, only: Collection[str] = (), *, count_rows: bo
         summaries: list[StoreSummary] = []
         for name in sorted({name for task in tasks for name in task.stores if not only or name in only}):
             holders = [task for task in tasks if name in task.stores]
-            view = _view(name, holders, state, holder)
-            listing.warnings += [each for each in view.warnings if each not in listing.warnings]
-            summaries += _summaries(view, holders, count_rows)
+            with with_tail(_view(name, holders, state, holder)) as view:
+                listing.warnings += [each for each in view.warnings if each not in listing.warnings]
+                summaries += _summaries(view, holders, count_rows)
         listing.stores += sorted(summaries, key=lambda each: each.task or TaskId(0, 0))
     return listing
 
@@ -94,6 +110,13 @@ def open_store(state: LocalState, name: str) -> StoreView:
         hidden = f"Rows that have expired by stream time are hidden. All of them are from before {show_time(horizon)}."
         return replace(view, warnings=[*view.warnings, f"{hidden} To see them, add --include-expired."])
     return view
+
+
+def unflushed_warning(application_dir: Path, holder: str | None, advice: str = _ADD_A_CLUSTER) -> str:
+    return (
+        f"Application {application_dir.name} is running ({holder}). "
+        f"Rows that it has not flushed to disk yet are missing from this answer, and that can be all rows. {advice}"
+    )
 
 
 def _holding(directories: list[TaskDir], name: str, state: LocalState) -> list[TaskDir]:
@@ -151,6 +174,8 @@ def _view(name: str, tasks: Sequence[LocalTask], state: LocalState, holder: str 
         state.scratch_dir,
         is_running=bool(holder),
         is_local=True,
+        application_dir=application_dir,
+        holder=holder,
     )
 
 
@@ -189,10 +214,7 @@ def _oldest_visible(name: str, task: LocalTask, store_format: StoreFormat) -> in
 def _warnings(name: str, tasks: Sequence[LocalTask], holder: str | None) -> list[str]:
     application_dir = tasks[0].directory.application_dir
     if application_dir and holder:
-        return [
-            f"Application {application_dir.name} is running ({holder}). "
-            "Rows that it has not flushed to disk yet are missing from this answer, and that can be all rows."
-        ]
+        return [unflushed_warning(application_dir, holder)]
     warnings = [str(damage) for task in tasks for damage in (task.checkpoint_damage, task.notes_damage) if damage]
     if len({task.id.subtopology for task in tasks if task.directory.task}) > 1:
         warnings.append(
@@ -227,4 +249,5 @@ def _summaries(view: StoreView, tasks: Sequence[LocalTask], count_rows: bool) ->
             size_of(store.directory.path),
             alone.count(Query()) if count_rows and is_readable else None,
             store.applied_offsets(store.logged_to or ""),
+            part.current_to,
         )

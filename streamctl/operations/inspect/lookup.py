@@ -1,21 +1,91 @@
-"""The bytes under which a typed key is stored. The stored keys tell which schemas wrote them, whatever the subject."""
+"""The bytes under which a typed key is stored. Whatever streamctl prints as a key can be typed."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
+from itertools import islice
 
 from streamctl.errors import UndecidedError, UsageError
 from streamctl.model.query import Entry, Query
-from streamctl.serdes.builtin import KEY_ID_HEADER, header_named
+from streamctl.serdes.builtin import KEY_ID_HEADER, Serde, header_named
 from streamctl.serdes.catalog import Frame
-from streamctl.serdes.framed import SchemaSerde, bodies_of
+from streamctl.serdes.framed import AutoSerde, SchemaSerde, bodies_of
+from streamctl.serdes.guess import StoreSerdes, stored_parts
+from streamctl.serdes.pasted import as_numbers, compact_json, printed_bytes, readings
 from streamctl.serdes.schemas import JSON_SCHEMA, typed_values
+from streamctl.stores.columns import column_blocks
 from streamctl.stores.query import StoreView
+
+_SPACES = b" \t\r\n"
+_SAMPLE = 200
+
+
+def keys_in_store(text: str, serdes: StoreSerdes, view: StoreView) -> list[bytes]:
+    """Seeks, but for a JSON key that the store has in none of the usual spacings."""
+    keys = _possible_keys(text, serdes, view.sample, partial(entries_of_each_schema, view))
+    wanted = _as_json(text, serdes.key)
+    if wanted and not any(any(view.entries(Query(key, history=view.store_format.has_versions))) for key in keys):
+        keys += _spacings(wanted, _every_key(view))
+    return sorted(set(keys))
+
+
+def keys_in_log(text: str, serdes: StoreSerdes, entries: Callable[[], Iterable[Entry]]) -> list[bytes]:
+    keys = _possible_keys(text, serdes, lambda: list(islice(entries(), _SAMPLE)), lambda _: entries())
+    if wanted := _as_json(text, serdes.key):
+        keys += _spacings(wanted, (entry.key for entry in entries()))
+    return sorted(set(keys))
+
+
+def bound_of(text: str, serdes: StoreSerdes, sample: Callable[[], Sequence[Entry]]) -> bytes:
+    """A prefix or an end of a range has only one reading, so the store's other keys decide which."""
+    serde, printed = serdes.key, printed_bytes(text, serdes.key) if text.startswith("0x") else None
+    if "key" in serdes.unnamed and (numbers := as_numbers(text)):
+        return numbers.get(serdes.with_numbers(sample()).key.name) or serde.parse(text)
+    if printed and not any(entry.key.startswith(b"0x") for entry in sample()):
+        return printed
+    return serde.parse(text)
+
+
+def _possible_keys(
+    text: str,
+    serdes: StoreSerdes,
+    sample: Callable[[], Sequence[Entry]],
+    of_each_schema: Callable[[SchemaSerde], Iterable[Entry]],
+) -> list[bytes]:
+    serde = serdes.key
+    if isinstance(serde, SchemaSerde):
+        if not (printed := printed_bytes(text, serde)):
+            return stored_keys(text, serde, of_each_schema(serde))
+        with suppress(UsageError, UndecidedError):
+            return [printed, *stored_keys(text, serde, of_each_schema(serde))]
+        return [printed]
+    keys = [*readings(text, serde), *(as_numbers(text).values() if "key" in serdes.unnamed else ())]
+    if isinstance(serde, AutoSerde) and (framed := serde.of_most(stored_parts(sample(), "key"))):
+        with suppress(UsageError):
+            keys += stored_keys(text, framed, of_each_schema(framed))
+    return keys
+
+
+def _as_json(text: str, serde: Serde) -> bytes | None:
+    return compact_json(serde.parse(text)) if serde.name in ("auto", "json") and not text.isalnum() else None
+
+
+def _every_key(view: StoreView) -> Iterator[bytes]:
+    if view.store_format.has_versions:
+        return (found.entry.key for found in view.entries(Query(history=True)))
+    return (key for block in column_blocks(view) for key in block.column("key"))
+
+
+def _spacings(wanted: bytes, keys: Iterable[bytes]) -> set[bytes]:
+    bare = wanted.translate(None, _SPACES)
+    return {key for key in keys if key.translate(None, _SPACES) == bare and compact_json(key) == wanted}
 
 
 def stored_keys(text: str, serde: SchemaSerde, entries: Iterable[Entry]) -> list[bytes]:
+    """The stored keys tell which schemas wrote them, whatever the subject."""
     frames: dict[Frame, None] = {}
     keys: set[bytes] = set()
     values, unreadable = typed_values(text), None

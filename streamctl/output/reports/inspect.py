@@ -1,11 +1,12 @@
 """Lists of stores, their rows, and their statistics."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from streamctl.formats.base import Detail, StoreFormat
 from streamctl.model.query import Entry, StoredRow
+from streamctl.model.topics import TopicPartition
 from streamctl.model.units import counted, show_size
 from streamctl.operations.inspect.local import StoreListing, StoreSummary
 from streamctl.operations.inspect.statistics import DatabaseStatistics, Statistics
@@ -23,7 +24,8 @@ from streamctl.output.report import (
     offsets_by_partition,
     only_offset,
 )
-from streamctl.serdes.builtin import AUTO, HEX, KEY_ID_HEADER, VALUE_ID_HEADER, Serde, Shown, header_named
+from streamctl.serdes.builtin import AUTO, HEX, KEY_ID_HEADER, VALUE_ID_HEADER, Shown, header_named
+from streamctl.serdes.guess import StoreSerdes
 from streamctl.stores.query import FoundEntry, StoreView, TaskStore
 
 if TYPE_CHECKING:
@@ -41,6 +43,7 @@ class StoreRow(NamedTuple):
     rows: int | None
     offset: Offset | None
     offsets: Mapping[str, int]
+    current_to: Mapping[str, int] | None
 
 
 class RawRow(NamedTuple):
@@ -76,11 +79,16 @@ class CountRow(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Decoding:
+class Decoding(StoreSerdes):
     """The formats in which keys and values are shown."""
 
-    key: Serde
-    value: Serde
+    def notes(self, store: str) -> list[str]:
+        """What was guessed, and the flags that settle it."""
+        if not self.guessed:
+            return []
+        shown = " and ".join(f"{part}s are shown as {self.of(part).name}" for part in self.guessed)
+        flags = " ".join(f"--{part}-format {self.of(part).name}" for part in self.guessed)
+        return [f"Store {store}: {shown}, which is a guess. To settle it, pass {flags}, or the right format."]
 
     def cells(self, entry: Entry, store_format: StoreFormat) -> dict[str, Cell]:
         cells: dict[str, Cell] = {
@@ -108,19 +116,50 @@ def listing_report(listing: StoreListing) -> Report:
         StoreRow,
         map(_summary_row, listing.stores),
         f"Application {applications[0]}:" if is_one and applications[0] else "",
-        for_scripts=("offsets", *(["application_id"] if is_one else [])),
+        for_scripts=("offsets", "current_to", *(["application_id"] if is_one else [])),
     )
+    if not any(each.current_to for each in listing.stores):
+        table = replace(table, columns=table.columns[:-1])
     size = show_size(sum(each.size for each in listing.stores))
     stores = counted(len({(each.application_id, each.store) for each in listing.stores}), "store")
-    return Report(_COMMAND, [table], closing=[f"{stores}, {size} in all."], warnings=listing.warnings)
+    tails: dict[str, dict[TopicPartition, int]] = {}
+    for each in listing.stores:
+        tails.setdefault(each.store, {}).update(each.current_to or {})
+    warnings = [*listing.warnings, *tail_notes(tails)]
+    return Report(_COMMAND, [table], closing=[f"{stores}, {size} in all."], warnings=warnings)
+
+
+def tail_notes(tails: Mapping[str, Mapping[TopicPartition, int]]) -> list[str]:
+    """Says up to which offsets the stores of a running application are current."""
+    lines = [
+        f"  {store}: {', '.join(_up_to(*each) for each in sorted(offsets.items()))}"
+        for store, offsets in tails.items()
+        if offsets
+    ]
+    heading = (
+        "The application is running, so its changelogs were added to the rows on disk. What it has written since its "
+        "last commit may be missing. The answer is current up to:"
+    )
+    return ["\n".join([heading, *lines])] if lines else []
+
+
+def _up_to(partition: TopicPartition, offset: int) -> str:
+    return (
+        f"offset {offset} of partition {partition.partition}"
+        if offset >= 0
+        else f"the start of partition {partition.partition}"
+    )
+
+
+def view_warnings(view: StoreView) -> list[str]:
+    return [*view.warnings, *tail_notes({view.name: view.current_to})]
 
 
 def entries_report(view: StoreView, found: Iterable[FoundEntry], decoding: Decoding) -> Report:
     store_format = view.store_format
     rows = (_place(part) | decoding.cells(entry, store_format) for part, _, entry in found)
-    return _report(
-        view, [_entry_table(("task", "partition"), store_format, rows, _hidden_place(view))], kind=store_format.kind
-    )
+    table = entry_table(("task", "partition"), store_format.details, rows, _hidden_place(view))
+    return _report(view, [table], notes=decoding.notes(view.name), kind=store_format.kind)
 
 
 def history_report(log: "Changelog", found: Iterable["LoggedEntry"], decoding: Decoding) -> Report:
@@ -132,8 +171,8 @@ def history_report(log: "Changelog", found: Iterable["LoggedEntry"], decoding: D
         "store": log.store.name,
         "topic": log.store.changelog.value,
     }
-    table = _entry_table(("partition", "offset"), log.store_format, rows, ())
-    return Report(_COMMAND, [table], facts, warnings=log.warnings)
+    table = entry_table(("partition", "offset"), log.store_format.details, rows, ())
+    return Report(_COMMAND, [table], facts, warnings=[*log.warnings, *decoding.notes(log.store.name)])
 
 
 def raw_report(view: StoreView, found: Iterable[tuple[TaskStore, int | None, StoredRow]]) -> Report:
@@ -177,20 +216,31 @@ def statistics_report(view: StoreView, statistics: Statistics, decoding: Decodin
             f"{statistics.row_skew} in rows, {statistics.byte_skew} in bytes."
         )
     return _report(
-        view, tables, [closing], row_count=rows, row_skew=statistics.row_skew, byte_skew=statistics.byte_skew
+        view,
+        tables,
+        [closing],
+        decoding.notes(view.name),
+        row_count=rows,
+        row_skew=statistics.row_skew,
+        byte_skew=statistics.byte_skew,
     )
 
 
-def _report(view: StoreView, tables: list[Table], closing: Sequence[str] = (), **facts: Cell) -> Report:
+def _report(
+    view: StoreView, tables: list[Table], closing: Sequence[str] = (), notes: Sequence[str] = (), **facts: Cell
+) -> Report:
     named = {"application_id": view.application_id, "store": view.name}
-    return Report(_COMMAND, tables, {**named, **facts}, closing, view.warnings)
+    tail = {"current_to": offsets_by_partition(view.current_to)} if view.current_to else {}
+    return Report(_COMMAND, tables, {**named, **facts, **tail}, closing, [*view_warnings(view), *notes])
 
 
-def _entry_table(place: Sequence[str], store_format: StoreFormat, rows: Iterable[Row], hidden: Sequence[str]) -> Table:
-    decoded = ("key", "value", *(name for name, detail in store_format.details.items() if detail is Detail.KEY))
+def entry_table(
+    place: Sequence[str], details: Mapping[str, Detail], rows: Iterable[Row], hidden: Sequence[str]
+) -> Table:
+    decoded = ("key", "value", *(name for name, detail in details.items() if detail is Detail.KEY))
     return Table(
         "rows",
-        (*place, "key", *store_format.details, "value", "timestamp", "headers"),
+        (*place, "key", *details, "value", "timestamp", "headers"),
         rows,
         for_scripts=hidden,
         optional=("sequence", "valid_to", "timestamp", "headers"),
@@ -220,6 +270,7 @@ def _summary_row(summary: StoreSummary) -> StoreRow:
         rows=summary.rows,
         offset=only_offset(summary.offsets),
         offsets=offsets_by_partition(summary.offsets),
+        current_to=offsets_by_partition(summary.current_to) if summary.current_to else None,
     )
 
 

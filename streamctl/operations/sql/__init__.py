@@ -1,0 +1,1 @@
+"""SQL over stores. Workers decode the columns that a query needs into Parquet files, which DuckDB then queries."""

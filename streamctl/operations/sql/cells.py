@@ -1,0 +1,78 @@
+"""A query's result as plain values, which tables, JSON and CSV can show."""
+
+import re
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import duckdb
+
+from streamctl.operations.sql.engine import explaining_errors
+from streamctl.serdes.builtin import JsonText
+
+Value: TypeAlias = str | int | float | bool | None
+
+_FETCHED_ROWS = 256
+_AS_THEY_ARE = re.compile(r"u?(tiny|small|big|huge)?int(eger)?|boolean|double|varchar")
+_NESTED = ("struct", "list", "array", "map", "union", "variant", "tuple")
+_STRING_OR_CONSTANT = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")|NaN|-?Infinity')
+
+
+def unique_names(names: list[str]) -> list[str]:
+    """A second column named value becomes value_1."""
+    taken, unique = {name.lower() for name in names}, []
+    for position, name in enumerate(names):
+        if name.lower() in map(str.lower, names[:position]):
+            name = next(each for n in range(1, len(names) + 1) if (each := f"{name}_{n}").lower() not in taken)
+            taken.add(name.lower())
+        unique.append(name)
+    return unique
+
+
+def rows_of(relation: duckdb.DuckDBPyRelation) -> Iterator[tuple[Value, ...]]:
+    plans = [_plan(f"#{number}", each.id, str(each)) for number, each in enumerate(relation.types, 1)]
+    finishers = [(index, finish) for index, (_, finish) in enumerate(plans) if finish]
+    with explaining_errors():
+        projected = relation.select(", ".join(f"{each} as c{index}" for index, (each, _) in enumerate(plans)))
+        while rows := projected.fetchmany(_FETCHED_ROWS):
+            for row in rows:
+                cells = list(row)
+                for index, finish in finishers:
+                    cells[index] = None if row[index] is None else finish(row[index])
+                yield tuple(cells)
+
+
+def _plan(column: str, kind: str, name: str) -> tuple[str, Callable[[Any], Value] | None]:
+    """What DuckDB makes of a column, and what Python then does."""
+    if kind in _NESTED or name == "JSON":
+        return f"json(to_json({column}))::varchar", _document
+    if kind == "decimal":
+        return column, _number
+    if kind == "float":
+        return f"{column}::varchar::double", None  # With the digits that it has as a float.
+    if kind == "blob":
+        return f"'0x' || lower(hex({column}))", None
+    if kind.startswith("timestamp"):
+        return f"{column}{'::timestamp' * ('zone' in kind)}::varchar", _moment
+    return column if _AS_THEY_ARE.fullmatch(kind) else f"{column}::varchar", None
+
+
+def _document(text: str) -> JsonText:
+    """DuckDB writes NaN without the quotes that JSON needs."""
+    if "NaN" in text or "Infinity" in text:
+        text = _STRING_OR_CONSTANT.sub(lambda found: found[1] or f'"{found[0]}"', text)
+    return JsonText(text)
+
+
+def _number(number: Decimal) -> Value:
+    """A decimal that a float would round stays text."""
+    if number.as_tuple().exponent == 0:
+        return int(number)
+    return float(number) if Decimal(repr(float(number))) == number else f"{number:f}"
+
+
+def _moment(text: str) -> str:
+    """ISO 8601 in UTC, with at least milliseconds."""
+    day, space, clock = text.rpartition(" ")
+    seconds, _, fraction = clock.partition(".")
+    return f"{day}T{seconds}.{fraction:0<3}Z" if space else text

@@ -1,0 +1,51 @@
+"""A query whose tables are loaded."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import duckdb
+
+from streamctl.operations.sql.cells import Value, rows_of, unique_names
+from streamctl.operations.sql.engine import Engine, confine, explaining_errors, identifier, literal
+from streamctl.operations.sql.saving import replacing
+from streamctl.operations.sql.tables import LoadedStore
+from streamctl.serdes.shapes import HUGE
+
+
+class SqlResult:
+    """It can be read, or saved, once."""
+
+    def __init__(self, engine: Engine, scratch: Path, query: str, stores: Sequence[LoadedStore]) -> None:
+        self._engine, self._scratch, self._query = engine, scratch, query
+        self.stores = stores
+
+    def read(self) -> tuple[list[str], Iterator[tuple[Value, ...]]]:
+        """The names of the columns, and the rows. Times are ISO 8601, bytes are hex, and nested values are JSON."""
+        relation = self._relation()
+        return unique_names(relation.columns), rows_of(relation)
+
+    def save_parquet(self, path: Path) -> int:
+        """Returns the number of rows."""
+        with replacing(path) as partial, explaining_errors():
+            # To keep the stores' order where the query asks for none, DuckDB would hold rows back in memory.
+            self._engine.execute("set preserve_insertion_order = false")
+            relation = self._relation(partial)
+            # A sum of integers has 128 bits, which DuckDB would write as a double.
+            columns = [
+                f"#{number}{f'::{HUGE}' * kind.id.endswith('hugeint')} as {identifier(name)}"
+                for number, (name, kind) in enumerate(
+                    zip(unique_names(relation.columns), relation.types, strict=True), 1
+                )
+            ]
+            relation.select(", ".join(columns)).write_parquet(
+                str(partial), use_tmp_file=False, row_group_size_bytes="16MB"
+            )
+            ((rows,),) = self._engine.execute(
+                f"select num_rows from parquet_file_metadata({literal(partial)})"
+            ).fetchall()
+        return int(rows)
+
+    def _relation(self, *writable: Path) -> duckdb.DuckDBPyRelation:
+        with explaining_errors():
+            confine(self._engine, self._scratch, writable)
+            return self._engine.sql(self._query)

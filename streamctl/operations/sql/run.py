@@ -1,0 +1,101 @@
+"""Runs a query, or lists the tables. DuckDB is imported only once one of these is called."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from streamctl.errors import DamagedError, NotFoundError, UndecidedError, UnsupportedError, UsageError
+from streamctl.fold.context import DEFAULT_MEMORY
+from streamctl.model.progress import OnProgress, ignore_progress
+from streamctl.operations.inspect.sources import Stores
+from streamctl.serdes.builtin import AUTO
+from streamctl.serdes.guess import PARTS, StoreSerdes
+from streamctl.state.files import scratch_directory
+
+if TYPE_CHECKING:
+    from streamctl.operations.sql.result import SqlResult
+    from streamctl.operations.sql.tables import LoadedStore
+
+
+def _recognized(_: str) -> StoreSerdes:
+    return StoreSerdes(AUTO, AUTO, PARTS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SqlRequest:
+    serdes_of: Callable[[str], StoreSerdes] = _recognized
+    """The formats of each store, by its name."""
+    scratch_dir: Path | None = None
+    jobs: int = 1
+    memory: int = DEFAULT_MEMORY
+
+
+class SqlTable(NamedTuple):
+    store: "LoadedStore"
+    columns: dict[str, str]
+    """Each with its type."""
+
+
+@dataclass
+class SqlTables:
+    tables: list[SqlTable] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def require_engine() -> None:
+    if not (find_spec("duckdb") and find_spec("arro3") and find_spec("arro3.io")):
+        raise UsageError(
+            "streamctl sql needs the libraries duckdb and arro3, which are not installed.",
+            "In a clone of streamctl, run: pip install '.[sql]'",
+        )
+
+
+@contextmanager
+def run_sql(
+    stores: Stores, query: str, request: SqlRequest | None = None, on_progress: OnProgress = ignore_progress
+) -> Iterator["SqlResult"]:
+    """Reads the stores that the query names. The query itself runs as the result is read, within the context."""
+    require_engine()
+    from streamctl.operations.sql.engine import explaining_errors, open_engine
+    from streamctl.operations.sql.result import SqlResult
+    from streamctl.operations.sql.statement import needs_of
+    from streamctl.operations.sql.tables import load_store
+
+    request, loaded = request or SqlRequest(), []
+    with (
+        scratch_directory(request.scratch_dir) as made,
+        open_engine(scratch := made.resolve(), request.jobs, request.memory) as engine,
+    ):
+        with explaining_errors():
+            needs = needs_of(query, engine)
+            for number, name in enumerate(needs.stores):
+                (home := scratch / str(number)).mkdir()
+                with stores.opened(name, on_progress) as view:
+                    loaded.append(
+                        load_store(engine, view, request.serdes_of(name), needs, home, request.jobs, request.memory)
+                    )
+        yield SqlResult(engine, scratch, query, loaded)
+
+
+def list_tables(stores: Stores, request: SqlRequest | None = None) -> SqlTables:
+    """The types are those of a sample of each store. A query takes them from all rows."""
+    require_engine()
+    from streamctl.operations.sql.engine import explaining_errors, identifier, open_engine
+    from streamctl.operations.sql.tables import load_sample
+
+    request, listing = request or SqlRequest(), SqlTables()
+    with scratch_directory(request.scratch_dir) as scratch, open_engine(scratch, 1, request.memory) as engine:
+        for name in stores.names():
+            try:
+                store_format, sample = stores.sample(name)
+            except (DamagedError, NotFoundError, UndecidedError, UnsupportedError) as error:
+                listing.warnings.append(f"Store {name} cannot be queried. {error.message} {error.hint}".strip())
+                continue
+            with explaining_errors():
+                loaded = load_sample(engine, name, store_format, sample, request.serdes_of(name), scratch)
+                described = engine.execute(f"describe {identifier(name)}").fetchall()
+            listing.tables.append(SqlTable(loaded, {column: kind for column, kind, *_ in described}))
+    return listing
