@@ -18,7 +18,10 @@ def framed(payload):
 
 
 MISFITS = {
-    "text against longs": (LONGS, "42", "auto"),
+    "text against longs": (LONGS, "forty-two", "auto"),
+    "a fraction against longs": (LONGS, "42.5", "auto"),
+    "too few bytes against longs, as a table prints bytes": (LONGS, "0x002a", "auto"),
+    "a number against framed numbers of eight bytes": ([framed(varint(n)) for n in (9000, 9001)], "9000", "auto"),
     "a string against longs that are valid UTF-8": (LONGS[:2], "42", "string"),
     "an integer against longs": (LONGS, "42", "integer"),
     "a long against doubles": ([struct.pack(">d", 42)], "42", "long"),
@@ -32,7 +35,6 @@ MISFITS = {
     "text against JSON strings": ([b'"alice"'], "alice", "auto"),
     "text against JSON objects": ([b"bob", b'{"id":"alice"}'], "alice", "string"),
     "quoted text against text": ([b"alice"], '"alice"', "auto"),
-    "JSON with other spaces": ([b'{"id":1}'], '{"id": 1}', "json"),
     "JSON in another order": ([b'{"a":1,"b":2}', b'{"b":30,"a":40}'], '{"b":2,"a":1}', "json"),
     "JSON of another type": ([b'{"id":"1"}'], '{"id":1}', "json"),
     "JSON with other escapes": ([b'{"id":"\\u00e9"}'], '{"id":"é"}', "json"),

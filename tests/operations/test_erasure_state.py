@@ -147,7 +147,7 @@ def test_a_custom_store_s_files_can_show_a_key_but_not_its_absence(space):
 def test_the_format_must_fit_a_store_s_keys_too(space):
     leave(space, "0_0/rocksdb/numbers", {struct.pack(">q", 42): b"v"})
 
-    assert "store numbers" in check_state(space, "42", 8)["error"]["message"]
+    assert "store numbers" in check_state(space, "forty-two", 8)["error"]["message"]
 
 
 def test_no_key_is_gone_from_a_damaged_store(space):

@@ -71,9 +71,14 @@ def check_sample(sample: Iterable[bytes], decoder: ChangelogKeyDecoder, search_k
     return check
 
 
+def guessed_formats(checks: Mapping[str, KeyFormatCheck], search_keys: SearchKeys) -> tuple[str, ...]:
+    typed = {name for key in search_keys.keys for name in _as_numbers(key, search_keys)}
+    return tuple(sorted(typed.intersection(name for check in checks.values() for name in check.number_formats)))
+
+
 def sampled_aliases(checks: Mapping[str, KeyFormatCheck], search_keys: SearchKeys) -> Iterator[tuple[bytes, bytes]]:
     """Each key as the sampled keys show that it would be stored: as a number, or with their spacing of JSON."""
-    numbers = {name for check in checks.values() for name in check.number_formats}
+    numbers = guessed_formats(checks, search_keys)
     examples = {each for check in checks.values() for each in check.outlines.values()}
     for key in search_keys.keys if search_keys.key_format in (AUTO.name, "json") else ():
         yield from ((data, key) for name, data in _as_numbers(key, search_keys).items() if name in numbers)

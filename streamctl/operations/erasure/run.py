@@ -21,7 +21,7 @@ from streamctl.operations.erasure.findings import (
 from streamctl.operations.erasure.in_logs import PartitionSearch
 from streamctl.operations.erasure.in_snapshots import SnapshotSearch
 from streamctl.operations.erasure.in_state import FileSearch, StoreSearch
-from streamctl.operations.erasure.key_format import KeyFormatCheck, format_doubts, sampled_aliases
+from streamctl.operations.erasure.key_format import KeyFormatCheck, format_doubts, guessed_formats, sampled_aliases
 from streamctl.operations.erasure.schema_keys import SchemaKeys
 from streamctl.operations.erasure.scope import ErasureScope, find_scope
 from streamctl.operations.erasure.search_keys import SearchKeys, quoted
@@ -93,6 +93,7 @@ def check_erasure(
         tuple(similar[key] for key in search_keys.keys if key in similar),
         tuple(each.searched for each in found),
         tuple(scope.not_searched),
+        guessed_formats(format_checks(found), search_keys),
     )
 
 

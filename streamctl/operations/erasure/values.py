@@ -137,6 +137,8 @@ class ErasureResult:
     similar: tuple[Similar, ...]
     searched: tuple[SearchedPlace, ...]
     unseen: tuple[str, ...]
+    guessed_formats: tuple[str, ...] = ()
+    """The formats of numbers in which the keys were searched for too, since the stored keys seem to have them."""
 
     @property
     def occurrences(self) -> tuple[KeyOccurrence, ...]:

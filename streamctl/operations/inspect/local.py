@@ -106,10 +106,19 @@ def open_store(state: LocalState, name: str) -> StoreView:
         holding[0].application_dir,
     )
     view = _view(name, tasks, state, lock_holder(application_dir) if application_dir else None)
-    if horizon := max(part.horizon for part in view.parts):
-        hidden = f"Rows that have expired by stream time are hidden. All of them are from before {show_time(horizon)}."
-        return replace(view, warnings=[*view.warnings, f"{hidden} To see them, add --include-expired."])
-    return view
+    return replace(view, warnings=[*view.warnings, *_expiry_warning([view])])
+
+
+def warnings_of(views: Sequence[StoreView]) -> list[str]:
+    """Those of several stores, each told once."""
+    others = [each for view in views for each in view.warnings if each not in _expiry_warning([view])]
+    return [*dict.fromkeys(others), *_expiry_warning([view for view in views if view.is_local])]
+
+
+def _expiry_warning(views: Sequence[StoreView]) -> list[str]:
+    horizon = max((part.horizon for view in views for part in view.parts), default=0)
+    hidden = f"Rows that have expired by stream time are hidden. All of them are from before {show_time(horizon)}."
+    return [f"{hidden} To see them, add --include-expired."] if horizon else []
 
 
 def unflushed_warning(application_dir: Path, holder: str | None, advice: str = _ADD_A_CLUSTER) -> str:

@@ -1,13 +1,13 @@
 """A query's result as plain values, which tables, JSON and CSV can show."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any, TypeAlias
 
-import duckdb
+from duckdb.sqltypes import DuckDBPyType
 
-from streamctl.operations.sql.engine import explaining_errors
+from streamctl.operations.sql.engine import Engine, explaining_errors
 from streamctl.serdes.builtin import JsonText
 
 Value: TypeAlias = str | int | float | bool | None
@@ -29,12 +29,13 @@ def unique_names(names: list[str]) -> list[str]:
     return unique
 
 
-def rows_of(relation: duckdb.DuckDBPyRelation) -> Iterator[tuple[Value, ...]]:
-    plans = [_plan(f"#{number}", each.id, str(each)) for number, each in enumerate(relation.types, 1)]
+def rows_of(engine: Engine, query: str, types: Sequence[DuckDBPyType]) -> Iterator[tuple[Value, ...]]:
+    """DuckDB computes the rows as they are fetched."""
+    plans = [_plan(f"#{number}", each.id, str(each)) for number, each in enumerate(types, 1)]
     finishers = [(index, finish) for index, (_, finish) in enumerate(plans) if finish]
     with explaining_errors():
-        projected = relation.select(", ".join(f"{each} as c{index}" for index, (each, _) in enumerate(plans)))
-        while rows := projected.fetchmany(_FETCHED_ROWS):
+        engine.execute(f"select {', '.join(each for each, _ in plans)} from query(?)", [query])
+        while rows := engine.fetchmany(_FETCHED_ROWS):
             for row in rows:
                 cells = list(row)
                 for index, finish in finishers:

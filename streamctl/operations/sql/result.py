@@ -11,6 +11,8 @@ from streamctl.operations.sql.saving import replacing
 from streamctl.operations.sql.tables import LoadedStore
 from streamctl.serdes.shapes import HUGE
 
+_PARQUET = "format parquet, use_tmp_file false, row_group_size_bytes '16MB'"
+
 
 class SqlResult:
     """It can be read, or saved, once."""
@@ -22,7 +24,7 @@ class SqlResult:
     def read(self) -> tuple[list[str], Iterator[tuple[Value, ...]]]:
         """The names of the columns, and the rows. Times are ISO 8601, bytes are hex, and nested values are JSON."""
         relation = self._relation()
-        return unique_names(relation.columns), rows_of(relation)
+        return unique_names(relation.columns), rows_of(self._engine, self._query, relation.types)
 
     def save_parquet(self, path: Path) -> int:
         """Returns the number of rows."""
@@ -37,12 +39,8 @@ class SqlResult:
                     zip(unique_names(relation.columns), relation.types, strict=True), 1
                 )
             ]
-            relation.select(", ".join(columns)).write_parquet(
-                str(partial), use_tmp_file=False, row_group_size_bytes="16MB"
-            )
-            ((rows,),) = self._engine.execute(
-                f"select num_rows from parquet_file_metadata({literal(partial)})"
-            ).fetchall()
+            selection = f"select {', '.join(columns)} from query({literal(self._query)})"
+            ((rows,),) = self._engine.execute(f"copy ({selection}) to {literal(partial)} ({_PARQUET})").fetchall()
         return int(rows)
 
     def _relation(self, *writable: Path) -> duckdb.DuckDBPyRelation:

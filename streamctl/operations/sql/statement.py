@@ -41,9 +41,10 @@ def needs_of(query: str, engine: Engine) -> Needs:
 
 
 def _parsed(query: str, engine: Engine) -> Any:
-    text = query.encode(errors="replace").decode()
+    if query != query.encode(errors="replace").decode():
+        raise UsageError("The query is not valid UTF-8.")
     ((tree,),) = engine.execute(
-        "select json_serialize_sql(?, skip_null := true, skip_empty := true)", [text]
+        "select json_serialize_sql(?, skip_null := true, skip_empty := true)", [query]
     ).fetchall()
     try:
         parsed = json.loads(tree)

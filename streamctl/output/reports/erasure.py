@@ -128,7 +128,12 @@ def _closing(erasure: ErasureResult) -> Iterator[str]:
 
 
 def _warnings(erasure: ErasureResult, serde: Serde) -> list[str]:
-    return [
+    guesses = [
+        f"Some stored keys seem to be in the format {name}, so the keys were also searched for as {name}, which is a "
+        f"guess. To settle it, pass --key-format {name} or the right format."
+        for name in erasure.guessed_formats
+    ]
+    return guesses + [
         f"{quoted(key, serde)} is part of other keys, such as {quoted(other)} in {place}. Those are different keys, "
         "and do not affect the verdict."
         for key, place, other in erasure.similar[:_MOST_SHOWN]

@@ -10,8 +10,9 @@ from streamctl.formats.kinds import FORMATS
 from streamctl.model.names import listed
 from streamctl.model.units import counted
 from streamctl.operations.inspect.everywhere import KeySearch, SearchedStore
+from streamctl.operations.inspect.local import warnings_of
 from streamctl.output.report import Report, Row, Table, as_text, offsets_by_partition
-from streamctl.output.reports.inspect import Decoding, entry_table, tail_notes
+from streamctl.output.reports.inspect import Decoding, entry_table, guess_notes, tail_notes
 
 _DETAILS = {name: detail for each in FORMATS.values() for name, detail in each.details.items()}
 
@@ -43,7 +44,7 @@ def everywhere_report(
     }
     names = [each.view.name for each, _ in holding]
     closing = f"The key is in {len(names)} of the {counted(len(search.searched), 'store')} that were searched"
-    notes = [] if count else [note for each, decoding in holding for note in decoding.notes(each.view.name)]
+    notes = [] if count else guess_notes({each.view.name: decoding for each, decoding in holding})
     return Report(
         "inspect-store",
         [table],
@@ -56,7 +57,7 @@ def everywhere_report(
 
 def search_warnings(search: KeySearch) -> list[str]:
     return [
-        *dict.fromkeys(warning for each in search.searched for warning in each.view.warnings),
+        *warnings_of([each.view for each in search.searched]),
         *tail_notes({each.view.name: each.view.current_to for each in search.searched}),
         *(f"Store {name} was not searched. {error.message}" for name, error in search.failed.items()),
     ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from streamctl.formats.base import Detail, StoreFormat
+from streamctl.model.names import listed
 from streamctl.model.query import Entry, StoredRow
 from streamctl.model.topics import TopicPartition
 from streamctl.model.units import counted, show_size
@@ -82,14 +83,6 @@ class CountRow(NamedTuple):
 class Decoding(StoreSerdes):
     """The formats in which keys and values are shown."""
 
-    def notes(self, store: str) -> list[str]:
-        """What was guessed, and the flags that settle it."""
-        if not self.guessed:
-            return []
-        shown = " and ".join(f"{part}s are shown as {self.of(part).name}" for part in self.guessed)
-        flags = " ".join(f"--{part}-format {self.of(part).name}" for part in self.guessed)
-        return [f"Store {store}: {shown}, which is a guess. To settle it, pass {flags}, or the right format."]
-
     def cells(self, entry: Entry, store_format: StoreFormat) -> dict[str, Cell]:
         cells: dict[str, Cell] = {
             "key": self.key.show(entry.key, header_named(entry.headers, KEY_ID_HEADER)),
@@ -129,6 +122,22 @@ def listing_report(listing: StoreListing) -> Report:
     return Report(_COMMAND, [table], closing=[f"{stores}, {size} in all."], warnings=warnings)
 
 
+def guess_notes(serdes: Mapping[str, StoreSerdes], *, flags_name_stores: bool = False) -> list[str]:
+    """What was guessed of each store, and the flags that settle it."""
+    stores: dict[tuple[str, str], list[str]] = {}
+    for store, each in serdes.items():
+        for part in each.guessed:
+            stores.setdefault((part, each.of(part).name), []).append(store)
+    notes = []
+    for (part, name), names in stores.items():
+        flag = f"--{part}-format {f'{names[0]}=' * flags_name_stores}{name}"
+        notes.append(
+            f"The {part}s of store{'s' * (len(names) > 1)} {listed(names, len(names))} are read as {name}, which is a "
+            f"guess. To settle it, pass {flag} or the right format, or give the store a {part}_format in the layout file."
+        )
+    return notes
+
+
 def tail_notes(tails: Mapping[str, Mapping[TopicPartition, int]]) -> list[str]:
     """Says up to which offsets the stores of a running application are current."""
     lines = [
@@ -159,7 +168,7 @@ def entries_report(view: StoreView, found: Iterable[FoundEntry], decoding: Decod
     store_format = view.store_format
     rows = (_place(part) | decoding.cells(entry, store_format) for part, _, entry in found)
     table = entry_table(("task", "partition"), store_format.details, rows, _hidden_place(view))
-    return _report(view, [table], notes=decoding.notes(view.name), kind=store_format.kind)
+    return _report(view, [table], notes=guess_notes({view.name: decoding}), kind=store_format.kind)
 
 
 def history_report(log: "Changelog", found: Iterable["LoggedEntry"], decoding: Decoding) -> Report:
@@ -172,7 +181,7 @@ def history_report(log: "Changelog", found: Iterable["LoggedEntry"], decoding: D
         "topic": log.store.changelog.value,
     }
     table = entry_table(("partition", "offset"), log.store_format.details, rows, ())
-    return Report(_COMMAND, [table], facts, warnings=[*log.warnings, *decoding.notes(log.store.name)])
+    return Report(_COMMAND, [table], facts, warnings=[*log.warnings, *guess_notes({log.store.name: decoding})])
 
 
 def raw_report(view: StoreView, found: Iterable[tuple[TaskStore, int | None, StoredRow]]) -> Report:
@@ -219,7 +228,7 @@ def statistics_report(view: StoreView, statistics: Statistics, decoding: Decodin
         view,
         tables,
         [closing],
-        decoding.notes(view.name),
+        guess_notes({view.name: decoding}),
         row_count=rows,
         row_skew=statistics.row_skew,
         byte_skew=statistics.byte_skew,

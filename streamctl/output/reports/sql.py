@@ -1,18 +1,20 @@
 """The result of a query, and the list of tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from streamctl.model.units import counted
+from streamctl.operations.inspect.local import warnings_of
 from streamctl.operations.sql import saving
 from streamctl.operations.sql.result import SqlResult
 from streamctl.operations.sql.run import SqlTables
 from streamctl.operations.sql.tables import LoadedStore
 from streamctl.output import scripts
 from streamctl.output.report import Report, Row, Table
-from streamctl.output.reports.inspect import tail_notes
+from streamctl.output.reports.inspect import guess_notes, tail_notes
 from streamctl.serdes.builtin import AUTO
 
 _COMMAND = "sql"
@@ -27,7 +29,7 @@ class ColumnRow(NamedTuple):
 
 def tables_report(listing: SqlTables) -> Report:
     rows = [ColumnRow(each.store.view.name, *column) for each in listing.tables for column in each.columns.items()]
-    notes = [note for each in listing.tables for note in _format_notes(each.store)]
+    notes = _format_notes([each.store for each in listing.tables])
     closing = f"{counted(len(listing.tables), 'table')}. The types are those of a sample of the rows."
     return Report(
         _COMMAND, [Table.of("columns", ColumnRow, rows)], closing=[closing], warnings=[*listing.warnings, *notes]
@@ -55,9 +57,10 @@ def saved_report(result: SqlResult, path: Path) -> Report:
 
 def result_warnings(result: SqlResult) -> list[str]:
     return [
-        *dict.fromkeys(warning for each in result.stores for warning in each.view.warnings),
+        *warnings_of([each.view for each in result.stores]),
         *tail_notes({each.view.name: each.view.current_to for each in result.stores}),
-        *(note for each in result.stores for note in chain(_format_notes(each), _undecoded_notes(each))),
+        *_format_notes(result.stores),
+        *(note for each in result.stores for note in _undecoded_notes(each)),
     ]
 
 
@@ -75,18 +78,18 @@ def _facts(result: SqlResult) -> Row:
     }
 
 
-def _format_notes(store: LoadedStore) -> Iterator[str]:
-    name, serdes = store.view.name, store.serdes
-    for part in store.undecoded:
-        if part in serdes.guessed:
+def _format_notes(stores: Sequence[LoadedStore]) -> Iterator[str]:
+    """Of the keys and values that were read."""
+    guessed = {
+        each.view.name: replace(each.serdes, guessed=[part for part in each.serdes.guessed if part in each.undecoded])
+        for each in stores
+    }
+    yield from guess_notes(guessed, flags_name_stores=True)
+    for store in stores:
+        for part in (part for part in store.undecoded if store.serdes.of(part).name == AUTO.name):
             yield (
-                f"Store {name}: {part}s are read as {serdes.of(part).name}, which is a guess. "
-                f"To settle it, pass --{part}-format {name}={serdes.of(part).name}, or the right format."
-            )
-        elif serdes.of(part).name == AUTO.name:
-            yield (
-                f"Store {name}: the format of the {part}s is not known, so the column has their bytes. "
-                f"To decode them, pass --{part}-format {name}=FORMAT, or --schema-registry."
+                f"The format of the {part}s of store {store.view.name} is not known, so the column has their bytes. "
+                f"To decode them, pass --{part}-format {store.view.name}=FORMAT, or --schema-registry."
             )
 
 
