@@ -172,7 +172,7 @@ def _key_not_found(question: Question, subject: str, views: Sequence[StoreView])
     is_named = "key" not in question.decoding_of(question.store).unnamed
     hints = [] if is_named else ["If the keys are not text or numbers, give their format with --key-format."]
     if any(view.is_running and not view.current_to for view in views):
-        advice = "Name the cluster with --bootstrap-server to add the changelog's records, or stop the instance first."
+        advice = "The warning above says how to add what is in memory. Or add --from-changelog, or stop the instance."
         return RunningError(
             f"{subject} nothing on disk for {wanted}, but the running application may have the key in memory.",
             " ".join([advice, *hints]),

@@ -63,7 +63,7 @@ def _arrangements(headers: Sequence[str], rows: Rows) -> Iterator[tuple[int, Row
 def _heading(headers: Sequence[str], cells: Sequence[str]) -> Text:
     """A name speaks for itself, and a number does not."""
     parts = [f"{header} {cell}" if cell[:1].isdigit() else cell for header, cell in zip(headers, cells, strict=False)]
-    return Text(f"{', '.join(parts)}:", style="bold")
+    return Text(f"{', '.join(parts)}:", style="bold", no_wrap=_KEY in headers[: len(cells)])
 
 
 def _widths(columns: Sequence[Sequence[str]], numeric: Sequence[bool], room: int) -> list[int] | None:

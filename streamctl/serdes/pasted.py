@@ -17,6 +17,8 @@ _ESCAPE = re.compile(r"\\(?:[tnr]|x[0-9a-f]{2}|u[0-9a-f]{4})")
 _GUARDED_CELL = re.compile(r"'[-=+@\t\r\n']")
 _STRING_OR_SEPARATOR = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")|[:,]')
 _TEXT_FORMATS = (AUTO.name, "string", "json")
+_LONG_IN_HEX = 16
+"""Fewer digits with no letter among them are a decimal number, and not hex too."""
 _JSON = SERDES["json"]
 
 
@@ -40,7 +42,7 @@ def readings(text: str, serde: Serde) -> list[bytes]:
 def printed_bytes(text: str, serde: Serde) -> bytes | None:
     """The bytes that the format prints as this hex. Tables put 0x in front, and JSON and CSV do not."""
     found = _HEX.fullmatch(text)
-    if not found or _NUMBER.fullmatch(text):
+    if not found or (_NUMBER.fullmatch(text) and len(text) < _LONG_IN_HEX):
         return None
     data = bytes.fromhex(found[2])
     # Any format's key can be given in hex, but 0x41 is text where the bytes would have been printed as A.

@@ -98,5 +98,5 @@ def _saved_offsets(store: LocalStore, topic: str) -> dict[TopicPartition, int]:
 def _another_log(store: LocalStore, reason: str) -> UndecidedError:
     return UndecidedError(
         f"Store {store.name} of task {store.task.id} was not made from the changelog in this cluster: {reason}.",
-        "Check that this is the application's cluster. To see only what is on disk, add --disk-only.",
+        "Check that this is the application's cluster.",
     )

@@ -110,7 +110,7 @@ def test_with_no_query_the_tables_are_listed(shop):
         ("select max(value.age) from users", [(100,)]),
         ("select headers, key_raw from users limit 1", [([{"key": "h", "value": "0xff"}], "0x616e6e")]),
         ("select count(*) from counts a, counts b where a.VALUE < b.value", [(3,)]),
-        ("select count(*) from counts natural join users", [(0,)]),
+        ("select count(*) from counts a natural join (select 9 as value)", [(1,)]),
         ("select c from counts t(a, b, c) limit 1", [("ann",)]),
         ("select #3 from counts limit 1", [("ann",)]),
         ("select to_json(c)->>'key' from counts c limit 1", [("ann",)]),
@@ -320,7 +320,8 @@ def test_names_of_columns_stay_text(shop):
 
 
 def test_only_this_command_needs_duckdb_and_it_names_the_extra(shop):
-    program = "import sys; sys.modules.update(duckdb=None, arro3=None); import streamctl.api, streamctl.__main__ as m; m.main()"
+    program = "import sys; sys.modules.update(duckdb=None, arro3=None); "
+    program += "import streamctl.api, streamctl.__main__ as m; m.main()"
 
     def without_duckdb(*words):
         return subprocess.run([sys.executable, "-c", program, *words], capture_output=True, text=True)

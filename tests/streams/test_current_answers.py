@@ -1,9 +1,14 @@
 """A running application judges what inspect-store and sql make of its disk and its changelogs."""
 
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 
+import streamctl as api
+from streamctl.operations.inspect.running import Tails
+from streamctl.operations.inspect.sources import LocalStores
 from tests.harness.application import AT_LEAST_ONCE, EXACTLY_ONCE, INPUTS, Application
 from tests.harness.broker import free_ports
 from tests.harness.cli import report, streamctl
@@ -49,7 +54,12 @@ def trial(request, client, tmp_path_factory):
         instance.drain()
         client.wait_for_markers([topic for topic in client.topics() if topic.startswith(f"{app.id}-")])
         (topology := app.home / "topology.txt").write_text(instance.ask("topology"))
-        unflushed = every_store(app, b=client.address, topology=topology)
+        assert (
+            "--assume-defaults"
+            in report("inspect-store", app.state_dir, b=client.address, store="versions")["warnings"][0]
+        )
+        assert report("inspect-store", app.state_dir, store="order-counts", count=True)["count"] == 0
+        unflushed = every_store(app, b=client.address, topology=topology, assume_defaults=True)
     flushed = every_store(app)
     with app.running() as instance:
         client.send(app.topic("products"), [Sent("tea", None, START + 1), Sent("rice", "new", START + 1)])
@@ -74,6 +84,16 @@ def test_the_rows_are_those_that_the_application_itself_finds(trial):
         assert report("inspect-store", reverse=True, **flags)["rows"] == rows[::-1]
         queried = report("sql", f'select key, value from "{store}" order by key', **trial.flags())["rows"]
         assert [(row["key"], row["value"]) for row in queried] == own
+
+
+def test_only_the_tail_is_read_where_the_disk_has_an_offset(trial):
+    connect = partial(api.open_cluster, api.Connection(trial.app.client.address))
+    with closing(Tails(connect)) as tails:
+        with LocalStores(api.LocalState(path=trial.app.state_dir), tails).opened("order-counts") as view:
+            uses_disk = [bool(part.changes) for part in view.parts]
+
+    # Before 4.3, a task under exactly-once has no checkpoint while it runs.
+    assert uses_disk == [trial.app.version != "4.2"] * 2
 
 
 def test_the_answer_says_up_to_which_offset_it_is_current(trial):
@@ -112,7 +132,7 @@ def test_without_the_cluster_the_answer_says_how_to_get_a_current_one(trial):
     assert "current_to" in report("inspect-store", command_config=trial.app.properties(), store="order-counts")
     assert "--disk-only" in streamctl("inspect-store", b=nowhere, timeout="200ms", expect=6, **flags).err
     settings = report("inspect-store", command_property=f"bootstrap.servers={nowhere}", timeout="200ms", **flags)
-    assert "could not be read" in settings["warnings"][0]
+    assert "could not be added" in settings["warnings"][0]
 
 
 def test_every_kind_of_store_is_what_the_disk_has_once_the_application_has_stopped(trial):

@@ -130,7 +130,7 @@ def _unlike_binary_keys(check: KeyFormatCheck, search_keys: SearchKeys) -> list[
         text = key.decode(errors="replace")
         data = printed_bytes(text, AUTO) if search_keys.key_format == AUTO.name else None
         is_hex = data is not None and (len(data) in widths or (any_width and text.startswith("0x")))
-        return is_hex or bool(numbers & _as_numbers(key, search_keys).keys())
+        return bool(numbers & forms.keys()) if (forms := _as_numbers(key, search_keys)) else is_hex
 
     return [key for key in search_keys.keys if not is_like(key)]
 

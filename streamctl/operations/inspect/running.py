@@ -8,7 +8,7 @@ from pathlib import Path
 
 from streamctl.application.discovery import discover_layout
 from streamctl.application.evidence import Clues, Evidence, read_clues, read_tasks
-from streamctl.errors import StreamctlError, UndecidedError, UnreachableError
+from streamctl.errors import NotFoundError, StreamctlError, UndecidedError, UnreachableError, UsageError
 from streamctl.fold.context import DEFAULT_MEMORY, JobContext
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import FORMATS
@@ -27,6 +27,7 @@ from streamctl.stores.query import StoreView, TaskStore
 from streamctl.stores.tail import TailRows, flushed_to
 from streamctl.workers.pool import run_jobs
 
+_DISK_ONLY = "To see only what is on disk, add --disk-only."
 _SHORT = 200_000
 """Fewer offsets than this are read sooner than workers start."""
 
@@ -42,7 +43,7 @@ class Tails:
     connect: Callable[[], AbstractContextManager[LogSource]]
     clues: Clues = field(default_factory=Clues)
     is_optional: bool = False
-    """Whether a cluster that cannot be reached is only a warning, as where a settings file happens to name it."""
+    """Whether trouble with the cluster is only a warning, as where a settings file happens to name the cluster."""
     assume_defaults: bool = False
     jobs: int = 1
     memory: int = DEFAULT_MEMORY
@@ -74,23 +75,23 @@ class Tails:
         return self._stack.enter_context(self.connect())
 
     def _reachable(self, view: StoreView, application_dir: Path, scratch: Path, on_progress: OnProgress) -> StoreView:
-        if not self._failure:
-            try:
-                return self._current(view, application_dir, scratch, on_progress)
-            except UnreachableError as error:
-                if not self.is_optional:
-                    raise type(error)(
-                        error.message, f"{error.hint} To see only what is on disk, add --disk-only."
-                    ) from error
-                self._failure = f"The changelogs could not be read. {error.message}"
-        raise _NoTailError(self._failure)
+        if self._failure:
+            raise _NoTailError(self._failure)
+        try:
+            return self._current(view, application_dir, scratch, on_progress)
+        except (NotFoundError, UndecidedError, UnreachableError, UsageError) as error:
+            if not self.is_optional:
+                raise type(error)(error.message, f"{error.hint} {_DISK_ONLY}".strip()) from error
+            reason = f"The changelog could not be added. {error.message}"
+            self._failure = reason if isinstance(error, UnreachableError) else ""  # One wait is enough.
+            raise _NoTailError(reason) from error
 
     def _current(self, view: StoreView, application_dir: Path, scratch: Path, on_progress: OnProgress) -> StoreView:
         if application_dir not in self._evidence:
             evidence = read_clues(application_dir.name, self.clues, view.scratch_dir)
             self._evidence[application_dir] = replace(evidence, tasks=read_tasks(application_dir, view.scratch_dir))
         evidence, source = self._evidence[application_dir], self._source
-        store = next(iter(discover_layout(evidence, source, [view.name]).stores))
+        (store,) = discover_layout(evidence, source, [view.name], must_exist=False).stores
         _require_changelog(store)
         held = {each.task.id: each for each in evidence.copies_of(view.name, None)}
         if not all(part.task in held for part in view.parts):
@@ -128,9 +129,9 @@ class Tails:
             return view.format_or_reason
         shapes = list(dict.fromkeys(each.shape for each in formats))
         if len(shapes) > 1 and not self.assume_defaults and self._has_records(store, copies):
-            raise UndecidedError(
-                f"Store {view.name} has no row on disk yet, and its changelog fits several kinds: {listed(shapes)}.",
-                f"Give the store's kind in a --layout file, or pass --assume-defaults to read it as {shapes[0]}.",
+            raise _NoTailError(
+                f"Store {view.name} has no row on disk yet, and its changelog fits several kinds: {listed(shapes)}. "
+                f"Give the store's kind in a --layout file, or pass --assume-defaults to read it as {shapes[0]}."
             )
         return formats[0]
 
@@ -165,7 +166,7 @@ def _require_changelog(store: StoreLayout) -> None:
     if not store.changelog.settled:
         raise _NoTailError(
             f"The changelog of store {store.name} is not known: {store.changelog.source}. "
-            "If a source topic serves as the changelog, give its `source_topic` in a --layout file."
+            "Check the cluster. If a source topic serves as the changelog, give its `source_topic` in a --layout file."
         )
     if store.is_global and store.verbatim.value is False:
         raise _NoTailError(f"The rows of global store {store.name} are not the records of its topic.")

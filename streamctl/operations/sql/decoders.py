@@ -123,7 +123,7 @@ class Decoder:
         if codec not in self._codecs:
             self._codecs.add(codec)
             self._declared = shapes.merged(self._declared, codec.shape())
-        return as_json(codec.decode(data[len(prefix) :]))
+        return str(as_json(codec.decode(data[len(prefix) :])))
 
     def _learn(self, documents: list[Any]) -> None:
         if documents:

@@ -1,5 +1,6 @@
 """DuckDB, confined to a scratch directory and a budget of memory."""
 
+import glob
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -38,7 +39,7 @@ def open_engine(scratch: Path, jobs: int, memory: int) -> Iterator[Engine]:
 
 def confine(engine: Engine, scratch: Path, writable: Sequence[Path] = ()) -> None:
     """From here on a query reaches no other file, and no network."""
-    engine.execute(f"set allowed_directories = [{literal(scratch)}]")
+    engine.execute(f"set allowed_directories = [{literal(scratch)}, {literal(no_glob(scratch))}]")
     engine.execute(f"set allowed_paths = [{', '.join(map(literal, writable))}]")
     engine.execute("set enable_external_access = false; set lock_configuration = true")
 
@@ -72,6 +73,11 @@ def identifier(name: str) -> str:
 
 def literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
+
+
+def no_glob(path: Path) -> str:
+    """DuckDB takes the name of a file to read for a pattern."""
+    return glob.escape(str(path))
 
 
 def sql_type(shape: Shape) -> str:

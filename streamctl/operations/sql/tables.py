@@ -12,7 +12,7 @@ from streamctl.log.directory import LogDirectories
 from streamctl.model.progress import ignore_progress
 from streamctl.model.query import Entry
 from streamctl.operations.sql.decoders import Undecoded, for_columns
-from streamctl.operations.sql.engine import Engine, identifier, literal, sql_type
+from streamctl.operations.sql.engine import Engine, identifier, literal, no_glob, sql_type
 from streamctl.operations.sql.extract import Extracted, ExtractJob, column_names
 from streamctl.operations.sql.statement import Needs
 from streamctl.serdes.guess import PARTS, StoreSerdes
@@ -84,7 +84,7 @@ def _create(
     errors = [f"{part}_error" for part, found in undecoded.items() if found.count or f"{part}_error" in needs.words]
     columns = ", ".join([*_expressions(view.store_format, work, extracted), *errors]) or "partition"
     # Without `hive_partitioning`, a directory such as a=b in the path would become a column.
-    files = f"read_parquet([{', '.join(literal(_no_glob(job.path)) for job in work)}], hive_partitioning = false)"
+    files = f"read_parquet([{', '.join(literal(no_glob(job.path)) for job in work)}], hive_partitioning = false)"
     engine.execute(f"create or replace view {identifier(view.name)} as select {columns} from {files}")
     return LoadedStore(view, work[0].serdes, sum(each.rows for each in extracted), undecoded)
 
@@ -110,7 +110,3 @@ def _expressions(
 def _from_json(column: str, shape: Shape) -> str:
     """from_json gives null for what does not fit, but the shape was made to hold every row."""
     return f"from_json({column}, {literal(json.dumps(sql_type(shape)))})"
-
-
-def _no_glob(path: Path) -> str:
-    return "".join(f"[{each}]" if each in "*?[" else each for each in str(path))

@@ -133,7 +133,7 @@ def guess_notes(serdes: Mapping[str, StoreSerdes], *, flags_name_stores: bool = 
         flag = f"--{part}-format {f'{names[0]}=' * flags_name_stores}{name}"
         notes.append(
             f"The {part}s of store{'s' * (len(names) > 1)} {listed(names, len(names))} are read as {name}, which is a "
-            f"guess. To settle it, pass {flag} or the right format, or give the store a {part}_format in the layout file."
+            f"guess. To settle it, pass {flag} or the right format, or set {part}_format in the layout file."
         )
     return notes
 
