@@ -169,6 +169,28 @@ def test_a_typed_key_finds_the_rows_of_every_version(workspace, registry, avro, 
     )
 
 
+def test_a_key_that_the_default_format_has_decoded_can_be_pasted(workspace, registry, avro):
+    stored(workspace, [(avro("pasted", OLD_KEY, {"id": name}), name) for name in "ab"])
+    flags = {"schema_registry": registry.url}
+
+    assert '{"id":"b"}' in streamctl("inspect-store", workspace.state, store="s", **flags).out
+    assert workspace.pairs("s", key='{"id":"b"}', **flags) == [({"id": "b"}, "b")]
+    assert len(report("inspect-store", workspace.state, key='{"id": "b"}', **flags)["rows"]) == 1
+    assert list(verdicts(check(workspace, ['{"id":"b"}', '{"id":"c"}'], 3, **flags)).values()) == ["live", "gone"]
+
+
+def test_sql_has_the_fields_of_every_version_of_a_schema(workspace, registry, avro, monkeypatch):
+    old, new = avro("rows", OLD_KEY, {"id": "a"}), avro("rows", NEW_KEY, {"id": "b", "region": "us"})
+    workspace.write("s", [("b", new), ("c", frame(99998) + b"x")], partition=1)
+    stored(workspace, [("a", old)], partitions=2)
+    monkeypatch.setattr("streamctl.operations.sql.tables.is_small_job", lambda _: False)
+
+    answer = report("sql", "select value.* from s", state_dir=workspace.state, schema_registry=registry.url, jobs=2)
+
+    assert [tuple(row.values()) for row in answer["rows"]] == [("a", None), ("b", "us"), (None, None)]
+    assert "no schema with id 99998" in answer["warnings"][0]
+
+
 def test_erasure_covers_every_version_and_doubts_what_it_cannot_write(workspace, registry, avro):
     subject = f"{APP}-people-changelog-key"
     old, new = avro(subject, OLD_KEY, {"id": "zz"}), avro(subject, NEW_KEY, {"id": "aa", "region": "eu"})
