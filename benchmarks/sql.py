@@ -26,7 +26,8 @@ TARGET = 5
 FROM_CSV = """
 import duckdb, json, sys
 types = {"task": "varchar", "partition": "int", "key": "varchar", "key_format": "varchar", "key_error": "varchar",
-    "value": "varchar", "value_format": "varchar", "value_error": "varchar", "timestamp": "bigint", "headers": "varchar"}
+    "value": "varchar", "value_format": "varchar", "value_error": "varchar",
+    "timestamp": "bigint", "headers": "varchar"}
 duckdb.execute(f'''create view store as select * replace (if(value ^@ chr(39), value[2:], value) as value)
     from read_csv('/dev/stdin', header = true, auto_detect = false, columns = {types})''')
 print(json.dumps(duckdb.execute(sys.argv[1]).fetchall()))
@@ -55,7 +56,10 @@ def compare(home, rounds):
         return shlex.join(map(str, [STREAMCTL, *words, "--state-dir", home / "state"]))
 
     direct, piped, saved = home / "direct.json", home / "piped.json", home / "sorted.parquet"
-    rows, reader = streamctl("inspect-store", "--store", "store"), shlex.join([sys.executable, "-c", FROM_CSV, AGGREGATE])
+    rows, reader = (
+        streamctl("inspect-store", "--store", "store"),
+        shlex.join([sys.executable, "-c", FROM_CSV, AGGREGATE]),
+    )
     commands = {"inspect-store -o csv, into the aggregate": f"{rows} -o csv | {reader} > {piped}"}
     for budget in BUDGETS:
         commands[f"sql, the aggregate, --memory {budget}"] = (
@@ -79,7 +83,8 @@ def compare(home, rounds):
     for name, (seconds, cpu, memory) in results.items():
         say(f"| {name} | {seconds:.1f} | {count / seconds:,.0f} | {cpu:.1f} | {memory >> 20} |")
     through_csv, aggregate, *_ = results.values()
-    say(f"\nsql is {through_csv.seconds / aggregate.seconds:.1f} times as fast as the way through CSV. The target is {TARGET}.")
+    ratio = through_csv.seconds / aggregate.seconds
+    say(f"\nsql is {ratio:.1f} times as fast as the way through CSV. The target is {TARGET}.")
 
 
 if __name__ == "__main__":

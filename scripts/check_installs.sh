@@ -27,3 +27,11 @@ check "$without_rust" dist/*-abi3-*.whl with
 check "$without_rust" dist/*.tar.gz without
 check "$PATH" "git+file://$root" with
 check "$without_rust" "git+file://$root" without
+
+echo "Installing the extra sql."
+wheel=$(echo dist/*-abi3-*.whl)
+env/bin/pip install --quiet --constraint "$root/requirements.lock" "$wheel"
+env/bin/streamctl demo --dir sample >demo.log 2>&1 || { cat demo.log; exit 1; }
+(env/bin/streamctl sql --state-dir sample/state 2>&1 || true) | grep -F "pip install '.[sql]'"
+env/bin/pip install --quiet --constraint "$root/requirements.lock" "${wheel}[sql]"
+env/bin/streamctl sql --state-dir sample/state -o csv 'select count(*) > 0 as ok from "last-order"' | grep -x true

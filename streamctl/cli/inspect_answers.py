@@ -108,9 +108,8 @@ def _report_on(view: StoreView, question: Question) -> Report:
         return _counted(rows, view.name, reports.view_warnings(view))
     if question.raw:
         return reports.raw_report(view, _chosen(raw_rows, question, view.name, view))
-    return reports.entries_report(
-        view, _chosen(entries, question, view.name, view), question.shown_as(view.name, sample)
-    )
+    chosen, is_whole = _chosen(entries, question, view.name, view), queries == [Query()] and question.limit is None
+    return reports.entries_report(view, chosen, question.shown_as(view.name, sample), is_whole=is_whole)
 
 
 def _raw_keys(text: str, decoding: reports.Decoding, view: StoreView) -> list[bytes]:

@@ -3,11 +3,12 @@
 import csv
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from json.encoder import encode_basestring
 from typing import Any
 
 from streamctl.errors import StreamctlError, explain
+from streamctl.output.blocks import BlockRows, Columns
 from streamctl.output.report import SCHEMA_VERSION, Age, HeaderList, Offset, Report, Size, Table, Time
 from streamctl.output.text import ACTIVE, inert
 from streamctl.serdes.builtin import JsonText, Shown
@@ -116,8 +117,32 @@ def _objects(table: Table, first: dict[str, object], end: str = "") -> Iterator[
     names, encoder_of = _flat_columns(table), _JSON.get
     fixed = [f"{_json(name)}: {_json(cell)}".replace("%", "%%") for name, cell in first.items() if name not in names]
     template = "{" + ", ".join([*fixed, *(_json(name).replace("%", "%%") + ": %s" for name in names)]) + "}" + end
+    if isinstance(table.rows, BlockRows):
+        for block in table.rows.blocks:
+            columns = _flat_block(table, block)
+            yield from map(template.__mod__, zip(*(_json_column(columns[name]) for name in names), strict=True))
+        return
     for cells in _flat_rows(table):
         yield template % tuple(["null" if cell is None else encoder_of(type(cell), _json)(cell) for cell in cells])
+
+
+def _flat_block(table: Table, block: Columns) -> Columns:
+    flat = dict(block)
+    for name in (name for name in table.decoded if f"{name}_format" not in block):
+        fields = zip(*(cell or _NOT_SHOWN for cell in block[name]), strict=True)
+        flat[name], flat[f"{name}_format"], flat[f"{name}_error"] = fields
+    return flat
+
+
+def _json_column(cells: Sequence[Any]) -> Iterable[str]:
+    first, *others = set(map(type, cells))
+    if others:
+        return ["null" if cell is None else _JSON.get(type(cell), _json)(cell) for cell in cells]
+    if first is type(None) or (first is str and cells.count(cells[0]) == len(cells)):
+        return [_json(cells[0])] * len(cells)
+    if first is str and "".join(cells).isprintable():
+        return map(encode_basestring, cells)
+    return map(_JSON.get(first, _json), cells)
 
 
 def _object(fields: dict[str, object]) -> str:

@@ -88,9 +88,9 @@ def test_the_rows_are_those_that_the_application_itself_finds(trial):
 
 def test_only_the_tail_is_read_where_the_disk_has_an_offset(trial):
     connect = partial(api.open_cluster, api.Connection(trial.app.client.address))
-    with closing(Tails(connect)) as tails:
-        with LocalStores(api.LocalState(path=trial.app.state_dir), tails).opened("order-counts") as view:
-            uses_disk = [bool(part.changes) for part in view.parts]
+    state = api.LocalState(path=trial.app.state_dir)
+    with closing(Tails(connect)) as tails, LocalStores(state, tails).opened("order-counts") as view:
+        uses_disk = [bool(part.changes) for part in view.parts]
 
     # Before 4.3, a task under exactly-once has no checkpoint while it runs.
     assert uses_disk == [trial.app.version != "4.2"] * 2

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from streamctl.errors import DeniedError
@@ -35,6 +36,17 @@ class Removal(NamedTuple):
     waits_for: Wait | None
 
 
+class _Settings(NamedTuple):
+    """Those of `TopicInfo`, parsed once and not for each tombstone."""
+
+    compacts: bool | None
+    deletes: bool | None
+    min_compaction_lag: int | None
+    tombstone_retention: int | None
+    retention: int | None
+    retention_bytes: int | None
+
+
 @dataclass(frozen=True)
 class Schedule:
     """When one partition's tombstones can go: lower bounds, unless the settings change or a key is written again."""
@@ -46,17 +58,24 @@ class Schedule:
     now: int
 
     def horizon(self, offset: int) -> int | None:
-        horizons = self.summary.horizons
+        if not (horizons := self.summary.horizons):
+            return None
         index = bisect_right(horizons, offset, key=lambda each: each.start) - 1
         return horizons[index].time if index >= 0 and offset < horizons[index].stop else None
+
+    @cached_property
+    def _settings(self) -> _Settings:
+        return _Settings._make(getattr(self.info, name) for name in _Settings._fields)
 
     def removal(self, tombstone: Tombstone) -> Removal:
         if self.topic.endswith("-repartition"):
             return Removal(self.now, Wait.PURGE)
-        if self.info.compacts is None:
+        if self._settings.compacts is None:
             return self._without_settings(tombstone)
-        removals = [self._by_cleaner(tombstone)] if self.info.compacts else []
-        removals += self._by_retention(tombstone) if self.info.deletes else []
+        removals = [self._by_cleaner(tombstone)] if self._settings.compacts else []
+        if removals and not self._settings.deletes:
+            return removals[0]
+        removals += self._by_retention(tombstone) if self._settings.deletes else []
         return min(
             removals,
             key=lambda removal: (removal.earliest is None, removal.earliest),
@@ -73,10 +92,10 @@ class Schedule:
         if (horizon := self.horizon(tombstone.offset)) is not None:
             is_held = tombstone.is_last and horizon > self.now
             return Removal(horizon, Wait.HORIZON) if is_held else Removal(self.now, Wait.CLEANER)
-        lag = self.info.min_compaction_lag or 0  # If it is not known, the time is still a lower bound.
+        lag = self._settings.min_compaction_lag or 0  # If it is not known, the time is still a lower bound.
         # Without a lag, the cleaner does not mind timestamps in the future.
         first_round = max(self.now, tombstone.timestamp + lag) if lag else self.now
-        retention = self.info.tombstone_retention if tombstone.is_last else 0
+        retention = self._settings.tombstone_retention if tombstone.is_last else 0
         if retention == FOREVER:
             return Removal(None, Wait.HORIZON)
         waits_for = self._obstacle(tombstone) or (Wait.LAG if first_round > self.now else Wait.CLEANER)
@@ -84,9 +103,9 @@ class Schedule:
 
     def _by_retention(self, tombstone: Tombstone) -> list[Removal]:
         removals = []
-        if (age := self.info.retention) is not None and age < FOREVER:
+        if (age := self._settings.retention) is not None and age < FOREVER:
             removals.append(Removal(min(max(self.now, tombstone.timestamp + age), FOREVER), Wait.AGE))
-        if self.info.retention_bytes not in (None, FOREVER):
+        if self._settings.retention_bytes not in (None, FOREVER):
             removals.append(Removal(self.now, Wait.SIZE))
         return removals
 

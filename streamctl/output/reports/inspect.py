@@ -11,6 +11,7 @@ from streamctl.model.topics import TopicPartition
 from streamctl.model.units import counted, show_size
 from streamctl.operations.inspect.local import StoreListing, StoreSummary
 from streamctl.operations.inspect.statistics import DatabaseStatistics, Statistics
+from streamctl.output.blocks import BlockRows
 from streamctl.output.report import (
     Cell,
     HeaderList,
@@ -25,6 +26,7 @@ from streamctl.output.report import (
     offsets_by_partition,
     only_offset,
 )
+from streamctl.output.reports.entry_blocks import entry_blocks
 from streamctl.serdes.builtin import AUTO, HEX, KEY_ID_HEADER, VALUE_ID_HEADER, Shown, header_named
 from streamctl.serdes.guess import StoreSerdes
 from streamctl.stores.query import FoundEntry, StoreView, TaskStore
@@ -164,9 +166,13 @@ def view_warnings(view: StoreView) -> list[str]:
     return [*view.warnings, *tail_notes({view.name: view.current_to})]
 
 
-def entries_report(view: StoreView, found: Iterable[FoundEntry], decoding: Decoding) -> Report:
+def entries_report(
+    view: StoreView, found: Iterable[FoundEntry], decoding: Decoding, *, is_whole: bool = False
+) -> Report:
+    """`is_whole` if the entries are all of the store's, in its order."""
     store_format = view.store_format
-    rows = (_place(part) | decoding.cells(entry, store_format) for part, _, entry in found)
+    rows: Iterable[Row] = (_place(part) | decoding.cells(entry, store_format) for part, _, entry in found)
+    rows = BlockRows(rows, entry_blocks(view, decoding)) if is_whole else rows
     table = entry_table(("task", "partition"), store_format.details, rows, _hidden_place(view))
     return _report(view, [table], notes=guess_notes({view.name: decoding}), kind=store_format.kind)
 

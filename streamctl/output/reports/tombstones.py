@@ -1,6 +1,7 @@
 """The tombstones of topics, and the groups that may miss them."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from streamctl.model.units import counted, show_age, show_duration
 from streamctl.operations.erasure.changelog_keys import ChangelogKeyDecoder
 from streamctl.operations.tombstones.listing import ListedPartition, TombstoneListing
 from streamctl.operations.tombstones.removal import Wait
+from streamctl.output.blocks import BlockRows
 from streamctl.output.report import Report, Table, Time, as_time
 from streamctl.serdes.builtin import AUTO, HEX, KeyFormats, Shown
 
@@ -93,10 +95,10 @@ def tombstones_report(listing: TombstoneListing, keys: KeyFormats, limit: int | 
     setting_rows = [SettingRow(topic, *setting) for topic in settings for setting in settings[topic].items()]
     has_one_topic = len({each.topic.name for each in listing.partitions}) == 1
     tables = [
-        Table.of(
+        Table(
             "tombstones",
-            TombstoneRow,
-            rows,
+            TombstoneRow._fields,
+            BlockRows.of(TombstoneRow._fields, rows),
             for_scripts=(*_FOR_SCRIPTS, "topic") if has_one_topic else _FOR_SCRIPTS,
             optional=_OPTIONAL,
             decoded=("key", "primary_key", "record_key"),
@@ -137,7 +139,7 @@ def _rows(partition: ListedPartition, formats: KeyFormats) -> Iterator[Tombstone
             record_time=as_time(entry.timestamp or None),
             record_key=None if entry.key == each.key else HEX.show(each.key),
             timestamp=None if age is None else as_time(each.timestamp),
-            age=None if age is None else show_age(age),
+            age=None if age is None else _age_in_words(age // 1000),
             age_ms=age,
             older_values=each.older_values,
             rewritten=each.rewritten,
@@ -145,6 +147,11 @@ def _rows(partition: ListedPartition, formats: KeyFormats) -> Iterator[Tombstone
             earliest_removal=as_time(earliest),
             waits_for=waits_for,
         )
+
+
+@lru_cache(maxsize=4096)
+def _age_in_words(seconds: int) -> str:
+    return show_age(seconds * 1000)
 
 
 def _time_in(entry: Entry, detail: str) -> Time | None:
