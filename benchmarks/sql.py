@@ -25,6 +25,7 @@ TARGET = 5
 # The apostrophe that CSV puts before some cells is no part of the value.
 FROM_CSV = """
 import duckdb, json, sys
+duckdb.execute("set enable_progress_bar = false")
 types = {"task": "varchar", "partition": "int", "key": "varchar", "key_format": "varchar", "key_error": "varchar",
     "value": "varchar", "value_format": "varchar", "value_error": "varchar",
     "timestamp": "bigint", "headers": "varchar"}

@@ -19,6 +19,7 @@ from streamctl.operations.inspect.statistics import measure
 from streamctl.output.report import Report
 from streamctl.output.reports import inspect as reports
 from streamctl.output.reports.everywhere import everywhere_report, search_warnings
+from streamctl.output.reports.store_notes import view_warnings
 from streamctl.output.streams import Output
 from streamctl.output.text import inert
 from streamctl.stores.query import SAMPLE_ENTRIES, StoreView
@@ -92,7 +93,7 @@ def _show_store(stores: Stores, name: str, question: Question, output: Output) -
     with ExitStack() as stack:
         with _progress(stores, output) as on_progress:
             view = stack.enter_context(stores.opened(name, on_progress))
-        output.warn(reports.view_warnings(view))  # Also when the key is not found, which they may explain.
+        output.warn(view_warnings(view))  # Also when the key is not found, which they may explain.
         output.show(_report_on(view, question))
 
 
@@ -105,7 +106,7 @@ def _report_on(view: StoreView, question: Question) -> Report:
         return reports.statistics_report(view, measure(view, *queries), question.shown_as(view.name, sample))
     if question.count:
         rows = _chosen(raw_rows if question.raw else entries, question, view.name, view)
-        return _counted(rows, view.name, reports.view_warnings(view))
+        return _counted(rows, view.name, view_warnings(view))
     if question.raw:
         return reports.raw_report(view, _chosen(raw_rows, question, view.name, view))
     chosen, is_whole = _chosen(entries, question, view.name, view), queries == [Query()] and question.limit is None

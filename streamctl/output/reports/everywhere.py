@@ -12,7 +12,8 @@ from streamctl.model.units import counted
 from streamctl.operations.inspect.everywhere import KeySearch, SearchedStore
 from streamctl.operations.inspect.local import warnings_of
 from streamctl.output.report import Report, Row, Table, as_text, offsets_by_partition
-from streamctl.output.reports.inspect import Decoding, entry_table, guess_notes, tail_notes
+from streamctl.output.reports.inspect import Decoding, entry_table
+from streamctl.output.reports.store_notes import guess_notes, tail_notes
 
 _DETAILS = {name: detail for each in FORMATS.values() for name, detail in each.details.items()}
 

@@ -14,7 +14,7 @@ from streamctl.operations.sql.run import SqlTables
 from streamctl.operations.sql.tables import LoadedStore
 from streamctl.output import scripts
 from streamctl.output.report import Report, Row, Table
-from streamctl.output.reports.inspect import guess_notes, tail_notes
+from streamctl.output.reports.store_notes import guess_notes, tail_notes
 from streamctl.serdes.builtin import AUTO
 
 _COMMAND = "sql"
