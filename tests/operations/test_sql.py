@@ -196,6 +196,7 @@ def test_other_bytes_and_empty_stores(workspace):
     assert answer["rows"] == [{"value": "0xff0001"}]
     assert "--value-format s=FORMAT" in answer["warnings"][0]
     assert rows(space, "from empty") == []
+    assert streamctl("sql", "from empty", state_dir=space.state).out == "No rows.\n"
 
 
 def test_avro_fields_have_the_types_of_their_schema(workspace):

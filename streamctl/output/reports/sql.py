@@ -37,7 +37,8 @@ def tables_report(listing: SqlTables) -> Report:
 
 
 def result_report(result: SqlResult) -> Report:
-    return Report(_COMMAND, [_table(result)], _facts(result), warnings=result_warnings(result))
+    table = _table(result)
+    return Report(_COMMAND, [table], _facts(result), [] if table.rows else ["No rows."], result_warnings(result))
 
 
 def saved_report(result: SqlResult, path: Path) -> Report:
@@ -68,7 +69,7 @@ def _table(result: SqlResult) -> Table:
     columns, rows = result.read()
     first = list(islice(rows, 1))  # Most queries that fail do so by now, before anything is printed.
     named = (dict(zip(columns, row, strict=True)) for row in chain(first, rows))
-    return Table("rows", columns, named, optional=["headers"] if len(columns) > 1 else [])
+    return Table("rows", columns, named if first else [], optional=["headers"] if len(columns) > 1 else [])
 
 
 def _facts(result: SqlResult) -> Row:
