@@ -21,7 +21,7 @@ from streamctl.settings.properties import Properties
 
 if TYPE_CHECKING:
     from streamctl.operations.inspect.sources import Stores
-    from streamctl.operations.sql.run import SqlRequest
+    from streamctl.operations.sql.values import SqlRequest
 
 EXAMPLES = {
     "List the tables and their columns": "streamctl sql --state-dir /data",
@@ -101,8 +101,9 @@ def sql(
     With no query, list the tables and their columns. Put a store name that has a dash or a dot in double quotes.
     Nothing is changed.
     """
-    from streamctl.operations.sql.run import SqlRequest, require_engine
+    from streamctl.operations.sql.run import require_engine
     from streamctl.operations.sql.saving import check_target
+    from streamctl.operations.sql.values import SqlRequest
 
     output = common.output_of(context, output_format, debug)
     require_engine()

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any
 
 from duckdb.sqltypes import DuckDBPyType
 
 from streamctl.operations.sql.engine import Engine, explaining_errors
+from streamctl.operations.sql.values import Value
 from streamctl.serdes.builtin import JsonText
-
-Value: TypeAlias = str | int | float | bool | None
 
 _FETCHED_ROWS = 256
 _AS_THEY_ARE = re.compile(r"u?(tiny|small|big|huge)?int(eger)?|boolean|double|varchar")

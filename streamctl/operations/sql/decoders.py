@@ -10,6 +10,7 @@ import msgspec
 from arro3.core import DataType
 
 from streamctl.model.query import Entry
+from streamctl.operations.sql.values import Undecoded
 from streamctl.serdes import shapes
 from streamctl.serdes.builtin import AUTO, SERDES, Serde
 from streamctl.serdes.framed import AutoSerde, SchemaSerde
@@ -53,17 +54,6 @@ def _usual_format(auto: Serde, stored: Sequence[tuple[bytes, bytes | None]]) -> 
     if 2 * sum(_JSON.show(data).format == _JSON.name for data in documents) > len(stored):
         return _JSON
     return _STRING if 2 * sum(AUTO.show(data).format != "hex" for data, _ in stored) >= len(stored) else None
-
-
-@dataclass
-class Undecoded:
-    """The keys or the values of a store that do not fit their format."""
-
-    count: int = 0
-    example: str = ""
-
-    def add(self, count: int, example: str) -> None:
-        self.count, self.example = self.count + count, self.example or example
 
 
 @dataclass

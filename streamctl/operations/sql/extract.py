@@ -13,7 +13,8 @@ from streamctl.errors import FREE_SPACE, NoSpaceError, lack_of_space
 from streamctl.fold.context import JobContext
 from streamctl.formats.base import Detail, StoreFormat
 from streamctl.model.topics import Headers
-from streamctl.operations.sql.decoders import Decoder, Undecoded
+from streamctl.operations.sql.decoders import Decoder
+from streamctl.operations.sql.values import Undecoded
 from streamctl.serdes.builtin import AUTO, KEY_ID_HEADER, VALUE_ID_HEADER, header_named
 from streamctl.serdes.framed import SchemaSerde
 from streamctl.serdes.guess import PARTS, StoreSerdes

@@ -5,29 +5,27 @@ from pathlib import Path
 
 import duckdb
 
-from streamctl.operations.sql.cells import Value, rows_of, unique_names
+from streamctl.operations.sql.cells import rows_of, unique_names
 from streamctl.operations.sql.engine import Engine, confine, explaining_errors, identifier, literal
 from streamctl.operations.sql.saving import replacing
-from streamctl.operations.sql.tables import LoadedStore
+from streamctl.operations.sql.values import LoadedStore, Value
 from streamctl.serdes.shapes import HUGE
 
 _PARQUET = "format parquet, use_tmp_file false, row_group_size_bytes '16MB'"
 
 
-class SqlResult:
-    """It can be read, or saved, once."""
+class LoadedQuery:
+    """The `SqlResult` that DuckDB computes."""
 
     def __init__(self, engine: Engine, scratch: Path, query: str, stores: Sequence[LoadedStore]) -> None:
         self._engine, self._scratch, self._query = engine, scratch, query
         self.stores = stores
 
     def read(self) -> tuple[list[str], Iterator[tuple[Value, ...]]]:
-        """The names of the columns, and the rows. Times are ISO 8601, bytes are hex, and nested values are JSON."""
         relation = self._relation()
         return unique_names(relation.columns), rows_of(self._engine, self._query, relation.types)
 
     def save_parquet(self, path: Path) -> int:
-        """Returns the number of rows."""
         with replacing(path) as partial, explaining_errors():
             # To keep the stores' order where the query asks for none, DuckDB would hold rows back in memory.
             self._engine.execute("set preserve_insertion_order = false")

@@ -1,48 +1,14 @@
 """Runs a query, or lists the tables. DuckDB is imported only once one of these is called."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from importlib.util import find_spec
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
 
 from streamctl.errors import DamagedError, NotFoundError, UndecidedError, UnsupportedError, UsageError
-from streamctl.fold.context import DEFAULT_MEMORY
 from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.operations.inspect.sources import Stores
-from streamctl.serdes.builtin import AUTO
-from streamctl.serdes.guess import PARTS, StoreSerdes
+from streamctl.operations.sql.values import SqlRequest, SqlResult, SqlTable, SqlTables
 from streamctl.state.files import scratch_directory
-
-if TYPE_CHECKING:
-    from streamctl.operations.sql.result import SqlResult
-    from streamctl.operations.sql.tables import LoadedStore
-
-
-def _recognized(_: str) -> StoreSerdes:
-    return StoreSerdes(AUTO, AUTO, PARTS)
-
-
-@dataclass(frozen=True, kw_only=True)
-class SqlRequest:
-    serdes_of: Callable[[str], StoreSerdes] = _recognized
-    """The formats of each store, by its name."""
-    scratch_dir: Path | None = None
-    jobs: int = 1
-    memory: int = DEFAULT_MEMORY
-
-
-class SqlTable(NamedTuple):
-    store: "LoadedStore"
-    columns: dict[str, str]
-    """Each with its type."""
-
-
-@dataclass
-class SqlTables:
-    tables: list[SqlTable] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
 
 def require_engine() -> None:
@@ -56,11 +22,11 @@ def require_engine() -> None:
 @contextmanager
 def run_sql(
     stores: Stores, query: str, request: SqlRequest | None = None, on_progress: OnProgress = ignore_progress
-) -> Iterator["SqlResult"]:
+) -> Iterator[SqlResult]:
     """Reads the stores that the query names. The query itself runs as the result is read, within the context."""
     require_engine()
     from streamctl.operations.sql.engine import explaining_errors, open_engine
-    from streamctl.operations.sql.result import SqlResult
+    from streamctl.operations.sql.result import LoadedQuery
     from streamctl.operations.sql.statement import needs_of
     from streamctl.operations.sql.tables import load_store
 
@@ -77,7 +43,7 @@ def run_sql(
                     loaded.append(
                         load_store(engine, view, request.serdes_of(name), needs, home, request.jobs, request.memory)
                     )
-        yield SqlResult(engine, scratch, query, loaded)
+        yield LoadedQuery(engine, scratch, query, loaded)
 
 
 def list_tables(stores: Stores, request: SqlRequest | None = None) -> SqlTables:

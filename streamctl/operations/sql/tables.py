@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from streamctl.fold.context import JobContext
@@ -11,10 +11,11 @@ from streamctl.formats.base import Detail, StoreFormat
 from streamctl.log.directory import LogDirectories
 from streamctl.model.progress import ignore_progress
 from streamctl.model.query import Entry
-from streamctl.operations.sql.decoders import Undecoded, for_columns
+from streamctl.operations.sql.decoders import for_columns
 from streamctl.operations.sql.engine import Engine, identifier, literal, no_glob, sql_type
 from streamctl.operations.sql.extract import Extracted, ExtractJob, column_names
 from streamctl.operations.sql.statement import Needs
+from streamctl.operations.sql.values import LoadedStore, Undecoded
 from streamctl.serdes.guess import PARTS, StoreSerdes
 from streamctl.serdes.shapes import TEXT, ListOf, Shape, merged_all
 from streamctl.state.directory import size_of
@@ -27,16 +28,6 @@ _ENGINE = 64 << 20
 """What DuckDB takes in the parent while the workers run."""
 _HEADERS = ListOf({"key": TEXT, "value": TEXT})
 _NOWHERE = TaskStore(None, None, ())
-
-
-@dataclass(frozen=True)
-class LoadedStore:
-    view: StoreView
-    """Its databases may be gone by now."""
-    serdes: StoreSerdes
-    rows: int
-    undecoded: dict[str, Undecoded]
-    """For those of "key" and "value" that the query uses."""
 
 
 def load_store(

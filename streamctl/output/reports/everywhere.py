@@ -44,7 +44,7 @@ def everywhere_report(
         "current_to": offsets_by_partition({where: at for each in tails.values() for where, at in each.items()}),
     }
     names = [each.view.name for each, _ in holding]
-    closing = f"The key is in {len(names)} of the {counted(len(search.searched), 'store')} that were searched"
+    closing = f"The key is in {len(names)} of {counted(len(search.searched), 'searched store')}"
     notes = [] if count else guess_notes({each.view.name: decoding for each, decoding in holding})
     return Report(
         "inspect-store",

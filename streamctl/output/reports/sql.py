@@ -9,9 +9,7 @@ from typing import NamedTuple
 from streamctl.model.units import counted
 from streamctl.operations.inspect.local import warnings_of
 from streamctl.operations.sql import saving
-from streamctl.operations.sql.result import SqlResult
-from streamctl.operations.sql.run import SqlTables
-from streamctl.operations.sql.tables import LoadedStore
+from streamctl.operations.sql.values import LoadedStore, SqlResult, SqlTables
 from streamctl.output import scripts
 from streamctl.output.report import Report, Row, Table
 from streamctl.output.reports.store_notes import guess_notes, tail_notes
