@@ -14,7 +14,7 @@ from streamctl.model.query import Query
 from streamctl.operations.inspect.everywhere import KeySearch, find_key
 from streamctl.operations.inspect.local import list_stores, named_store
 from streamctl.operations.inspect.lookup import keys_in_log, keys_in_store
-from streamctl.operations.inspect.sources import LocalStores, LoggedStores, Stores
+from streamctl.operations.inspect.sources import LocalStores, Stores
 from streamctl.operations.inspect.statistics import measure
 from streamctl.output.report import Report
 from streamctl.output.reports import inspect as reports
@@ -25,6 +25,7 @@ from streamctl.output.text import inert
 from streamctl.stores.query import SAMPLE_ENTRIES, StoreView
 
 if TYPE_CHECKING:
+    from streamctl.operations.inspect.logged import LoggedStores
     from streamctl.snapshots.repository import Snapshot
 
 T = TypeVar("T")
@@ -47,7 +48,7 @@ def answer_locally(stores: LocalStores, question: Question, output: Output, *, c
         output.show(reports.listing_report(listing))
 
 
-def answer_from_changelog(stores: LoggedStores, question: Question, output: Output) -> None:
+def answer_from_changelog(stores: "LoggedStores", question: Question, output: Output) -> None:
     if question.store is None:
         _show_everywhere(stores, question, output)
     elif question.query.history and question.typed.key is not None and not (question.stats or question.raw):
@@ -56,7 +57,7 @@ def answer_from_changelog(stores: LoggedStores, question: Question, output: Outp
         _show_store(stores, question.store, question, output)
 
 
-def answer_from_snapshot(snapshot: "Snapshot", stores: LoggedStores, question: Question, output: Output) -> None:
+def answer_from_snapshot(snapshot: "Snapshot", stores: "LoggedStores", question: Question, output: Output) -> None:
     """One store shows its rows; none or several are searched for the key, or listed."""
     from streamctl.output.reports.snapshot import contents_report
 
@@ -72,7 +73,7 @@ def answer_from_snapshot(snapshot: "Snapshot", stores: LoggedStores, question: Q
         output.show(contents_report(snapshot, question.stores))
 
 
-def _show_history(stores: LoggedStores, name: str, question: Question, output: Output) -> None:
+def _show_history(stores: "LoggedStores", name: str, question: Question, output: Output) -> None:
     from streamctl.operations.inspect.changelog import key_history, logged_entries
 
     source, log = stores.source, stores.changelog(name)

@@ -14,7 +14,8 @@ from streamctl.settings.properties import Properties
 
 if TYPE_CHECKING:
     from streamctl.application.evidence import Clues
-    from streamctl.operations.inspect.sources import LocalStores, LoggedStores
+    from streamctl.operations.inspect.logged import LoggedStores
+    from streamctl.operations.inspect.sources import LocalStores
     from streamctl.snapshots.repository import Snapshot
 
 DiskOnly = Annotated[
@@ -115,7 +116,7 @@ class SourceFlags:
     @contextmanager
     def logged_stores(self) -> Iterator["LoggedStores"]:
         from streamctl.operations.inspect.changelog import ChangelogRequest
-        from streamctl.operations.inspect.sources import LoggedStores
+        from streamctl.operations.inspect.logged import LoggedStores
         from streamctl.snapshots.source import SnapshotLog
 
         request = ChangelogRequest(
