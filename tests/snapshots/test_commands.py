@@ -111,7 +111,7 @@ def test_flags_that_do_not_go_with_a_snapshot_are_refused(workspace, store, plac
     workspace.restore(snapshot="x", expect=2)
     streamctl("inspect-store", from_snapshot=place.url, store="s", until_offset=0, expect=2)
     streamctl("inspect-store", from_snapshot=place.url, from_changelog=True, store="s", expect=2)
-    streamctl("inspect-store", from_snapshot=place.url, key="a", expect=2)
+    streamctl("inspect-store", from_snapshot=place.url, prefix="a", expect=2)
     streamctl("tombstones", from_snapshot=place.url, expect=2)
     streamctl("tombstones", from_snapshot=place.url, key="a", topic="t", expect=2)
 

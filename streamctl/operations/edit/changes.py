@@ -46,7 +46,7 @@ class Changes:
                 f"{' with those times' * self._format.segmented}.",
                 "Check the key and --key-format. `streamctl inspect-store --from-changelog` shows the store's rows.",
             )
-        number, key = place or (self._partition_for(edit, keys), keys[0])
+        number, key = place or (self._partition_for(edit, keys if frames else keys[:1]), keys[0])
         found = self._partitions[number].keys.get(key)
         if edit.action is EditAction.REVERT and found and found.is_reverted:
             self.warnings.append(

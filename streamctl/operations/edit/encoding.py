@@ -10,6 +10,7 @@ from streamctl.operations.edit.values import Typed
 from streamctl.serdes.builtin import AUTO, KEY_ID_HEADER, VALUE_ID_HEADER, Serde, header_named
 from streamctl.serdes.catalog import Frame
 from streamctl.serdes.framed import AutoSerde, SchemaSerde, bodies_of
+from streamctl.serdes.pasted import as_numbers, printed_bytes, readings
 from streamctl.serdes.schemas import KINDS, typed_values
 
 
@@ -24,13 +25,16 @@ def key_frames(serde: Serde, stored: Iterable[Entry]) -> list[Frame]:
 
 
 def possible_keys(key: Typed, frames: Sequence[Frame]) -> list[bytes]:
-    """Each way in which the key may be stored. Under a schema there can be several."""
+    """Each way in which the key may be stored. Without a schema, the first is the one for a new key."""
     if not (frames or isinstance(key.serde, SchemaSerde)):
-        return [_plain(key, "key")]
+        numbers = as_numbers(key.text).values() if key.serde.name == AUTO.name else ()
+        return list(dict.fromkeys([*readings(key.text, key.serde), *numbers]))
     if not frames:
         raise _no_schema("key", key.serde)
     bodies = bodies_of(key.text, (frame.codec for frame in frames))
     keys = [prefix + body for prefix, codec in frames if not isinstance(found := bodies[codec], str) for body in found]
+    if not keys and key.text.startswith("0x") and (printed := printed_bytes(key.text, key.serde)):
+        return [printed]  # As a key that does not decode is printed.
     if not keys:
         raise UsageError(f"{key.text!r} does not fit the schema of the store's keys: {next(iter(bodies.values()))}.")
     return list(dict.fromkeys(keys))

@@ -264,13 +264,23 @@ def test_a_revert_that_is_run_again_does_not_bring_the_bad_value_back(client, tm
 
 def test_json_that_is_exported_without_its_spaces_makes_no_second_key_and_no_new_value(client, tmp_path):
     made = Handmade(client, tmp_path).add_store("t", [Sent('{"id": 1}', '{"n": 1.10}', START)])
-    for key_format, expect in (("json", 8), ("string", 0)):
+    for key_format in ("json", "string"):
         formats = {"key_format": key_format, "value_format": "json"}
         rows = streamctl("inspect-store", **made.flags(from_changelog=True, store="t", output="jsonl", **formats)).out
         Path("rows.jsonl").write_text(rows)
-        streamctl("edit", expect=expect, **made.flags(store="t", from_file="rows.jsonl", execute=True))
+        streamctl("edit", **made.flags(store="t", from_file="rows.jsonl", execute=True))
 
     assert len(made.log("t")) == 1
+
+
+def test_a_key_can_be_typed_as_a_table_prints_it(client, tmp_path):
+    keys = {"42": long(42), "0x000000000000002b": long(43), "a\\tb": b"a\tb", '{"id":1}': b'{"id": 1}'}
+    made = Handmade(client, tmp_path).add_store("t", [Sent(key, "v", START) for key in keys.values()])
+
+    for typed in keys:
+        streamctl("edit", **made.flags(store="t", key=typed, delete=True, execute=True))
+
+    assert [(key, value) for key, value, _ in made.log("t")[4:]] == [(key, None) for key in keys.values()]
 
 
 def test_an_edit_that_could_not_be_undone_or_that_opens_a_future_window_is_refused(client, tmp_path, monkeypatch):
