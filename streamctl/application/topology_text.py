@@ -31,6 +31,8 @@ class Node:
     """A source's or sink's topics, or a processor's stores. None are listed for a pattern or an extractor."""
     neighbours: dict[str, list[str]] = field(default_factory=dict, compare=False)
     """The names of the nodes after and before this one, by arrow."""
+    pattern: str | None = field(default=None, compare=False)
+    """Of a source that subscribes to one."""
 
 
 class DisorderError(Exception):
@@ -96,6 +98,8 @@ def _add_heading(headings: dict[int, list[str]], number: int) -> None:
 
 def _add_node(nodes: dict[str, Node], token: re.Match[str], subtopology: int) -> None:
     node = Node(token["role"], subtopology, _names(token["listed"], token["names"]))
+    if node.role == "Source" and not node.names:
+        node.pattern = token["names"]
     if nodes.setdefault(token["name"], node) != node:
         raise DisorderError(f"{token['name']} is described twice, in different ways")
 
