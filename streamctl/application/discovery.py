@@ -19,6 +19,7 @@ def discover_layout(
     evidence: Evidence, source: LogSource | None, only: Collection[str] = (), *, must_exist: bool = True
 ) -> Layout:
     """With `only`, the other stores are not looked into. `must_exist` is about the application's topics."""
+    evidence.choose_topologies(source)  # In the caller's evidence, since the caller goes on to use the topology.
     evidence = replace(evidence, source=source, topics=source.topics() if source else {})
     names, ignored = _store_names(evidence)
     stores = [_locate_store(name, evidence) for name in sorted(names)]
@@ -56,7 +57,9 @@ def _store_names(evidence: Evidence) -> tuple[set[str], set[str]]:
     dropped |= set(remembered.ignored) - stated - on_disk
     names = (stated | on_disk | {store.name for store in remembered.stores}) - dropped
     unexplained = logged - names - dropped
-    if unexplained and evidence.source:
+    if unexplained and (described := evidence.group.subtopologies) is not None:
+        unexplained &= described.keys()
+    elif unexplained and evidence.source:
         unexplained -= _foreign_names(unexplained, evidence, evidence.source)
     return names | unexplained, dropped | logged - names - unexplained
 
@@ -88,9 +91,12 @@ def _find_subtopology(store: str, evidence: Evidence) -> Fact[int]:
     seen = sorted({each.task.id.subtopology for each in evidence.copies_of(store, None)})
     if len(seen) == 1:
         return settled(seen[0], "state directory")
+    remembered = evidence.remembered_store(store).subtopology
+    if (seen or not remembered.settled) and store in (in_group := evidence.group.subtopologies or {}):
+        return settled(in_group[store], "streams group")
     if seen:
         return Fact(None, f"the state directory has it in sub-topologies {listed(seen)}")
-    return evidence.remembered_store(store).subtopology
+    return remembered
 
 
 def _identify_kind(store: StoreLayout, evidence: Evidence) -> StoreLayout:
@@ -129,7 +135,7 @@ def _require_application(stores: list[StoreLayout], evidence: Evidence, source: 
 
 
 def _warnings(stores: list[StoreLayout], ignored: set[str], evidence: Evidence) -> list[str]:
-    warnings = [] if evidence.version else old_state_warnings(evidence.tasks)
+    warnings = [*evidence.choices, *([] if evidence.version else old_state_warnings(evidence.tasks))]
     expected = {name for each in (evidence.layout, evidence.remembered) if each for name in each.ignored}
     if unexpected := ignored - expected:
         warnings.append(

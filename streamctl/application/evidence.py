@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
+from streamctl.application.group_facts import GroupFacts
 from streamctl.application.internal_topics import require_not_hidden
 from streamctl.application.layout_file import DeclaredStore, LayoutFile, read_layout
-from streamctl.application.topology import Topology, read_topology
+from streamctl.application.topology import Topology
+from streamctl.application.topology_choice import SeveralTopologies, read_one_or_several
 from streamctl.errors import AbsentError, UnsupportedError, UsageError
 from streamctl.model.layout import Layout, StoreLayout
 from streamctl.model.names import checked_name
@@ -30,6 +33,8 @@ class Clues:
     """The text of Topology.describe()."""
     layout: Path | None = None
     """A layout file. What it states overrides all else."""
+    from_topology: Path | None = None
+    """The text for the version that has written the state, where `topology` is that of a new version."""
 
 
 @dataclass
@@ -50,6 +55,20 @@ class Evidence:
     """The user has allowed that a store is rebuilt though it has rows that its changelog lacks."""
     remembered: Layout | None = None
     """What a snapshot knew. It settles only what the other evidence leaves open."""
+    from_topology: Topology | None = None
+    choices: tuple[str, ...] = ()
+    """For each file with several topologies, which one was taken and why."""
+
+    @cached_property
+    def group(self) -> GroupFacts:
+        return GroupFacts(self.source, self.application_id)
+
+    def choose_topologies(self, source: LogSource | None) -> None:
+        for name in ("topology", "from_topology"):
+            if isinstance(several := getattr(self, name), SeveralTopologies):
+                chosen, why = several.choose(self.application_id, self.tasks, source)
+                setattr(self, name, chosen)
+                self.choices += (why,)
 
     def remember(self, snapshot: Snapshot | None, source: LogSource, *, forget_lost: bool = False) -> None:
         """With `forget_lost`, a store whose changelog no longer exists counts only if other evidence has it."""
@@ -96,7 +115,9 @@ def read_clues(
 ) -> Evidence:
     """The evidence that needs no broker. `snapshot` and `state_dir` may supply the application's id."""
     layout = read_layout(clues.layout) if clues.layout else None
-    topology = read_topology(clues.topology) if clues.topology else None
+    if clues.from_topology and not clues.topology:
+        raise UsageError("--from-topology needs --topology, which describes the new version.")
+    topology, earlier = (read_one_or_several(path) if path else None for path in (clues.topology, clues.from_topology))
     if application_id is None:
         application_id = layout.application_id if layout else None
     if snapshot:
@@ -114,7 +135,7 @@ def read_clues(
             f"{like} holds no store to learn from.",
             "Give --like a copy of the state that has stores, or pass `--topology FILE`.",
         )
-    return Evidence(application_id, layout, topology, tasks, scratch=scratch)
+    return Evidence(application_id, layout, topology, tasks, scratch=scratch, from_topology=earlier)
 
 
 def read_tasks(application_dir: Path, scratch: Path | None) -> list[LocalTask]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from streamctl.application.evidence import Evidence
+from streamctl.application.window_defaults import likeliest_first
 from streamctl.errors import NotFoundError
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import CUSTOM, FORMATS
@@ -68,8 +69,9 @@ def find_kind(store: StoreLayout, evidence: Evidence) -> tuple[Fact[str], tuple[
             (kind for kind, store_format in FORMATS.items() if not store_format.exists_in(version)), "Kafka version"
         )
     kinds = _default_first(candidates.kinds, info, has_records=bool(records))
+    kinds, hints = likeliest_first(kinds, store.name, records, evidence) if records else (kinds, [])
     is_settled = len(kinds) == 1 or set(kinds) <= set(_IN_MEMORY)
-    return Fact(kinds[0], ", ".join(candidates.sources), is_settled, candidates.basis), tuple(kinds)
+    return Fact(kinds[0], ", ".join([*candidates.sources, *hints]), is_settled, candidates.basis), tuple(kinds)
 
 
 def find_retention(store: StoreLayout, evidence: Evidence) -> Fact[Retention]:

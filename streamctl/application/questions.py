@@ -14,7 +14,7 @@ from streamctl.model.units import counted, show_duration
 _RISKS = {
     "kind": (
         "If that is wrong, Streams may fail to open the store, or miss its rows with no error. "
-        "The default is wrong, for example, for a store that emits on window close."
+        "The default is wrong, for example, if the code gives the store a supplier of its own."
     ),
     "changelog": "If that is wrong, Streams finds no saved offset, and under exactly-once wipes the store's task.",
     "retention": "If that is wrong, rows are dropped early or lie in segments where Streams does not look.",
@@ -95,7 +95,9 @@ def undecided(questions: Iterable[Question], way_out: str | None = None) -> Unde
     hints = [
         "Add evidence: `--like DIR` for any copy of the application's state, `--topology FILE` for the text of "
         "Topology.describe(), or `--layout FILE` with your answers. `streamctl discover --save FILE` writes a layout "
-        "file to fill in."
+        "file to fill in.",
+        "If no copy is left, make one: start the application with an empty scratch directory as its state.dir, stop it "
+        "once every store has restored some records, and pass that directory as --like.",
     ]
     if not way_out and any(question.has_default for question in questions):
         hints.append("To accept the defaults of the Streams DSL, add --assume-defaults.")

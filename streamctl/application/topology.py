@@ -6,7 +6,7 @@ application no longer has, and a store under the wrong heading would be restored
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from streamctl.application.topology_text import (
     nodes_in,
 )
 from streamctl.errors import UnsupportedError, UsageError
+from streamctl.model.names import listed
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY
 from streamctl.textfile import read_text
 
@@ -96,17 +97,46 @@ class Topology:
 
 
 def read_topology(path: Path) -> Topology:
+    topologies = read_topologies(path)
+    if len(topologies) > 1:
+        raise several_topologies(path, topologies)
+    return topologies[0]
+
+
+def read_topologies(path: Path) -> list[Topology]:
+    """Those that differ, in the order in which they first appear. FILE#2 names the second one alone."""
+    numbered = None if path.exists() else re.fullmatch(r"(.+)#([0-9]{1,9})", path.name)
+    if numbered is None:
+        return _distinct_topologies(path)
+    topologies = _distinct_topologies(path := path.with_name(numbered[1]))
+    if not 1 <= int(numbered[2]) <= len(topologies):
+        raise UsageError(f"{path} has no topology number {numbered[2]}. It holds:\n{_listing(topologies)}")
+    return [topologies[int(numbered[2]) - 1]]
+
+
+def several_topologies(path: Path, topologies: Sequence[Topology]) -> UsageError:
+    return UsageError(
+        f"{path} holds {len(topologies)} topologies that differ:\n{_listing(topologies)}",
+        f"Choose one by adding its number to the file's name, as in '{path}#{len(topologies)}'.",
+    )
+
+
+def _listing(topologies: Sequence[Topology]) -> str:
+    return "\n".join(
+        f"  {number}: reads {listed(sorted(each.input_topics()), 4) or 'no topic by name'}, "
+        f"and has {f'stores {listed(sorted(each.stores()), 4)}' if each.stores() else 'no store'}"
+        for number, each in enumerate(topologies, 1)
+    )
+
+
+def _distinct_topologies(path: Path) -> list[Topology]:
     text = read_text(path, "topology file")
     topologies = [_topology_of(each, path) for each in descriptions_in(text)]
     if not topologies and _TUTORIAL.search(text):
         raise UsageError(f"{path} has each node on one line, a form that no supported version of Kafka prints.", _SAVE)
     if not topologies:
         raise UsageError(f"{path} holds no topology.", _SAVE)
-    if any(_outline(each) != _outline(topologies[0]) for each in topologies):
-        raise UsageError(
-            f"{path} holds {len(topologies)} topologies that differ.", "Keep only the current topology in the file."
-        )
-    return topologies[-1]
+    return list({frozenset(_outline(each)): each for each in topologies}.values())
 
 
 def _topology_of(text: str, path: Path) -> Topology:

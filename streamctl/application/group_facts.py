@@ -1,0 +1,51 @@
+"""What the application's group shows of its stores. It is asked only for what the other evidence leaves open."""
+
+import base64
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from streamctl.model.names import store_of_changelog
+from streamctl.model.topics import LogSource
+
+if TYPE_CHECKING:
+    from streamctl.cluster.group_admin import GroupAdmin
+
+
+class GroupFacts:
+    """Log directories, snapshots and a login that may not describe the group all give no evidence."""
+
+    def __init__(self, source: LogSource | None, application_id: str) -> None:
+        self._source, self._id = source, application_id
+
+    @cached_property
+    def subtopologies(self) -> Mapping[str, int] | None:
+        """Of every store with a changelog of its own. None unless the group has the streams protocol."""
+        if (groups := self._admin) is None:
+            return None
+        from streamctl.cluster.streams_groups import changelogs_of
+
+        if (changelogs := changelogs_of(groups, self._id)) is None:
+            return None
+        return {store: at for topic, at in changelogs.items() if (store := store_of_changelog(self._id, topic))}
+
+    def emits_on_close(self, store: str) -> bool:
+        """Such an aggregate notes in each commit, under its store's name, how far it has emitted."""
+        key = len(store).to_bytes(4) + store.encode()
+        return any(key in each for each in self._commit_metadata)
+
+    @cached_property
+    def _commit_metadata(self) -> list[bytes]:
+        commits = self._admin.commits_of([self._id], skip_denied=True).get(self._id, {}) if self._admin else {}
+        decoded = []
+        for commit in commits.values():
+            with suppress(ValueError):  # Tools write notes of their own there.
+                decoded.append(base64.b64decode(commit.metadata, validate=True))
+        return decoded
+
+    @cached_property
+    def _admin(self) -> "GroupAdmin | None":
+        from streamctl.cluster.cluster import Cluster
+
+        return self._source.groups if isinstance(self._source, Cluster) else None
