@@ -17,7 +17,7 @@ _UNFINISHED = "Each task is either migrated or unchanged. Run the command again 
 
 def show(
     context: typer.Context,
-    state_dir: shared.StateDir = None,
+    state_dir: shared.StateDirToRead = None,
     application_id: shared.ApplicationId = None,
     task: shared.Tasks = None,
     store: shared.Stores = None,
@@ -30,7 +30,7 @@ def show(
     topology: shared.TopologyFile = None,
     layout: shared.LayoutFile = None,
     scratch_dir: shared.ScratchDir = None,
-    output_format: shared.OutputFormat = Format.TABLE,
+    output_format: shared.MetricsOrOtherFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
     """Show each store's saved changelog offset, and where the offset is saved.
@@ -41,11 +41,12 @@ def show(
     from streamctl.operations.checkpoint.show import OffsetsRequest, show_offsets
     from streamctl.output.reports.checkpoint import offsets_report
 
-    output = common.output_of(context, output_format, debug)
+    output = common.output_of(context, output_format, debug, has_metrics=True)
     properties = Properties.load(command_config, command_property or (), application_id)
+    application_id = properties.application_id(application_id)
     request = OffsetsRequest(
-        state_dir=common.required(properties.state_dir(state_dir), "--state-dir"),
-        application_id=properties.application_id(application_id),
+        state_dir=common.state_dir_to_read(properties, state_dir, application_id, output),
+        application_id=application_id,
         clues=Clues(topology=topology, layout=layout),
         kafka_version=common.version_of(kafka_version),
         tasks=common.tasks_of(task),

@@ -1,5 +1,6 @@
 """From shared flags to the values that operations take."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -16,6 +17,7 @@ from streamctl.operations.sources import open_cluster, open_log_dirs
 from streamctl.output.report import Format, Report
 from streamctl.output.streams import Output
 from streamctl.settings.connection import Connection
+from streamctl.settings.default_state import default_state_dirs
 from streamctl.settings.properties import Properties
 from streamctl.settings.quantities import parse_duration, parse_size, parse_time
 
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_TARGETS = ("application_id", "topic", "repository", "state_dir", "command_config")
+
 
 class Resources(TypedDict):
     """The keyword arguments of every operation that reads whole logs."""
@@ -34,10 +38,47 @@ class Resources(TypedDict):
     memory: int
 
 
-def output_of(context: typer.Context, output_format: Format, debug: bool) -> Output:
+def output_of(context: typer.Context, output_format: Format, debug: bool, *, has_metrics: bool = False) -> Output:
     output: Output = context.obj
+    command = context.command_path.partition(" ")[2]
+    if output_format is Format.PROMETHEUS and not has_metrics:
+        output.format = Format.TABLE
+        raise UsageError(
+            f"{command} has no metrics, so it cannot print the prometheus format.",
+            "Only checkpoint show, doctor, verify, compaction and snapshot list can. For a script, pass -o json.",
+        )
     output.format, output.debug = output_format, debug
+    output.run = {"command": command, "target": _target_of(context)}
     return output
+
+
+def _target_of(context: typer.Context) -> str:
+    """What the flags name. A run that fails knows no more than that, and must have the labels of one that succeeds."""
+    given = [context.params.get(name) or () for name in _TARGETS]
+    names = [str(name) for each in given for name in (each if isinstance(each, list | tuple) else [each])]
+    return " ".join(re.sub(r"(?<=://).*@", "", name).partition("?")[0] for name in names)  # A URL may hold a secret.
+
+
+def state_dir_to_read(
+    properties: Properties, flag: Path | None, application_id: str | None, output: Output, flags: str = "--state-dir"
+) -> Path:
+    """For a command that only reads. An empty default is a usage error, so that --missing-ok cannot excuse it."""
+    if found := properties.state_dir(flag) or default_state_dir(properties, application_id, output):
+        return found
+    tried = " or ".join(map(str, default_state_dirs(properties.values)))
+    whose = f" of application {application_id}" if application_id else ""
+    raise UsageError(f"This command needs {flags}. There is no state{whose} in Streams' default directory, {tried}.")
+
+
+def default_state_dir(properties: Properties, application_id: str | None, output: Output) -> Path | None:
+    """Streams' own default, if it holds the application. The user is told that it is read."""
+    from streamctl.state.directory import list_applications
+
+    for path in default_state_dirs(properties.values):
+        if any(application_id in (None, each.name) for each in list_applications(path)):
+            output.warn([f"No state directory was named, so streamctl reads Streams' default directory, {path}."])
+            return path
+    return None
 
 
 def seconds_of(timeout: str) -> float:

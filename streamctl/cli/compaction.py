@@ -71,7 +71,7 @@ def compaction(
     jobs: shared.Jobs = None,
     memory: shared.Memory = None,
     scratch_dir: shared.ScratchDir = None,
-    output_format: shared.OutputFormat = Format.TABLE,
+    output_format: shared.MetricsOrOtherFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
     """Count a topic's live keys and garbage, and explain why the garbage is still there.
@@ -83,7 +83,7 @@ def compaction(
     from streamctl.operations.compaction.run import CompactionRequest, measure_compaction
     from streamctl.output.reports.compaction import compaction_report
 
-    output = common.output_of(context, output_format, debug)
+    output = common.output_of(context, output_format, debug, has_metrics=True)
     resources = common.resources_of(jobs, memory)
     if max_garbage_ratio is not None and not 0 <= max_garbage_ratio <= 1:
         raise UsageError("--max-garbage-ratio must be from 0 to 1, such as 0.8 for 80% of the records.")

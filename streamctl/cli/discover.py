@@ -62,6 +62,8 @@ def discover(
     application_id, clues = properties.application_id(application_id), Clues(like, topology, layout)
     has_source = common.names_a_source(properties, bootstrap_server, from_log_dir)
     if not (has_source or clues != Clues()):
+        clues = Clues(like=properties.state_dir(None) or common.default_state_dir(properties, application_id, output))
+    if not (has_source or clues != Clues()):
         raise UsageError(
             "There is nothing to discover from: no cluster, state or file was named.",
             "Pass --bootstrap-server, --like, --topology or --layout.",

@@ -317,6 +317,17 @@ OutputFormat = Annotated[
         text="The output format: table (default), json, jsonl, csv or markdown.",
     ),
 ]
+MetricsOrOtherFormat = Annotated[
+    Format,
+    flag(
+        "--output",
+        "-o",
+        panel=GENERAL,
+        metavar="FORMAT",
+        variable="OUTPUT",
+        text="The output format: table (default), json, jsonl, csv, markdown, or prometheus for metrics.",
+    ),
+]
 Debug = Annotated[bool, flag("--debug", panel=GENERAL, variable="DEBUG", text="Show the traceback of a failure.")]
 
 
@@ -328,4 +339,8 @@ def from_snapshot_flag(text: str, panel: str = SNAPSHOTS) -> Any:
     return flag("--from-snapshot", panel=panel, metavar="URL", text=text)
 
 
-StateDir = Annotated[Path | None, state_dir_flag("The application's state.dir: the directory above <application.id>/.")]
+_STATE_DIR = "The application's state.dir: the directory above <application.id>/."
+StateDir = Annotated[Path | None, state_dir_flag(_STATE_DIR)]
+StateDirToRead = Annotated[
+    Path | None, state_dir_flag(f"{_STATE_DIR} Default: as in the settings file, or else Streams' /tmp/kafka-streams.")
+]

@@ -110,7 +110,7 @@ def list_(
     repository: Location,
     missing_ok: MissingOk = False,
     timeout: shared.StorageTimeout = "30s",
-    output_format: shared.OutputFormat = Format.TABLE,
+    output_format: shared.MetricsOrOtherFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
     """List the snapshots in a directory or a bucket, the oldest first.
@@ -120,7 +120,7 @@ def list_(
     from streamctl.operations.snapshot.check import list_snapshots
     from streamctl.output.reports.snapshot import list_report
 
-    output = common.output_of(context, output_format, debug)
+    output = common.output_of(context, output_format, debug, has_metrics=True)
     with common.tolerating_absence(missing_ok, "snapshot list", output):
         output.conclude(list_report(list_snapshots(common.repository_of(repository, timeout))))
 

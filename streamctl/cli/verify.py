@@ -23,7 +23,7 @@ _CHECKS = "What to check"
 
 def verify(
     context: typer.Context,
-    state_dir: shared.StateDir = None,
+    state_dir: shared.StateDirToRead = None,
     application_id: shared.ApplicationId = None,
     store: shared.Stores = None,
     task: shared.Tasks = None,
@@ -70,7 +70,7 @@ def verify(
     jobs: shared.Jobs = None,
     memory: shared.Memory = None,
     scratch_dir: shared.ScratchDir = None,
-    output_format: shared.OutputFormat = Format.TABLE,
+    output_format: shared.MetricsOrOtherFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
     """Check that each store matches its changelog, or another copy.
@@ -84,12 +84,13 @@ def verify(
     from streamctl.operations.verify.values import VerifyRequest
     from streamctl.output.reports.verify import verify_report
 
-    output = common.output_of(context, output_format, debug)
+    output = common.output_of(context, output_format, debug, has_metrics=True)
     properties = Properties.load(command_config, command_property or (), application_id)
+    application_id = properties.application_id(application_id)
     resources = common.resources_of(jobs, memory)
     request = VerifyRequest(
-        state_dir=common.required(properties.state_dir(state_dir), "--state-dir"),
-        application_id=properties.application_id(application_id),
+        state_dir=common.state_dir_to_read(properties, state_dir, application_id, output),
+        application_id=application_id,
         clues=Clues(topology=topology, layout=layout),
         stores=common.names_of(store),
         tasks=common.tasks_of(task),

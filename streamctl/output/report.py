@@ -20,6 +20,7 @@ class Format(StrEnum):
     JSONL = "jsonl"
     CSV = "csv"
     MARKDOWN = "markdown"
+    PROMETHEUS = "prometheus"
 
 
 class Size(int):
@@ -76,6 +77,15 @@ class Table:
         return cls(name, row_type._fields, (row._asdict() for row in rows), title, for_scripts, optional, decoded)
 
 
+class Gauge(NamedTuple):
+    """A metric. Its name lacks the prefix streamctl_."""
+
+    name: str
+    about: str
+    samples: Iterable[tuple[Mapping[str, object], float | None]]
+    """Labels and a value. None is a value that is not known, which is left out rather than shown as 0."""
+
+
 @dataclass(frozen=True)
 class Report:
     command: str
@@ -87,6 +97,8 @@ class Report:
     warnings: Sequence[str] = ()
     failure: StreamctlError | None = None
     """What the command fails with after all this, so that JSON can say so in the same document."""
+    metrics: Iterable[Gauge] = ()
+    """Read once, and only for the prometheus format."""
 
 
 def as_size(size: int | None) -> Size | None:

@@ -21,6 +21,8 @@ class ReaderLeftError(Exception):
 class Output:
     def __init__(self, output_format: Format = Format.TABLE, *, debug: bool = False) -> None:
         self.format, self.debug = output_format, debug
+        self.run = {"command": "", "target": ""}
+        """The labels of the metrics about the run itself."""
         self._document_begun = False
         self._warned: set[str] = set()
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -28,6 +30,13 @@ class Output:
 
     def show(self, report: Report) -> None:
         self.warn(report.warnings)
+        if self.format is Format.PROMETHEUS:
+            from streamctl.output.prometheus import metrics_text
+
+            text = metrics_text(report, self.run)
+            self._document_begun = True
+            self._write(text)
+            return
         renderers = {
             Format.TABLE: tables.terminal_text if sys.stdout.isatty() else tables.plain_text,
             Format.MARKDOWN: tables.markdown_text,
@@ -66,10 +75,17 @@ class Output:
         _tell("error", explained.message)
         if explained.hint:
             _tell("hint", explained.hint)
-        if self.format in (Format.JSON, Format.JSONL) and not self._document_begun:
+        if not self._document_begun:
             with suppress(ReaderLeftError, StreamctlError):
-                self._write([scripts.json_failure(explained)])
+                self._write(self._for_scripts(explained))
         return explained.exit_code
+
+    def _for_scripts(self, failure: StreamctlError) -> list[str]:
+        if self.format is Format.PROMETHEUS:
+            from streamctl.output.prometheus import failure_text
+
+            return [failure_text(failure.exit_code, self.run)]
+        return [scripts.json_failure(failure)] if self.format in (Format.JSON, Format.JSONL) else []
 
     @property
     def can_ask(self) -> bool:

@@ -9,6 +9,7 @@ from streamctl.model.units import counted, show_size
 from streamctl.operations.checkpoint.show import SavedOffset, SavedOffsets
 from streamctl.operations.checkpoint.values import MigrationPlan, StoreMigration, TaskMigration
 from streamctl.output.report import Offset, Report, Row, Size, Table, offsets_by_partition, only_offset
+from streamctl.output.reports.metrics import offset_metrics
 
 
 class OffsetRow(NamedTuple):
@@ -69,7 +70,9 @@ def offsets_report(saved: SavedOffsets) -> Report:
             else UnsupportedError(causes, saved.damage[0].hint)
         )
     facts = {"application_id": saved.application_id}
-    return Report("checkpoint show", tables, facts, list(_remarks(saved)), saved.warnings, failure)
+    return Report(
+        "checkpoint show", tables, facts, list(_remarks(saved)), saved.warnings, failure, offset_metrics(saved)
+    )
 
 
 def migration_report(plan: MigrationPlan, *, is_done: bool) -> Report:

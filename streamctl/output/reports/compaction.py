@@ -14,6 +14,7 @@ from streamctl.model.units import counted, show_age, show_duration, show_size
 from streamctl.operations.compaction.causes import Cause
 from streamctl.operations.compaction.run import AGES, CompactionStats, PartitionStats
 from streamctl.output.report import Age, Report, Row, Size, Table, Time, as_time
+from streamctl.output.reports.metrics import compaction_metrics
 from streamctl.serdes.builtin import KeyFormats, Shown
 
 _FOR_SCRIPTS = (
@@ -159,7 +160,7 @@ def compaction_report(stats: CompactionStats, key_formats: KeyFormats, most_rewr
     hint = "The report gives the cause for each topic's garbage, and a fix."
     failure = CheckFailedError("\n".join(stats.problems), hint) if stats.problems else None
     facts = {"at": stats.at, "ok": not stats.problems, **_without_topic(total)}
-    return Report("compaction", tables, facts, closing, stats.warnings, failure)
+    return Report("compaction", tables, facts, closing, stats.warnings, failure, compaction_metrics(stats))
 
 
 def _totals(topic: str, partitions: Sequence[PartitionStats], at: int) -> TotalsRow:

@@ -11,6 +11,7 @@ from streamctl.operations.doctor.findings import Check, Effect, Finding, Outcome
 from streamctl.operations.doctor.prediction import Prediction
 from streamctl.operations.doctor.run import Diagnosis
 from streamctl.output.report import Report, Row, Table, as_text
+from streamctl.output.reports.metrics import doctor_metrics
 
 
 class TaskRow(NamedTuple):
@@ -67,7 +68,7 @@ def doctor_report(diagnosis: Diagnosis) -> Report:
         "ok": not diagnosis.problems,
     }
     closing = [*_explanations(diagnosis), *_not_checked(diagnosis), _summary(diagnosis)]
-    return Report("doctor", tables, facts, closing, diagnosis.warnings, _failure(diagnosis))
+    return Report("doctor", tables, facts, closing, diagnosis.warnings, _failure(diagnosis), doctor_metrics(diagnosis))
 
 
 def _task_row(task: Prediction) -> TaskRow:

@@ -9,6 +9,7 @@ from streamctl.model.units import counted, now, show_size
 from streamctl.operations.snapshot.check import RepositoryCheck, SnapshotListing
 from streamctl.operations.snapshot.prune import PrunePlan, UnneededFiles
 from streamctl.output.report import Age, Report, Row, Size, Table, Time
+from streamctl.output.reports.metrics import snapshot_metrics
 from streamctl.snapshots.manifest import Layer, Manifest, SavedStore, time_of_id
 from streamctl.snapshots.markers import ABANDONED_AFTER
 from streamctl.snapshots.repository import Snapshot
@@ -139,7 +140,8 @@ def list_report(listing: SnapshotListing) -> Report:
     owners = f" of application {listed(sorted({row.application_id for row in rows}))}" if rows else ""
     closing = f"{counted(len(rows), 'snapshot')}{owners} in {listing.repository.url}."
     facts: Row = {"repository": listing.repository.url, "unreadable": list(listing.unreadable)}
-    return Report("snapshot list", [table], facts, [closing], failure=next(iter(listing.unreadable.values()), None))
+    failure = next(iter(listing.unreadable.values()), None)
+    return Report("snapshot list", [table], facts, [closing], failure=failure, metrics=snapshot_metrics(listing))
 
 
 def contents_report(snapshot: Snapshot, names: Sequence[str]) -> Report:

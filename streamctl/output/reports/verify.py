@@ -17,6 +17,7 @@ from streamctl.model.units import counted
 from streamctl.operations.verify.values import Difference, RowOutcome, StoreCheck, StoreVerdict, Verification
 from streamctl.output.report import Cell, Offset, Report, Row, Table, as_text, offsets_by_partition, only_offset
 from streamctl.output.reports.inspect import Decoding
+from streamctl.output.reports.metrics import verify_metrics
 from streamctl.serdes.builtin import HEX, Shown
 
 _DETAILS = {
@@ -109,7 +110,8 @@ def verify_report(result: Verification, decoding_of: Callable[[str], Decoding]) 
         "absent_tasks": [str(task) for task in result.absent_tasks],
         "absent_stores": result.absent_stores,
     }
-    return Report("verify", tables, facts, _closing_lines(result), list(_warnings_of(result)), _failure_of(result))
+    closing, warnings = _closing_lines(result), list(_warnings_of(result))
+    return Report("verify", tables, facts, closing, warnings, _failure_of(result), verify_metrics(result))
 
 
 def _store_row(check: StoreCheck) -> StoreRow:

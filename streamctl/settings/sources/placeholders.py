@@ -101,11 +101,18 @@ def _is_set_by_jvm(name: str) -> bool:
     return name in _ON_LINUX or bool(_PER_PROCESS.fullmatch(name))
 
 
-def _jvm_property(name: str) -> tuple[str, str]:
-    """Its value, and where that comes from."""
+def jvm_option(name: str) -> tuple[str, str] | None:
+    """The value that a variable with options for the JVM gives the system property, and which variable that is."""
     for variable in _OPTIONS:
         if given := re.findall(rf"""-D{re.escape(name)}=("[^"]*"|'[^']*'|\S*)""", os.environ.get(variable, "")):
             return given[-1].strip("\"'"), f"variable {variable}"
+    return None
+
+
+def _jvm_property(name: str) -> tuple[str, str]:
+    """Its value, and where that comes from."""
+    if given := jvm_option(name):
+        return given
     if name not in _ON_LINUX:
         raise UnresolvedError(f"${{{name}}} is set by the application's JVM, so give its value with -X {name}=VALUE")
     return _ON_LINUX[name], "the JVM's default on Linux"
