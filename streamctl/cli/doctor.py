@@ -1,12 +1,13 @@
 """streamctl doctor"""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from streamctl.cli import common
 from streamctl.cli import options as shared
-from streamctl.cli.options import GATE, SELECTION, flag, within
+from streamctl.cli.options import EVIDENCE, GATE, SELECTION, flag, within
 from streamctl.model.version import Runtime
 from streamctl.output.report import Format
 from streamctl.settings.properties import Properties
@@ -17,14 +18,14 @@ EXAMPLES = {
         "streamctl doctor --command-config app.properties --kafka-version 4.4 --max-replay 100000"
     ),
     "Check in CI that a new topology keeps its state": (
-        "streamctl doctor -b kafka:9092 --application-id shop --topology new-topology.txt"
+        "streamctl doctor -b kafka:9092 --application-id shop --from-topology v1.txt --topology v2.txt"
     ),
 }
 
 
 def doctor(
     context: typer.Context,
-    state_dir: shared.StateDir = None,
+    state_dir: shared.StateDirToRead = None,
     application_id: shared.ApplicationId = None,
     cluster_only: Annotated[
         bool,
@@ -70,9 +71,19 @@ def doctor(
     command_property: shared.CommandProperty = None,
     timeout: shared.Timeout = "30s",
     topology: shared.TopologyFile = None,
+    from_topology: Annotated[
+        Path | None,
+        flag(
+            "--from-topology",
+            panel=EVIDENCE,
+            metavar="FILE",
+            text="Compare --topology with this output of Topology.describe(), from the version that wrote the state. "
+            "This finds a store whose name has passed to another operator.",
+        ),
+    ] = None,
     layout: shared.LayoutFile = None,
     scratch_dir: shared.ScratchDir = None,
-    output_format: shared.OutputFormat = Format.TABLE,
+    output_format: shared.MetricsOrOtherFormat = Format.TABLE,
     debug: shared.Debug = False,
 ) -> None:
     """Predict whether the next start will resume, replay, wipe, fail or lose state.
@@ -84,9 +95,14 @@ def doctor(
     from streamctl.output.reports.doctor import doctor_report
     from streamctl.settings.next_start import NextStart
 
-    output = common.output_of(context, output_format, debug)
+    output = common.output_of(context, output_format, debug, has_metrics=True)
     properties = Properties.load(command_config, command_property or (), application_id)
+    application_id = properties.application_id(application_id)
     state_dir = None if cluster_only else properties.state_dir(state_dir)
+    # A topology and a cluster are a whole check, whose result must not depend on what else has run on the machine.
+    if not (state_dir or cluster_only or (topology and common.names_a_source(properties, bootstrap_server, None))):
+        flags = "--state-dir to check an instance, or --bootstrap-server and --topology to check a new topology"
+        state_dir = common.state_dir_to_read(properties, None, application_id, output, flags)
     version, guarantee = common.version_of(kafka_version), properties.guarantee(processing_guarantee)
     if state_dir:
         common.required(version, "--kafka-version")
@@ -100,8 +116,8 @@ def doctor(
         runtime=runtime,
         guarantee_assumed=runtime is not None and not (guarantee and guarantee.is_stated),
         settings=NextStart.read(properties, has_guarantee_flag=processing_guarantee is not None),
-        application_id=properties.application_id(application_id),
-        clues=Clues(topology=topology, layout=layout),
+        application_id=application_id,
+        clues=Clues(topology=topology, layout=layout, from_topology=from_topology),
         tasks=common.tasks_of(task),
         max_replay=max_replay,
         ignore=common.names_of(ignore),

@@ -1,22 +1,20 @@
-"""State that a change of the topology leaves behind, or hands to another operator. Streams notices neither."""
+"""State that a change of the topology leaves behind, or hands to another operator. Streams notices neither.
 
-import re
+With the old description, paired_renames.py knows which store is which. Without it, the names that the old version has
+left only suggest that.
+"""
+
 from collections.abc import Iterator
-from itertools import islice
 
 from streamctl.application.internal_topics import is_numbered, without_number
 from streamctl.application.topology import Topology
-from streamctl.model.names import changelog_topic, listed
-from streamctl.model.topics import Span
+from streamctl.model.names import listed
+from streamctl.operations.doctor.changelog_samples import is_copy_of, times_of
 from streamctl.operations.doctor.context import ClusterFacts, Deployment
 from streamctl.operations.doctor.findings import Check, Effect, Finding
+from streamctl.operations.doctor.paired_renames import check_pairs
+from streamctl.operations.doctor.rename_fixes import CONFIRM, carry_over, how_to_name, keep_names
 from streamctl.operations.doctor.topology_change import TopologyChange, renumbered, same_but_for_number
-
-_CANNOT_BE_NAMED = re.compile(r".*(-store|(SUPPRESS|SUBSCRIPTION)-STATE-STORE-[0-9]+)")
-_CONFIRM = "To see which operator has which store, look at Topology.describe() of the version that runs now."
-
-_SAMPLED = 100
-"""Records at each end of a partition."""
 
 
 class OperatorInputs:
@@ -51,6 +49,9 @@ class OperatorInputs:
 def check_renames(deployment: Deployment, change: TopologyChange) -> Iterator[Finding]:
     if (topology := deployment.evidence.topology) is None:
         return
+    if change.pairs:
+        yield from check_pairs(deployment, change, change.pairs)
+        return
     inputs = OperatorInputs(deployment, topology)
     pairs = renumbered([*change.dropped, *change.kept], [*change.kept, *change.added])
     contradicted = {without_number(old) for old, new in pairs.items() if not inputs.could_have_filled(new, old)}
@@ -60,7 +61,7 @@ def check_renames(deployment: Deployment, change: TopologyChange) -> Iterator[Fi
             yield _lost(store, shifts, change, deployment)
     for store in change.kept:
         if store in change.rows and is_numbered(store):
-            yield from _inherited(store, shifts, change, inputs, deployment.facts)
+            yield from _inherited(store, shifts, change, inputs, deployment)
 
 
 def _no_such_store(store: str, change: TopologyChange) -> str:
@@ -73,24 +74,24 @@ def _lost(store: str, shifts: dict[str, str], change: TopologyChange, deployment
         successor = shifts[store]
         start = "starts on another operator's state" if successor in change.rows else "starts empty"
         reason += f"Generated names have shifted. The store's operator now seems to have {successor}, and {start}."
-        fix = _keep_names(store, shifts)
+        fix = f"{carry_over(deployment)} {keep_names(store, shifts)}"
     else:
         successors = same_but_for_number(store, change.added) or change.added
         reason += f"The store may have been renamed to one that has no state yet: {listed(successors, 4)}."
-        fix = f"If the store was renamed, give it its old name back, {_how_to_name(store)}."
+        fix = f"{carry_over(deployment)} Or give the store its old name back, {how_to_name(store)}."
     fix += f" If the store was removed on purpose, run doctor with --ignore {Check.STATE_LOST}."
     return Finding(Check.STATE_LOST, Effect.RISK, reason, fix, store=store)
 
 
 def _inherited(
-    store: str, shifts: dict[str, str], change: TopologyChange, inputs: OperatorInputs, facts: ClusterFacts | None
+    store: str, shifts: dict[str, str], change: TopologyChange, inputs: OperatorInputs, deployment: Deployment
 ) -> Iterator[Finding]:
     subject = f"The state of store {store} ({change.rows[store]})"
     added, dropped = same_but_for_number(store, change.added), same_but_for_number(store, change.dropped)
     candidates = [
         each for each in same_but_for_number(store, [*change.kept, *added]) if inputs.could_have_filled(each, store)
     ]
-    fix = f"Give each operator the store that it has now, {_how_to_name(store)}. {_CONFIRM}"
+    fix = f"{carry_over(deployment)} Or give each operator the store that it has now, {how_to_name(store)}."
     if shifts.get(store) == store:
         return
     if store in shifts:
@@ -98,7 +99,7 @@ def _inherited(
             f"{subject} would pass to another operator: generated names have shifted. The operator that wrote the "
             f"state now seems to have store {shifts[store]}."
         )
-        fix = _keep_names(store, shifts)
+        fix = f"{carry_over(deployment)} {keep_names(store, shifts)}"
     elif store not in candidates and (added or dropped or (candidates and inputs.positions(store))):
         reason = (
             f"{subject} would pass to another operator: the state was computed from other topics than those that feed "
@@ -110,10 +111,12 @@ def _inherited(
             "code adds the new operator first, it takes over this state, and the old operator gets the empty store "
             f"{listed(successors, 4)}. The generated names do not show which operator comes first."
         )
-        fix = f"Name the store of the new operator, and run doctor again. {_CONFIRM}"
+        fix = f"Name the store of the new operator, and run doctor again. {CONFIRM}"
     elif change.added:
         return  # Then every dropped store already counts as lost.
-    elif later := [each for each in _ran_beside(store, dropped, facts) if inputs.could_have_filled(store, each)]:
+    elif later := [
+        each for each in _ran_beside(store, change, deployment.facts) if inputs.could_have_filled(store, each)
+    ]:
         reason = (
             f"{subject} may pass to another operator. An unnamed operator of the same type was removed, and the "
             f"generated names do not show which one. If it was the operator of {store}, the operator that had "
@@ -125,12 +128,15 @@ def _inherited(
     yield Finding(Check.STATE_INHERITED, Effect.RISK, reason, fix, store=store)
 
 
-def _ran_beside(store: str, dropped: list[str], facts: ClusterFacts | None) -> Iterator[str]:
+def _ran_beside(store: str, change: TopologyChange, facts: ClusterFacts | None) -> Iterator[str]:
     """The dropped stores with a higher number that were in one topology with `store`, not left by another shift."""
+    dropped, kept = same_but_for_number(store, change.dropped), same_but_for_number(store, change.kept)
     later = [each for each in dropped if each > store]
-    own = _times(store, facts) if facts and later else []
+    if facts:  # rename-store leaves the old changelog beside its copy.
+        later = [each for each in later if not any(is_copy_of(other, each, facts) for other in kept)]
+    own = times_of(store, facts) if facts and later else []
     for other in later:
-        times = _times(other, facts) if facts and own else []
+        times = times_of(other, facts) if facts and own else []
         if times:
             if min(own) <= max(times) and min(times) <= max(own):
                 yield other
@@ -138,31 +144,11 @@ def _ran_beside(store: str, dropped: list[str], facts: ClusterFacts | None) -> I
             yield other
 
 
-def _keep_names(store: str, shifts: dict[str, str]) -> str:
-    """Naming one store renumbers the later ones, so all of them are named at once."""
-    if _CANNOT_BE_NAMED.fullmatch(store):
-        return f"Give the store its old name back, {_how_to_name(store)}."
-    steps = [
-        f'Materialized.as("{old}") for the operator of {new}'
-        for old, new in sorted(shifts.items())
-        if is_numbered(old) and not _CANNOT_BE_NAMED.fullmatch(old)
-    ]
-    return f"Keep the old names in the code, and run doctor again: {'; '.join(steps)}. {_CONFIRM}"
-
-
-def _how_to_name(store: str) -> str:
-    if not _CANNOT_BE_NAMED.fullmatch(store):
-        return f'as in Materialized.as("{store}")'
-    if is_numbered(store):
-        return "by keeping the same number of operators before it in the code"
-    return "in the code"
-
-
 def check_rollback(facts: ClusterFacts, change: TopologyChange) -> Iterator[Finding]:
-    if change.added:
-        return  # Then every dropped store already counts as lost.
+    if change.added or change.pairs:
+        return  # Then every dropped store that has a successor already counts as lost.
     candidates = {store: kept for store in change.dropped if (kept := same_but_for_number(store, change.kept))}
-    times = {store: _times(store, facts) for store in set(candidates).union(*candidates.values())}
+    times = {store: times_of(store, facts) for store in set(candidates).union(*candidates.values())}
     for store, kept in candidates.items():
         if older := [each for each in kept if times[each] and times[store] and max(times[each]) < min(times[store])]:
             reason = _no_such_store(store, change) + (
@@ -171,19 +157,8 @@ def check_rollback(facts: ClusterFacts, change: TopologyChange) -> Iterator[Find
                 "older state."
             )
             fix = (
-                f'To keep the newer state, name the store of its operator with Materialized.as("{store}"). '
+                f'To keep the newer state, name the store of its operator with Materialized.as("{store}"), '
+                "or carry the state over with `streamctl rename-store --from-topology OLD --topology NEW`. "
                 f"If the store was removed on purpose, run doctor with --ignore {Check.STATE_LOST}."
             )
             yield Finding(Check.STATE_LOST, Effect.RISK, reason, fix, store=store)
-
-
-def _times(store: str, facts: ClusterFacts) -> list[int]:
-    """The timestamps of the first and the last records of the store's changelog."""
-    times = []
-    for partition, (start, stable, _) in facts.bounds_of([changelog_topic(facts.application_id, store)]).items():
-        for first in {start, max(stable - _SAMPLED, start)} if stable > start else ():
-            # Compaction can leave the start of a log empty, so this reads on until there are records.
-            chunks = facts.cluster.read(Span(partition, first, stable), headers=False)
-            records = (record for chunk in chunks for record in chunk.records)
-            times += [time for _, _, time, _, _ in islice(records, _SAMPLED)]
-    return times

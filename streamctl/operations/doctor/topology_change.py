@@ -1,6 +1,7 @@
 """How the topology differs from the one that left the topics and the directories.
 
-Nothing records that earlier topology. Its stores are known only by their changelogs and directories.
+Streams does not record that earlier topology. Unless the user describes it, its stores are known only by their
+changelogs and directories.
 """
 
 from collections.abc import Collection, Mapping
@@ -13,6 +14,7 @@ from streamctl.application.internal_topics import (
     require_prefix_not_hidden,
     without_number,
 )
+from streamctl.application.topology_pairs import TopologyPairs, pair_topologies
 from streamctl.model.layout import UNLOGGED
 from streamctl.model.names import changelog_topic, store_of_changelog
 from streamctl.operations.doctor.context import ClusterFacts, Deployment
@@ -32,6 +34,8 @@ class TopologyChange:
     kept: Collection[str] = ()
     rows: Mapping[str, str] = field(default_factory=dict)
     """For each dropped or kept store that has rows, where the rows are, in words."""
+    pairs: TopologyPairs | None = None
+    """Known if the earlier topology is described too."""
 
 
 def read_change(deployment: Deployment) -> TopologyChange:
@@ -53,7 +57,9 @@ def read_change(deployment: Deployment) -> TopologyChange:
     rows = _where_rows_are(dropped | candidates, on_disk, deployment)
     added = _never_run(candidates - set(rows), dropped, deployment)
     new_topics = sorted(deployment.repartition_topics.difference(facts.topics if facts else ()))
-    return TopologyChange(unused, new_topics, sorted(dropped), sorted(added), sorted(candidates - added), rows)
+    described = deployment.evidence.from_topology
+    pairs = pair_topologies(described, topology) if described else None
+    return TopologyChange(unused, new_topics, sorted(dropped), sorted(added), sorted(candidates - added), rows, pairs)
 
 
 def renumbered(earlier: Collection[str], current: Collection[str]) -> dict[str, str]:
