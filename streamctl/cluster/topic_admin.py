@@ -1,9 +1,10 @@
-"""Admin requests that create a topic, change its settings or delete its records."""
+"""Admin requests that create or grow a topic, change its settings or delete its records."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from kafka.protocol.admin import (
+    CreatePartitionsRequest,
     CreateTopicsRequest,
     DeleteRecordsRequest,
     DescribeConfigsRequest,
@@ -13,6 +14,7 @@ from kafka.protocol.admin import (
 from streamctl.cluster import partitions as leaders
 from streamctl.cluster.answers import DENIED, BrokerError, by_partition, is_ok, name_of, whole
 from streamctl.cluster.calls import Calls
+from streamctl.cluster.connection import Address
 from streamctl.cluster.producer import Producer
 from streamctl.errors import DeniedError, NotFoundError, StreamctlError
 from streamctl.model.topics import NewTopic, TopicPartition
@@ -20,7 +22,7 @@ from streamctl.retry import passes
 
 _TOPIC_RESOURCE, _SET_FOR_THE_TOPIC = 2, 1
 _SET, _UNSET = 0, 1
-_ALREADY_EXISTS, _NOT_CONTROLLER, _POLICY_VIOLATION = 36, 41, 44
+_ALREADY_EXISTS, _INVALID_PARTITIONS, _NOT_CONTROLLER, _POLICY_VIOLATION = 36, 37, 41, 44
 _DEFAULT_REPLICATION_SINCE = 4
 
 
@@ -45,7 +47,16 @@ class TopicAdmin:
     def create(self, topic: NewTopic) -> None:
         """Returns once every partition has a leader. A topic that exists already is left as it is."""
         self._calls.run(f"creating {topic.name}", lambda: self._create(topic, only_ask=False))
-        self._calls.run(f"waiting for the leaders of {topic.name}", lambda: self._require_led(topic))
+        self._calls.run(f"waiting for the leaders of {topic.name}", lambda: self._require_led(topic.name, topic.partitions))
+
+    def require_growable(self, topic: str, count: int) -> None:
+        """The controller checks the ACLs and its policy, and adds nothing."""
+        self._calls.run(f"asking whether {topic} can grow", lambda: self._grow(topic, count, only_ask=True))
+
+    def grow(self, topic: str, count: int) -> None:
+        """Returns once every partition has a leader. A topic that has enough partitions is left as it is."""
+        self._calls.run(f"adding partitions to {topic}", lambda: self._grow(topic, count, only_ask=False))
+        self._calls.run(f"waiting for the leaders of {topic}", lambda: self._require_led(topic, count))
 
     def configure(self, topic: str, settings: Mapping[str, str | None]) -> None:
         """None takes a setting back to the broker's default. Returns once the leaders show the new settings."""
@@ -80,16 +91,29 @@ class TopicAdmin:
 
         self._calls.run(f"deleting the records of {partition}", attempt)
 
-    def _create(self, topic: NewTopic, *, only_ask: bool) -> None:
+    def _controller(self) -> tuple[Address, int]:
+        """And the number of brokers."""
         cluster = self._calls.metadata([])
         if (controller := cluster.brokers.get(cluster.answer.controller_id)) is None:
             raise BrokerError(_NOT_CONTROLLER, "the cluster")
+        return controller, len(cluster.brokers)
+
+    def _grow(self, topic: str, count: int, *, only_ask: bool) -> None:
+        wanted = CreatePartitionsRequest.CreatePartitionsTopic(name=topic, count=count, assignments=None)
+        timeout = int(self._calls.patience * 1000)
+        request = CreatePartitionsRequest(topics=[wanted], timeout_ms=timeout, validate_only=only_ask)
+        answers = {each.name: each for each in self._calls.ask(self._controller()[0], request, 0, 3).results}
+        if (result := whole([topic], answers)[topic]).error_code != _INVALID_PARTITIONS:  # It has as many already.
+            _require_accepted(result, topic, "add partitions to", "Alter")
+
+    def _create(self, topic: NewTopic, *, only_ask: bool) -> None:
+        controller, brokers = self._controller()
         has_default = self._calls.link(controller).takes(CreateTopicsRequest, _DEFAULT_REPLICATION_SINCE)
         kind = CreateTopicsRequest.CreatableTopic
         wanted = kind(
             name=topic.name,
             num_partitions=topic.partitions,
-            replication_factor=topic.replication_factor or (-1 if has_default else min(len(cluster.brokers), 3)),
+            replication_factor=topic.replication_factor or (-1 if has_default else min(brokers, 3)),
             assignments=[],
             configs=[kind.CreatableTopicConfig(name=name, value=value) for name, value in topic.settings.items()],
         )
@@ -100,9 +124,9 @@ class TopicAdmin:
         if (result := whole([topic.name], answers)[topic.name]).error_code != _ALREADY_EXISTS:
             _require_accepted(result, topic.name, "create", "Create")
 
-    def _require_led(self, topic: NewTopic) -> None:
+    def _require_led(self, topic: str, count: int) -> None:
         try:
-            leaders.bounds(self._calls, [TopicPartition(topic.name, number) for number in range(topic.partitions)])
+            leaders.bounds(self._calls, [TopicPartition(topic, number) for number in range(count)])
         except NotFoundError as error:
             raise ConnectionError("the broker does not list all of the topic's partitions") from error
 

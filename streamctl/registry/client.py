@@ -13,7 +13,7 @@ from urllib.request import HTTPRedirectHandler, HTTPSHandler, OpenerDirector, Re
 from streamctl.auth.tls import tls_context
 from streamctl.auth.token_endpoint import Grant, TokenEndpoint, basic_login, is_connection_failure, is_web_url
 from streamctl.auth.tokens import Tokens
-from streamctl.errors import DeniedError, UnreachableError, UsageError
+from streamctl.errors import DeniedError, StreamctlError, UnreachableError, UsageError
 from streamctl.model.client_names import honoured
 from streamctl.retry import Retry, status_passes
 from streamctl.settings.registry import RegistryAddress
@@ -89,8 +89,13 @@ class Registry:
 
     def get(self, path: str, shape: type[T]) -> T | None:
         """None if there is no such thing."""
-        if (body := self._call("GET", path)) is None:
-            return None
+        return None if (body := self._call("GET", path)) is None else self._parsed(body, shape)
+
+    def send(self, method: str, path: str, content: object) -> dict[str, Any]:
+        """Only for changes that can be made twice."""
+        return self._parsed(self._call(method, path, json.dumps(content).encode()) or b"", dict)
+
+    def _parsed(self, body: bytes, shape: type[T]) -> T:
         try:
             answer = json.loads(body)
         except (ValueError, RecursionError):
@@ -119,11 +124,11 @@ class Registry:
         context = tls_context(self._login.tls) if self._address.url.startswith("https:") else None
         return build_opener(_Redirects, HTTPSHandler(context=context))
 
-    def _call(self, method: str, path: str) -> bytes | None:
+    def _call(self, method: str, path: str, content: bytes | None = None) -> bytes | None:
         retry = Retry(self._address.timeout)
         while True:
             try:
-                return self._attempt(method, path, retry.patience)
+                return self._attempt(method, path, content, retry.patience)
             except (OSError, HTTPException, ValueError) as error:
                 status = error.code if isinstance(error, HTTPError) else None
                 if status == HTTPStatus.NOT_FOUND:
@@ -132,13 +137,19 @@ class Registry:
                 message = f"The schema registry at {self._address.url} failed: {cause}."
                 if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
                     raise DeniedError(message, "Check basic.auth.user.info or the bearer.auth settings.") from error
+                if content and status in (HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY):
+                    raise StreamctlError(
+                        f"The schema registry at {self._address.url} refuses {method} {path}: {cause}.",
+                        "Check the subject's compatibility level and its mode.",
+                    ) from error
                 if not ((status_passes(status) if status else is_connection_failure(cause)) and retry.again(cause)):
                     raise UnreachableError(
                         message, "Check the registry's URL and, for https, the schema.registry.ssl.* settings."
                     ) from error
 
-    def _attempt(self, method: str, path: str, patience: float) -> bytes:
-        request = Request(f"{self._address.url}/{path}", method=method)
+    def _attempt(self, method: str, path: str, content: bytes | None, patience: float) -> bytes:
+        headers = {"Content-Type": "application/vnd.schemaregistry.v1+json"} if content else {}
+        request = Request(f"{self._address.url}/{path}", content, headers, method=method)
         for name, value in self._login.headers().items():
             request.add_unredirected_header(name, value)  # So that the login goes to no other host.
         with self._opener.open(request, timeout=patience) as response:

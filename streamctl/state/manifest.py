@@ -13,7 +13,7 @@ _WHOLE, _LAST = 1, 4
 _NEXT_FILE_NUMBER, _DELETED_FILE, _NEW_FILE = 3, 6, 103
 _NUMBERS = {2: 1, _NEXT_FILE_NUMBER: 1, 4: 1, _DELETED_FILE: 2, 9: 1, 10: 1, 203: 1}
 """The tags that come before the new files of an edit, each with how many numbers follow it."""
-_END_OF_FILE, _CREATION_TIME = 1, 6
+_END_OF_FILE, _OLDEST_ANCESTOR_TIME, _CREATION_TIME = 1, 5, 6
 
 
 def has_torn_manifest(database: Path) -> bool:
@@ -29,7 +29,7 @@ def last_flush_time(database: Path) -> int:
     The newest table does not tell, as a compaction can end after the application has written its checkpoint.
     """
     times = [0]
-    for tags, number, created_at in _new_tables(database):
+    for tags, number, created_at, _ in _new_tables(database):
         # A compaction deletes tables, and the list that an opening writes has no next number.
         if _NEXT_FILE_NUMBER not in tags or _DELETED_FILE in tags:
             continue
@@ -40,7 +40,12 @@ def last_flush_time(database: Path) -> int:
 
 def last_table_creation(database: Path) -> int:
     """When the newest table was begun, in nanoseconds; 0 if that is not known. A copy keeps this time."""
-    return max((created_at for _, _, created_at in _new_tables(database)), default=0) * 10**9
+    return max((created_at for _, _, created_at, _ in _new_tables(database)), default=0) * 10**9
+
+
+def oldest_data_time(database: Path) -> int:
+    """When the oldest rows were written, in nanoseconds; 0 if that is not known. Compactions and copies keep this."""
+    return min(filter(None, (since for _, _, _, since in _new_tables(database))), default=0) * 10**9
 
 
 def _read(database: Path) -> bytes:
@@ -67,8 +72,8 @@ def _edits(data: bytes) -> Iterator[bytes]:
             parts = []
 
 
-def _new_tables(database: Path) -> Iterator[tuple[set[int], int, int]]:
-    """For each new table: the tags before it in its edit, its number, and its creation time in seconds."""
+def _new_tables(database: Path) -> Iterator[tuple[set[int], int, int, int]]:
+    """For each new table: the tags before it in its edit, its number, and in seconds its own time and its rows'."""
     for edit in _edits(_read(database)):
         cursor, seen = Cursor(edit), set[int]()
         with suppress(MalformedError):  # Also at the edit's end.
@@ -80,11 +85,12 @@ def _new_tables(database: Path) -> Iterator[tuple[set[int], int, int]]:
                     cursor.unsigned_varint()
 
 
-def _new_table(cursor: Cursor) -> tuple[int, int]:
+def _new_table(cursor: Cursor) -> tuple[int, int, int]:
     _, number, _ = (cursor.unsigned_varint() for _ in ("level", "number", "size"))
     _, _ = (cursor.take(cursor.unsigned_varint()) for _ in ("smallest key", "largest key"))
     _, _ = (cursor.unsigned_varint() for _ in ("smallest sequence number", "largest sequence number"))
     fields = {}
     while (tag := cursor.unsigned_varint()) != _END_OF_FILE:
         fields[tag] = cursor.take(cursor.unsigned_varint())
-    return number, Cursor(fields.get(_CREATION_TIME, b"\x00")).unsigned_varint()
+    created_at, since = (Cursor(fields.get(tag, b"\x00")) for tag in (_CREATION_TIME, _OLDEST_ANCESTOR_TIME))
+    return number, created_at.unsigned_varint(), since.unsigned_varint()

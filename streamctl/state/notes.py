@@ -108,6 +108,10 @@ class _ShardJson(msgspec.Struct):
     shard: str
 
 
+class _RelocationJson(msgspec.Struct):
+    id: str
+
+
 def notes_path(application_dir: Path, task: TaskId) -> Path:
     return application_dir / OWN_DIRECTORY / "notes" / f"{task}.json"
 
@@ -146,6 +150,20 @@ def mark_finished(application_dir: Path) -> None:
     if path.exists():
         path.unlink()
         files.sync(path.parent)
+
+
+def last_relocation(application_dir: Path) -> str | None:
+    """The id of the repair that last moved this directory's stores to other names or tasks."""
+    saved = _read(_relocation_path(application_dir), _RelocationJson)
+    return saved.id if saved else None
+
+
+def note_relocation(application_dir: Path, relocation_id: str) -> None:
+    _write(_relocation_path(application_dir), _RelocationJson(relocation_id))
+
+
+def _relocation_path(application_dir: Path) -> Path:
+    return application_dir / OWN_DIRECTORY / "relocation.json"
 
 
 def _reset_notes_path(application_dir: Path) -> Path:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from streamctl.formats.base import StoreFormat
@@ -15,6 +16,7 @@ from streamctl.model.version import KafkaVersion
 from streamctl.stores import health
 from streamctl.stores.local import LocalStore, possible_kinds
 from streamctl.stores.log_agreement import compare_with_log
+from streamctl.stores.repair_history import RepairHistory
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,10 @@ class RestoreContext:
     version: KafkaVersion | None
     at_least_once: bool
     scratch: Path | None
+
+    @cached_property
+    def history(self) -> RepairHistory:
+        return RepairHistory(self.source)
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,8 @@ def check_resumption(store: LocalStore, target: RestoreTarget, context: RestoreC
         return RebuildReason(reason)
     info = context.topics[target.topic]
     positions = resume_positions(store, target)
+    if reason := next(filter(None, (context.history.why_outdated(store, each, info) for each in positions)), None):
+        return RebuildReason(reason, last_good_copy=True)
     logs = {partition: (at, target.bounds[partition]) for partition, at in positions.items()}
     agreement = compare_with_log(store, target.store_format, info, logs, context.source, context.scratch)
     if agreement.differing:

@@ -115,7 +115,8 @@ def _in_range(
             "store."
         )
         yield Check.STORE_MISSING, Effect.RISK, reason, context.fixes.restore("--rebuild", "--store", store.name)
-    if cause := health.why_from_another_log(store, facts.cluster.cluster_id(), partition.topic, info):
+    cause = health.why_from_another_log(store, facts.cluster.cluster_id(), partition.topic, info)
+    if cause := cause or facts.history.why_outdated(store, partition, info):
         reason = f"Store {store.name} was not built from this changelog, and Streams will not notice: {cause}."
         yield Check.OTHER_LOG, Effect.RISK, reason, context.fixes.restore("--allow-rebuild")
     elif position.offset is not None and store.layout.verbatim.known is not False:

@@ -17,6 +17,7 @@ from streamctl.model.version import Runtime
 from streamctl.operations.doctor.fixes import FixCommands
 from streamctl.settings.next_start import NextStart
 from streamctl.stores.local import LocalTask, partitions_of
+from streamctl.stores.repair_history import RepairHistory
 from streamctl.stores.wipes import is_empty_task, wipe_cause
 
 if TYPE_CHECKING:
@@ -56,6 +57,10 @@ class ClusterFacts:
 
     def with_records(self, topics: Iterable[str]) -> set[str]:
         return {each.topic for each, bounds in self.bounds_of(topics).items() if bounds.end > bounds.start}
+
+    @cached_property
+    def history(self) -> RepairHistory:
+        return RepairHistory(self.cluster)
 
     @cached_property
     def may_hide_topics(self) -> bool:

@@ -1,4 +1,4 @@
-"""Whether an edit, a rollback or a republish has stopped part of the way."""
+"""Whether a repair has stopped part of the way."""
 
 from collections.abc import Iterator
 

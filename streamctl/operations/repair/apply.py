@@ -1,6 +1,7 @@
 """Carries out a repair. The plan goes into the journal before the first change, and leaves it after the last."""
 
 import time
+from collections import deque
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -8,13 +9,20 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from streamctl.cluster.cluster import Cluster
-from streamctl.errors import DamagedError, PartlyAppliedError, StaleError, StreamctlError, explain
+from streamctl.errors import DamagedError, PartlyAppliedError, StaleError, StreamctlError, UsageError, explain
 from streamctl.fold.context import DEFAULT_MEMORY, JobContext
 from streamctl.model.names import listed
 from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.topics import Commit, TopicInfo, TopicPartition
-from streamctl.model.units import now
 from streamctl.operations.repair import backup, checks
+from streamctl.operations.repair.history import new_history, record_rewrites, rewritten
+from streamctl.operations.repair.relocation import set_aside
+from streamctl.operations.repair.sources import SpreadLog
+from streamctl.operations.repair.spread import spread_jobs
+from streamctl.operations.repair.topic_changes import delete_replaced, shape_topics
+from streamctl.registry.client import Registry
+from streamctl.registry.subjects import write_subjects
+from streamctl.settings.registry import RegistryAddress
 from streamctl.operations.repair.journal import Journal
 from streamctl.operations.repair.local import update_tasks
 from streamctl.operations.repair.values import RepairPlan, RepairResult, Seen, Stage, WriteMethod
@@ -24,13 +32,14 @@ from streamctl.state.staging import staging_area
 from streamctl.workers.pool import run_jobs
 
 _NO_COMMIT = -1
-_KEEP_ALL_UNTIL_DELETED = {"cleanup.policy": "compact,delete", "retention.ms": "-1", "retention.bytes": "-1"}
-_FILLER_KEY = b"streamctl" + bytes(16)
-"""It ends in the time 0, and so is a valid key for every kind of store."""
 
 
 def require_applicable(cluster: Cluster, plan: RepairPlan, wait: float = 0) -> RepairPlan:
     """Every check that comes before the first change. Returns the plan as far as an earlier run has got with it."""
+    if plan.is_preview:
+        raise UsageError("The plan is for partition counts that the inputs do not have.", "Grow the inputs first.")
+    if plan.source_id:
+        checks.require_stopped(cluster, plan.source_id, (), (), wait)
     directories = list(map(Path, plan.application_dirs))
     checks.require_stopped(cluster, plan.application_id, directories, checks.watched(cluster, plan), wait)
     checks.require_current(cluster, plan := checks.plan_to_carry_out(cluster, plan))
@@ -46,12 +55,15 @@ def apply_repair(
     jobs: int = 1,
     memory: int = DEFAULT_MEMORY,
     scratch_dir: Path | None = None,
+    registry: RegistryAddress | None = None,
     on_progress: OnProgress = ignore_progress,
 ) -> RepairResult:
     """More than one job starts processes, so the calling script needs an `if __name__ == "__main__"` guard."""
     started, plan = time.monotonic(), require_applicable(cluster, plan)
     if plan.is_empty:
         return RepairResult(plan, {}, 0)
+    if plan.subjects and registry is None:
+        raise UsageError(f"The {plan.command} changes schema subjects.", "Pass --schema-registry.")
     journal, written = Journal(cluster, plan.application_id), dict[TopicPartition, Written]()
     with ExitStack() as stack:
         areas = {path: stack.enter_context(staging_area(Path(path))) for path in plan.application_dirs}
@@ -64,10 +76,15 @@ def apply_repair(
             if plan.undo:
                 backup.mark_in_use(Path(plan.undo.directory))
             if plan.stage is Stage.BEGUN:
+                if registry:
+                    write_subjects(Registry(registry), plan.subjects)
                 written = _write(cluster, plan, context, jobs, on_progress)
                 plan = _confirm(cluster, plan, written, _commit(cluster, plan, written))
-                if plan.tasks:
+                if plan.tasks or plan.tasks_set_aside:
                     journal.write(plan)
+            if plan.stage is Stage.WRITTEN and plan.tasks_set_aside:
+                set_aside(plan, areas)
+                journal.write(plan := replace(plan, stage=Stage.SET_ASIDE))
             update_tasks(cluster, plan, areas, jobs, memory)
             stack.close()  # The journal goes last, so that no kill comes after it.
             journal.remove()
@@ -97,16 +114,22 @@ def _prepare(cluster: Cluster, plan: RepairPlan, journal: Journal) -> None:
         checks.require_stopped(cluster, plan.application_id, (), checks.watched(cluster, plan))
     checks.require_current(cluster, plan)  # The locks are held by now, and a backup takes time.
     journal.create()
+    if rewritten(plan):
+        cluster.topic_admin.create(new_history(plan.application_id))
+        checks.require_rights(cluster, plan)
 
 
 def _write(
     cluster: Cluster, plan: RepairPlan, context: JobContext, jobs: int, on_progress: OnProgress
 ) -> dict[TopicPartition, Written]:
-    for topic in plan.new_topics:
-        cluster.topic_admin.create(topic)
+    spreads = {each.source.spread for each in plan.writes if isinstance(each.source, SpreadLog)}
+    with closing(run_jobs(spread_jobs(spreads), context, jobs, ignore_progress)) as spread:
+        deque(spread, maxlen=0)
+    shape_topics(cluster, plan)
     if plan.new_topics:
         checks.require_rights(cluster, plan)
-    _delete_replaced(cluster, plan)
+    record_rewrites(cluster, plan)
+    delete_replaced(cluster, plan)
     described = cluster.describe({each.topic for each in plan.writes})
     bounds = cluster.bounds([each.partition for each in plan.writes])
     work = [WriteJob(each, bounds[each.partition], _largest_batch(described[each.topic])) for each in plan.writes]
@@ -116,23 +139,6 @@ def _write(
 
 def _largest_batch(topic: TopicInfo) -> int | None:
     return min(filter(None, [topic.number("max.message.bytes"), topic.segment_bytes]), default=None)
-
-
-def _delete_replaced(cluster: Cluster, plan: RepairPlan) -> None:
-    """Two more records are deleted than there were, so that even a disk that had read them all is behind the log start.
-
-    One would pass for the marker of the disk's last transaction.
-    """
-    admin = cluster.topic_admin
-    replaced = [each.partition for each in plan.writes if each.method is WriteMethod.REPLACE]
-    ends = {partition: bounds.end for partition, bounds in cluster.bounds(replaced).items() if bounds.end}
-    for topic in sorted(plan.lasting_settings.keys() & {each.topic for each in ends}):
-        admin.configure(topic, _KEEP_ALL_UNTIL_DELETED)
-    for partition, end in ends.items():
-        admin.producer(partition, end).append([[(_FILLER_KEY, None, now(), None, 0)] * 2])
-        admin.delete_records(partition, end + 2)
-    for topic in sorted(plan.lasting_settings.keys() & {each.topic for each in ends}):
-        admin.configure(topic, plan.lasting_settings[topic])
 
 
 def _commit(cluster: Cluster, plan: RepairPlan, written: Mapping[TopicPartition, Written]) -> dict[TopicPartition, int]:
@@ -148,6 +154,7 @@ def _commit(cluster: Cluster, plan: RepairPlan, written: Mapping[TopicPartition,
         reasons = listed(f"{partition} ({reason})" for partition, reason in refused.items())
         raise StreamctlError(f"The broker refused to commit these offsets: {reasons}.")
     before = {} if plan.delete_group else {TopicPartition(topic, n): at for topic, n, at in plan.seen.commits}
+    before = {partition: at for partition, at in before.items() if partition.topic not in plan.removed_topics}
     return {partition: offset for partition, offset in (before | targets).items() if offset != _NO_COMMIT}
 
 
@@ -155,15 +162,16 @@ def _confirm(
     cluster: Cluster, plan: RepairPlan, written: Mapping[TopicPartition, Written], commits: Mapping[TopicPartition, int]
 ) -> RepairPlan:
     """Checks that the cluster has had this run's writes and no others. Nothing fences another producer."""
-    ends = {TopicPartition(topic, number): end for topic, number, end in plan.seen.ends}
+    ends = {TopicPartition(topic, number): end for topic, number, end in plan.seen.ends if topic not in plan.removed_topics}
     ends |= {partition: each.end for partition, each in written.items()}
     seen = Seen(
-        plan.seen.topic_ids | dict(cluster.topic_ids([each.name for each in plan.new_topics])),
+        plan.seen.topic_ids | dict(cluster.topic_ids({*plan.removed_topics, *(e.name for e in plan.new_topics)})),
         tuple((*partition, end) for partition, end in ends.items()),
         tuple((*partition, offset) for partition, offset in commits.items()),
     )
     plan = replace(plan, stage=Stage.WRITTEN, seen=seen)
-    checks.require_stopped(cluster, plan.application_id, (), ())
+    for application_id in filter(None, (plan.application_id, plan.source_id)):
+        checks.require_stopped(cluster, application_id, (), ())
     if change := checks.why_stale(cluster, plan):
         raise StaleError(f"Somebody else was at work during the {plan.command}: {change}.", "Stop every instance.")
     return plan

@@ -15,7 +15,7 @@ from streamctl.errors import DamagedError, DeniedError, UnsupportedError, UsageE
 from streamctl.model.topics import Commit, Span, TopicPartition
 from streamctl.model.units import now
 from streamctl.operations.repair.log_copy import copy_logs, require_space, require_whole_copy
-from streamctl.operations.repair.values import Undo
+from streamctl.operations.repair.values import Reversal, Undo
 from streamctl.snapshots.manifest import SavedCommit, SavedTopic
 from streamctl.state import files
 
@@ -53,6 +53,7 @@ class BackupManifest(_Versioned, frozen=True):
     replication_factor: int | None = None
     absent: tuple[str, ...] = ()
     """Internal topics that are known to be the application's, and did not exist."""
+    reversal: Reversal | None = None
 
 
 def read_manifest(directory: Path) -> BackupManifest | None:
@@ -74,6 +75,7 @@ def save_manifest(
     directory: Path,
     own: Collection[str],
     commits: Mapping[TopicPartition, Commit],
+    reversal: Reversal | None = None,
 ) -> None:
     """Comes after the changelogs are saved. Also saves the records that wait in repartition topics.
 
@@ -112,6 +114,7 @@ def save_manifest(
         lacks=tuple(lacks),
         replication_factor=cluster.topic_admin.replication_factor(changelogs[0]) if changelogs else None,
         absent=tuple(sorted(set(own) - counts.keys())),
+        reversal=reversal,
     )
     files.make_directory(directory)
     files.write_atomically(directory / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
@@ -146,7 +149,7 @@ def save_for_undo(cluster: "Cluster", application_id: str, undo: Undo) -> None:
     require_space(directory, sum(cluster.sizes(partitions).values()))
     copy_logs(cluster, [Span(each, at.start, at.end) for each, at in cluster.bounds(partitions).items()], directory)
     require_whole_copy(cluster, partitions, directory)
-    save_manifest(cluster, application_id, directory, undo.topics, commits)
+    save_manifest(cluster, application_id, directory, undo.topics, commits, undo.reversal)
 
 
 def is_unfinished(directory: Path) -> bool:

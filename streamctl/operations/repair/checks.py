@@ -9,6 +9,7 @@ from streamctl.application.liveness import Liveness
 from streamctl.errors import DeniedError, RunningError, StaleError, UndecidedError, UsageError
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, TopicPartition
+from streamctl.operations.repair.history import new_history, rewritten
 from streamctl.operations.repair.journal import Journal, journal_topic
 from streamctl.operations.repair.values import RepairPlan, Stage, WriteMethod
 from streamctl.state import files
@@ -100,6 +101,11 @@ def require_current(cluster: "Cluster", plan: RepairPlan) -> None:
             f"The plan was made for the local state in {absent[0]}, which is not on this machine.",
             "Run the command on the machine where the plan was made.",
         )
+    if plan.stage is Stage.BEGUN and plan.undo and plan.reads_backup and not Path(plan.undo.directory).is_dir():
+        raise UsageError(
+            f"The {plan.command} takes its records from the backup in {plan.undo.directory}, which is not there.",
+            "Run the command on the machine where it was begun, or put the backup back in that place.",
+        )
     if change := why_stale(cluster, plan):
         raise stale(plan, change)
 
@@ -120,17 +126,22 @@ def _changes(cluster: "Cluster", plan: RepairPlan) -> Iterator[str]:
     seen, has_begun = plan.seen, plan.stage is Stage.BEGUN
     if cluster.cluster_id() != plan.cluster_id:
         yield f"the plan was made for cluster {plan.cluster_id}, and this is cluster {cluster.cluster_id()}"
+    removed, counts = plan.removed_topics if has_begun else (), cluster.topics()
     for topic, found in cluster.topic_ids(seen.topic_ids).items():
-        if found != seen.topic_ids[topic] and not (has_begun and seen.topic_ids[topic] is None):
+        if found != seen.topic_ids[topic] and not (has_begun and seen.topic_ids[topic] is None) and topic not in removed:
             yield f"topic {topic} has been {'created' if found else 'deleted'} since"
+    for topic, count in seen.partitions.items():
+        if counts.get(topic) != count and topic not in removed and not (has_begun and topic in plan.grown_topics):
+            yield f"topic {topic} no longer has {count} partitions"
     written = {each.partition for each in plan.writes} if has_begun else set()
-    ends = {each: end for each, end in _by_partition(seen.ends).items() if each not in written}
+    ends = {each: end for each, end in _by_partition(seen.ends).items() if each not in written and each.topic not in removed}
     if grown := [each for each, bounds in cluster.bounds(ends).items() if bounds.end != ends[each]]:
         yield f"{listed(grown, 3)} has been written to since"
     if moved := _moved_commits(cluster, plan):
         yield f"the group has committed offsets on {listed(moved, 3)} since"
     targets = {each.partition: each.target for each in plan.moves if each.topic in seen.topic_ids}
-    for partition, (start, _, _) in cluster.bounds([each for each in targets if seen.topic_ids[each.topic]]).items():
+    kept = [each for each in targets if seen.topic_ids[each.topic] and each.topic not in plan.removed_topics]
+    for partition, (start, _, _) in cluster.bounds([e for e in kept if e.partition < counts.get(e.topic, 0)]).items():
         if partition not in written and (target := targets[partition]) is not None and target < start:
             yield f"offset {target} of {partition} has been deleted since"
     changed = (path for path, known in seen.fingerprints.items() if files.fingerprint(Path(path)) != known)
@@ -161,9 +172,9 @@ def _moved_commits(cluster: "Cluster", plan: RepairPlan) -> list[TopicPartition]
     allowed = {each: {before.get(each)} for each in {*before, *commits}}
     if plan.stage is Stage.BEGUN:
         for move in plan.moves:
-            allowed.setdefault(move.partition, set()).update(
-                [move.target, None] if plan.delete_group else [move.target]
-            )
+            allowed.setdefault(move.partition, set()).add(move.target)
+        for partition, offsets in allowed.items():
+            offsets.update([None] * (plan.delete_group or partition.topic in plan.removed_topics or partition not in before))
         for write in plan.writes:
             if write.method is WriteMethod.REQUEUE:
                 allowed.pop(write.partition, None)
@@ -178,7 +189,10 @@ def require_rights(cluster: "Cluster", plan: RepairPlan) -> None:
     """So that a missing ACL stops a repair before its first change. Of a topic that is absent, only Create is known."""
     needed = {(right, each.topic) for each in plan.writes for right in ("Read", "Write")}
     needed |= {("Delete", each.topic) for each in plan.writes if each.method is WriteMethod.REPLACE}
-    needed |= {("Alter_Configs", topic) for topic in plan.lasting_settings}
+    needed |= {("Alter_Configs", topic) for topic in (*plan.lasting_settings, *plan.new_settings)}
+    needed |= {("Delete", topic) for topic in plan.removed_topics} | {("Alter", topic) for topic in plan.grown_topics}
+    history = [new_history(plan.application_id)] if rewritten(plan) else []
+    needed |= {("Write", each.name) for each in history}
     needed |= {("Read", each.topic) for each in plan.moves}
     on_group = ["Read"] * bool(plan.moves) + ["Delete"] * plan.delete_group
     lacking = [
@@ -192,5 +206,7 @@ def require_rights(cluster: "Cluster", plan: RepairPlan) -> None:
             f"Access would be denied: the login lacks {listed(lacking, 20)}.",
             "Grant these ACLs, and run the same command again.",
         )
-    for topic in (*plan.new_topics, Journal(cluster, plan.application_id).topic):
+    for topic in (*plan.new_topics, *history, Journal(cluster, plan.application_id).topic):
         cluster.topic_admin.require_creatable(topic)
+    for name, count in plan.grown_topics.items():
+        cluster.topic_admin.require_growable(name, count)

@@ -16,7 +16,7 @@ from streamctl.model.topics import Bounds, TopicInfo, TopicPartition
 from streamctl.operations.repair import checks
 from streamctl.operations.repair.backup import check_backup_dir
 from streamctl.operations.repair.journal import Journal
-from streamctl.operations.repair.values import RepairPlan, RepairRequest, Seen, Undo, WriteMethod
+from streamctl.operations.repair.values import RepairPlan, RepairRequest, Reversal, Seen, Undo, WriteMethod
 from streamctl.snapshots.repository import Snapshot
 from streamctl.state import files
 from streamctl.state.directory import find_application
@@ -54,6 +54,7 @@ class Draft:
         self._topic_ids: dict[str, str | None] = {}
         self._ends: dict[TopicPartition, int] = {}
         self._fingerprints: dict[str, str] = {}
+        self._counts: dict[str, int] = {}
 
     @property
     def is_rerun(self) -> bool:
@@ -85,6 +86,10 @@ class Draft:
         self._topic_ids |= (found := self.cluster.topic_ids(topics))
         return found
 
+    def watch_counts(self, counts: Mapping[str, int]) -> None:
+        """These topics must then keep their numbers of partitions."""
+        self._counts |= counts
+
     def watch(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, Bounds]:
         """The bounds of partitions that are about to be read, and to which nobody may then write."""
         self._require_stopped((), partitions)
@@ -97,11 +102,11 @@ class Draft:
         name = f"{self.application_id}-before-{self._command}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
         return (self._request.backup_dir or Path(f"{name}-{secrets.token_hex(2)}")).absolute()
 
-    def undo_by_rollback(self, topics: Collection[str]) -> Undo:
+    def undo_by_rollback(self, topics: Collection[str], reversal: Reversal | None = None, *flags: str) -> Undo:
         directory = str(self.backup_dir())
         state_dirs = [word for path in self.directories for word in ("--state-dir", str(path.parent))]
-        arguments = ("rollback", "--application-id", self.application_id, "--to", directory, *state_dirs)
-        return Undo(directory, arguments, topics=tuple(sorted(topics)))
+        arguments = ("rollback", "--application-id", self.application_id, "--to", directory, *state_dirs, *flags)
+        return Undo(directory, arguments, topics=tuple(sorted(topics)), reversal=reversal)
 
     def finish(self, summary: str, **parts: Any) -> RepairPlan:
         """`parts` are the fields of the plan that say what is to change."""
@@ -114,7 +119,7 @@ class Draft:
             application_id=self.application_id,
             cluster_id=self.cluster.cluster_id(),
             summary=summary,
-            seen=Seen(self._topic_ids, ends, commits, self._fingerprints),
+            seen=Seen(self._topic_ids, ends, commits, self._fingerprints, self._counts),
             supersedes=self.unfinished.id if self.unfinished else None,
             application_dirs=tuple(map(str, self.directories)),
             **parts,
@@ -140,9 +145,11 @@ class Draft:
         own = new | {topic: {name: info.config[name] for name in info.overrides} for topic, info in described.items()}
         deleting = {topic for topic, info in described.items() if info.deletes}
         deleting |= {topic for topic, settings in new.items() if "delete" in settings.get("cleanup.policy", "")}
+        deleting -= plan.new_settings.keys()  # A rerun may find the new settings.
         lasting = {topic: {name: own[topic].get(name) for name in _DELETION_SETTINGS} for topic in replaced - deleting}
         inherited = self.unfinished.lasting_settings if self.unfinished else {}
         still_there = [topic for topic, found in self.cluster.topic_ids(inherited).items() if found]
+        still_there = [topic for topic in still_there if topic not in plan.removed_topics]
         return lasting | {topic: inherited[topic] for topic in still_there}
 
     def _application_dir(self, state_dir: Path) -> Path:

@@ -9,10 +9,12 @@ from streamctl.formats.kinds import FORMATS
 from streamctl.model.names import changelog_topic
 from streamctl.model.offsets import OffsetStorage, next_to_read, offset_to_save
 from streamctl.model.progress import ignore_progress
-from streamctl.model.retention import KEEP_EVERYTHING
+from streamctl.model.retention import FOREVER, KEEP_EVERYTHING
 from streamctl.model.task import TaskId
 from streamctl.model.topics import Bounds, Span, TopicPartition
 from streamctl.model.units import now
+from streamctl.operations.repair.relocation import assemble
+from streamctl.state.notes import note_relocation
 from streamctl.operations.repair.values import RepairPlan, StoreUpdate, TaskUpdate
 from streamctl.snapshots.manifest import SavedRetention
 from streamctl.state.staging import Staging
@@ -50,26 +52,30 @@ def plan_tasks(
     is_outdated: Callable[[LocalStore], bool],
     written_from: Collection[LocalStore] = (),
     other_kinds: Collection[LocalStore] = (),
+    counts: Mapping[str, int] | None = None,
 ) -> tuple[TaskUpdate, ...]:
     """Outdated stores are rebuilt. Those in `written_from` have the right rows, and only get the new offset.
 
-    A task is cleared if it has one of `other_kinds`: stores of another kind than the application will open.
+    A task is cleared if it has one of `other_kinds`: stores of another kind than the application will open. So is
+    a task beyond `counts`, the numbers of partitions that topics will have.
     """
     current, updates = set(written_from), []
     for task in (each for each in tasks if not each.id.is_global):
         stores = [store for store in task.stores.values() if store in current or is_outdated(store)]
         where = str(task.directory.application_dir), str(task.id)
-        if other := next((store for store in task.stores.values() if store in other_kinds), None):
+        if any(task.id.partition >= (counts or {}).get(log_of(each).topic, FOREVER) for each in task.stores.values()):
+            updates.append(TaskUpdate(*where, (), why_cleared="the application no longer has this task"))
+        elif other := next((store for store in task.stores.values() if store in other_kinds), None):
             updates.append(TaskUpdate(*where, (), why_cleared=f"store {other.name} was of another kind at that point"))
-        elif reason := next(filter(None, (_why_not_rebuilt(each) for each in stores if each not in current)), None):
+        elif reason := next(filter(None, (why_not_rebuilt(each) for each in stores if each not in current)), None):
             updates.append(TaskUpdate(*where, (), why_cleared=reason))
         elif stores:
-            changes = tuple(_store_update(each, keeps_rows=each in current) for each in stores)
+            changes = tuple(store_update(each, keeps_rows=each in current) for each in stores)
             updates.append(TaskUpdate(*where, changes, bool(offsets_in_stores([task]))))
     return tuple(updates)
 
 
-def _why_not_rebuilt(store: LocalStore) -> str | None:
+def why_not_rebuilt(store: LocalStore) -> str | None:
     if store.task.checkpoint_damage:
         return "its .checkpoint is damaged"
     if store.store_format is None or not store.layout.kind.settled or store.custom_part:
@@ -79,7 +85,7 @@ def _why_not_rebuilt(store: LocalStore) -> str | None:
     return None
 
 
-def _store_update(store: LocalStore, *, keeps_rows: bool) -> StoreUpdate:
+def store_update(store: LocalStore, *, keeps_rows: bool) -> StoreUpdate:
     assert store.store_format
     retention = SavedRetention.of(store.layout.retention.known)
     return StoreUpdate(
@@ -96,6 +102,8 @@ def update_tasks(cluster: "Cluster", plan: RepairPlan, areas: Mapping[str, Stagi
                 staging.clear(task, keep_backup=True)
         if rebuilt := [each for each in updates if not each.why_cleared]:
             _rebuild(cluster, plan, rebuilt, JobContext(cluster, staging.scratch, memory), staging, jobs)
+        if plan.undo and plan.undo.reversal and any(directory == path for directory, _ in plan.tasks_set_aside):
+            note_relocation(staging.application_dir, plan.undo.reversal.id)
 
 
 def _rebuild(
@@ -107,8 +115,11 @@ def _rebuild(
         for each in updates
     ]
     tasks = list(zip(_task_plans(cluster, plan.application_id, updates), installers, strict=True))
-    for task, installer in tasks:
-        installer.stage(task)
+    for update, (task, installer) in zip(updates, tasks, strict=True):
+        if update.carried is None:
+            installer.stage(task)
+        else:
+            assemble(update, staging)
     stores = [(store, installer) for task, installer in tasks for store in task.stores]
     work = [installer.job(store, _rows_of(store)) for store, installer in stores]
     built: dict[TaskId, dict[str, Built]] = {task.task: {} for task, _ in tasks}

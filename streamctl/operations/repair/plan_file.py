@@ -59,6 +59,9 @@ def _checked(plan: RepairPlan) -> RepairPlan:
     """A plan can be edited, but not into one that reaches beyond its application."""
     application_id = checked_name(plan.application_id, "application id")
     changed = {*(each.topic for each in plan.writes), *(each.name for each in plan.new_topics), *plan.lasting_settings}
+    changed |= {*plan.removed_topics, *plan.grown_topics, *plan.new_settings}
+    if foreign := [each.name for each in plan.subjects if not each.name.startswith(f"{application_id}-")]:
+        raise ValueError(f"{foreign[0]} is not a subject of {application_id}")
     for topic in sorted(changed):
         if internal_name(checked_name(topic, "topic name"), application_id) is None:
             raise ValueError(f"{topic} is not an internal topic of {application_id}")
@@ -67,9 +70,15 @@ def _checked(plan: RepairPlan) -> RepairPlan:
             raise ValueError(f"{path} is not the directory of {application_id}")
     for task in plan.tasks:
         TaskId.parse(task.task)
+        for carried in task.carried or ():
+            TaskId.parse(carried.from_task)
+            checked_name(carried.store, "store name")
         kinds = {each.kind for each in task.stores if checked_name(each.store, "store name")}
         if task.application_dir not in plan.application_dirs or not kinds <= FORMATS.keys():
             raise ValueError(f"its entry for task {task.task} is not valid")
+    for directory, name in plan.tasks_set_aside:
+        if TaskId.match(name) is None or directory not in plan.application_dirs:
+            raise ValueError(f"its entry for task {name} is not valid")
     for name in plan.undo.files if plan.undo else ():
         checked_name(name, "file name")
     return plan

@@ -1,13 +1,14 @@
 """Where the records of a write come from. A source is a part of the plan, and so only says where to find them."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
 
 from msgspec import Struct
 
+from streamctl.cluster.partitioners import Partitioner
 from streamctl.errors import StaleError
 from streamctl.fold.context import Folded, JobContext, Watcher
 from streamctl.fold.packed import in_blocks, unpack
@@ -15,7 +16,8 @@ from streamctl.fold.records import fold, in_log_order
 from streamctl.formats.kinds import FORMATS
 from streamctl.log.records import AnyRecord
 from streamctl.log.scan import BatchStatus, scan
-from streamctl.model.topics import Record, Span, TopicPartition
+from streamctl.model.topics import LogSource, Record, Span, TopicPartition
+from streamctl.operations.repair.spread import Spread
 from streamctl.operations.sources import open_log_dirs
 from streamctl.snapshots.layers import StoreLayers
 from streamctl.snapshots.manifest import SavedRule
@@ -27,6 +29,17 @@ from streamctl.stores.snapshot_rows import SnapshotStart
 Blocks: TypeAlias = Iterator[Sequence[AnyRecord]]
 
 UNWATCHED = Watcher(lambda read: None, lambda record: None)
+
+
+def committed_blocks(source: LogSource, span: Span) -> Blocks:
+    """With their headers, and with the records that have no key."""
+    committed = (batch for batch, status in scan(source, span) if status is BatchStatus.COMMITTED)
+    return (batch.all_records(span.start, span.stop) for batch in committed)
+
+
+def queue_partition(key: bytes | None, present: int, count: int) -> int:
+    """Where Streams' default partitioner sends a record of a repartition topic."""
+    return present % count if key is None else Partitioner.MURMUR2.partition_of(key, count)
 
 
 class _Source(Struct, frozen=True, tag_field="from", tag=str.lower):
@@ -141,6 +154,32 @@ class BackupLog(_Folding, frozen=True):
             yield stack.enter_context(fold([Span(partition, start, stable)], self.rule.fold_rule, in_backup, UNWATCHED))
 
 
+class LiveLog(_Folding, frozen=True):
+    """A changelog partition of another application, which the repair does not change."""
+
+    topic: str
+    partition: int
+    start: int
+    stop: int
+
+    def by_key(self, context: JobContext) -> AbstractContextManager[Folded]:
+        span = Span(TopicPartition(self.topic, self.partition), self.start, self.stop)
+        return fold([span], self.rule.fold_rule, context, UNWATCHED)
+
+
+class LiveUnprocessed(_Source, frozen=True):
+    """The records that wait in a repartition topic of another application."""
+
+    topic: str
+    partition: int
+    start: int
+    stop: int
+
+    @contextmanager
+    def in_order(self, context: JobContext) -> Iterator[Blocks]:
+        yield committed_blocks(context.source, Span(TopicPartition(self.topic, self.partition), self.start, self.stop))
+
+
 class BackupUnprocessed(_Source, frozen=True):
     """The records that a repartition topic held from offset `start`, where the group's commit was."""
 
@@ -153,9 +192,41 @@ class BackupUnprocessed(_Source, frozen=True):
     def in_order(self, context: JobContext) -> Iterator[Blocks]:
         partition = TopicPartition(self.topic, self.partition)
         with open_log_dirs([Path(self.directory)]) as logs:
-            span = Span(partition, self.start, logs.bounds([partition])[partition].stable)
-            committed = (batch for batch, status in scan(logs, span) if status is BatchStatus.COMMITTED)
-            yield (batch.all_records(span.start, span.stop) for batch in committed)
+            yield committed_blocks(logs, Span(partition, self.start, logs.bounds([partition])[partition].stable))
+
+
+class SpreadUnprocessed(_Source, frozen=True):
+    """Of the records that waited in a repartition topic, those that belong in one of its `count` new partitions."""
+
+    directory: str
+    waiting: tuple[BackupUnprocessed, ...]
+    partition: int
+    count: int
+
+    @contextmanager
+    def in_order(self, context: JobContext) -> Iterator[Blocks]:
+        with closing(self._blocks(context)) as blocks:
+            yield blocks
+
+    def _blocks(self, context: JobContext) -> Generator[list[AnyRecord]]:
+        for old in self.waiting:
+            with old.in_order(context) as blocks:
+                for block in blocks:
+                    yield [e for e in block if queue_partition(e[0], old.partition, self.count) == self.partition]
+
+
+class SpreadLog(_Source, frozen=True):
+    """What one partition gets of a changelog whose records move. The jobs of `spread_jobs` must have run."""
+
+    spread: Spread
+    partition: int
+
+    @property
+    def directory(self) -> str:
+        return self.spread.directory
+
+    def in_order(self, context: JobContext) -> AbstractContextManager[Blocks]:
+        return self.spread.share(self.partition, context)
 
 
 class LocalRows(_Source, frozen=True):
@@ -183,4 +254,7 @@ class LocalRows(_Source, frozen=True):
         return store_records(databases, FORMATS[self.kind], self.time, context, by_key=by_key)
 
 
-Source: TypeAlias = Nothing | Edits | SnapshotStore | SnapshotUnprocessed | BackupLog | BackupUnprocessed | LocalRows
+Source: TypeAlias = (
+    Nothing | Edits | SnapshotStore | SnapshotUnprocessed | BackupLog | BackupUnprocessed | LocalRows
+    | LiveLog | LiveUnprocessed | SpreadLog | SpreadUnprocessed
+)

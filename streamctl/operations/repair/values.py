@@ -13,6 +13,7 @@ from msgspec import Struct
 from streamctl.application.evidence import Clues
 from streamctl.model.topics import NewTopic, TopicPartition
 from streamctl.operations.repair.sources import Source
+from streamctl.registry.subjects import Subject
 from streamctl.snapshots.manifest import SavedRetention
 from streamctl.workers.resources import is_small_job
 
@@ -51,6 +52,8 @@ class Stage(StrEnum):
     """What will be overwritten is saved, and the cluster may have been changed."""
     WRITTEN = "written"
     """Only the state directories are left to do."""
+    SET_ASIDE = "set-aside"
+    """The tasks whose stores move are in their backups, from which the new tasks are put together."""
 
 
 class Write(Struct, frozen=True):
@@ -95,6 +98,16 @@ class StoreUpdate(Struct, frozen=True):
     levels: int | None = None
 
 
+class CarriedStore(Struct, frozen=True):
+    """A store whose files come from a task that was set aside."""
+
+    store: str
+    from_task: str
+    from_store: str
+    is_logged: bool
+    keeps_position: bool
+
+
 class TaskUpdate(Struct, frozen=True):
     """What happens to one task directory once the changelogs are written."""
 
@@ -104,6 +117,47 @@ class TaskUpdate(Struct, frozen=True):
     offsets_in_stores: bool = False
     why_cleared: str | None = None
     """Set if the task cannot be rebuilt here. It is then moved aside, and Streams restores it."""
+    carried: tuple[CarriedStore, ...] | None = None
+    """If set, the task is made anew, of these stores and those that are rebuilt."""
+
+
+class Renamed(Struct, frozen=True):
+    """For people, and for the history: a changelog or repartition topic, a store or a sub-topology."""
+
+    what: str
+    old: str
+    new: str
+    reason: str = ""
+
+
+class PartitionSize(Struct, frozen=True):
+    """What one partition of a store holds after a rescale."""
+
+    store: str
+    number: int
+    records: int
+    size: int
+    partitioner: str
+
+
+class StorePlace(Struct, frozen=True):
+    name: str
+    subtopology: int | None
+    """None where it is not known, and stays what it is."""
+
+
+class Reversal(Struct, frozen=True):
+    """What a rollback needs, beyond the saved records, to take back a rename or a clone. It is kept in the backup."""
+
+    id: str
+    created: tuple[str, ...] = ()
+    """The topics that did not exist."""
+    overwritten: tuple[str, ...] = ()
+    """The topics that got another topic's records and settings."""
+    stores: tuple[tuple[StorePlace, StorePlace], ...] = ()
+    """Where each store was, and where it went."""
+    subjects: tuple[Subject, ...] = ()
+    """Those that were overwritten, as they were."""
 
 
 class Undo(Struct, frozen=True):
@@ -114,6 +168,7 @@ class Undo(Struct, frozen=True):
     """The text files to save, by name. With none, the commits and the topics below are saved."""
     topics: tuple[str, ...] = ()
     """The internal topics that are known to be the application's, whether or not they exist."""
+    reversal: Reversal | None = None
 
 
 class Seen(Struct, frozen=True):
@@ -126,10 +181,12 @@ class Seen(Struct, frozen=True):
     """This and the above have a topic, a partition and an offset in each entry."""
     fingerprints: dict[str, str] = {}
     """By task directory."""
+    partitions: dict[str, int] = {}
+    """Of the topics whose number of partitions the plan rests on."""
 
 
 class RepairPlan(Struct, frozen=True, kw_only=True):
-    """What a repair will do. `plan_edit`, `plan_rollback` and `plan_republish` return it, for `apply_repair`."""
+    """What a repair will do. `plan_edit`, `plan_rescale` and the like return it, for `apply_repair`."""
 
     id: str
     command: str
@@ -146,13 +203,27 @@ class RepairPlan(Struct, frozen=True, kw_only=True):
     application_dirs: tuple[str, ...] = ()
     undo: Undo | None = None
     """None if nothing is overwritten."""
+    source_id: str | None = None
+    """Another application whose topics are read, and which must be stopped too."""
+    removed_topics: tuple[str, ...] = ()
+    """They are deleted first. Those that are also new topics are created again."""
     new_topics: tuple[NewTopic, ...] = ()
+    grown_topics: dict[str, int] = {}
+    new_settings: dict[str, dict[str, str | None]] = {}
+    """Of existing topics. None takes a setting back to the broker's default."""
+    subjects: tuple[Subject, ...] = ()
     writes: tuple[Write, ...] = ()
     lasting_settings: dict[str, dict[str, str | None]] = {}
     """The settings that topics get back, after a cleanup.policy that lets their records be deleted."""
     delete_group: bool = False
     moves: tuple[Move, ...] = ()
     tasks: tuple[TaskUpdate, ...] = ()
+    tasks_set_aside: tuple[tuple[str, str], ...] = ()
+    """An application directory and a task in each entry."""
+    renames: tuple[Renamed, ...] = ()
+    sizes: tuple[PartitionSize, ...] = ()
+    is_preview: bool = False
+    """It is for partition counts that the inputs do not have, and cannot be carried out."""
     outdated_tables: tuple[str, ...] = ()
     """The stores that are restored from an input whose commit goes back, or that have changed their kind."""
     outdated_tasks: tuple[str, ...] = ()
@@ -166,7 +237,15 @@ class RepairPlan(Struct, frozen=True, kw_only=True):
 
     @property
     def is_empty(self) -> bool:
-        return not (self.new_topics or self.writes or self.moves or self.tasks or self.delete_group or self.supersedes)
+        of_topics = self.new_topics or self.removed_topics or self.grown_topics or self.new_settings or self.subjects
+        of_disks = self.tasks or self.tasks_set_aside
+        return not (of_topics or of_disks or self.writes or self.moves or self.delete_group or self.supersedes)
+
+    @property
+    def reads_backup(self) -> bool:
+        """Whether the records to write are taken from the repair's own backup."""
+        directories = {Path(getattr(each.source, "directory", "")) for each in self.writes}
+        return self.undo is not None and any(each.is_relative_to(self.undo.directory) for each in directories)
 
     @property
     def is_small(self) -> bool:

@@ -20,6 +20,7 @@ from streamctl.operations.repair.sources import LocalRows
 from streamctl.stores import health
 from streamctl.stores.local import LocalStore
 from streamctl.stores.log_agreement import compare_with_log
+from streamctl.stores.repair_history import RepairHistory
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,7 @@ def standing_of(
     if (
         position > bounds.end
         or health.why_from_another_log(store, source.cluster_id(), partition.topic, info)
+        or (position >= bounds.start and RepairHistory(source).why_outdated(store, partition, info))
         or compare_with_log(
             store, store.store_format, info, {partition: (position, bounds)}, source, scratch
         ).is_another_log

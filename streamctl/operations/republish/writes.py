@@ -1,12 +1,11 @@
 """The write that gives a changelog partition its lost rows, and the copies that need the operator's permission."""
 
-import base64
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 
 from streamctl.errors import UndecidedError
 from streamctl.fold.context import JobContext
-from streamctl.formats.binary import i64_at
+from streamctl.model.commit_metadata import CommitMetadata
 from streamctl.model.names import listed
 from streamctl.model.progress import OnProgress
 from streamctl.model.topics import Bounds, Span, TopicInfo, TopicPartition
@@ -24,8 +23,6 @@ from streamctl.stores.local import LocalStore
 from streamctl.workers.pool import run_jobs
 from streamctl.workers.resources import is_small_job
 
-_COMMIT_VERSIONS = (b"\x01", b"\x02")
-"""In both, the metadata of a commit goes on with the partition's stream time."""
 
 
 class WritePlanner:
@@ -147,10 +144,6 @@ class WritePlanner:
 
     def _stream_time(self, number: int) -> int:
         """For rows that have no timestamp: the clock would be too late, if the store ever becomes timestamped."""
-        times = []
-        for partition, commit in self._draft.commits.items():
-            with suppress(ValueError):
-                metadata = base64.b64decode(commit.metadata, validate=True)
-                if partition.partition == number and metadata.startswith(_COMMIT_VERSIONS):
-                    times.append(i64_at(metadata, 1))
-        return min(max([time for time in times if time >= 0], default=now()), now())
+        commits = self._draft.commits
+        found = (CommitMetadata.parse(commits[each].metadata) for each in commits if each.partition == number)
+        return min(max([each.time for each in found if each and each.time >= 0], default=now()), now())
