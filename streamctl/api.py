@@ -38,6 +38,8 @@ from streamctl.operations.checkpoint.show import SavedOffsets as SavedOffsets
 from streamctl.operations.checkpoint.show import show_offsets as show_offsets
 from streamctl.operations.checkpoint.values import MigrationPlan as MigrationPlan
 from streamctl.operations.checkpoint.values import MigrationRequest as MigrationRequest
+from streamctl.operations.clone.plan import plan_clone as plan_clone
+from streamctl.operations.clone.values import CloneRequest as CloneRequest
 from streamctl.operations.compaction.run import CompactionRequest as CompactionRequest
 from streamctl.operations.compaction.run import CompactionStats as CompactionStats
 from streamctl.operations.compaction.run import PartitionStats as PartitionStats
@@ -69,6 +71,8 @@ from streamctl.operations.inspect.local import StoreListing as StoreListing
 from streamctl.operations.inspect.local import StoreSummary as StoreSummary
 from streamctl.operations.inspect.local import list_stores as list_stores
 from streamctl.operations.inspect.local import open_store as open_store
+from streamctl.operations.rename.plan import plan_rename as plan_rename
+from streamctl.operations.rename.values import RenameRequest as RenameRequest
 from streamctl.operations.repair.apply import apply_repair as apply_repair
 from streamctl.operations.repair.plan_file import load_repair_plan as load_repair_plan
 from streamctl.operations.repair.plan_file import save_repair_plan as save_repair_plan
@@ -77,6 +81,8 @@ from streamctl.operations.repair.values import RepairResult as RepairResult
 from streamctl.operations.repair.values import WriteMethod as WriteMethod
 from streamctl.operations.republish.plan import plan_republish as plan_republish
 from streamctl.operations.republish.values import RepublishRequest as RepublishRequest
+from streamctl.operations.rescale.plan import plan_rescale as plan_rescale
+from streamctl.operations.rescale.values import RescaleRequest as RescaleRequest
 from streamctl.operations.reset.apply import apply_reset as apply_reset
 from streamctl.operations.reset.ownership import TopicAction as TopicAction
 from streamctl.operations.reset.plan import plan_reset as plan_reset

@@ -1,4 +1,4 @@
-"""The flags with which edit, rollback, republish and reset preview or carry out a plan."""
+"""The flags with which the repairs and reset preview or carry out a plan."""
 
 from pathlib import Path
 from typing import Annotated
@@ -45,6 +45,16 @@ ReplicationFactor = Annotated[
         callback=within(1, 2**15 - 1),
         text="Create topics with N replicas. Default: the settings file's replication.factor, or else that of the "
         "application's other topics, or else the broker's default.",
+    ),
+]
+SchemaRegistry = Annotated[
+    str | None,
+    flag(
+        "--schema-registry",
+        panel=CLUSTER,
+        metavar="URL",
+        variable="SCHEMA_REGISTRY",
+        text="The registry whose subjects follow the topics. Default: schema.registry.url in the settings file.",
     ),
 ]
 BackupDir = Annotated[

@@ -21,6 +21,7 @@ from streamctl.output.reports.reset_undo import Access
 from streamctl.output.streams import Output
 from streamctl.settings.properties import Properties
 from streamctl.settings.quantities import parse_duration
+from streamctl.settings.registry import RegistryAddress
 
 _UNFINISHED = "The {} may be partly applied, so do not start the application. Run the same command again to finish it."
 
@@ -84,7 +85,8 @@ class Steps:
         if given := [name for name, value in flags.items() if value is not None and value is not False]:
             raise UsageError(f"--plan cannot be combined with {given[0]}.")
         plan, expected = load_repair_plan(self.mode.plan), self.properties.application_id(self.application_id)
-        if plan.command != self.command or expected not in (None, plan.application_id):
+        cloned = [expected] if plan.command == "clone" else []  # The settings may be those of the original.
+        if plan.command != self.command or expected not in (None, plan.application_id, *cloned):
             raise UsageError(
                 f"The plan {self.mode.plan} is for `streamctl {plan.command}` on application {plan.application_id}.",
                 "Check that --plan names the right file, and that the settings are those of the same application.",
@@ -107,10 +109,20 @@ class Steps:
         stated = self.properties.values.get("replication.factor", "").strip()
         return flag or (int(stated) if stated.isdecimal() else None)
 
+    def registry(self, flag: str | None) -> RegistryAddress | None:
+        return self.properties.registry(flag, common.seconds_of(self.timeout))
+
     def resources(self) -> common.Resources:
         return common.resources_of(self.jobs, self.memory)
 
-    def run(self, cluster: Cluster, plan: RepairPlan, decoding: Callable[[RepairPlan], Decoding] | None = None) -> None:
+    def run(
+        self,
+        cluster: Cluster,
+        plan: RepairPlan,
+        decoding: Callable[[RepairPlan], Decoding] | None = None,
+        *,
+        registry: str | None = None,
+    ) -> None:
         shown = decoding(plan) if decoding else None
         if self._previews:
             self._preview(cluster, plan, shown)
@@ -124,8 +136,11 @@ class Steps:
         resources = self.resources()
         if self.jobs is None and plan.is_small:
             resources["jobs"] = 1
+        address = self.registry(registry) if plan.subjects else None
         with common.if_interrupted(_UNFINISHED.format(self.command)), self.output.progress("Writing") as on_progress:
-            result = apply_repair(cluster, plan, **resources, scratch_dir=self.scratch_dir, on_progress=on_progress)
+            result = apply_repair(
+                cluster, plan, **resources, scratch_dir=self.scratch_dir, registry=address, on_progress=on_progress
+            )
         self.output.show(result_report(result, shown, self.access))
 
     def _preview(self, cluster: Cluster, plan: RepairPlan, shown: Decoding | None) -> None:

@@ -81,6 +81,7 @@ def rollback(
     command_property: shared.CommandProperty = None,
     timeout: shared.Timeout = "30s",
     replication_factor: acting.ReplicationFactor = None,
+    schema_registry: acting.SchemaRegistry = None,
     application_id: shared.ApplicationId = None,
     state_dir: StateDirs = None,
     to: To = None,
@@ -111,6 +112,7 @@ def rollback(
     """
     from streamctl.application.evidence import Clues
     from streamctl.cli.repair_steps import Mode, Steps
+    from streamctl.operations.repair.backup import read_manifest
     from streamctl.operations.rollback.from_backup import is_backup
     from streamctl.operations.rollback.plan import plan_rollback
     from streamctl.operations.rollback.values import RollbackRequest
@@ -133,7 +135,9 @@ def rollback(
             if snapshot if backup else offsets_file:
                 kind, other = ("a backup", "--snapshot") if backup else ("a place for snapshots", "--offsets-file")
                 raise UsageError(f"{to} is {kind}, so {other} cannot be used.")
+            reversal = manifest.reversal if backup and (manifest := read_manifest(backup)) else None
             request = RollbackRequest(
+                registry=steps.registry(schema_registry) if reversal and reversal.subjects else None,
                 to=backup or common.repository_of(to, timeout).snapshot(snapshot),
                 offsets_file=offsets_file,
                 delete_group=delete_group,
@@ -143,4 +147,4 @@ def rollback(
             )
             with output.progress("Comparing") as on_progress:
                 made = plan_rollback(cluster, request, **steps.resources(), on_progress=on_progress)
-        steps.run(cluster, made)
+        steps.run(cluster, made, registry=schema_registry)

@@ -47,7 +47,9 @@ class TopicAdmin:
     def create(self, topic: NewTopic) -> None:
         """Returns once every partition has a leader. A topic that exists already is left as it is."""
         self._calls.run(f"creating {topic.name}", lambda: self._create(topic, only_ask=False))
-        self._calls.run(f"waiting for the leaders of {topic.name}", lambda: self._require_led(topic.name, topic.partitions))
+        self._calls.run(
+            f"waiting for the leaders of {topic.name}", lambda: self._require_led(topic.name, topic.partitions)
+        )
 
     def require_growable(self, topic: str, count: int) -> None:
         """The controller checks the ACLs and its policy, and adds nothing."""

@@ -22,7 +22,7 @@ from tests.harness.waiting import PATIENCE
 CHANGES = {"os.rename", "os.remove", "os.rmdir", "os.mkdir", "os.link", "os.utime", "os.chown", "ctypes.dlsym"}
 CLUSTER_CHANGES = (
     *((GroupAdmin, "delete"), (Admin, "delete_topics"), (GroupAdmin, "commit"), (Producer, "_send")),
-    *((TopicAdmin, "create"), (TopicAdmin, "configure"), (TopicAdmin, "delete_records")),
+    *((TopicAdmin, "create"), (TopicAdmin, "configure"), (TopicAdmin, "delete_records"), (TopicAdmin, "grow")),
 )
 IN_STAGING = 12
 """Of the many changes that nothing but streamctl can see, every so many count."""

@@ -13,6 +13,7 @@ IS_WHOLE = os.environ.get("SWEEP") == "all"
 """`make sweep` sets it. Otherwise a sample is run, which SWEEP_SEED chooses."""
 SAMPLE = 4
 CHANGES = {"OffsetCommit", "DeleteGroups", "DeleteTopics", "LeaveGroup", "Produce", "CreateTopics", "DeleteRecords"}
+CHANGES |= {"CreatePartitions"}
 """Every sample loses each answer to these."""
 
 _BY_THE_CLOCK = re.compile(r"second|made_at|created_at")

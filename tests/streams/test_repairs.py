@@ -99,6 +99,7 @@ class Trial:
     def topic_settings(self):
         names = ("cleanup.policy", "retention.ms", "min.compaction.lag.ms", "message.timestamp.type")
         own = {name: count for name, count in self.client.topics().items() if name.startswith(f"{self.app.id}-")}
+        own.pop(f"{self.app.id}-streamctl-history", None)
         return {topic: (count, self.client.settings(topic, names)) for topic, count in own.items()}
 
 

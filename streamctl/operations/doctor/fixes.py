@@ -33,6 +33,9 @@ class FixCommands:
     def republish(self) -> str:
         return self._command("republish", *self._cluster_flags, *self._clue_flags, "--dry-run")
 
+    def rescale(self) -> str:
+        return self._command("rescale", *self._cluster_flags, *self._clue_flags, "--dry-run")
+
     def clear(self, task: TaskId) -> str:
         return self._command("reset", "--local-only", "--task", str(task), "--execute")
 

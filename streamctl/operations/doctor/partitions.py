@@ -1,15 +1,15 @@
 """Whether the topics have the partitions that the topology needs, and keys are still in the right tasks."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from streamctl.application.internal_topics import is_generated, require_not_hidden
+from streamctl.application.internal_topics import require_not_hidden
+from streamctl.application.partition_counts import RequiredPartitions
 from streamctl.application.placement.examiner import PlacementExaminer
 from streamctl.application.placement.values import REMEDY, Placement, explain_placement
 from streamctl.application.topology import Topology
 from streamctl.model.layout import StoreLayout
 from streamctl.model.names import listed
-from streamctl.model.task import GLOBAL_SUBTOPOLOGY
 from streamctl.model.units import counted
 from streamctl.operations.doctor.context import ClusterFacts, Deployment
 from streamctl.operations.doctor.findings import Check, Effect, Finding
@@ -17,53 +17,10 @@ from streamctl.operations.doctor.findings import Check, Effect, Finding
 _JOIN = re.compile("join", re.IGNORECASE)
 
 
-class RequiredPartitions:
-    """The number of partitions that Streams works out for each topic of a topology."""
-
-    def __init__(self, deployment: Deployment, topology: Topology, topics: Mapping[str, int]) -> None:
-        self._topology, self._prefix, self._topics = topology, f"{deployment.application_id}-", topics
-        self.internal = deployment.repartition_names
-        self.joins = {
-            store: frozenset().union(*inputs)
-            for store, subtopology in topology.stores().items()
-            if subtopology != GLOBAL_SUBTOPOLOGY and len(inputs := set(topology.users_of(store).values())) > 1
-        }
-
-    def actual(self, name: str) -> int | None:
-        return self._topics.get(self._prefix + name if name in self.internal else name)
-
-    def tasks(self, subtopology: int, above: frozenset[str] = frozenset()) -> int | None:
-        counts = [self.expected(name, above) for name in self._topology.sources_of(subtopology) - above]
-        return max(filter(None, counts), default=None)
-
-    def expected(self, name: str, above: frozenset[str] = frozenset()) -> int | None:
-        """As far as the description tells. `above` are the topics that wait for this answer, in a loop."""
-        if name not in self.internal or not self.is_derived(name):
-            return self.actual(name) or self.derived(name, above)
-        return self.derived(name, above)
-
-    def derived(self, name: str, above: frozenset[str] = frozenset()) -> int | None:
-        if name not in self.internal:
-            return None
-        joined = self._joined_with(name)
-        if partners := joined - self.internal:
-            return max(filter(None, map(self.actual, partners)), default=None)
-        writers = {writer for each in joined for writer in self._topology.writers_of(each)}
-        return max(filter(None, (self.tasks(writer, above | joined) for writer in writers)), default=None)
-
-    def is_derived(self, name: str) -> bool:
-        """repartition() can be given any number, and its named topics look like all the others."""
-        stem = name.removesuffix("-repartition")
-        is_implicit = stem in self._topology.stores() or (is_generated(stem) and "-REPARTITION-" not in stem)
-        return is_implicit or stem == name or bool(self._joined_with(name) - self.internal)
-
-    def _joined_with(self, name: str) -> frozenset[str]:
-        return frozenset([name]).union(*(inputs for inputs in self.joins.values() if name in inputs))
-
-
 def check_partitions(deployment: Deployment, facts: ClusterFacts) -> Iterator[Finding]:
     topology = deployment.evidence.topology
-    required = RequiredPartitions(deployment, topology, facts.topics) if topology else None
+    prefix = f"{deployment.application_id}-"
+    required = RequiredPartitions(prefix, deployment.repartition_names, topology, facts.topics) if topology else None
     if topology and required:
         yield from _inputs(topology, required, facts)
         yield from _joins(topology, required)
@@ -82,7 +39,10 @@ def check_partitions(deployment: Deployment, facts: ClusterFacts) -> Iterator[Fi
 
 
 def _fix(deployment: Deployment) -> str:
-    return f"Streams cannot keep state when the number of partitions changes. {deployment.fixes.reprocess_advice()}"
+    return (
+        f"To keep the state, move it to the new partitions. Preview that with `{deployment.fixes.rescale()}`. "
+        f"{deployment.fixes.reprocess_advice()}"
+    )
 
 
 def _inputs(topology: Topology, required: RequiredPartitions, facts: ClusterFacts) -> Iterator[Finding]:

@@ -16,17 +16,17 @@ from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.topics import Commit, TopicInfo, TopicPartition
 from streamctl.operations.repair import backup, checks
 from streamctl.operations.repair.history import new_history, record_rewrites, rewritten
+from streamctl.operations.repair.journal import Journal
+from streamctl.operations.repair.local import update_tasks
 from streamctl.operations.repair.relocation import set_aside
 from streamctl.operations.repair.sources import SpreadLog
 from streamctl.operations.repair.spread import spread_jobs
 from streamctl.operations.repair.topic_changes import delete_replaced, shape_topics
+from streamctl.operations.repair.values import RepairPlan, RepairResult, Seen, Stage, WriteMethod
+from streamctl.operations.repair.write_job import WriteJob, Written
 from streamctl.registry.client import Registry
 from streamctl.registry.subjects import write_subjects
 from streamctl.settings.registry import RegistryAddress
-from streamctl.operations.repair.journal import Journal
-from streamctl.operations.repair.local import update_tasks
-from streamctl.operations.repair.values import RepairPlan, RepairResult, Seen, Stage, WriteMethod
-from streamctl.operations.repair.write_job import WriteJob, Written
 from streamctl.state.files import scratch_directory
 from streamctl.state.staging import staging_area
 from streamctl.workers.pool import run_jobs
@@ -76,9 +76,7 @@ def apply_repair(
             if plan.undo:
                 backup.mark_in_use(Path(plan.undo.directory))
             if plan.stage is Stage.BEGUN:
-                if registry:
-                    write_subjects(Registry(registry), plan.subjects)
-                written = _write(cluster, plan, context, jobs, on_progress)
+                written = _write(cluster, plan, context, registry, jobs, on_progress)
                 plan = _confirm(cluster, plan, written, _commit(cluster, plan, written))
                 if plan.tasks or plan.tasks_set_aside:
                     journal.write(plan)
@@ -120,11 +118,18 @@ def _prepare(cluster: Cluster, plan: RepairPlan, journal: Journal) -> None:
 
 
 def _write(
-    cluster: Cluster, plan: RepairPlan, context: JobContext, jobs: int, on_progress: OnProgress
+    cluster: Cluster,
+    plan: RepairPlan,
+    context: JobContext,
+    registry: RegistryAddress | None,
+    jobs: int,
+    on_progress: OnProgress,
 ) -> dict[TopicPartition, Written]:
     spreads = {each.source.spread for each in plan.writes if isinstance(each.source, SpreadLog)}
     with closing(run_jobs(spread_jobs(spreads), context, jobs, ignore_progress)) as spread:
         deque(spread, maxlen=0)
+    if registry:
+        write_subjects(Registry(registry), plan.subjects)
     shape_topics(cluster, plan)
     if plan.new_topics:
         checks.require_rights(cluster, plan)
@@ -162,7 +167,9 @@ def _confirm(
     cluster: Cluster, plan: RepairPlan, written: Mapping[TopicPartition, Written], commits: Mapping[TopicPartition, int]
 ) -> RepairPlan:
     """Checks that the cluster has had this run's writes and no others. Nothing fences another producer."""
-    ends = {TopicPartition(topic, number): end for topic, number, end in plan.seen.ends if topic not in plan.removed_topics}
+    ends = {
+        TopicPartition(topic, number): end for topic, number, end in plan.seen.ends if topic not in plan.removed_topics
+    }
     ends |= {partition: each.end for partition, each in written.items()}
     seen = Seen(
         plan.seen.topic_ids | dict(cluster.topic_ids({*plan.removed_topics, *(e.name for e in plan.new_topics)})),

@@ -122,19 +122,27 @@ def why_stale(cluster: "Cluster", plan: RepairPlan) -> str | None:
     return next(_changes(cluster, plan), None)
 
 
+def _changed_topics(cluster: "Cluster", plan: RepairPlan, counts: Mapping[str, int]) -> Iterator[str]:
+    seen, has_begun = plan.seen, plan.stage is Stage.BEGUN
+    absent = [topic for topic, known in seen.topic_ids.items() if known is None]
+    renewed = {*plan.removed_topics, *absent} if has_begun else set()
+    for topic, found in cluster.topic_ids(seen.topic_ids.keys() - renewed).items():
+        if found != seen.topic_ids[topic]:
+            yield f"topic {topic} has been {'created' if found else 'deleted'} since"
+    for topic, count in seen.partitions.items():
+        if counts.get(topic) != count and topic not in renewed and not (has_begun and topic in plan.grown_topics):
+            yield f"topic {topic} no longer has {count} partitions"
+
+
 def _changes(cluster: "Cluster", plan: RepairPlan) -> Iterator[str]:
     seen, has_begun = plan.seen, plan.stage is Stage.BEGUN
     if cluster.cluster_id() != plan.cluster_id:
         yield f"the plan was made for cluster {plan.cluster_id}, and this is cluster {cluster.cluster_id()}"
-    removed, counts = plan.removed_topics if has_begun else (), cluster.topics()
-    for topic, found in cluster.topic_ids(seen.topic_ids).items():
-        if found != seen.topic_ids[topic] and not (has_begun and seen.topic_ids[topic] is None) and topic not in removed:
-            yield f"topic {topic} has been {'created' if found else 'deleted'} since"
-    for topic, count in seen.partitions.items():
-        if counts.get(topic) != count and topic not in removed and not (has_begun and topic in plan.grown_topics):
-            yield f"topic {topic} no longer has {count} partitions"
+    counts = cluster.topics() if seen.partitions or plan.moves else {}
+    yield from _changed_topics(cluster, plan, counts)
     written = {each.partition for each in plan.writes} if has_begun else set()
-    ends = {each: end for each, end in _by_partition(seen.ends).items() if each not in written and each.topic not in removed}
+    removed = plan.removed_topics if has_begun else ()
+    ends = {e: end for e, end in _by_partition(seen.ends).items() if e not in written and e.topic not in removed}
     if grown := [each for each, bounds in cluster.bounds(ends).items() if bounds.end != ends[each]]:
         yield f"{listed(grown, 3)} has been written to since"
     if moved := _moved_commits(cluster, plan):
@@ -174,7 +182,9 @@ def _moved_commits(cluster: "Cluster", plan: RepairPlan) -> list[TopicPartition]
         for move in plan.moves:
             allowed.setdefault(move.partition, set()).add(move.target)
         for partition, offsets in allowed.items():
-            offsets.update([None] * (plan.delete_group or partition.topic in plan.removed_topics or partition not in before))
+            offsets.update(
+                [None] * (plan.delete_group or partition.topic in plan.removed_topics or partition not in before)
+            )
         for write in plan.writes:
             if write.method is WriteMethod.REQUEUE:
                 allowed.pop(write.partition, None)

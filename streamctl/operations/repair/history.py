@@ -29,9 +29,10 @@ def record_rewrites(cluster: "Cluster", plan: RepairPlan) -> None:
     if not (partitions := rewritten(plan)):
         return
     topic_ids, time = cluster.topic_ids({each.topic for each in partitions}), now()
-    origins = {each.new: each.old for each in plan.renames}
+    origins = {each.new: each.old for each in plan.renames if each.what == "changelog"}
     rewrites = {
-        each: Rewrite(VERSION, topic_ids[each.topic], time, plan.command, origins.get(each.topic)) for each in partitions
+        each: Rewrite(VERSION, topic_ids[each.topic], time, plan.command, origins.get(each.topic))
+        for each in partitions
     }
     history = TopicPartition(history_topic(plan.application_id), 0)
     producer = cluster.topic_admin.producer(history, cluster.bounds([history])[history].end)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from streamctl.fold.context import JobContext
 from streamctl.formats.kinds import FORMATS
-from streamctl.model.names import changelog_topic
+from streamctl.model.layout import Layout
+from streamctl.model.names import changelog_topic, listed
 from streamctl.model.offsets import OffsetStorage, next_to_read, offset_to_save
 from streamctl.model.progress import ignore_progress
 from streamctl.model.retention import FOREVER, KEEP_EVERYTHING
@@ -14,9 +15,9 @@ from streamctl.model.task import TaskId
 from streamctl.model.topics import Bounds, Span, TopicPartition
 from streamctl.model.units import now
 from streamctl.operations.repair.relocation import assemble
-from streamctl.state.notes import note_relocation
 from streamctl.operations.repair.values import RepairPlan, StoreUpdate, TaskUpdate
 from streamctl.snapshots.manifest import SavedRetention
+from streamctl.state.notes import note_relocation
 from streamctl.state.staging import Staging
 from streamctl.stores.build import Built
 from streamctl.stores.install import Installer, RestoreAction, StorePlan, TaskPlan
@@ -45,6 +46,14 @@ def next_offset(store: LocalStore) -> int | None:
 def is_out_of_range(store: LocalStore, bounds: Mapping[TopicPartition, Bounds]) -> bool:
     log, offset = bounds.get(log_of(store)), next_offset(store)
     return log is not None and offset is not None and not log.start <= offset <= log.end
+
+
+def grace_warnings(layout: Layout, written: Collection[str | None]) -> Iterator[str]:
+    if buffers := [e.name for e in layout.stores if e.name in written and e.kind.value == "grace-buffer"]:
+        yield (
+            f"Streams' own restore loses the records that wait in a join's grace buffer: {listed(buffers)}. Build "
+            "every task that this plan does not rebuild with `streamctl restore`, before the application starts."
+        )
 
 
 def plan_tasks(

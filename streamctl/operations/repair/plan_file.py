@@ -68,6 +68,13 @@ def _checked(plan: RepairPlan) -> RepairPlan:
     for path in map(Path, plan.application_dirs):
         if path.name != application_id or not path.is_absolute():
             raise ValueError(f"{path} is not the directory of {application_id}")
+    _check_tasks(plan)
+    for name in plan.undo.files if plan.undo else ():
+        checked_name(name, "file name")
+    return plan
+
+
+def _check_tasks(plan: RepairPlan) -> None:
     for task in plan.tasks:
         TaskId.parse(task.task)
         for carried in task.carried or ():
@@ -79,6 +86,3 @@ def _checked(plan: RepairPlan) -> RepairPlan:
     for directory, name in plan.tasks_set_aside:
         if TaskId.match(name) is None or directory not in plan.application_dirs:
             raise ValueError(f"its entry for task {name} is not valid")
-    for name in plan.undo.files if plan.undo else ():
-        checked_name(name, "file name")
-    return plan

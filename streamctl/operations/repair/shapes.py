@@ -23,7 +23,7 @@ def as_they_are(draft: Draft, topics: Collection[str]) -> dict[str, SavedTopic]:
 
 
 class Shapes:
-    """A topic is kept wherever it can be, since its offsets then keep rising. Only one that shrinks is created again."""
+    """A topic is kept wherever it can be, since its offsets then keep rising. Only shrinking takes a new one."""
 
     def __init__(self, draft: Draft) -> None:
         self._draft, self._now = draft, draft.cluster.topics()
@@ -42,10 +42,12 @@ class Shapes:
         """Whether the partition exists, and will be the same log afterwards."""
         return partition.topic not in self.removed and partition.partition < self._now.get(partition.topic, 0)
 
-    def fit(self, topic: str, like: SavedTopic, replicas: int | None, *, with_settings: bool = False) -> None:
-        """An existing topic keeps its own settings, unless `with_settings`."""
+    def fit(
+        self, topic: str, like: SavedTopic, replicas: int | None, *, with_settings: bool = False, anew: bool = False
+    ) -> None:
+        """An existing topic keeps its own settings, unless `with_settings`. With `anew`, it is not kept at all."""
         cluster, present = self._draft.cluster, self._now.get(checked_name(topic, "topic name"))
-        is_kept = present is not None and present <= like.partitions
+        is_kept = present is not None and present <= like.partitions and not anew
         if not like.settings and (with_settings or not is_kept):
             raise UndecidedError(
                 f"Cannot set up topic {topic}, because the login could not read the settings that it should have.",
@@ -69,8 +71,7 @@ class Shapes:
         """Those of the plan."""
         if self.removed and not self._draft.cluster.deletes_topics(self._draft.application_id):
             raise UnsupportedError(
-                f"These topics need fewer partitions, and so have to be created again: {listed(self.removed)}. "
-                "The cluster deletes no topics.",
+                f"These topics have to be created again, but the cluster deletes no topics: {listed(self.removed)}.",
                 "Set delete.topic.enable=true on the brokers.",
             )
         return {

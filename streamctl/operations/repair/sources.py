@@ -225,8 +225,10 @@ class SpreadLog(_Source, frozen=True):
     def directory(self) -> str:
         return self.spread.directory
 
-    def in_order(self, context: JobContext) -> AbstractContextManager[Blocks]:
-        return self.spread.share(self.partition, context)
+    @contextmanager
+    def in_order(self, context: JobContext) -> Iterator[Blocks]:
+        with self.spread.share(self.partition, context) as blocks:
+            yield blocks
 
 
 class LocalRows(_Source, frozen=True):
@@ -255,6 +257,15 @@ class LocalRows(_Source, frozen=True):
 
 
 Source: TypeAlias = (
-    Nothing | Edits | SnapshotStore | SnapshotUnprocessed | BackupLog | BackupUnprocessed | LocalRows
-    | LiveLog | LiveUnprocessed | SpreadLog | SpreadUnprocessed
+    Nothing
+    | Edits
+    | SnapshotStore
+    | SnapshotUnprocessed
+    | BackupLog
+    | BackupUnprocessed
+    | LocalRows
+    | LiveLog
+    | LiveUnprocessed
+    | SpreadLog
+    | SpreadUnprocessed
 )

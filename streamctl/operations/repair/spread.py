@@ -110,7 +110,9 @@ class _SpreadJob:
             if target != old or not spread.only_changes or record[1] != before[1]:
                 shares[target].append(record)
         if spread.only_changes:
-            shares[old] += [(e[0], None, e[2], None, 0) for target, e in zip(targets, block, strict=True) if target != old]
+            shares[old] += [
+                (e[0], None, e[2], None, 0) for target, e in zip(targets, block, strict=True) if target != old
+            ]
         return shares
 
 

@@ -1,7 +1,7 @@
 """Plans the schema subjects that go with renamed topics."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
@@ -11,6 +11,11 @@ from streamctl.settings.registry import RegistryAddress
 
 _SUBJECT = re.compile(r"(.+?)((?:-pk|-fk|-vh)?-(?:key|value))")
 """As the default strategy names them. A foreign-key join has three more pairs beside its registration topic's."""
+
+
+def registry_flags(address: RegistryAddress | None, overwritten: Collection[Subject]) -> tuple[str, ...]:
+    """For the undo command. The URL has no login in it."""
+    return ("--schema-registry", address.url) if address and overwritten else ()
 
 
 def plan_subjects(

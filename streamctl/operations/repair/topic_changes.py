@@ -39,7 +39,9 @@ def _remove(cluster: "Cluster", plan: RepairPlan) -> None:
         raise StreamctlError(f"Topic {min(failed)} could not be deleted: {failed[min(failed)]}.")
     # The coordinator drops a deleted topic's commits a little later, and would take new ones along.
     deadline = time.monotonic() + _DROP_OF_COMMITS
-    while time.monotonic() < deadline and any(e.topic in plan.removed_topics for e in cluster.commits(plan.application_id)):
+    while time.monotonic() < deadline and any(
+        e.topic in plan.removed_topics for e in cluster.commits(plan.application_id)
+    ):
         time.sleep(_POLL)
 
 

@@ -3,10 +3,12 @@
 The structs are also the format of --save-plan and of the journal: never rename a field, and give a new field a default.
 """
 
+import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
@@ -158,6 +160,10 @@ class Reversal(Struct, frozen=True):
     """Where each store was, and where it went."""
     subjects: tuple[Subject, ...] = ()
     """Those that were overwritten, as they were."""
+
+
+def new_reversal(**parts: Any) -> Reversal:
+    return Reversal(secrets.token_hex(8), **parts)
 
 
 class Undo(Struct, frozen=True):

@@ -24,7 +24,6 @@ from streamctl.workers.pool import run_jobs
 from streamctl.workers.resources import is_small_job
 
 
-
 class WritePlanner:
     def __init__(
         self,

@@ -53,11 +53,11 @@ class ChangelogPlanner:
     same_topics: Collection[str]
     """Those that have not been deleted since the point."""
     half_replaced: Collection[TopicPartition]
-    """By an unfinished repair, so that disks may be outdated although the log is right."""
+    """By an unfinished repair or a rename, so that disks may be outdated even where the log is right."""
 
     def writes(self, logs: Sequence[SavedLog], context: JobContext, jobs: int, on_progress: OnProgress) -> list[Write]:
         """Even where the log is empty, the point is read now, so that damage shows before the first change."""
-        logs = [each for each in logs if not self._is_untouched(each)]
+        logs = [each for each in logs if each.partition in self.half_replaced or not self._is_untouched(each)]
         work = [_CompareJob(each, self._span(each.partition)) for each in logs]
         is_small = is_small_job([self._size(logs)])
         with closing(run_jobs(work, context, 1 if is_small else jobs, on_progress)) as ended:

@@ -69,6 +69,7 @@ def backup_point(directory: Path, evidence: Evidence, offsets_file: Path | None)
             for e in manifest.unprocessed
         },
         absent=manifest.absent,
+        reversal=manifest.reversal,
         replication_factor=manifest.replication_factor,
         warnings=[f"The backup lacks {each}." for each in manifest.lacks],
     )

@@ -19,6 +19,11 @@ def snapshot_point(snapshot: Snapshot) -> RollbackPoint:
             f"Choose a snapshot that was taken while the application was stopped, with --snapshot. `streamctl snapshot "
             f"list {url}` shows which are rollback points.",
         )
+    return snapshot_contents(snapshot)
+
+
+def snapshot_contents(snapshot: Snapshot) -> RollbackPoint:
+    manifest, url = snapshot.manifest, snapshot.repository.url
     return RollbackPoint(
         name=str(snapshot),
         cluster_id=manifest.cluster_id,

@@ -26,7 +26,7 @@ def input_moves(
     ]
     topic_ids = draft.watch_topics({each.topic for each in (*wanted, *later)})
     bounds = draft.cluster.bounds([each for each in (*wanted, *later) if each.partition < counts.get(each.topic, 0)])
-    if problems := list(_unreachable(point, wanted, topic_ids, bounds)):
+    if problems := list(unreachable(point, wanted, topic_ids, bounds)):
         raise StaleError(
             f"The inputs no longer reach back to {point.name}: {listed(problems, 4)}. The application could not "
             "process again what came after that point.",
@@ -77,7 +77,7 @@ def _move(draft: Draft, partition: TopicPartition, target: int | None, metadata:
     return Move(*partition, current.offset if current else None, target, metadata)
 
 
-def _unreachable(
+def unreachable(
     point: RollbackPoint,
     wanted: Mapping[TopicPartition, Commit],
     topic_ids: Mapping[str, str | None],

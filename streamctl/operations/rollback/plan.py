@@ -15,20 +15,24 @@ from streamctl.model.layout import UNLOGGED, Layout
 from streamctl.model.names import changelog_topic
 from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.topics import Bounds, TopicPartition
+from streamctl.operations.rename.local import Relocation
 from streamctl.operations.repair.draft import Draft
 from streamctl.operations.repair.local import is_out_of_range, log_of, next_offset, plan_tasks
+from streamctl.operations.repair.shapes import Shapes, partitions_of
 from streamctl.operations.repair.sources import Nothing
+from streamctl.operations.repair.subjects import registry_flags
 from streamctl.operations.repair.values import Move, RepairPlan, WriteMethod
 from streamctl.operations.rollback.changelogs import ChangelogPlanner
 from streamctl.operations.rollback.from_backup import backup_application, backup_point
 from streamctl.operations.rollback.from_snapshot import snapshot_point
 from streamctl.operations.rollback.offsets import changes_commit, input_moves, queue_moves
+from streamctl.operations.rollback.reversal import move_back, reverse, subjects_back
 from streamctl.operations.rollback.topics import (
     find_queues,
     require_no_other_owner,
     retention_warnings,
     settings_warnings,
-    topics_to_create,
+    shape_topics,
 )
 from streamctl.operations.rollback.values import RollbackPoint, RollbackRequest, SavedLog
 from streamctl.snapshots.manifest import SavedRule
@@ -71,47 +75,60 @@ def plan_rollback(
     queues = find_queues(draft, point)
     internal = {*(each.partition.topic for each in logs), *queues}
     moves = input_moves(draft, point, internal, request.intermediate_topics)
-    new_topics = topics_to_create(draft, point, internal, counts, request.replication_factor)
-    counts = {**counts, **{each.name: each.partitions for each in new_topics}}
-    existing = internal - {each.name for each in new_topics}
-    bounds = draft.watch([TopicPartition(topic, n) for topic in sorted(existing) for n in range(counts[topic])])
-    planner = _planner(draft, point, bounds, {each.name for each in new_topics})
+    shapes = shape_topics(draft, point, internal, request.replication_factor)
+    watched = draft.watch(partitions_of(counts, {*internal, *shapes.removed}))
+    bounds, counts = {each: at for each, at in watched.items() if shapes.keeps(each)}, shapes.counts
+    logs = [each for each in logs if each.partition.topic in counts]
+    planner = _planner(draft, point, bounds, shapes.new)
     with scratch_directory(request.scratch_dir) as scratch:
         writes = planner.writes(logs, context := JobContext(cluster, scratch, memory), jobs, on_progress)
         for source in point.unprocessed.values():  # So that damage shows before the first change.
             with source.in_order(context) as blocks:
                 deque(blocks, maxlen=0)
-    in_queues = [TopicPartition(topic, n) for topic in queues for n in range(counts[topic])]
-    skips, requeues = queue_moves(draft, point, {e: bounds[e].end if e in bounds else 0 for e in in_queues})
+    ends = {each: bounds[each].end if each in bounds else 0 for each in partitions_of(counts, queues)}
+    skips, requeues = queue_moves(draft, point, ends)
     sources = _source_tables(layout, moves)
     outdated = {*(each.partition for each in writes if each.outdates_disks), *sources}
-    moves = [
-        each
-        for each in (*moves, *skips)
-        if request.delete_group or each.partition in point.unprocessed or changes_commit(each, draft.commits)
-    ]
+    moves = [each for each in (*moves, *skips) if _is_needed(each, draft, point, shapes, request)]
     draft.warnings += retention_warnings(point, {each.topic for each in writes})
-    draft.warnings += settings_warnings(draft, point, existing)
+    draft.warnings += settings_warnings(draft, point, {each.topic for each in bounds})
     copies = [each.with_layout(layout) for each in tasks]
+
+    def is_outdated(store: LocalStore) -> bool:
+        return log_of(store) in outdated or is_out_of_range(store, bounds) or _is_ahead(store, point)
+
+    moved, reversal = Relocation((), ()), point.reversal
+    if reversal:
+        changed = {each.partition for each in writes}
+        moved = move_back(draft, reversal, copies, lambda store: is_outdated(store) or log_of(store) in changed)
+    taken = {*moved.set_aside, *((each.application_dir, each.task) for each in moved.tasks)}
+    copies = [each for each in copies if (str(each.directory.application_dir), str(each.id)) not in taken]
     kinds = {each.store: each.possible_kinds for each in point.logs}
     other_kinds = [store for task in copies for store in task.stores.values() if _has_other_kind(store, kinds)]
+    subjects = subjects_back(draft, reversal, request.registry) if reversal else ()
+    flags = [*["--delete-group"] * bool(reversal and request.delete_group), *registry_flags(request.registry, subjects)]
+    undone = reversal and reverse(reversal, shapes.new.keys() - shapes.removed, request.registry)
     return draft.finish(
         f"to {point.name}",
-        undo=draft.undo_by_rollback(internal),
-        new_topics=new_topics,
+        undo=draft.undo_by_rollback({*internal, *shapes.removed}, undone, *flags),
+        **shapes.fields(),
+        subjects=subjects,
         writes=(*writes, *requeues),
         delete_group=request.delete_group,
         moves=tuple(moves),
-        tasks=plan_tasks(
-            copies,
-            lambda store: log_of(store) in outdated or is_out_of_range(store, bounds) or _is_ahead(store, point),
-            other_kinds=other_kinds,
-        ),
+        tasks=(*plan_tasks(copies, is_outdated, other_kinds=other_kinds, counts=counts), *moved.tasks),
+        tasks_set_aside=moved.set_aside,
         outdated_tables=tuple(sorted({*sources.values(), *(store.name for store in other_kinds)})),
-        in_memory=tuple(each.name for each in layout.stores if is_in_memory(each)),
+        in_memory=() if reversal else tuple(each.name for each in layout.stores if is_in_memory(each)),
         left_out=tuple(_left_out(layout, {each.store for each in logs}, counts)),
         limits=_LIMITS,
     )
+
+
+def _is_needed(move: Move, draft: Draft, point: RollbackPoint, shapes: Shapes, request: RollbackRequest) -> bool:
+    if request.delete_group:
+        return move.target is not None
+    return move.partition in point.unprocessed or move.topic in shapes.removed or changes_commit(move, draft.commits)
 
 
 def _require_same_cluster(cluster: Cluster, point: RollbackPoint) -> None:
@@ -130,7 +147,8 @@ def _planner(
     same = {t for t, info in present.items() if t not in point.topics or point.topics[t].id in (None, info.id)}
     begun = draft.unfinished.writes if draft.unfinished else ()
     half_replaced = {each.partition for each in begun if each.method is WriteMethod.REPLACE}
-    described = {**present, **{topic: point.topics[topic].info for topic in absent}}
+    half_replaced |= {each for each in bounds if point.reversal and each.topic in point.reversal.overwritten}
+    described = {**present, **{t: point.topics[t].info for t in absent}}
     return ChangelogPlanner(bounds, draft.cluster.sizes(bounds), described, same, half_replaced)
 
 

@@ -1,15 +1,16 @@
 """The internal topics of a rollback: which are the application's, which have to be created again, and which differ."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 
-from streamctl.application.internal_topics import longer_owner, repartition_topics
+from streamctl.application.internal_topics import internal_name, longer_owner, repartition_topics
 from streamctl.errors import StaleError, UndecidedError
 from streamctl.model.names import listed, store_of_changelog
 from streamctl.model.retention import FOREVER
-from streamctl.model.topics import NewTopic
 from streamctl.model.units import now
 from streamctl.operations.repair.draft import Draft
+from streamctl.operations.repair.shapes import Shapes
 from streamctl.operations.repair.topics import usual_replication
+from streamctl.operations.repair.values import Reversal
 from streamctl.operations.rollback.values import RollbackPoint
 
 
@@ -42,10 +43,11 @@ def require_no_other_owner(draft: Draft, point: RollbackPoint) -> None:
 
 
 def settings_warnings(draft: Draft, point: RollbackPoint, existing: Collection[str]) -> Iterator[str]:
-    """A killed repair's own settings are put back, and so are not named."""
-    changed, recreated = [], []
+    """The settings that a killed repair or a rename has changed are put back, and so are not named."""
+    changed, recreated, put_back = [], [], set(draft.unfinished.lasting_settings if draft.unfinished else ())
+    put_back.update(point.reversal.overwritten if point.reversal else ())
     for topic, info in sorted(draft.cluster.describe(point.topics.keys() & set(existing)).items()):
-        then, is_put_back = point.topics[topic], draft.unfinished and topic in draft.unfinished.lasting_settings
+        then, is_put_back = point.topics[topic], topic in put_back
         recreated += [topic] if then.id not in (None, info.id) else []
         if point.lists_every_topic and then.settings and info.config and not is_put_back:
             names = sorted({*then.overrides, *info.overrides} & then.settings.keys())
@@ -62,28 +64,37 @@ def settings_warnings(draft: Draft, point: RollbackPoint, existing: Collection[s
         )
 
 
-def topics_to_create(
-    draft: Draft, point: RollbackPoint, internal: Collection[str], counts: Mapping[str, int], replicas: int | None
-) -> tuple[NewTopic, ...]:
+def shape_topics(draft: Draft, point: RollbackPoint, internal: Collection[str], replicas: int | None) -> Shapes:
+    """Each gets the partition count that it had. What a rename or a clone has created is deleted."""
+    counts, shapes = draft.cluster.topics(), Shapes(draft)
     saved = {topic: point.topics[topic] for topic in sorted(internal) if topic in point.topics}
     draft.watch_topics(saved)
-    for topic, then in saved.items():
-        if counts.get(topic, then.partitions) != then.partitions:
-            raise StaleError(
-                f"Topic {topic} has {counts[topic]} partitions, but had {then.partitions} in {point.name}.",
-                "A rollback cannot move keys between partitions. Choose a later snapshot.",
-            )
-    absent = {topic: then for topic, then in saved.items() if topic not in counts}
-    if unread := [topic for topic, then in absent.items() if not then.settings]:
-        raise UndecidedError(
-            f"Cannot create {listed(unread)}: {point.name} lacks their settings, which the login could not read.",
-            "Create the topics with the settings that the application gives them, and run the rollback again.",
-        )
-    if absent and replicas is None:
+    if resized := [topic for topic, then in saved.items() if counts.get(topic, then.partitions) != then.partitions]:
+        _check_resized(draft, point, resized[0], internal)
+    if replicas is None and saved.keys() - counts.keys():
         replicas = point.replication_factor or usual_replication(draft.cluster, draft.application_id)
-    return tuple(
-        NewTopic(topic, then.partitions, replicas, {n: then.settings[n] for n in then.overrides if n in then.settings})
-        for topic, then in absent.items()
+    reversal = point.reversal or Reversal("")
+    for topic, then in saved.items():
+        shapes.fit(topic, then, replicas, with_settings=topic in reversal.overwritten)
+    created = [topic for topic in reversal.created if topic in counts and internal_name(topic, draft.application_id)]
+    if created and draft.cluster.deletes_topics(draft.application_id):  # Otherwise they are emptied.
+        shapes.removed += created
+    return shapes
+
+
+def _check_resized(draft: Draft, point: RollbackPoint, topic: str, internal: Collection[str]) -> None:
+    """The backup of a rescale has the inputs as they are now. Before they grew, the records had other partitions."""
+    counts = draft.cluster.topics()
+    inputs = {each.topic for each in point.commits if each.topic not in internal} & point.topics.keys() & counts.keys()
+    if grown := sorted(each for each in inputs if counts[each] != point.topics[each].partitions):
+        raise StaleError(
+            f"Topic {topic} has {counts[topic]} partitions, but had {point.topics[topic].partitions} in {point.name}. "
+            f"The input {grown[0]} has grown since then too, and its older records lie in their old partitions.",
+            "A rollback cannot take partitions away from an input. Choose the rescale's backup, or a later snapshot.",
+        )
+    draft.warnings.append(
+        "The internal topics get their old partition counts back, and the inputs keep theirs. If these do not fit, "
+        "Streams refuses to start until you run `streamctl rescale` again."
     )
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from streamctl.model.topics import Commit, TopicPartition
 from streamctl.operations.repair.sources import Source
-from streamctl.operations.repair.values import RepairRequest
+from streamctl.operations.repair.values import RepairRequest, Reversal
+from streamctl.settings.registry import RegistryAddress
 from streamctl.snapshots.manifest import SavedRule, SavedTopic
 from streamctl.snapshots.repository import Snapshot
 
@@ -19,6 +20,8 @@ class RollbackRequest(RepairRequest):
     delete_group: bool = False
     replication_factor: int | None = None
     intermediate_topics: Collection[str] = ()
+    registry: RegistryAddress | None = None
+    """Needed only for the subjects that a rename has overwritten."""
 
 
 @dataclass(frozen=True)
@@ -53,3 +56,4 @@ class RollbackPoint:
     """Internal topics that are known to be the application's, and did not exist."""
     replication_factor: int | None = None
     warnings: Sequence[str] = ()
+    reversal: Reversal | None = None

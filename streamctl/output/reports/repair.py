@@ -1,4 +1,4 @@
-"""The plan of an edit, a rollback or a republish, before or after it is carried out."""
+"""The plan of a repair, before or after it is carried out."""
 
 import shlex
 from collections.abc import Iterator, Mapping
@@ -13,7 +13,7 @@ from streamctl.model.topics import TopicPartition
 from streamctl.model.units import counted
 from streamctl.operations.repair.sources import Edits, KeyChange, Logged
 from streamctl.operations.repair.values import RepairPlan, RepairResult, Stage, TaskUpdate, Write
-from streamctl.output.report import Report, Row, Table
+from streamctl.output.report import Report, Row, Size, Table
 from streamctl.output.reports.inspect import Decoding
 from streamctl.output.reports.reset_undo import ADD_PROPERTIES, Access
 from streamctl.state.staging import backup_path
@@ -26,6 +26,33 @@ class NewTopicRow(NamedTuple):
     partitions: int
     replication_factor: int | None
     settings: list[str]
+
+
+class TopicChangeRow(NamedTuple):
+    topic: str
+    change: str
+    partitions: int | None
+    settings: list[str]
+
+
+class RenameRow(NamedTuple):
+    what: str
+    old: str
+    new: str | None
+    reason: str | None
+
+
+class SizeRow(NamedTuple):
+    store: str
+    partition: int
+    records: int
+    size: Size
+    partitioner: str
+
+
+class SubjectRow(NamedTuple):
+    subject: str
+    schema_ids: list[str]
 
 
 class WriteRow(NamedTuple):
@@ -63,7 +90,7 @@ def plan_report(plan: RepairPlan, decoding: Decoding | None) -> Report:
     closing = [f"Would {_summary(plan, {}, ('create', 'write', 'move', 'update'))}."]
     if plan.stage is not Stage.PLANNED:
         closing.insert(0, f"An earlier run has begun this {plan.command}, and this run would finish it.")
-    elif plan.undo:
+    elif plan.undo and not plan.is_preview:
         closing.append(f"Would first save what is overwritten in {plan.undo.directory}.")
     return _report(plan, decoding, {}, closing, {"dry_run": True, "undo": []})
 
@@ -97,7 +124,19 @@ def _report(
     ]
     writes = [_write_row(each, written) for each in plan.writes]
     offsets = [OffsetRow(*each.partition, each.current, each.target) for each in plan.moves]
+    renames = [RenameRow(each.what, each.old, each.new or None, each.reason or None) for each in plan.renames]
+    sizes = [SizeRow(each.store, each.number, each.records, Size(each.size), each.partitioner) for each in plan.sizes]
+    subjects = [SubjectRow(each.name, [str(version.id) for version in each.versions]) for each in plan.subjects]
     tables = [
+        Table.of("renames", RenameRow, renames, "New names:", optional=("reason",)),
+        Table.of("partitions", SizeRow, sizes, "Each partition afterwards:"),
+        Table.of(
+            "topic_changes",
+            TopicChangeRow,
+            _topic_changes(plan),
+            "Topics to change:",
+            optional=("partitions", "settings"),
+        ),
         Table.of("new_topics", NewTopicRow, topics, "Topics to create:", optional=("replication_factor",)),
         Table.of(
             "writes",
@@ -107,11 +146,12 @@ def _report(
             for_scripts=("topic",) * all(e.store for e in writes),
             optional=("read_from",),
         ),
+        Table.of("subjects", SubjectRow, subjects, "Schema subjects:"),
         Table.of("offsets", OffsetRow, offsets, "Committed offsets:"),
         Table.of(
             "local",
             LocalRow,
-            map(_local_row, plan.tasks),
+            _local_rows(plan),
             "Local state:",
             for_scripts=("backup",),
             optional=("reason",),
@@ -130,6 +170,21 @@ def _report(
     return Report(plan.command, [_keys_table(plan, decoding)] if decoding else tables, facts, closing, plan.warnings)
 
 
+def _topic_changes(plan: RepairPlan) -> Iterator[TopicChangeRow]:
+    yield from (TopicChangeRow(topic, "delete", None, []) for topic in plan.removed_topics)
+    yield from (TopicChangeRow(topic, "add-partitions", count, []) for topic, count in plan.grown_topics.items())
+    for topic, settings in plan.new_settings.items():
+        yield TopicChangeRow(topic, "configure", None, [f"{name}={value or ''}" for name, value in settings.items()])
+
+
+def _local_rows(plan: RepairPlan) -> Iterator[LocalRow]:
+    for home, name in plan.tasks_set_aside:
+        task = TaskId.parse(name)
+        backup = str(backup_path(Path(home), task))
+        yield LocalRow(name, str(Path(home, task.directory)), "set-aside", [], None, backup)
+    yield from map(_local_row, plan.tasks)
+
+
 def _write_row(write: Write, written: Mapping[TopicPartition, int]) -> WriteRow:
     records = written.get(write.partition, write.records)
     return WriteRow(write.store, *write.partition, write.method.value, records, getattr(write.source, "path", None))
@@ -140,8 +195,15 @@ def _local_row(update: TaskUpdate) -> LocalRow:
     keeps_rows = bool(update.stores) and all(each.keeps_rows for each in update.stores)
     action = "clear" if update.why_cleared else "set-offsets" if keeps_rows else "rebuild"
     backup = None if keeps_rows else str(backup_path(home, task))
-    stores = [each.store for each in update.stores]
-    return LocalRow(update.task, str(home / task.directory), action, stores, update.why_cleared, backup)
+    stores, reason = [each.store for each in update.stores], update.why_cleared
+    if update.carried:
+        rebuilt = [each.store for each in update.stores if not each.keeps_rows]
+        stores = list(dict.fromkeys([*(each.store for each in update.carried), *stores]))
+        reason = f"from task {listed(sorted({each.from_task for each in update.carried}))}"
+        reason += f", and {listed(rebuilt)} from the changelog" * bool(rebuilt)
+        action = "move"
+    backup = backup if update.carried is None else None
+    return LocalRow(update.task, str(home / task.directory), action, stores, reason, backup)
 
 
 def _keys_table(plan: RepairPlan, decoding: Decoding) -> Table:
@@ -179,7 +241,7 @@ def _other_disks(plan: RepairPlan) -> Iterator[str]:
             f"{'other ' * bool(plan.application_dirs)}disk, standbys included: streamctl reset --local-only "
             f"--application-id {plan.application_id} --state-dir DIR{only} --missing-ok --execute"
         )
-    elif plan.writes:
+    elif plan.writes and plan.command != "clone":
         yield "Each instance applies the new records as it starts. Until then its disk shows the old rows."
 
 
@@ -189,6 +251,8 @@ def _summary(plan: RepairPlan, written: Mapping[TopicPartition, int], verbs: tup
     records = "" if None in counts else f"{counted(sum(filter(None, counts)), 'record')} "
     partitions = len(plan.writes)
     parts = [f"{create} {counted(len(plan.new_topics), 'topic')}"] * bool(plan.new_topics)
+    changed = len({*plan.removed_topics, *plan.grown_topics, *plan.new_settings} - {e.name for e in plan.new_topics})
+    parts += [f"{update} {counted(changed, 'topic')}"] * bool(changed)
     parts += [f"{write} {records}to {counted(partitions, 'partition')}"]
     parts += [f"{move} {counted(len(plan.moves), 'offset')}"] * bool(plan.moves)
     parts += [f"{update} {counted(len(plan.tasks), 'local task')}"] * bool(plan.tasks)

@@ -36,6 +36,9 @@ class Topologies {
     Topologies(Properties properties) {
         this.properties = properties;
         builder = new StreamsBuilder(new TopologyConfig(new StreamsConfig(properties)));
+        if (properties.containsKey("sample.first")) {  // The numbers of all other sub-topologies go up by one.
+            builder.stream(topic(properties.getProperty("sample.first"))).foreach((key, value) -> { });
+        }
         orders = builder.stream(topic("orders"));
     }
 
@@ -85,69 +88,74 @@ class Topologies {
 
     private void shop() {
         counts();
-        orders.toTable(Materialized.as(Stores.persistentKeyValueStore("last-order")));
+        orders.toTable(Materialized.as(Stores.persistentKeyValueStore(name("last-order"))));
     }
 
     private void basic() {
-        orders.toTable(Materialized.as("latest"));
-        placed().groupByKey().windowedBy(TUMBLING).count(Materialized.as("visits"));
+        orders.toTable(Materialized.as(name("latest")));
+        placed().groupByKey().windowedBy(TUMBLING).count(Materialized.as(name("visits")));
     }
 
     private void counts() {
-        emit("order-counts", orders.groupByKey().count(Materialized.as("order-counts")).toStream());
-        placed().groupBy((customer, product) -> product).count(Materialized.as("product-counts"));
+        emit("order-counts", orders.groupByKey().count(Materialized.as(name("order-counts"))).toStream());
+        placed().groupBy((customer, product) -> product).count(Materialized.as(name("product-counts")));
     }
 
     private void windows() {
         KGroupedStream<String, String> grouped = placed().groupByKey();
-        emit("tumbling", grouped.windowedBy(TUMBLING).count(Materialized.as("tumbling")).toStream());
-        emit("hopping", grouped.windowedBy(HOPPING).count(Materialized.as("hopping")).toStream());
-        emit("sliding", grouped.windowedBy(SLIDING).count(Materialized.as("sliding")).toStream());
-        emit("sessions", grouped.windowedBy(SESSIONS).count(Materialized.as("sessions")).toStream());
+        emit("tumbling", grouped.windowedBy(TUMBLING).count(Materialized.as(name("tumbling"))).toStream());
+        emit("hopping", grouped.windowedBy(HOPPING).count(Materialized.as(name("hopping"))).toStream());
+        emit("sliding", grouped.windowedBy(SLIDING).count(Materialized.as(name("sliding"))).toStream());
+        emit("sessions", grouped.windowedBy(SESSIONS).count(Materialized.as(name("sessions"))).toStream());
     }
 
     private void emitOnClose() {
         KGroupedStream<String, String> grouped = placed().groupByKey();
         EmitStrategy onClose = EmitStrategy.onWindowClose();
         emit("final-tumbling", grouped.windowedBy(TUMBLING).emitStrategy(onClose)
-                .count(Materialized.as("final-tumbling")).toStream());
+                .count(Materialized.as(name("final-tumbling"))).toStream());
         emit("final-sliding", grouped.windowedBy(SLIDING).emitStrategy(onClose)
-                .count(Materialized.as("final-sliding")).toStream());
+                .count(Materialized.as(name("final-sliding"))).toStream());
     }
 
     private void joins() {
         KStream<String, String> early = placed().filter((customer, product) -> product.compareTo("m") < 0);
         KStream<String, String> late = placed().filter((customer, product) -> product.compareTo("m") >= 0);
         emit("pairs", early.outerJoin(late, (left, right) -> left + "+" + right,
-                JoinWindows.ofTimeDifferenceAndGrace(ofSeconds(15), ofMinutes(2)), StreamJoined.as("pairs")));
+                JoinWindows.ofTimeDifferenceAndGrace(ofSeconds(15), ofMinutes(2)), StreamJoined.as(name("pairs"))));
     }
 
     private void foreignKey() {
-        KTable<String, String> wishes = orders.toTable(Materialized.as("wishes"));
-        KTable<String, String> stock = builder.table(topic("stock"), Materialized.as("stock"));
+        KTable<String, String> wishes = orders.toTable(Materialized.as(name("wishes")));
+        KTable<String, String> stock = builder.table(topic("stock"), Materialized.as(name("stock")));
         wishes.join(stock, product -> product, (product, left) -> product + ":" + left,
-                TableJoined.as("wished"), Materialized.as("wished-stock"));
+                TableJoined.as(name("wished")), Materialized.as(name("wished-stock")));
     }
 
     private void versioned() {
         KTable<String, String> versions = orders.toTable(
-                Materialized.as(Stores.persistentVersionedKeyValueStore("versions", ofMinutes(5))));
+                Materialized.as(Stores.persistentVersionedKeyValueStore(name("versions"), ofMinutes(5))));
         emit("delayed", placed().leftJoin(versions, (product, version) -> product + "@" + version,
-                Joined.with(TEXT, TEXT, TEXT, "delayed", ofMinutes(1))));
+                Joined.with(TEXT, TEXT, TEXT, name("delayed"), ofMinutes(1))));
     }
 
     private void tables() {
         GlobalKTable<String, String> products = builder.globalTable(topic("products"), Materialized.as("products"));
         emit("described", placed().leftJoin(products, (customer, product) -> product, (product, about) -> "" + about));
-        builder.table(topic("customers"), Materialized.as("customers"));
+        builder.table(topic("customers"), Materialized.as(name("customers")));
     }
 
     private void inMemory() {
-        orders.toTable(Materialized.as(Stores.inMemoryKeyValueStore("cache")));
+        orders.toTable(Materialized.as(Stores.inMemoryKeyValueStore(name("cache"))));
         emit("held", placed().groupByKey(Grouped.with(TEXT, TEXT)).windowedBy(TUMBLING)
-                .count(Materialized.as(Stores.inMemoryWindowStore("recent", ofMinutes(3), ofMinutes(1), false)))
-                .suppress(Suppressed.untilWindowCloses(Suppressed.BufferConfig.unbounded()).withName("held"))
+                .count(Materialized.as(Stores.inMemoryWindowStore(name("recent"), ofMinutes(3), ofMinutes(1), false)))
+                .suppress(Suppressed.untilWindowCloses(Suppressed.BufferConfig.unbounded()).withName(name("held")))
                 .toStream());
+    }
+
+    /** `sample.name.OLD=NEW` gives a store or an operator another name. */
+    private String name(String usual) {
+        return properties.getProperty("sample.name." + usual, usual);
     }
 
     private KStream<String, String> placed() {

@@ -144,6 +144,7 @@ def test_a_rollback_is_refused_if_the_input_or_the_partitions_are_not_those_of_t
     app.run_on()
     assert "not of other" in app.refusal(2, application_id="other")
     app.client.add_partitions(app.changelog("windows"), 2)
+    app.client.add_partitions(app.input, 2)
     assert "has 2 partitions, but had 1" in app.refusal(8)
     app.client.delete_records(app.input, 0, 4)
     assert "was at offset 3, and now goes from 4 to 5" in app.refusal(8)

@@ -1,0 +1,1 @@
+"""Copies an application's changelogs and commits to a new application id."""

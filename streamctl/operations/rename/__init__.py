@@ -1,0 +1,1 @@
+"""Carries state over to the names of a new topology."""

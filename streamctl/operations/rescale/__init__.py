@@ -1,0 +1,1 @@
+"""Fits the state to the partition counts that the inputs have now."""

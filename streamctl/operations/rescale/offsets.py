@@ -1,0 +1,107 @@
+"""The records that wait to be processed, and the commits of the new partitions."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+
+from streamctl.cluster.partitioners import Partitioner
+from streamctl.errors import UndecidedError
+from streamctl.model.commit_metadata import CommitMetadata
+from streamctl.model.names import listed
+from streamctl.model.topics import Bounds, Span, TopicPartition
+from streamctl.operations.repair.backup import UNPROCESSED
+from streamctl.operations.repair.draft import Draft
+from streamctl.operations.repair.shapes import Shapes, partitions_of
+from streamctl.operations.repair.sources import BackupUnprocessed, SpreadUnprocessed, committed_blocks, queue_partition
+from streamctl.operations.repair.values import Move, Write, WriteMethod
+from streamctl.operations.rescale.counts import Counts
+
+
+def _waiting(draft: Draft, bounds: Mapping[TopicPartition, Bounds]) -> list[Span]:
+    starts = {each: draft.commits[each].offset if each in draft.commits else 0 for each in bounds}
+    return [Span(each, max(starts[each], at.start), at.stable) for each, at in sorted(bounds.items())]
+
+
+def stranded_input(draft: Draft, topic: str, count: int, partitioners: Collection[Partitioner]) -> list[str]:
+    """Words for each partition that has unprocessed records whose keys belong in another one."""
+    cluster = draft.cluster
+    last: dict[Partitioner, dict[Span, int]] = {each: {} for each in partitioners}
+    for span in _waiting(draft, cluster.bounds(partitions_of(cluster.topics(), [topic]))):
+        for records, _ in cluster.read(span, headers=False):
+            for each, found in last.items():
+                strays = (e[4] for e in reversed(records) if each.partition_of(e[0], count) != span.partition.partition)
+                if (offset := next(strays, None)) is not None:
+                    found[span] = offset
+    return [f"{span.partition} from offset {span.start} to {at}" for span, at in min(last.values(), key=len).items()]
+
+
+def stranded_error(places: Collection[str], *, has_topology: bool) -> UndecidedError:
+    return UndecidedError(
+        "These inputs have unprocessed records whose keys now belong in other partitions, so that a task without "
+        f"their state would process them: {listed(places, 20)}.",
+        "Stop the producers. Produce every record from the group's commit on to the same topic again, in order and "
+        "with its key and timestamp, so that it gets its new partition. Move the commits past the originals with "
+        "`streamctl reset --offsets-only --from-file`, and run the rescale again."
+        + " If no store is fed straight from such an input, pass --topology."
+        * (not has_topology),
+    )
+
+
+def queue_writes(draft: Draft, bounds: Mapping[TopicPartition, Bounds], count: int, backup_dir: str) -> list[Write]:
+    """For one repartition topic. Its waiting records are appended again, each to the partition of its key."""
+    waiting, targets, directory = [], set[int](), str(Path(backup_dir, UNPROCESSED))
+    for span in _waiting(draft, bounds):
+        (topic, number), found = span.partition, set[int]()
+        for block in committed_blocks(draft.cluster, span) if span.length > 0 else ():
+            is_default = all(queue_partition(each[0], number, len(bounds)) == number for each in block)
+            if block and not (is_default and topic.endswith("-repartition")):
+                raise UndecidedError(
+                    f"{span.partition} has unprocessed records from offset {span.start}, and they cannot be moved: "
+                    "they are those of a foreign-key join, or of a custom partitioner.",
+                    "To go on without these updates, skip them with `streamctl reset --offsets-only "
+                    f"--intermediate-topics {topic}`, and afterwards produce the input that caused them again.",
+                )
+            found |= {queue_partition(each[0], number, count) for each in block}
+        waiting += [BackupUnprocessed(directory, topic, number, span.start)] * bool(found)
+        targets |= found
+    return [
+        Write(waiting[0].topic, n, WriteMethod.REQUEUE, SpreadUnprocessed(directory, tuple(waiting), n, count), size=0)
+        for n in sorted(targets)
+    ]
+
+
+def plan_moves(
+    draft: Draft, counts: Counts, shapes: Shapes, queues: Mapping[TopicPartition, Bounds], requeued: Collection[str]
+) -> Iterator[Move]:
+    """Every partition gets a commit, with the stream time of the tasks whose keys it takes over."""
+    committed = {each.topic for each in draft.commits}
+    for topic in sorted((committed | set(requeued)) & counts.old_tasks.keys()):
+        old, new, now = counts.old_tasks[topic], counts.of(topic), draft.cluster.topics()[topic]
+        if old == new or (topic in counts.internal and now == new):
+            continue
+        partitions = [TopicPartition(topic, number) for number in range(new)]
+        bounds = queues if topic in counts.internal else draft.cluster.bounds(partitions[:now])
+        for partition in partitions:
+            start, _, end = bounds[partition] if shapes.keeps(partition) else Bounds(0, 0, 0)
+            current = draft.commits[partition].offset if partition in draft.commits else None
+            target = end if topic in counts.internal else start if current is None else current
+            step = math.gcd(old, new)  # A hash that is n among the new partitions is n modulo this among the old.
+            givers = (TopicPartition(topic, number) for number in range(partition.partition % step, old, step))
+            metadata = _merged(draft, (draft.commits[each].metadata for each in givers if each in draft.commits))
+            yield Move(*partition, current, target, metadata)
+
+
+def _merged(draft: Draft, texts: Iterable[str]) -> str:
+    """The earliest of each time, so that no record is dropped as late and no window is left unemitted."""
+    if not (found := [each for each in map(CommitMetadata.parse, texts) if each]):
+        return ""
+    stores = sorted({store for each in found for store in each.emitted})
+    marks = {store: {each.emitted.get(store, -1) for each in found} for store in stores}
+    draft.warnings += [
+        f"The old tasks of store {store} have emitted their closed windows up to different times. A new task goes on "
+        "from the earliest, so it may emit a window a second time."
+        for store in stores
+        if len(marks[store]) > 1
+    ]
+    emitted = {store: min(times) for store, times in marks.items() if min(times) >= 0}
+    return str(CommitMetadata(min(each.time for each in found), emitted))

@@ -1,0 +1,58 @@
+"""What a rollback does beyond records and commits, to take back a rename or a clone."""
+
+from collections.abc import Callable, Collection, Sequence
+
+from streamctl.model.names import listed
+from streamctl.operations.rename.local import Relocation, plan_relocation
+from streamctl.operations.repair.draft import Draft
+from streamctl.operations.repair.local import log_of
+from streamctl.operations.repair.values import Reversal, StorePlace, TaskUpdate, new_reversal
+from streamctl.registry.client import Registry
+from streamctl.registry.subjects import Subject, read_subject
+from streamctl.settings.registry import RegistryAddress
+from streamctl.state.notes import last_relocation
+from streamctl.stores.local import LocalStore, LocalTask
+
+
+def move_back(
+    draft: Draft, reversal: Reversal, tasks: Sequence[LocalTask], is_outdated: Callable[[LocalStore], bool]
+) -> Relocation:
+    """A disk that the rename did not finish may have either names, so its tasks with a name in question are cleared."""
+    renamed = {path for path in draft.directories if last_relocation(path) == reversal.id}
+    topics = {*reversal.created, *reversal.overwritten}
+    places: dict[str, StorePlace | None] = {
+        store.name: None for task in tasks for store in task.stores.values() if log_of(store).topic in topics
+    }
+    doubtful = [e for e in tasks if e.directory.application_dir not in renamed and places.keys() & e.stores.keys()]
+    places |= {old.name: None for old, _ in reversal.stores} | {new.name: old for old, new in reversal.stores}
+    found = plan_relocation(
+        draft,
+        [each for each in tasks if each.directory.application_dir in renamed],
+        places,
+        topics,
+        lambda store: log_of(store).topic in topics or is_outdated(store),
+    )
+    reason = "it has a store whose name changes back"
+    cleared = (
+        TaskUpdate(str(each.directory.application_dir), str(each.id), (), why_cleared=reason) for each in doubtful
+    )
+    return found._replace(tasks=(*found.tasks, *cleared))
+
+
+def subjects_back(draft: Draft, reversal: Reversal, registry: RegistryAddress | None) -> tuple[Subject, ...]:
+    if reversal.subjects and registry is None:
+        draft.warnings.append(
+            f"These overwritten schema subjects stay as they are: {listed(e.name for e in reversal.subjects)}. "
+            "To put them back, pass --schema-registry."
+        )
+    return reversal.subjects if registry else ()
+
+
+def reverse(reversal: Reversal, created: Collection[str], registry: RegistryAddress | None) -> Reversal:
+    """For the undo of the rollback itself."""
+    return new_reversal(
+        created=tuple(sorted(created)),
+        overwritten=reversal.overwritten,
+        stores=tuple((new, old) for old, new in reversal.stores),
+        subjects=tuple(read_subject(Registry(registry), each.name) for each in reversal.subjects) if registry else (),
+    )
