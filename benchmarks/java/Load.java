@@ -24,6 +24,7 @@ public class Load {
     private static void write(int index, int records) {
         int perTransaction = number("per_transaction"), keys = number("keys"), size = number("value_size");
         int windows = number("windows");
+        boolean byKey = Boolean.parseBoolean(SETTINGS.get("by_key"));
         String topic = SETTINGS.get("topic");
         Map<String, Object> config = new HashMap<>(Map.of(
                 "bootstrap.servers", SETTINGS.get("servers"), "compression.type", SETTINGS.get("codec"),
@@ -52,7 +53,8 @@ public class Load {
                 }
                 int from = random.nextInt(text.length - size);
                 byte[] value = random.nextInt(50) == 0 ? null : Arrays.copyOfRange(text, from, from + size);
-                producer.send(new ProducerRecord<>(topic, (int) (id % number("partitions")), time, key, value));
+                Integer partition = byKey ? null : Integer.valueOf((int) (id % number("partitions")));
+                producer.send(new ProducerRecord<>(topic, partition, time, key, value));
                 if (perTransaction > 0 && (count + 1) % perTransaction == 0) {
                     producer.flush();
                     if (random.nextInt(20) == 0) {

@@ -155,11 +155,12 @@ class Client:
         wait_for(accepted, f"a commit for {group}")
 
     def annotate_commits(self, group, metadata):
-        """Not through confluent-kafka, which now and then sends a byte too many."""
+        """Not through confluent-kafka, which now and then sends a byte too many. One text, or one by partition."""
         with KafkaAdminClient(bootstrap_servers=self.address) as admin:
             commits = admin.list_group_offsets(group)[group]
-            admin.alter_group_offsets(group, {each: at._replace(metadata=metadata) for each, at in commits.items()})
-        assert self.commit_metadata(group) == {metadata}
+            texts = metadata if isinstance(metadata, dict) else dict.fromkeys(commits, metadata)
+            admin.alter_group_offsets(group, {each: at._replace(metadata=texts[each]) for each, at in commits.items()})
+        assert self.commit_metadata(group) == set(texts.values())
 
     def commit_metadata(self, group):
         with KafkaAdminClient(bootstrap_servers=self.address) as admin:

@@ -26,6 +26,15 @@ class Registry:
         with urlopen(Request(f"{self.url}/subjects/{subject}/versions", body, headers), timeout=PATIENCE) as response:
             return json.load(response)["id"]
 
+    def ids(self, subject):
+        """Of its versions, the oldest first."""
+
+        def get(path):
+            with urlopen(f"{self.url}/subjects/{subject}/versions{path}", timeout=PATIENCE) as response:
+                return json.load(response)
+
+        return [get(f"/{version}")["id"] for version in sorted(get(""))]
+
     def answers(self):
         with contextlib.suppress(OSError):
             return self.subjects() is not None

@@ -1,6 +1,8 @@
 """An application to repair, made by hand on a real broker, and the commands that a repair prints."""
 
 import json
+import os
+import random
 import shlex
 import struct
 
@@ -10,6 +12,8 @@ from kafka import TopicPartition as Partition
 from tests.harness.application import unique
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
+from tests.harness.killing import killed_at
+from tests.harness.sweep import IS_WHOLE
 from tests.harness.orders import START
 from tests.harness.stores import dump_state
 
@@ -100,6 +104,15 @@ class Handmade:
         self.restore(state_dir := self.home / unique("new"))
         return self.rows(state_dir)
 
+    def contents(self):
+        """By changelog, its number of partitions and what it has not deleted."""
+        own = {t: count for t, count in self.client.topics().items() if t.startswith(f"{self.id}-") and t.endswith("-changelog")}
+        latest = {topic: {(e.partition(), e.key()): e.value() for e in self.client.read(topic)} for topic in own}
+        return {topic: (own[topic], {at: value for at, value in latest[topic].items() if value}) for topic in own}
+
+    def journal_records(self):
+        return self.client.read(self.journal) if self.journal in self.client.topics() else []
+
     def snapshot(self):
         return report("snapshot", "create", **self.flags(to=self.home / "snapshots"))
 
@@ -111,3 +124,32 @@ class Handmade:
         flags = self.flags(state_dir=state_dir or self.state_dir, kafka_version="4.4", missing_ok=True, output="json")
         result = streamctl("doctor", processing_guarantee="at_least_once", expect=(0, 3), **flags)
         return {each["check"] for each in result.json["findings"] if each["effect"] != "warning"}
+
+
+def placed(records):
+    """By key, the partition and the value of each key that a changelog has not deleted."""
+    latest = {(each.key(), each.partition()): each.value() for each in records}
+    live = [(key, (partition, value)) for (key, partition), value in latest.items() if value is not None]
+    assert len(dict(live)) == len(live)
+    return dict(live)
+
+
+def killed_and_finished(prepare, within, *words, sample=5):
+    """Kills a command at a seeded sample of its steps, or at all, and runs it again. Yields what `prepare` made.
+
+    `prepare` returns a new application and the command's flags. Until the rerun the journal, by which doctor fails
+    the application, must hold the plan, unless nothing has changed. About one step in `sample` is taken.
+    """
+    chance, step, unfinished = random.Random(f"{words} {os.environ.get('SWEEP_SEED', 0)}"), 0, 0
+    while True:
+        app, flags = prepare()
+        before = app.contents()
+        if not killed_at(step, within, *words, **flags):
+            break
+        is_unfinished = any(each.key() == b"end" for each in app.journal_records())
+        assert is_unfinished or app.contents() == before, step
+        unfinished += is_unfinished
+        yield app, report(*words, **flags)
+        assert not app.journal_records()
+        step += 1 if IS_WHOLE else chance.randrange(1, 2 * sample)
+    assert unfinished >= 2

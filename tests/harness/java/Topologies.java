@@ -60,7 +60,8 @@ class Topologies {
                         .windowedBy(TUMBLING).count(Materialized.as("still-empty"));
                 case "emit-on-close" -> emitOnClose();
                 case "final-sessions" -> emit("final-sessions", placed().groupByKey().windowedBy(SESSIONS)
-                        .emitStrategy(EmitStrategy.onWindowClose()).count(Materialized.as("final-sessions")).toStream());
+                        .emitStrategy(EmitStrategy.onWindowClose()).count(Materialized.as(name("final-sessions")))
+                        .toStream());
                 case "joins" -> joins();
                 case "foreign-key" -> foreignKey();
                 case "versioned" -> versioned();
