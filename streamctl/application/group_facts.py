@@ -1,11 +1,10 @@
 """What the application's group shows of its stores. It is asked only for what the other evidence leaves open."""
 
-import base64
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from streamctl.model.commit_metadata import CommitMetadata
 from streamctl.model.names import store_of_changelog
 from streamctl.model.topics import LogSource
 
@@ -30,19 +29,12 @@ class GroupFacts:
             return None
         return {store: at for topic, at in changelogs.items() if (store := store_of_changelog(self._id, topic))}
 
-    def emits_on_close(self, store: str) -> bool:
-        """Such an aggregate notes in each commit, under its store's name, how far it has emitted."""
-        key = len(store).to_bytes(4) + store.encode()
-        return any(key in each for each in self._commit_metadata)
-
     @cached_property
-    def _commit_metadata(self) -> list[bytes]:
+    def emitting_on_close(self) -> set[str]:
+        """Such an aggregate notes in each commit, under its store's name, how far it has emitted."""
         commits = self._admin.commits_of([self._id], skip_denied=True).get(self._id, {}) if self._admin else {}
-        decoded = []
-        for commit in commits.values():
-            with suppress(ValueError):  # Tools write notes of their own there.
-                decoded.append(base64.b64decode(commit.metadata, validate=True))
-        return decoded
+        notes = filter(None, (CommitMetadata.parse(commit.metadata) for commit in commits.values()))
+        return {store for note in notes for store in note.emitted}
 
     @cached_property
     def _admin(self) -> "GroupAdmin | None":

@@ -20,7 +20,7 @@ def likeliest_first(
     default = FORMATS.get(kinds[0])
     if len(kinds) == 1 or default is None or default.in_memory or default.shape not in ("window", "session"):
         return kinds, []
-    on_close, has_headers = evidence.group.emits_on_close(store), _has_headers_format(evidence)
+    on_close, has_headers = store in evidence.group.emitting_on_close, _has_headers_format(evidence)
     is_sliding = on_close and default.shape == "window" and _slides(kinds[0], records)
 
     def misfit(kind: str) -> tuple[bool, ...]:

@@ -6,7 +6,6 @@ import shlex
 import pytest
 
 from tests.harness.cli import streamctl
-from tests.harness.client import Sent
 from tests.harness.starts import Advice, describe
 from tests.streams.test_doctor_topology import (
     after_one_more,
@@ -87,14 +86,30 @@ def test_the_command_asks_for_what_doctor_does_not_know(unnamed):
     assert "--from-topology needs --topology" in refused.err
 
 
-def test_state_that_has_been_carried_over_is_no_longer_at_risk(client, tmp_path):
+def follow(finding, **answers):
+    words = [answers.get(word, word) for word in command_in(finding)]
+    streamctl("rename-store", *words, jobs=1)
+
+
+def test_the_command_keeps_the_state_and_doctor_then_finds_no_risk(client, tmp_path):
     app = deployed(client, tmp_path, "total,count")
     old, new = describe(app), changed(app, "filter,total,count")
-    for number in (1, 3):
-        assert from_ci(app, new).code == from_ci(app, new, from_topology=old).code == 3
-        records = client.read(app.changelog(generated(number)))
-        client.create_topic(copy := app.changelog(generated(number + 1)), 1, {"cleanup.policy": "compact"})
-        client.send(copy, [Sent(each.key(), each.value(), each.timestamp()[1]) for each in records])
+    finding = Advice(app, topology=new, from_topology=old).finding("state-lost")
 
-    assert from_ci(app, new).code == from_ci(app, new, from_topology=old).code == 0
+    follow(finding, **{f"{generated(1)}=NEW": f"{generated(1)}={generated(2)}"})
+
+    assert Advice(app, topology=new).code == from_ci(app, new).code == from_ci(app, new, from_topology=old).code == 0
     assert after_one_more(app) == {"total": "4507", "count": "11"}
+    assert Advice(app, topology=new).code == 0
+
+
+def test_after_a_swap_the_fix_says_that_it_may_be_done(client, tmp_path):
+    app = deployed(client, tmp_path, "from=stock,total,from=prices,count", ["stock", "prices"])
+    old, new = describe(app), changed(app, "from=prices,count,from=stock,total")
+    finding = Advice(app, topology=new).finding("state-inherited")
+
+    follow(finding, OLD_TOPOLOGY=old)
+
+    assert "already copied" in from_ci(app, new, from_topology=old).finding("state-inherited")["fix"]
+    assert Advice(app, topology=new).code == 0
+    assert after_one_more(app, "stock")["total"] == "4507"

@@ -4,16 +4,20 @@ from collections.abc import Iterator
 
 from streamctl.application.candidates import Matches, Undecided
 from streamctl.application.topology_pairs import TopologyPairs
-from streamctl.operations.doctor.changelog_samples import is_copy_of
 from streamctl.operations.doctor.context import Deployment
 from streamctl.operations.doctor.findings import Check, Effect, Finding
 from streamctl.operations.doctor.rename_fixes import carry_over, how_to_name, keep_names
-from streamctl.operations.doctor.topology_change import TopologyChange
+from streamctl.operations.doctor.topology_change import TopologyChange, was_carried_over
+
+_MAY_BE_DONE = (
+    "rename-store has already copied this state to that name once. If that was for this change of the topology, "
+    "nothing more needs doing: run doctor without --from-topology."
+)
 
 
 def check_pairs(deployment: Deployment, change: TopologyChange, pairs: TopologyPairs) -> Iterator[Finding]:
     stores, current = pairs.stores, pairs.new.stores()
-    if _is_carried_over(stores, change, deployment):
+    if _is_done(stores, change, deployment):
         return
     reasons, undecided = {each.old: each.reason for each in stores.pairs}, {each.old: each for each in stores.undecided}
     for store in sorted(change.rows.keys() & pairs.old.stores().keys()):
@@ -26,9 +30,11 @@ def check_pairs(deployment: Deployment, change: TopologyChange, pairs: TopologyP
             fix = f"{carry_over(deployment)} {keep_names(store, stores.renamed)}"
         elif store in stores.reused:
             what = "would pass to another operator. The store's own operator is gone, and another now has its name."
-            fix = "Give the new operator's store a name that no store has had, with Materialized.as."
+            fix = f"{carry_over(deployment)} Or give the new operator's store a name of its own, with Materialized.as."
         else:
             continue
+        if was_carried_over(store, stores.options.get(store, ()), deployment.facts):
+            fix = f"{_MAY_BE_DONE} {fix}"
         check = Check.STATE_INHERITED if passes_on else Check.STATE_LOST
         yield Finding(check, Effect.RISK, f"The state of store {store} ({change.rows[store]}) {what}", fix, store=store)
 
@@ -43,10 +49,7 @@ def _undecided(store: Undecided[str], passes_on: bool, deployment: Deployment) -
     return what, fix
 
 
-def _is_carried_over(stores: Matches[str], change: TopologyChange, deployment: Deployment) -> bool:
-    """Whether rename-store has run. That shows only in the changelogs that it has left, as their names are unused."""
-    facts = deployment.facts
+def _is_done(stores: Matches[str], change: TopologyChange, deployment: Deployment) -> bool:
+    """Whether rename-store has made this change. Only old changelogs that it has left make that sure."""
     options = {old: news for old, news in stores.options.items() if old in change.dropped and old in change.rows}
-    if facts is None or change.added or not options:
-        return False
-    return all(any(is_copy_of(new, old, facts) for new in news) for old, news in options.items())
+    return bool(options) and all(was_carried_over(old, news, deployment.facts) for old, news in options.items())

@@ -5,16 +5,25 @@ left only suggest that.
 """
 
 from collections.abc import Iterator
+from itertools import islice
 
 from streamctl.application.internal_topics import is_numbered, without_number
 from streamctl.application.topology import Topology
-from streamctl.model.names import listed
-from streamctl.operations.doctor.changelog_samples import is_copy_of, times_of
+from streamctl.model.names import changelog_topic, listed
+from streamctl.model.topics import Span
 from streamctl.operations.doctor.context import ClusterFacts, Deployment
 from streamctl.operations.doctor.findings import Check, Effect, Finding
 from streamctl.operations.doctor.paired_renames import check_pairs
 from streamctl.operations.doctor.rename_fixes import CONFIRM, carry_over, how_to_name, keep_names
-from streamctl.operations.doctor.topology_change import TopologyChange, renumbered, same_but_for_number
+from streamctl.operations.doctor.topology_change import (
+    TopologyChange,
+    renumbered,
+    same_but_for_number,
+    was_carried_over,
+)
+
+_SAMPLED = 100
+"""Records at each end of a partition."""
 
 
 class OperatorInputs:
@@ -131,12 +140,10 @@ def _inherited(
 def _ran_beside(store: str, change: TopologyChange, facts: ClusterFacts | None) -> Iterator[str]:
     """The dropped stores with a higher number that were in one topology with `store`, not left by another shift."""
     dropped, kept = same_but_for_number(store, change.dropped), same_but_for_number(store, change.kept)
-    later = [each for each in dropped if each > store]
-    if facts:  # rename-store leaves the old changelog beside its copy.
-        later = [each for each in later if not any(is_copy_of(other, each, facts) for other in kept)]
-    own = times_of(store, facts) if facts and later else []
+    later = [each for each in dropped if each > store and not was_carried_over(each, kept, facts)]
+    own = _times(store, facts) if facts and later else []
     for other in later:
-        times = times_of(other, facts) if facts and own else []
+        times = _times(other, facts) if facts and own else []
         if times:
             if min(own) <= max(times) and min(times) <= max(own):
                 yield other
@@ -148,7 +155,7 @@ def check_rollback(facts: ClusterFacts, change: TopologyChange) -> Iterator[Find
     if change.added or change.pairs:
         return  # Then every dropped store that has a successor already counts as lost.
     candidates = {store: kept for store in change.dropped if (kept := same_but_for_number(store, change.kept))}
-    times = {store: times_of(store, facts) for store in set(candidates).union(*candidates.values())}
+    times = {store: _times(store, facts) for store in set(candidates).union(*candidates.values())}
     for store, kept in candidates.items():
         if older := [each for each in kept if times[each] and times[store] and max(times[each]) < min(times[store])]:
             reason = _no_such_store(store, change) + (
@@ -162,3 +169,15 @@ def check_rollback(facts: ClusterFacts, change: TopologyChange) -> Iterator[Find
                 f"If the store was removed on purpose, run doctor with --ignore {Check.STATE_LOST}."
             )
             yield Finding(Check.STATE_LOST, Effect.RISK, reason, fix, store=store)
+
+
+def _times(store: str, facts: ClusterFacts) -> list[int]:
+    """The timestamps of the first and the last records of the store's changelog."""
+    times = []
+    for partition, (start, stable, _) in facts.bounds_of([changelog_topic(facts.application_id, store)]).items():
+        for first in {start, max(stable - _SAMPLED, start)} if stable > start else ():
+            # Compaction can leave the start of a log empty, so this reads on until there are records.
+            chunks = facts.cluster.read(Span(partition, first, stable), headers=False)
+            records = (record for chunk in chunks for record in chunk.records)
+            times += [time for _, _, time, _, _ in islice(records, _SAMPLED)]
+    return times

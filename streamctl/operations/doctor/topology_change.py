@@ -17,6 +17,7 @@ from streamctl.application.internal_topics import (
 from streamctl.application.topology_pairs import TopologyPairs, pair_topologies
 from streamctl.model.layout import UNLOGGED
 from streamctl.model.names import changelog_topic, store_of_changelog
+from streamctl.model.topics import TopicInfo, TopicPartition
 from streamctl.operations.doctor.context import ClusterFacts, Deployment
 from streamctl.stores.local import LocalStore
 
@@ -78,6 +79,21 @@ def renumbered(earlier: Collection[str], current: Collection[str]) -> dict[str, 
 def same_but_for_number(name: str, names: Collection[str]) -> list[str]:
     """The names that differ from `name` in no more than a generated number, in the order of that number."""
     return sorted(each for each in names if without_number(each) == without_number(name))
+
+
+def was_carried_over(old: str, successors: Collection[str], facts: ClusterFacts | None) -> bool:
+    """Whether rename-store has copied the store's changelog to one of the successors, and not filled it again since."""
+    if facts is None:
+        return False
+    own_id = facts.application_id
+    topics = {changelog_topic(own_id, store) for store in (old, *successors)} & facts.topics.keys()
+    rewrites = {
+        topic: facts.history.last_rewrite(own_id, TopicPartition(topic, 0), facts.described.get(topic, TopicInfo()))
+        for topic in topics
+    }
+    source = changelog_topic(own_id, old)
+    since = rewrite.time if (rewrite := rewrites.get(source)) else 0
+    return any(each and each.copied_from == source and each.time >= since for each in rewrites.values())
 
 
 def _unused_topics(deployment: Deployment, facts: ClusterFacts) -> list[str]:
