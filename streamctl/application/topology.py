@@ -5,20 +5,12 @@ application no longer has, and a store under the wrong heading would be restored
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from streamctl.application.topology_text import (
-    AFTER,
-    BEFORE,
-    CutShortError,
-    DisorderError,
-    Node,
-    descriptions_in,
-    nodes_in,
-)
+from streamctl.application.topology_checks import check_nodes
+from streamctl.application.topology_text import CutShortError, DisorderError, Node, descriptions_in, nodes_in
 from streamctl.errors import UnsupportedError, UsageError
 from streamctl.model.names import listed
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY
@@ -27,9 +19,6 @@ from streamctl.textfile import read_text
 _NAMED = re.compile(r"\bTopology: \S+:\s+Sub-topology")
 _TUTORIAL = re.compile(r"\bSource: [^\s(]{1,300}\(topics: ")
 _SAVE = "Save the text of Topology.describe() in the file, or name an application log that contains that text."
-
-_INTERNAL = re.compile(r"(?P<operator>.+?)(-repartition|(?<=-subscription-)(registration|response)-topic)")
-_GENERATED = re.compile(r"-[0-9]{10}\b")
 
 
 @dataclass(frozen=True)
@@ -143,7 +132,7 @@ def _topology_of(text: str, path: Path) -> Topology:
     if _NAMED.search(text):
         raise UnsupportedError(f"{path} describes a named topology, which is not supported.")
     try:
-        _check_nodes(nodes := nodes_in(text))
+        check_nodes(nodes := nodes_in(text))
     except CutShortError as error:
         raise UsageError(
             f"The topology in {path} is incomplete: {error}.",
@@ -162,67 +151,3 @@ def _topology_of(text: str, path: Path) -> Topology:
 def _outline(topology: Topology) -> set[tuple[int, str, str]]:
     """Which stores and topics each sub-topology has. No state depends on the processors between them."""
     return {(node.subtopology, node.role, name) for node in topology.nodes.values() for name in node.names}
-
-
-def _check_nodes(nodes: Mapping[str, Node]) -> None:
-    _check_described(nodes)
-    _check_arrows(nodes)
-    _check_subtopologies(nodes)
-    _check_repartitions(nodes)
-
-
-def _check_described(nodes: Mapping[str, Node]) -> None:
-    for name, node in nodes.items():
-        if lost := [each for names in node.neighbours.values() for each in names if each not in nodes]:
-            raise CutShortError(f"{name} leads to {lost[0]!r}, which it does not describe")
-        if (arrow := AFTER if node.role == "Source" else BEFORE) not in node.neighbours:
-            raise CutShortError(f"no {arrow} line follows {name}")
-
-
-def _check_arrows(nodes: Mapping[str, Node]) -> None:
-    """Each link is printed at both of its ends."""
-    forward = {(name, each) for name, node in nodes.items() for each in node.neighbours.get(AFTER, ())}
-    backward = {(each, name) for name, node in nodes.items() for each in node.neighbours.get(BEFORE, ())}
-    if lone := forward ^ backward:
-        raise DisorderError("the arrows of {} and {} do not agree".format(*min(lone)))
-
-
-def _check_subtopologies(nodes: Mapping[str, Node]) -> None:
-    """A sub-topology is exactly the nodes that arrows and shared stores join."""
-    first_of: dict[int, str] = {}
-    for group in _joined(nodes):
-        name = min(group)
-        number = nodes[name].subtopology
-        if apart := [each for each in group if nodes[each].subtopology != number]:
-            raise DisorderError(f"{name} and {min(apart)} are joined, but stand in different sub-topologies")
-        if number != GLOBAL_SUBTOPOLOGY and first_of.setdefault(number, name) != name:
-            raise DisorderError(f"nothing joins {first_of[number]} and {name}, which stand in sub-topology {number}")
-
-
-def _joined(nodes: Mapping[str, Node]) -> list[set[str]]:
-    links = {name: {each for names in node.neighbours.values() for each in names} for name, node in nodes.items()}
-    shared_by_all = {each for node in nodes.values() if node.subtopology == GLOBAL_SUBTOPOLOGY for each in node.names}
-    users = defaultdict(list)
-    for name, node in nodes.items():
-        for store in set(node.names) - shared_by_all if node.role == "Processor" else ():
-            users[store].append(name)
-            links[name].add(users[store][0])
-            links[users[store][0]].add(name)
-    groups = []
-    while links:
-        group, waiting = set(), [next(iter(links))]
-        while waiting:
-            group.add(name := waiting.pop())
-            waiting += links.pop(name, ())
-        groups.append(group)
-    return groups
-
-
-def _check_repartitions(nodes: Mapping[str, Node]) -> None:
-    """What the DSL writes to a topic of its own, it reads again. A user's output can have a name like those."""
-    read = {topic for node in nodes.values() if node.role == "Source" for topic in node.names}
-    for name, node in nodes.items():
-        for topic in set(node.names) - read if node.role == "Sink" else ():
-            found = _INTERNAL.fullmatch(topic)
-            if found and (_GENERATED.search(topic) or (name.startswith(found["operator"]) and name.endswith("-sink"))):
-                raise CutShortError(f"{name} writes to the internal topic {topic}, which no source in it reads")
