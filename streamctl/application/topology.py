@@ -5,30 +5,20 @@ application no longer has, and a store under the wrong heading would be restored
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from streamctl.application.topology_text import (
-    AFTER,
-    BEFORE,
-    CutShortError,
-    DisorderError,
-    Node,
-    descriptions_in,
-    nodes_in,
-)
+from streamctl.application.topology_checks import check_nodes
+from streamctl.application.topology_text import CutShortError, DisorderError, Node, descriptions_in, nodes_in
 from streamctl.errors import UnsupportedError, UsageError
+from streamctl.model.names import listed
 from streamctl.model.task import GLOBAL_SUBTOPOLOGY
 from streamctl.textfile import read_text
 
 _NAMED = re.compile(r"\bTopology: \S+:\s+Sub-topology")
 _TUTORIAL = re.compile(r"\bSource: [^\s(]{1,300}\(topics: ")
 _SAVE = "Save the text of Topology.describe() in the file, or name an application log that contains that text."
-
-_INTERNAL = re.compile(r"(?P<operator>.+?)(-repartition|(?<=-subscription-)(registration|response)-topic)")
-_GENERATED = re.compile(r"-[0-9]{10}\b")
 
 
 @dataclass(frozen=True)
@@ -96,24 +86,53 @@ class Topology:
 
 
 def read_topology(path: Path) -> Topology:
+    topologies = read_topologies(path)
+    if len(topologies) > 1:
+        raise several_topologies(path, topologies)
+    return topologies[0]
+
+
+def read_topologies(path: Path) -> list[Topology]:
+    """Those that differ, in the order in which they first appear. FILE#2 names the second one alone."""
+    numbered = None if path.exists() else re.fullmatch(r"(.+)#([0-9]{1,9})", path.name)
+    if numbered is None:
+        return _distinct_topologies(path)
+    topologies = _distinct_topologies(path := path.with_name(numbered[1]))
+    if not 1 <= int(numbered[2]) <= len(topologies):
+        raise UsageError(f"{path} has no topology number {numbered[2]}. It holds:\n{_listing(topologies)}")
+    return [topologies[int(numbered[2]) - 1]]
+
+
+def several_topologies(path: Path, topologies: Sequence[Topology]) -> UsageError:
+    return UsageError(
+        f"{path} holds {len(topologies)} topologies that differ:\n{_listing(topologies)}",
+        f"Choose one by adding its number to the file's name, as in '{path}#{len(topologies)}'.",
+    )
+
+
+def _listing(topologies: Sequence[Topology]) -> str:
+    return "\n".join(
+        f"  {number}: reads {listed(sorted(each.input_topics()), 4) or 'no topic by name'}, "
+        f"and has {f'stores {listed(sorted(each.stores()), 4)}' if each.stores() else 'no store'}"
+        for number, each in enumerate(topologies, 1)
+    )
+
+
+def _distinct_topologies(path: Path) -> list[Topology]:
     text = read_text(path, "topology file")
     topologies = [_topology_of(each, path) for each in descriptions_in(text)]
     if not topologies and _TUTORIAL.search(text):
         raise UsageError(f"{path} has each node on one line, a form that no supported version of Kafka prints.", _SAVE)
     if not topologies:
         raise UsageError(f"{path} holds no topology.", _SAVE)
-    if any(_outline(each) != _outline(topologies[0]) for each in topologies):
-        raise UsageError(
-            f"{path} holds {len(topologies)} topologies that differ.", "Keep only the current topology in the file."
-        )
-    return topologies[-1]
+    return list({frozenset(_outline(each)): each for each in topologies}.values())
 
 
 def _topology_of(text: str, path: Path) -> Topology:
     if _NAMED.search(text):
         raise UnsupportedError(f"{path} describes a named topology, which is not supported.")
     try:
-        _check_nodes(nodes := nodes_in(text))
+        check_nodes(nodes := nodes_in(text))
     except CutShortError as error:
         raise UsageError(
             f"The topology in {path} is incomplete: {error}.",
@@ -132,67 +151,3 @@ def _topology_of(text: str, path: Path) -> Topology:
 def _outline(topology: Topology) -> set[tuple[int, str, str]]:
     """Which stores and topics each sub-topology has. No state depends on the processors between them."""
     return {(node.subtopology, node.role, name) for node in topology.nodes.values() for name in node.names}
-
-
-def _check_nodes(nodes: Mapping[str, Node]) -> None:
-    _check_described(nodes)
-    _check_arrows(nodes)
-    _check_subtopologies(nodes)
-    _check_repartitions(nodes)
-
-
-def _check_described(nodes: Mapping[str, Node]) -> None:
-    for name, node in nodes.items():
-        if lost := [each for names in node.neighbours.values() for each in names if each not in nodes]:
-            raise CutShortError(f"{name} leads to {lost[0]!r}, which it does not describe")
-        if (arrow := AFTER if node.role == "Source" else BEFORE) not in node.neighbours:
-            raise CutShortError(f"no {arrow} line follows {name}")
-
-
-def _check_arrows(nodes: Mapping[str, Node]) -> None:
-    """Each link is printed at both of its ends."""
-    forward = {(name, each) for name, node in nodes.items() for each in node.neighbours.get(AFTER, ())}
-    backward = {(each, name) for name, node in nodes.items() for each in node.neighbours.get(BEFORE, ())}
-    if lone := forward ^ backward:
-        raise DisorderError("the arrows of {} and {} do not agree".format(*min(lone)))
-
-
-def _check_subtopologies(nodes: Mapping[str, Node]) -> None:
-    """A sub-topology is exactly the nodes that arrows and shared stores join."""
-    first_of: dict[int, str] = {}
-    for group in _joined(nodes):
-        name = min(group)
-        number = nodes[name].subtopology
-        if apart := [each for each in group if nodes[each].subtopology != number]:
-            raise DisorderError(f"{name} and {min(apart)} are joined, but stand in different sub-topologies")
-        if number != GLOBAL_SUBTOPOLOGY and first_of.setdefault(number, name) != name:
-            raise DisorderError(f"nothing joins {first_of[number]} and {name}, which stand in sub-topology {number}")
-
-
-def _joined(nodes: Mapping[str, Node]) -> list[set[str]]:
-    links = {name: {each for names in node.neighbours.values() for each in names} for name, node in nodes.items()}
-    shared_by_all = {each for node in nodes.values() if node.subtopology == GLOBAL_SUBTOPOLOGY for each in node.names}
-    users = defaultdict(list)
-    for name, node in nodes.items():
-        for store in set(node.names) - shared_by_all if node.role == "Processor" else ():
-            users[store].append(name)
-            links[name].add(users[store][0])
-            links[users[store][0]].add(name)
-    groups = []
-    while links:
-        group, waiting = set(), [next(iter(links))]
-        while waiting:
-            group.add(name := waiting.pop())
-            waiting += links.pop(name, ())
-        groups.append(group)
-    return groups
-
-
-def _check_repartitions(nodes: Mapping[str, Node]) -> None:
-    """What the DSL writes to a topic of its own, it reads again. A user's output can have a name like those."""
-    read = {topic for node in nodes.values() if node.role == "Source" for topic in node.names}
-    for name, node in nodes.items():
-        for topic in set(node.names) - read if node.role == "Sink" else ():
-            found = _INTERNAL.fullmatch(topic)
-            if found and (_GENERATED.search(topic) or (name.startswith(found["operator"]) and name.endswith("-sink"))):
-                raise CutShortError(f"{name} writes to the internal topic {topic}, which no source in it reads")

@@ -1,6 +1,7 @@
 """How the topology differs from the one that left the topics and the directories.
 
-Nothing records that earlier topology. Its stores are known only by their changelogs and directories.
+Streams does not record that earlier topology. Unless the user describes it, its stores are known only by their
+changelogs and directories.
 """
 
 from collections.abc import Collection, Mapping
@@ -13,8 +14,10 @@ from streamctl.application.internal_topics import (
     require_prefix_not_hidden,
     without_number,
 )
+from streamctl.application.topology_pairs import TopologyPairs, pair_topologies
 from streamctl.model.layout import UNLOGGED
 from streamctl.model.names import changelog_topic, store_of_changelog
+from streamctl.model.topics import TopicInfo, TopicPartition
 from streamctl.operations.doctor.context import ClusterFacts, Deployment
 from streamctl.stores.local import LocalStore
 
@@ -32,6 +35,8 @@ class TopologyChange:
     kept: Collection[str] = ()
     rows: Mapping[str, str] = field(default_factory=dict)
     """For each dropped or kept store that has rows, where the rows are, in words."""
+    pairs: TopologyPairs | None = None
+    """Known if the earlier topology is described too."""
 
 
 def read_change(deployment: Deployment) -> TopologyChange:
@@ -53,7 +58,9 @@ def read_change(deployment: Deployment) -> TopologyChange:
     rows = _where_rows_are(dropped | candidates, on_disk, deployment)
     added = _never_run(candidates - set(rows), dropped, deployment)
     new_topics = sorted(deployment.repartition_topics.difference(facts.topics if facts else ()))
-    return TopologyChange(unused, new_topics, sorted(dropped), sorted(added), sorted(candidates - added), rows)
+    described = deployment.evidence.from_topology
+    pairs = pair_topologies(described, topology) if described else None
+    return TopologyChange(unused, new_topics, sorted(dropped), sorted(added), sorted(candidates - added), rows, pairs)
 
 
 def renumbered(earlier: Collection[str], current: Collection[str]) -> dict[str, str]:
@@ -72,6 +79,21 @@ def renumbered(earlier: Collection[str], current: Collection[str]) -> dict[str, 
 def same_but_for_number(name: str, names: Collection[str]) -> list[str]:
     """The names that differ from `name` in no more than a generated number, in the order of that number."""
     return sorted(each for each in names if without_number(each) == without_number(name))
+
+
+def was_carried_over(old: str, successors: Collection[str], facts: ClusterFacts | None) -> bool:
+    """Whether rename-store has copied the store's changelog to one of the successors, and not filled it again since."""
+    if facts is None:
+        return False
+    own_id = facts.application_id
+    topics = {changelog_topic(own_id, store) for store in (old, *successors)} & facts.topics.keys()
+    rewrites = {
+        topic: facts.history.last_rewrite(own_id, TopicPartition(topic, 0), facts.described.get(topic, TopicInfo()))
+        for topic in topics
+    }
+    source = changelog_topic(own_id, old)
+    since = rewrite.time if (rewrite := rewrites.get(source)) else 0
+    return any(each and each.copied_from == source and each.time >= since for each in rewrites.values())
 
 
 def _unused_topics(deployment: Deployment, facts: ClusterFacts) -> list[str]:
