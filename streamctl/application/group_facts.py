@@ -21,11 +21,7 @@ class GroupFacts:
     @cached_property
     def subtopologies(self) -> Mapping[str, int] | None:
         """Of every store with a changelog of its own. None unless the group has the streams protocol."""
-        if (groups := self._admin) is None:
-            return None
-        from streamctl.cluster.streams_groups import changelogs_of
-
-        if (changelogs := changelogs_of(groups, self._id)) is None:
+        if self._admin is None or (changelogs := self._admin.streams_changelogs(self._id)) is None:
             return None
         return {store: at for topic, at in changelogs.items() if (store := store_of_changelog(self._id, topic))}
 

@@ -166,6 +166,7 @@ def inspect_store(
     if from_snapshot is not None and path:
         raise UsageError("--from-snapshot cannot be combined with a directory, --from-changelog or --from-log-dir.")
     source = SourceFlags(
+        output=output,
         properties=properties,
         application_id=application_id,
         directory=path or state_dir,

@@ -121,10 +121,10 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _format_for_failures(arguments: Sequence[str]) -> Format:
-    """A command line that does not parse must still fail in JSON if it asks for that."""
+    """A command line that does not parse must still fail in JSON, or in metrics, if it asks for that."""
     asked = re.findall(r"(?:^| )(?:-o ?|--output[ =])(\S+)", " ".join(arguments))
     name = asked[-1] if asked else os.environ.get("STREAMCTL_OUTPUT")
-    return Format(name) if name in ("json", "jsonl") else Format.TABLE
+    return Format(name) if name in ("json", "jsonl", "prometheus") else Format.TABLE
 
 
 def _help(purpose: str, examples: Mapping[str, str]) -> str:

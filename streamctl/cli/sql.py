@@ -112,6 +112,7 @@ def sql(
         common.required(query, "a query for --save")
     properties = Properties.load(command_config, command_property or (), application_id)
     source = SourceFlags(
+        output=output,
         properties=properties,
         application_id=application_id,
         directory=state_dir,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from streamctl.cli import common
 from streamctl.cli.options import SELECTION, flag
 from streamctl.errors import UsageError
+from streamctl.output.streams import Output
 from streamctl.settings.properties import Properties
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ DiskOnly = Annotated[
 
 @dataclass(frozen=True, kw_only=True)
 class SourceFlags:
+    output: Output
     properties: Properties
     application_id: str | None
     directory: Path | None
@@ -83,6 +85,9 @@ class SourceFlags:
 
     @cached_property
     def state_dir(self) -> Path | None:
+        if self.is_local:
+            flags = "--state-dir, or --from-changelog"
+            return common.state_dir_to_read(self.properties, self.directory, self.chosen_id, self.output, flags)
         return None if self.snapshot else self.properties.state_dir(self.directory)
 
     @cached_property
@@ -95,7 +100,7 @@ class SourceFlags:
         from streamctl.operations.inspect.sources import LocalStores
 
         state = LocalState(
-            path=common.required(self.state_dir, "--state-dir, or --from-changelog"),
+            path=common.required(self.state_dir, "--state-dir"),
             application_id=self.chosen_id,
             tasks=common.tasks_of(self.tasks),
             partitions=self.partitions or (),

@@ -22,6 +22,7 @@ from streamctl.cluster.answers import (
 from streamctl.cluster.calls import Calls
 from streamctl.cluster.connection import Address
 from streamctl.cluster.groups import Group
+from streamctl.cluster.streams_groups import changelogs_of
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, Member, TopicPartition
 from streamctl.retry import passes
@@ -52,6 +53,9 @@ class GroupAdmin:
         return {
             name for name, each in self._described(groups, skip_denied=True).items() if each.protocol_data == "stream"
         }
+
+    def streams_changelogs(self, group: str) -> dict[str, int] | None:
+        return self._calls.run(f"describing group {group}", lambda: changelogs_of(self._calls, group))
 
     def lacking(self, group: str, needed: Collection[str]) -> list[str]:
         """Those of the ACL operations that the broker says the login does not have on the group."""

@@ -10,7 +10,6 @@ from kafka.protocol.schemas import StructField
 
 from streamctl.cluster.answers import GROUP_DENIED, TOPIC_DENIED, UNKNOWN_GROUP, is_ok, whole
 from streamctl.cluster.calls import Calls
-from streamctl.cluster.group_admin import GroupAdmin
 
 _API_KEY = 89
 
@@ -91,16 +90,11 @@ class _Response(ApiMessage, metaclass=_LaidOutHere):  # type: ignore[misc]
     _json = _message("response", _fields(ThrottleTimeMs="int32", Groups=("[]Group", _GROUP)))
 
 
-def changelogs_of(groups: GroupAdmin, group: str) -> dict[str, int] | None:
-    """Each changelog with its sub-topology. A source topic that serves as one is not listed.
+def changelogs_of(calls: Calls, group: str) -> dict[str, int] | None:
+    """Each changelog with its sub-topology, in one attempt. A source topic that serves as one is not listed.
 
     None if there is no such group of the streams protocol, or if the login may not describe it and all its topics.
     """
-    calls = groups._calls
-    return calls.run(f"describing group {group}", lambda: _described_changelogs(calls, group))
-
-
-def _described_changelogs(calls: Calls, group: str) -> dict[str, int] | None:
     if not calls.link().takes(_Request):
         return None
     for broker in calls.by_coordinator([group], skip_denied=True):

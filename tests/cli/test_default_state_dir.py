@@ -51,6 +51,14 @@ def test_a_default_without_the_application_is_a_usage_error_even_with_missing_ok
     assert f"no state of application other in Streams' default directory, {default}." in refused.err
 
 
+@pytest.mark.parametrize("words", [("inspect-store", "--store", "s"), ("sql", "select key from s")])
+def test_the_rows_of_the_default_are_read(filled, default, words):
+    result = streamctl(*words, output="json")
+
+    assert [row["key"] for row in result.json["rows"]] == ["a"]
+    assert f"Streams' default directory, {default}." in result.err
+
+
 def test_the_flag_and_the_settings_win_even_if_their_directory_is_empty(filled):
     for flags in ({"state_dir": "none"}, {"command_property": "state.dir=none"}):
         assert "default" not in streamctl("checkpoint", "show", **flags, expect=5).err

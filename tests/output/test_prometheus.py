@@ -167,6 +167,10 @@ def test_damage_beside_good_results_shows_in_the_exit_code(workspace):
     assert listed.all("snapshot_last_age_seconds") == []
 
 
+def test_a_command_line_that_does_not_parse_fails_in_metrics_too():
+    assert Metrics("doctor", "--no-such-flag", expect=2).one("run_exit_code") == 2
+
+
 def test_a_secret_in_a_refused_url_is_no_label():
     assert "secret" not in Metrics("snapshot", "list", "file://me:secret@localhost/x?key=secret", expect=2).text
 

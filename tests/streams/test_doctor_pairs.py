@@ -113,3 +113,12 @@ def test_after_a_swap_the_fix_says_that_it_may_be_done(client, tmp_path):
     assert "already copied" in from_ci(app, new, from_topology=old).finding("state-inherited")["fix"]
     assert Advice(app, topology=new).code == 0
     assert after_one_more(app, "stock")["total"] == "4507"
+
+
+def test_records_that_wait_in_a_topic_whose_name_passes_to_another_operator_are_a_risk(client, tmp_path):
+    app = deployed(client, tmp_path, "from=stock,overall,from=prices,overall", ["stock", "prices"])
+    old, new = describe(app), changed(app, "from=prices,overall,from=stock,overall")
+    client.send(f"{app.id}-{generated(3)}-repartition", [("all", "1")])
+
+    assert "unprocessed-records" not in from_ci(app, old, from_topology=old).found()
+    assert from_ci(app, new, from_topology=old).found()["unprocessed-records"] == "risk"

@@ -137,6 +137,12 @@ def test_a_lost_disk(follow):
     operator.next_block()
     assert observe(app) == RESUMED
 
+    shutil.rmtree(app.state_dir)
+    with app.running(app.home / "scratch"):
+        pass
+    operator.next_block()
+    assert observe(app) == RESUMED
+
 
 def test_a_slow_restart(follow):
     app, operator = follow("A slow restart", orders(seed=1, count=200))

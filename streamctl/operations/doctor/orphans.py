@@ -55,8 +55,13 @@ def check_unprocessed(deployment: Deployment, facts: ClusterFacts, change: Topol
     own_id = deployment.application_id
     unused = [topic for topic in change.unused_topics if not topic.endswith("-changelog")]
     current = deployment.repartition_topics
-    shifts = renumbered([*unused, *current.intersection(facts.topics)], current)
-    for topic in sorted({*unused, *(old for old, new in shifts.items() if old != new)}):
+    if change.pairs:  # A topic that is not paired with itself is read by another operator, if at all.
+        names = change.pairs.topics.options.keys() | change.pairs.topics.removed
+        shifted = {f"{own_id}-{name}" for name in names if change.pairs.topics.mapping.get(name) != name}
+    else:
+        shifts = renumbered([*unused, *current.intersection(facts.topics)], current)
+        shifted = {old for old, new in shifts.items() if old != new}
+    for topic in sorted({*unused, *shifted}):
         if count := _unprocessed(topic, facts):
             amount = (
                 f"at least {counted(_MOST_COUNTED, 'record')}" if count >= _MOST_COUNTED else counted(count, "record")
@@ -67,6 +72,7 @@ def check_unprocessed(deployment: Deployment, facts: ClusterFacts, change: Topol
                 f"{consequence}."
             )
             is_needed = change.added or change.new_topics or internal_name(topic, own_id) in change.kept
+            is_needed = is_needed or (change.pairs is not None and topic in current)
             yield Finding(Check.UNPROCESSED_RECORDS, Effect.RISK if is_needed else Effect.WARNING, reason, _DRAIN_FIRST)
 
 
