@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 from streamctl.cluster.brokers import Brokers, Leaders, LogCutError, PartitionRead
 from streamctl.cluster.continuity import Continuity, Identity, last_batch
 from streamctl.cluster.rate_limit import RateLimiter
-from streamctl.cluster.read_ahead import ReadAhead
+from streamctl.cluster.read_ahead import ReadAhead, offsets_per_fetch
 from streamctl.cluster.small_reads import SmallReads
 from streamctl.errors import StreamctlError
 from streamctl.log.batch import PREFIX, is_old_format, split_batches, too_old, whole_batches
@@ -135,14 +135,15 @@ def _fetch_stable(brokers: Brokers, span: Span, continuity: Continuity) -> Itera
         with closing(_fetch_raw(brokers, rest, continuity, is_stable=True)) as chunks:
             for count, chunk in enumerate(chunks, start=1):
                 yield chunk
-                density, rest = len(chunk.data) / (chunk.position - rest.start), rest._replace(start=chunk.position)
-                is_long = count >= plain_fetches and rest.length * density > _WORTH_READING_AHEAD * size
+                rest = rest._replace(start=chunk.position)
+                step = offsets_per_fetch(chunk.data, size)
+                is_long = count >= plain_fetches and 0 < _WORTH_READING_AHEAD * step < rest.length
                 if is_long and (connect := brokers.distant_leader(span.partition)):
                     break
             else:
                 return
         plain_fetches *= 2  # What stops it at once may last, as a quota or a limit of connections does.
-        for count, chunk in enumerate(ReadAhead(connect, rest, size, continuity).chunks(density), start=1):
+        for count, chunk in enumerate(ReadAhead(connect, rest, size, continuity).chunks(step), start=1):
             yield chunk
             rest = rest._replace(start=chunk.position)
             plain_fetches = 1 if count > plain_fetches + _WORTH_READING_AHEAD else plain_fetches

@@ -15,12 +15,26 @@ from typing import NamedTuple
 from streamctl.cluster.connection import BrokerConnection, Fetched
 from streamctl.cluster.continuity import Continuity
 from streamctl.errors import StreamctlError
-from streamctl.log.batch import whole_batches
+from streamctl.log.batch import PREFIX, whole_batches
 from streamctl.model.topics import RawChunk, Span
 
 _IN_FLIGHT = 6
+_FEWEST_BATCHES = 8
+"""That a fetch must have room for."""
 _FILL = 0.9
 """The share of a fetch that the offsets up to the next one are expected to take."""
+
+
+def offsets_per_fetch(data: bytes, fetch_size: int) -> int:
+    """How many offsets a fetch will surely cover, to go by an answer. It repeats a batch of the fetch before.
+
+    0 where batches are so large that reading ahead would fetch too much twice.
+    """
+    size, end, _ = whole_batches(data)
+    base_offset, batch_size = PREFIX.unpack_from(data)
+    if batch_size * _FEWEST_BATCHES > fetch_size:
+        return 0
+    return int((_FILL * fetch_size - batch_size) * (end - base_offset) / size)
 
 
 class _Asked(NamedTuple):
@@ -37,34 +51,34 @@ class ReadAhead:
         self._waiting: SimpleQueue[_Asked | None] = SimpleQueue()
         self._asked: deque[_Asked] = deque()
 
-    def chunks(self, bytes_per_offset: float) -> Generator[RawChunk]:
-        """They follow each other from the span's start, and may end before its stop."""
+    def chunks(self, step: int) -> Generator[RawChunk]:
+        """They follow each other from the span's start, and may end before its stop. See `offsets_per_fetch`."""
         for _ in range(_IN_FLIGHT):
             Thread(target=self._fetch_each, daemon=True).start()
         try:
-            yield from self._chunks(bytes_per_offset)
+            yield from self._chunks(step)
         finally:
             self._forget()
             for _ in range(_IN_FLIGHT):
                 self._waiting.put(None)
 
-    def _chunks(self, bytes_per_offset: float) -> Generator[RawChunk]:
+    def _chunks(self, step: int) -> Generator[RawChunk]:
         self._asked.append(self._ask(self._span.start))
         while self._asked:
-            step = max(int(_FILL * self._size / bytes_per_offset), 1)
             while len(self._asked) < _IN_FLIGHT and (offset := self._asked[-1].offset + step) < self._span.stop:
                 self._asked.append(self._ask(offset))
             start, answer = self._asked.popleft()
             if (fetched := answer.result()) is None:
                 return
-            size, end, epochs = whole_batches(fetched.data)
+            _, end, epochs = whole_batches(fetched.data)
             # An epoch that falls is of an answer from before the log was cut.
             if end <= start or epochs[0] < self._continuity.epoch:
                 return
-            bytes_per_offset, data = size / (end - start), fetched.data
+            if not (step := offsets_per_fetch(data := fetched.data, self._size)):
+                return
             following = self._asked[0].offset if self._asked else self._span.stop
             if end < following:
-                if (following - end) * bytes_per_offset > self._size:
+                if following - end > step:
                     self._forget()  # The estimate was far off, as where a log's compacted part ends.
                 self._asked.appendleft(self._ask(end))
             elif self._asked:

@@ -130,9 +130,13 @@ def write_notes_together(application_dir: Path, tasks: Mapping[TaskId, TaskNotes
     contents = {}
     for task, notes in tasks.items():
         files.make_directory((path := notes_path(application_dir, task)).parent)
-        stores = {name: _to_json(note) for name, note in notes.stores.items()}
-        contents[path] = _text(_TaskJson(stores, notes.in_memory, notes.unbuilt))
+        contents[path] = notes_text(notes)
     files.write_each_atomically(contents)
+
+
+def notes_text(notes: TaskNotes) -> str:
+    stores = {name: _to_json(note) for name, note in notes.stores.items()}
+    return _text(_TaskJson(stores, notes.in_memory, notes.unbuilt))
 
 
 def read_reset_notes(application_dir: Path) -> ResetNotes:

@@ -11,7 +11,7 @@ from streamctl.model.task import TaskId
 from streamctl.state import files
 from streamctl.state.directory import OWN_DIRECTORY, list_tasks
 from streamctl.state.lock import hold_lock
-from streamctl.state.notes import notes_path
+from streamctl.state.notes import TaskNotes, notes_path, notes_text
 
 _STAGING, _BACKUP = "staging", "backup"
 
@@ -47,6 +47,8 @@ class Staged(NamedTuple):
     keep_backup: bool
     keep_time: bool
     """Whether the task's directory keeps its mtime."""
+    notes: TaskNotes | None = None
+    """To replace the task's notes."""
 
 
 class Staging:
@@ -80,17 +82,22 @@ class Staging:
                 os.utime(self.path(each.task), ns=(before.st_atime_ns, before.st_mtime_ns))
         # An offset may only become visible after the rows that it covers are on disk.
         paths = [path for each in tasks for path in files.walk(self.path(each.task))]
-        for path in paths:
+        notes = {each.task: self._stage_notes(each.task, each.notes) for each in tasks if each.notes}
+        for path in (paths := [*paths, *notes.values()]):
             files.give_to_owner(path, self.application_dir)
         files.sync_together(paths)
-        changed = {self.live_path(each.task).parent for each in tasks}
+        changed, swapped = {self.live_path(each.task).parent for each in tasks}, []
         try:
             for each in tasks:
                 if backup := self._swap(each):
                     changed.add(backup.parent)
+                swapped.append(each.task)
                 on_swap(each.task, backup)
         finally:
             files.sync_together(changed)
+            # Only now, since notes that were ahead of the state could name the wrong topic id.
+            moved = [notes[task].replace(notes_path(self.application_dir, task)) for task in swapped if task in notes]
+            files.sync_together({path.parent for path in moved})
         for each in tasks:
             files.remove(self.path(each.task))
 
@@ -122,6 +129,11 @@ class Staging:
         except KeyboardInterrupt:
             files.remove(self.root)  # A run that is interrupted leaves no staging, even at its very end.
             raise
+
+    def _stage_notes(self, task: TaskId, notes: TaskNotes) -> Path:
+        files.make_directory(notes_path(self.application_dir, task).parent)
+        (path := self.root / f"{task}.json").write_text(notes_text(notes), encoding="utf-8")
+        return path
 
     def _swap(self, task: Staged) -> Path | None:
         staged, live, backup = self.path(task.task), self.live_path(task.task), None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from streamctl.errors import FREE_SPACE, NoSpaceError, UndecidedError, lack_of_space
+from streamctl.errors import FREE_SPACE, NoSpaceError, StreamctlError, UndecidedError, hint_for, lack_of_space
 from streamctl.fold.context import JobContext
 from streamctl.formats.base import RowBlock
 from streamctl.formats.binary import MalformedError
@@ -55,7 +55,9 @@ class StoreJob:
         except OSError as error:
             if cause := lack_of_space(error):  # A sort's file has no name.
                 raise NoSpaceError(f"Cannot write in {job_context.scratch}: {cause}.", FREE_SPACE) from error
-            raise
+            if error.filename:  # The kernel's errors name no file.
+                raise
+            raise StreamctlError(f"Cannot build the store {self.path}: {error}.", hint_for(str(error))) from error
 
     def _build(self, job_context: JobContext, report: Callable[[int], None]) -> Built:
         existing = read_store_dir(self.path).databases if self.path.exists() else ()

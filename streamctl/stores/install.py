@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 
 from streamctl.errors import DamagedError
 from streamctl.formats.kinds import FORMATS
@@ -125,33 +126,40 @@ class Installer:
             levels=store.levels,
         )
 
-    def publish(self, tasks: Sequence[TaskPlan], on_swap: OnSwap = lambda task, backup: None) -> None:
-        """Saves the offsets and swaps the staged tasks in. The more tasks at once, the fewer waits for the disk."""
+    def publish(
+        self,
+        tasks: Sequence[TaskPlan],
+        built: Mapping[TaskId, Mapping[str, Built]],
+        on_swap: OnSwap = lambda task, backup: None,
+    ) -> None:
+        """Swaps the staged tasks in, with their offsets and notes. The more at once, the fewer waits for the disk."""
         for task in tasks:
             self._write_checkpoints(task)
-        self.staging.publish([self._staged(task) for task in tasks], on_swap)
+        self.staging.publish([self._staged(task, built[task.task]) for task in tasks], on_swap)
+        self._purge(tasks)
 
-    def finish(self, tasks: Sequence[TaskPlan], built: Mapping[TaskId, Mapping[str, Built]]) -> None:
-        """Writes the notes of tasks that were published, or needed no change.
-
-        It comes after the swap, since notes that were ahead of the state could name the wrong topic id.
-        """
-        for task in tasks if self.purge else ():
-            self.staging.drop_backup(task.task)
-        notes = {task.task: self._notes(task, built.get(task.task, {})) for task in tasks}
+    def confirm(self, tasks: Sequence[TaskPlan]) -> None:
+        """Writes the notes of tasks that need no change."""
+        self._purge(tasks)
+        notes = {task.task: self._notes(task, self.staging.live_path(task.task), {}) for task in tasks}
         write_notes_together(self.staging.application_dir, notes)
 
-    def _staged(self, task: TaskPlan) -> Staged:
+    def _purge(self, tasks: Sequence[TaskPlan]) -> None:
+        for task in tasks if self.purge else ():
+            self.staging.drop_backup(task.task)
+
+    def _staged(self, task: TaskPlan, built: Mapping[str, Built]) -> Staged:
         replaces = any(store.action is RestoreAction.REBUILD for store in task.stores)
         # Streams tells a task's age by its directory's time, which must not make a skipped store look current.
         skips_a_store = any(store.name in task.unbuilt for store in list_stores(self.staging.live_path(task.task)))
-        return Staged(task.task, keep_backup=replaces and not self.purge, keep_time=skips_a_store)
+        notes = self._notes(task, self.staging.path(task.task), built)
+        return Staged(task.task, keep_backup=replaces and not self.purge, keep_time=skips_a_store, notes=notes)
 
-    def _notes(self, task: TaskPlan, built: Mapping[str, Built]) -> TaskNotes:
+    def _notes(self, task: TaskPlan, directory: Path, built: Mapping[str, Built]) -> TaskNotes:
         notes: dict[str, StoreNote] = {}
         with suppress(DamagedError):
             notes |= (read_notes(self.staging.application_dir, task.task) or TaskNotes()).stores
-        directories = {each.name: each for each in list_stores(self.staging.live_path(task.task))}
+        directories = {each.name: each for each in list_stores(directory)}
         for store in task.stores:
             stream_time = built[store.store].stream_time if store.store in built else store.stream_time
             notes[store.store] = StoreNote(

@@ -52,7 +52,7 @@ def test_the_shell_completes_commands():
         [Path(sys.executable).with_name("streamctl")], env=environment, capture_output=True, text=True
     )
 
-    assert sorted(completed.stdout.split()) == ["reset", "restore"]
+    assert sorted(completed.stdout.split()) == ["rescale", "reset", "restore"]
 
 
 def test_starting_imports_no_client_library():

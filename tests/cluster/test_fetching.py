@@ -38,7 +38,7 @@ def write(client, partitions, sizes, count):
     client.create_topic(topic, partitions)
     for turn, size in enumerate(sizes):
         sent = [Sent(f"{turn}-{n}", "v" * size, START, n % partitions) for n in range(count)]
-        client.finish(client.begin({topic: sent}, {"batch.size": 3_000}), [topic], commit=turn % 3 != 1)
+        client.finish(client.begin({topic: sent}, {"batch.size": 1_500}), [topic], commit=turn % 3 != 1)
         for each in sent if turn % 3 != 1 else ():
             committed[each.partition].append(each.key.encode())
     return topic, committed
@@ -116,6 +116,19 @@ def test_any_span_of_a_distant_log_is_read_exactly(far, long_log):
         expected = [key for offset, key in by_offset.items() if start <= offset < stop]
         assert keys(cluster, Span(whole.partition, start, stop)) == expected
     cluster.close()
+
+
+@pytest.mark.parametrize("per_batch", [1, 17, 30, 120])
+def test_reading_ahead_fetches_little_twice_whatever_the_size_of_the_batches(client, far, per_batch):
+    client.create_topic(topic := unique("batches"))
+    sent = [Sent(str(n), "v" * 100, START) for n in range(3_000)]
+    client.send(topic, sent, {"batch.num.messages": per_batch, "linger.ms": 200})
+    with Proxy(client.address) as near, pytest.MonkeyPatch.context() as patched:
+        patched.setattr("streamctl.cluster.brokers._DISTANT", 1_000)
+        plainly = read_all(near, topic)
+
+    assert read_all(far, topic) == plainly
+    assert far.bytes_from_brokers < 1.6 * near.bytes_from_brokers
 
 
 @pytest.mark.parametrize("fault", FAULTS)

@@ -106,6 +106,16 @@ def test_a_sort_on_several_threads_gives_the_same_records(tmp_path, on_both, mon
     assert sum(len(value or b"") for _, value, *_ in history[0]) > 3 * (128 << 10), "parcels fill up"
 
 
+def test_records_that_are_larger_than_a_parcel_pass_through_the_threads_whole(tmp_path, on_both, monkeypatch):
+    monkeypatch.setattr("streamctl.fold.native._OFFSETS_PER_THREAD", 1)
+    values = [random.Random(n).randbytes(size) for n, size in enumerate([10, 131_050, 300_000, 1_000_000] * 4)]
+    write_log(tmp_path, [batch_of(n, [(0, 0, b"%02d" % n, value, [])]) for n, value in enumerate(values)])
+
+    (records, _, _), *_ = on_both(tmp_path, 1 << 24, RULES[:1], (0, 0), 2)
+
+    assert [record[1] for record in records] == values
+
+
 @pytest.mark.usefixtures("kernel")
 def test_a_thread_that_cannot_spill_fails_the_fold(tmp_path, monkeypatch):
     monkeypatch.setattr("streamctl.fold.native._OFFSETS_PER_THREAD", 1)

@@ -137,8 +137,7 @@ def _rebuild(
         for index, result in ended:
             built[stores[index][0].task][stores[index][0].store] = result
     for task, installer in tasks:
-        installer.publish([task])
-        installer.finish([task], built)
+        installer.publish([task], built)
 
 
 def _task_plans(cluster: "Cluster", application_id: str, updates: list[TaskUpdate]) -> Iterator[TaskPlan]:

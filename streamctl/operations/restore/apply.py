@@ -62,7 +62,7 @@ class _Run:
 
     def run(self, workers: int, memory: int, on_progress: OnProgress) -> None:
         tasks = self._result.plan.tasks
-        self._installer.finish([task for task in tasks if not task.changing], {})
+        self._installer.confirm([task for task in tasks if not task.changing])
         for task in (task for task in tasks if task.changing):
             self._installer.stage(task)
         work = [(task, store) for task in tasks for store in task.changing]
@@ -88,8 +88,7 @@ class _Run:
         for store in (store for task in ready for store in task.stores):
             if store.topic_id not in (None, topic_ids[store.topic]):
                 raise StaleError(f"Topic {store.topic} was deleted while it was being read.", "Run the command again.")
-        self._installer.publish(ready, self._record_swap)
-        self._installer.finish(ready, self._built)
+        self._installer.publish(ready, self._built, self._record_swap)
 
     def _record_swap(self, task: TaskId, backup: Path | None) -> None:
         self._result.finished.append(task)

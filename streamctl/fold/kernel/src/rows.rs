@@ -10,13 +10,14 @@ use pyo3::types::PyList;
 
 use crate::error::{Error, Result};
 use crate::fold::key_time;
+use crate::packed;
 use crate::record::{each_header, Record};
 use crate::sorter::Sorted;
 use crate::sst::block::put_varint;
 use crate::sst::{self, Row, Takes};
 
-/// Records that are written between two chances for Ctrl-C.
-const STEP: usize = 20_000;
+/// Bytes of records that are written between two chances for Ctrl-C.
+const STEP: usize = 8 << 20;
 
 #[derive(FromPyObject)]
 pub struct RowRule {
@@ -71,8 +72,10 @@ impl SstFiles {
 pub fn write(py: Python, sorted: &mut Sorted, rule: RowRule, files_of: Py<PyAny>) -> PyResult<()> {
     let (mut databases, mut front) = (BTreeMap::<Option<i64>, Vec<SstFiles>>::new(), Vec::new());
     let mut write_some = || -> PyResult<bool> {
-        for _ in 0..STEP {
+        let mut size = 0;
+        while size < STEP {
             let Some(record) = sorted.next()? else { return Ok(false) };
+            size += packed::size_of(&record);
             let segment = match &rule.segments {
                 Some(segments) => match key_time(&record, segments.key_time_at)?.div_euclid(segments.interval) {
                     id if id < segments.oldest => continue,

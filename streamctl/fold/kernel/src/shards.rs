@@ -83,9 +83,10 @@ impl Shards {
 impl Shard {
     /// A thread that no longer listens has failed, and says why.
     fn send(&mut self) -> io::Result<()> {
-        match self.unsorted.send(mem::replace(&mut self.parcel, new_parcel())) {
-            Ok(()) => Ok(()),
-            Err(_) => self.sorted.more(&mut Vec::new()).and_then(|_| Err(lost())),
+        let parcel = mem::replace(&mut self.parcel, new_parcel());
+        match in_pieces(parcel, |piece| self.unsorted.send(piece).is_ok()) {
+            true => Ok(()),
+            false => self.sorted.more(&mut Vec::new()).and_then(|_| Err(lost())),
         }
     }
 }
@@ -94,24 +95,25 @@ impl Stream for Parcels {
     fn more(&mut self, buffer: &mut Vec<u8>) -> io::Result<bool> {
         let parcel = self.0.get_mut().map_err(|_| lost())?.recv().map_err(|_| lost())??;
         let goes_on = !parcel.is_empty();
-        match buffer.is_empty() {
-            true => *buffer = parcel,
-            false => buffer.extend_from_slice(&parcel),
-        }
+        append(buffer, parcel);
         Ok(goes_on)
     }
 }
 
 fn sort(mut sorter: Sorter, input: Receiver<Vec<u8>>, output: &SyncSender<io::Result<Vec<u8>>>) -> Result<()> {
+    let mut unread = Vec::new();
     loop {
         let parcel = input.recv().map_err(|_| lost())?;
         if parcel.is_empty() {
             break;
         }
-        let mut rest = &parcel[..];
-        let next = || (!rest.is_empty()).then(|| rest.split_off(..packed::size_at(rest))).flatten();
+        append(&mut unread, parcel);
+        let mut rest = &unread[..];
+        let next = || rest.get(..packed::HEADER).map(packed::size_at).and_then(|size| rest.split_off(..size));
         sorter.add(&std::iter::from_fn(next).map(packed::unpack).collect::<Vec<_>>())?;
+        unread.drain(..unread.len() - rest.len());
     }
+    drop(unread);
     let mut sorted = sorter.finish()?;
     loop {
         let mut parcel = new_parcel();
@@ -122,7 +124,22 @@ fn sort(mut sorter: Sorter, input: Receiver<Vec<u8>>, output: &SyncSender<io::Re
         if parcel.is_empty() {
             return Ok(());
         }
-        output.send(Ok(parcel)).map_err(|_| lost())?;
+        in_pieces(parcel, |piece| output.send(Ok(piece)).is_ok()).then_some(()).ok_or_else(lost)?;
+    }
+}
+
+/// A large record is cut up, so that the parcels that wait take little memory. Returns whether all were taken.
+fn in_pieces(parcel: Vec<u8>, mut send: impl FnMut(Vec<u8>) -> bool) -> bool {
+    match parcel.len() <= 2 * PARCEL {
+        true => send(parcel),
+        false => parcel.chunks(PARCEL).all(|piece| send(piece.to_vec())),
+    }
+}
+
+fn append(buffer: &mut Vec<u8>, parcel: Vec<u8>) {
+    match buffer.is_empty() {
+        true => *buffer = parcel,
+        false => buffer.extend_from_slice(&parcel),
     }
 }
 

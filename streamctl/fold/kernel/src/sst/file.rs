@@ -83,7 +83,7 @@ impl SstFile {
         Ok(())
     }
 
-    /// The file must have a row, of which `last` is the last. It is not synced.
+    /// The file must have a row, of which `last` is the last. A small file is not synced.
     pub fn finish(mut self, last: &[u8]) -> io::Result<()> {
         self.end_block(last)?;
         let (data_size, start) = (self.size(), self.buffer.len());
@@ -98,7 +98,12 @@ impl SstFile {
         let mut footer = [vec![XXHASH_64], self.append_named(parts.to_vec()), index].concat();
         footer.resize(41, 0);
         self.buffer.extend(footer.into_iter().chain(FORMAT.to_le_bytes()).chain(MAGIC.to_le_bytes()));
-        self.write()
+        self.write()?;
+        // Once its pages are dropped, a failure to write them back is sure to be told only to this descriptor.
+        if self.written >= WRITE_BACK_SIZE {
+            self.file.sync_data()?;
+        }
+        Ok(())
     }
 
     fn end_block(&mut self, index_key: &[u8]) -> io::Result<()> {
