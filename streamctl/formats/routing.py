@@ -68,6 +68,11 @@ def subscriber_partition(value: bytes) -> int | None:
     return int.from_bytes(value[-4:]) if value and value[0] & ~_HAS_NO_HASH == _NAMES_PARTITION else None
 
 
+def subscriber_key(value: bytes) -> bytes:
+    """The key of the referring row. It follows the version, the instruction and any hash."""
+    return value[2 if value[0] & _HAS_NO_HASH else 18 : None if subscriber_partition(value) is None else -4]
+
+
 def with_subscriber_partition(value: bytes, partition: int) -> bytes:
     return value if subscriber_partition(value) is None else value[:-4] + I32.pack(partition)
 

@@ -277,3 +277,27 @@ def test_no_replica_seems_to_lack_the_segments_that_retention_has_deleted(broker
     for home in homes:
         listed = report("tombstones", from_log_dir=home.parent, topic=log.topic)
         assert [row["key"] for row in listed["tombstones"]] == ["k2"]
+
+
+@pytest.mark.parametrize("how", ["election", "kill"])
+def test_a_repair_writes_each_record_once_when_the_leader_changes(brokers, workspace, how):
+    records = [Sent(f"key-{number:05}", f"{number:05}" * 200) for number in range(4_000)]
+    log = Log(brokers, workspace, [2, 3], records=records)
+    workspace.layout.write_text(workspace.layout.read_text().replace('"app"', f'"{log.id}"'))
+    journal = NewTopic(f"{log.id}-streamctl-repair", 1, replica_assignment=[[1]])  # It must outlive broker 2.
+    log.client.admin.create_topics([journal])[journal.topic].result()
+    edits = [api.KeyEdit(each.key.encode(), api.EditAction.PUT, each.value.encode()[::-1] + b"!") for each in records]
+    request = api.EditRequest(store="s", edits=edits, clues=api.Clues(layout=workspace.layout))
+    faults = [brokers[2].kill if how == "kill" else lambda: log.hand_over([3, 2])]
+
+    def on_progress(progress):
+        if faults and progress.done:
+            assert progress.done < progress.total / 2
+            faults.pop()()
+
+    with api.open_cluster(api.Connection(log.client.address, timeout=60)) as connected:
+        api.apply_repair(connected, api.plan_edit(connected, request), on_progress=on_progress)
+
+    written = Client(log.client.address).read(log.topic)[len(records) :]
+    assert (faults, log.leader()) == ([], 3)
+    assert [(each.key(), each.value()) for each in written] == [(each.key, each.value) for each in edits]

@@ -56,3 +56,36 @@ def test_each_missing_acl_is_named_and_nothing_is_changed_until_all_are_granted(
     secured.grant(*(each if "-*" in each else each.replace("READ", "DESCRIBE") for each in needed))
     streamctl("republish", state_dir=app.state_dir, execute=True, **flags)
     assert app.latest("versions") == {b"a": b"1"}
+
+
+@pytest.mark.parametrize("command", ["rescale", "rename-store", "clone"])
+def test_a_change_of_the_application_names_a_missing_acl_before_its_first_write(secured, tmp_path, command):
+    app = Handmade(secured.client, tmp_path).add_store("versions", [Sent("a", "1", START)], "versioned")
+    app.add_store("other", [Sent("a", "2", START)])
+    login = write_properties(Path("client.properties"), secured.settings_for("plain", "limited"))
+    target, words, flags = app.id, [command], app.flags(b=None, command_config=login, execute=True)
+    rights, of_original = list(ON_THE_PREFIX), []
+    if command == "rescale":
+        app.client.add_partitions(app.input, 2)
+        flags["partitioner"], rights = "murmur2", [*rights, "ALTER"]
+    elif command == "clone":
+        flags["to_application_id"] = target = f"new{app.id}"
+        of_original = [f"DESCRIBE GROUP {app.id}", f"READ TOPIC {app.id}-*", f"DESCRIBE_CONFIGS TOPIC {app.id}-*"]
+        rights.remove("ALTER_CONFIGS")
+    else:
+        words += ["versions=other", "other=third"]
+    needed = [
+        *of_original,
+        f"READ GROUP {target}",
+        f"READ TOPIC {app.input}",
+        *(f"{e} TOPIC {target}-*" for e in rights),
+    ]
+    before = app.contents(), {topic for topic in app.client.topics() if "streamctl" not in topic}
+
+    for right in sorted(set(rights) - {"READ", "DESCRIBE_CONFIGS"}):
+        secured.grant(*(each for each in needed if each != f"{right} TOPIC {target}-*"))
+        assert right.title().replace("_", "") in streamctl(*words, expect=6, **flags).err
+        assert (app.contents(), {topic for topic in app.client.topics() if "streamctl" not in topic}) == before
+
+    secured.grant(*needed)
+    assert streamctl(*words, output="json", **flags).json["writes"]

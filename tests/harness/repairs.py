@@ -13,9 +13,9 @@ from tests.harness.application import unique
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.killing import killed_at
-from tests.harness.sweep import IS_WHOLE
 from tests.harness.orders import START
 from tests.harness.stores import dump_state
+from tests.harness.sweep import IS_WHOLE
 
 DAY = 86_400_000
 COMPACTED = {"cleanup.policy": "compact"}
@@ -106,7 +106,11 @@ class Handmade:
 
     def contents(self):
         """By changelog, its number of partitions and what it has not deleted."""
-        own = {t: count for t, count in self.client.topics().items() if t.startswith(f"{self.id}-") and t.endswith("-changelog")}
+        own = {
+            t: count
+            for t, count in self.client.topics().items()
+            if t.startswith(f"{self.id}-") and t.endswith("-changelog")
+        }
         latest = {topic: {(e.partition(), e.key()): e.value() for e in self.client.read(topic)} for topic in own}
         return {topic: (own[topic], {at: value for at, value in latest[topic].items() if value}) for topic in own}
 

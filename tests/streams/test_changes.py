@@ -50,6 +50,7 @@ PAIRS = {old + end: new + end for old, new in NAMES.items() for end in NAMED_AFT
 class Trial:
     def __init__(self, client, home, version, partitions, settings):
         self.client, self.home, self.partitions, self.rounds, self.results = client, home, partitions, 0, []
+        settings = settings | {"repartition.purge.interval.ms": 3_600_000}
         self.app = Application(client, home, version, PARTS, settings=settings)
         self.control = Application(client, home, version, PARTS, settings=settings | SECOND_VERSION)
         self.app.create_inputs(2, INPUTS)
@@ -145,15 +146,19 @@ def test_after_a_rescale_every_store_and_every_result_equals_the_controls(trial)
     for name in INPUTS:
         client.add_partitions(app.topic(name), trial.partitions)
     counts = client.topics()
+    if "group.protocol" not in app.settings:  # The records of the foreign-key join wait again. They change no result.
+        client.commit(app.id, {each: 0 for each in client.commits(app.id) if "subscription" in each[0]})
     asked = streamctl("rescale", expect=8, **flags).err
     assert "product-counts: 8 records" in asked
     assert "order-counts" not in asked
-    follow(*report("rescale", partitioner="murmur2", **flags)["undo"])
-    assert {topic: count for topic, count in client.topics().items() if topic in counts} == counts
+    if trial.partitions == 3 or IS_WHOLE:
+        follow(*report("rescale", partitioner="murmur2", **flags)["undo"])
+        assert {topic: count for topic, count in client.topics().items() if topic in counts} == counts
 
     done = report("rescale", partitioner="murmur2", **flags)
 
-    assert {each["store"] for each in done["writes"]} == PAIRS.keys()
+    assert {each["store"] for each in done["writes"]} - {None} == PAIRS.keys()
+    assert len({e["topic"] for e in done["writes"] if not e["store"]}) == (0 if "group.protocol" in app.settings else 2)
     assert trial.problems() == set()
     assert trial.problems(missed) & {"behind-log-start", "other-log"}
     assert not report("rescale", **flags)["changed"]
@@ -170,9 +175,8 @@ def test_after_a_rename_every_store_and_every_result_equals_the_controls(trial):
 
     done = report("rename-store", *(f"{old}={new}" for old, new in PAIRS.items()), **flags)
 
-    assert {each["reason"] for each in done["local"]} == {None} | {
-        e["reason"] for e in done["local"] if "changelog" not in str(e["reason"])
-    }
+    assert {each["action"] for each in done["local"]} == {"set-aside", "move"}
+    assert not [each for each in done["local"] if "from the changelog" in str(each["reason"])]
     assert trial.problems() == set()
     assert trial.problems(missed) != set()
     replayed = trial.run_on()
@@ -187,11 +191,12 @@ def test_after_a_clone_every_store_and_every_result_equals_the_controls(trial):
     }
     clone = Application(client, trial.home, original.version, name=f"{original.id}-v2", settings=settings)
     commits = client.commits(original.id)
+    clues = {"like": original.state_dir, "topology": describe(original)}
 
-    report("clone", **trial.flags(like=original.state_dir, to_application_id=clone.id, execute=True))
+    report("clone", **trial.flags(**clues, to_application_id=clone.id, execute=True))
 
     trial.results, trial.app = original.results(), clone
-    streamctl("restore", **trial.flags(like=original.state_dir, state_dir=clone.state_dir, kafka_version=clone.version))
+    streamctl("restore", **trial.flags(**clues, state_dir=clone.state_dir, kafka_version=clone.version))
     trial.run_on()
     trial.assert_equal_to_the_control()
     assert client.commits(original.id) == commits

@@ -8,7 +8,7 @@ from tests.harness.application import Application
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.orders import START
-from tests.harness.starts import MODES, Advice, observe
+from tests.harness.starts import MODES, Advice
 
 
 def problems(app, state_dir):
@@ -35,7 +35,9 @@ def test_a_disk_that_lagged_a_little_is_recognised_after_its_changelog_was_creat
     streamctl("snapshot", "create", like=app.state_dir, to="snapshots", **flags)
     client.delete_topic(app.changelog("upgraded"))
 
-    streamctl(command, to="snapshots" if command == "rollback" else None, state_dir=app.state_dir, execute=True, **flags)
+    streamctl(
+        command, to="snapshots" if command == "rollback" else None, state_dir=app.state_dir, execute=True, **flags
+    )
 
     copied = shutil.copytree(missed, tmp_path / "copied", copy_function=shutil.copy)  # It has new file times.
     assert problems(app, missed) == problems(app, copied) == {"other-log"}

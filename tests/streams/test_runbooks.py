@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -33,8 +34,8 @@ class Operator:
 
 @pytest.fixture
 def follow(client, tmp_path, monkeypatch):
-    def follow(title, records, parts="basic"):
-        app = Application(client, tmp_path, "4.2", parts, settings=MODES["exactly-once"])
+    def follow(title, records, parts="basic", settings=None):
+        app = Application(client, tmp_path, "4.2", parts, settings=MODES["exactly-once"] | (settings or {}))
         app.create_inputs()
         client.send(app.topic("orders"), records)
         with app.running() as instance:
@@ -122,6 +123,52 @@ def test_a_deleted_changelog(follow):
 
     assert observe(app) == RESUMED
     streamctl("verify", layout="layout.toml", jobs=1)
+
+
+def test_a_new_topology(follow):
+    """The second store's old name is the first one's new name."""
+    app, operator = follow("A new topology", [Sent("a", "5", START)], "Totals", {"sample.totals": "total,count"})
+    app.settings["sample.totals"] = "filter,filter,total,count"
+    Path("v2.txt").write_text(app.describe())
+
+    operator.next_block()
+    app.client.send(app.topic("orders"), [Sent("a", "7", START)])
+    with app.running() as instance:
+        instance.drain()
+        assert not any(instance.ask("replayed").values())
+    assert sorted(app.results()) == [("count", "1"), ("count", "2"), ("total", "12"), ("total", "5")]
+
+    operator.next_block()
+    app.process(settings={"sample.totals": "total,count"})
+    assert Counter(app.results()) == {("count", "1"): 1, ("total", "5"): 1, ("count", "2"): 2, ("total", "12"): 2}
+
+
+def test_a_new_application_id(follow, tmp_path):
+    app, operator = follow("A new application id", [Sent("a", "x", START)] * 2, "counts")
+    clone = Application(
+        app.client, tmp_path, "4.2", name="shop-v2", settings=app.settings | {"application.id": "shop-v2"}
+    )
+
+    operator.next_block()
+    app.client.send(app.topic("orders"), [Sent("a", "x", START)])
+    clone.process(app.state_dir)
+
+    assert [value for _, value in app.results()] == ["a=1", "a=2", "a=3"]
+
+
+def test_more_partitions(follow):
+    records = [Sent(f"key-{number}", "x", START) for number in range(30)]
+    app, operator = follow("More partitions", records)
+    operator.next_block()
+    app.client.add_partitions(app.topic("orders"), 4)
+    app.client.send(app.topic("orders"), records)
+
+    operator.next_block()
+
+    with app.running() as instance:
+        instance.drain()
+        windows = instance.ask("window", store="visits", from_time=START, to_time=START)
+    assert [count for _, _, count in windows] == [2] * 30
 
 
 def test_a_lost_disk(follow):

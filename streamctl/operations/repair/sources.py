@@ -8,16 +8,16 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from streamctl.cluster.partitioners import Partitioner
 from streamctl.errors import StaleError
 from streamctl.fold.context import Folded, JobContext, Watcher
 from streamctl.fold.packed import in_blocks, unpack
 from streamctl.fold.records import fold, in_log_order
 from streamctl.formats.kinds import FORMATS
+from streamctl.formats.routing import subscriber_key, with_subscriber_partition
 from streamctl.log.records import AnyRecord
 from streamctl.log.scan import BatchStatus, scan
 from streamctl.model.topics import LogSource, Record, Span, TopicPartition
-from streamctl.operations.repair.spread import Spread
+from streamctl.operations.repair.spread import Route, Spread
 from streamctl.operations.sources import open_log_dirs
 from streamctl.snapshots.layers import StoreLayers
 from streamctl.snapshots.manifest import SavedRule
@@ -35,11 +35,6 @@ def committed_blocks(source: LogSource, span: Span) -> Blocks:
     """With their headers, and with the records that have no key."""
     committed = (batch for batch, status in scan(source, span) if status is BatchStatus.COMMITTED)
     return (batch.all_records(span.start, span.stop) for batch in committed)
-
-
-def queue_partition(key: bytes | None, present: int, count: int) -> int:
-    """Where Streams' default partitioner sends a record of a repartition topic."""
-    return present % count if key is None else Partitioner.MURMUR2.partition_of(key, count)
 
 
 class _Source(Struct, frozen=True, tag_field="from", tag=str.lower):
@@ -196,12 +191,14 @@ class BackupUnprocessed(_Source, frozen=True):
 
 
 class SpreadUnprocessed(_Source, frozen=True):
-    """Of the records that waited in a repartition topic, those that belong in one of its `count` new partitions."""
+    """Of the records that waited in a repartition topic, those that belong in one of its new partitions."""
 
     directory: str
     waiting: tuple[BackupUnprocessed, ...]
     partition: int
-    count: int
+    route: Route
+    subscribers: Route | None = None
+    """If the records are the subscriptions of a foreign-key join, where the referring rows go."""
 
     @contextmanager
     def in_order(self, context: JobContext) -> Iterator[Blocks]:
@@ -212,7 +209,14 @@ class SpreadUnprocessed(_Source, frozen=True):
         for old in self.waiting:
             with old.in_order(context) as blocks:
                 for block in blocks:
-                    yield [e for e in block if queue_partition(e[0], old.partition, self.count) == self.partition]
+                    targets = self.route.destinations(block, old.partition)
+                    yield [self._moved(e) for e, target in zip(block, targets, strict=True) if target == self.partition]
+
+    def _moved(self, record: AnyRecord) -> AnyRecord:
+        key, value, time, headers, offset = record
+        if value and self.subscribers:
+            value = with_subscriber_partition(value, *self.subscribers.partitions([subscriber_key(value)]))
+        return key, value, time, headers, offset
 
 
 class SpreadLog(_Source, frozen=True):

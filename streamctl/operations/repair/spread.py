@@ -21,6 +21,7 @@ from streamctl.fold.records import fold
 from streamctl.fold.sorter import Sorter
 from streamctl.formats.binary import I64, MalformedError, i64_at
 from streamctl.formats.routing import KeyPart, with_context_partition, with_subscriber_partition
+from streamctl.log.records import AnyRecord
 from streamctl.model.topics import Record, Span, TopicPartition
 from streamctl.operations.sources import open_log_dirs
 from streamctl.snapshots.manifest import SavedRule
@@ -39,6 +40,11 @@ class Route(Struct, frozen=True):
 
     def partitions(self, keys: Sequence[bytes]) -> list[int]:
         return list(map(self.partitioner.partition_of, self.part.of(keys), repeat(self.count)))
+
+    def destinations(self, records: Sequence[AnyRecord], present: int) -> list[int]:
+        """For records of a repartition topic. One that has no key stays where it is, if it can."""
+        found = self.partitions([record[0] or b"" for record in records])
+        return [present % self.count if each[0] is None else at for each, at in zip(records, found, strict=True)]
 
 
 def live_blocks(folded: Folded, rule: SavedRule) -> Iterator[list[Record]]:

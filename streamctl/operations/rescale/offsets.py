@@ -2,22 +2,19 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from pathlib import Path
 
 from streamctl.cluster.partitioners import Partitioner
 from streamctl.errors import UndecidedError
 from streamctl.model.commit_metadata import CommitMetadata
 from streamctl.model.names import listed
 from streamctl.model.topics import Bounds, Span, TopicPartition
-from streamctl.operations.repair.backup import UNPROCESSED
 from streamctl.operations.repair.draft import Draft
 from streamctl.operations.repair.shapes import Shapes, partitions_of
-from streamctl.operations.repair.sources import BackupUnprocessed, SpreadUnprocessed, committed_blocks, queue_partition
-from streamctl.operations.repair.values import Move, Write, WriteMethod
+from streamctl.operations.repair.values import Move
 from streamctl.operations.rescale.counts import Counts
 
 
-def _waiting(draft: Draft, bounds: Mapping[TopicPartition, Bounds]) -> list[Span]:
+def waiting_spans(draft: Draft, bounds: Mapping[TopicPartition, Bounds]) -> list[Span]:
     starts = {each: draft.commits[each].offset if each in draft.commits else 0 for each in bounds}
     return [Span(each, max(starts[each], at.start), at.stable) for each, at in sorted(bounds.items())]
 
@@ -26,7 +23,7 @@ def stranded_input(draft: Draft, topic: str, count: int, partitioners: Collectio
     """Words for each partition that has unprocessed records whose keys belong in another one."""
     cluster = draft.cluster
     last: dict[Partitioner, dict[Span, int]] = {each: {} for each in partitioners}
-    for span in _waiting(draft, cluster.bounds(partitions_of(cluster.topics(), [topic]))):
+    for span in waiting_spans(draft, cluster.bounds(partitions_of(cluster.topics(), [topic]))):
         for records, _ in cluster.read(span, headers=False):
             for each, found in last.items():
                 strays = (e[4] for e in reversed(records) if each.partition_of(e[0], count) != span.partition.partition)
@@ -39,35 +36,12 @@ def stranded_error(places: Collection[str], *, has_topology: bool) -> UndecidedE
     return UndecidedError(
         "These inputs have unprocessed records whose keys now belong in other partitions, so that a task without "
         f"their state would process them: {listed(places, 20)}.",
-        "Stop the producers. Produce every record from the group's commit on to the same topic again, in order and "
-        "with its key and timestamp, so that it gets its new partition. Move the commits past the originals with "
-        "`streamctl reset --offsets-only --from-file`, and run the rescale again."
+        "Stop the producers, and note the topic's end offsets. Produce every unprocessed record to the topic again, in "
+        "order and with its key and timestamp, so that it gets its new partition. Move the commits to the noted "
+        "offsets with `streamctl reset --offsets-only --from-file`, and run the rescale again."
         + " If no store is fed straight from such an input, pass --topology."
         * (not has_topology),
     )
-
-
-def queue_writes(draft: Draft, bounds: Mapping[TopicPartition, Bounds], count: int, backup_dir: str) -> list[Write]:
-    """For one repartition topic. Its waiting records are appended again, each to the partition of its key."""
-    waiting, targets, directory = [], set[int](), str(Path(backup_dir, UNPROCESSED))
-    for span in _waiting(draft, bounds):
-        (topic, number), found = span.partition, set[int]()
-        for block in committed_blocks(draft.cluster, span) if span.length > 0 else ():
-            is_default = all(queue_partition(each[0], number, len(bounds)) == number for each in block)
-            if block and not (is_default and topic.endswith("-repartition")):
-                raise UndecidedError(
-                    f"{span.partition} has unprocessed records from offset {span.start}, and they cannot be moved: "
-                    "they are those of a foreign-key join, or of a custom partitioner.",
-                    "To go on without these updates, skip them with `streamctl reset --offsets-only "
-                    f"--intermediate-topics {topic}`, and afterwards produce the input that caused them again.",
-                )
-            found |= {queue_partition(each[0], number, count) for each in block}
-        waiting += [BackupUnprocessed(directory, topic, number, span.start)] * bool(found)
-        targets |= found
-    return [
-        Write(waiting[0].topic, n, WriteMethod.REQUEUE, SpreadUnprocessed(directory, tuple(waiting), n, count), size=0)
-        for n in sorted(targets)
-    ]
 
 
 def plan_moves(
@@ -77,7 +51,7 @@ def plan_moves(
     committed = {each.topic for each in draft.commits}
     for topic in sorted((committed | set(requeued)) & counts.old_tasks.keys()):
         old, new, now = counts.old_tasks[topic], counts.of(topic), draft.cluster.topics()[topic]
-        if old == new or (topic in counts.internal and now == new):
+        if topic not in requeued and (old == new or (topic in counts.internal and now == new)):
             continue
         partitions = [TopicPartition(topic, number) for number in range(new)]
         bounds = queues if topic in counts.internal else draft.cluster.bounds(partitions[:now])

@@ -23,8 +23,9 @@ from streamctl.operations.repair.spread import Route
 from streamctl.operations.repair.values import PartitionSize, RepairPlan, Write
 from streamctl.operations.rescale.counts import Counts, find_counts
 from streamctl.operations.rescale.local import plan_disks
-from streamctl.operations.rescale.offsets import plan_moves, queue_writes, stranded_error, stranded_input
+from streamctl.operations.rescale.offsets import plan_moves, stranded_error, stranded_input
 from streamctl.operations.rescale.proof import Keys, choose_routes, survey
+from streamctl.operations.rescale.queues import queue_writes
 from streamctl.operations.rescale.stores import keys_of, plan_writes, require_table_in_place
 from streamctl.operations.rescale.values import RescaleRequest, Stated, parse_partitioners
 from streamctl.state.files import scratch_directory
@@ -111,8 +112,9 @@ class _Planner:
         changed = {store for store, topic in self._changelogs.items() if topic in resized | written}
         if self._request.partitions is None:
             self._require_no_stranded_input(changed)
-        for topic in sorted(resized.intersection(self._queues)):
-            requeues += queue_writes(draft, _of(topic, self._bounds), counts.of(topic), undo.directory)
+        referring = {keys.store: route for keys, route in self._routes.items() if keys.of_subscribers}
+        for topic in self._queues:
+            requeues += queue_writes(draft, _of(topic, self._bounds), counts, referring, undo.directory)
         draft.warnings += grace_warnings(layout, {each.store for each in writes})
         return draft.finish(
             f"to {listed(sorted(set(counts.internal.values())))} partitions",

@@ -86,7 +86,9 @@ def app(client, tmp_path):
     return Growing(client, tmp_path, 2)
 
 
-@pytest.mark.parametrize("partitioner", PARTITIONERS)
+@pytest.mark.parametrize(
+    ("partitioner", "fold_path"), [("murmur2", "native"), ("crc32", "python")], indirect=["fold_path"]
+)
 def test_the_data_shows_the_partitioner_and_the_printed_command_undoes_the_rescale(app, partitioner, fold_path):
     app.fill("s", partitioner=partitioner).fill("w", "timestamped-window", tail=WINDOW, partitioner=partitioner)
     app.fill("after-windows", tail=long(START), partitioner=partitioner).restore()
