@@ -29,7 +29,7 @@ class Operator:
     def next_block(self):
         for line in self.blocks.pop(0).splitlines():
             words = [re.sub(r"^orders\b", self.app.topic("orders"), word) for word in shlex.split(line, comments=True)]
-            streamctl(*words[1:], expect=3 if line.endswith("# exits 3") else 0)
+            streamctl(*words[1:], expect=int(line.partition("# exits ")[2] or 0))
 
 
 @pytest.fixture

@@ -110,7 +110,10 @@ def check_placement(deployment: Deployment) -> Iterator[Finding]:
         reason = f"Store {store.name}: {explain_placement(store, result)}"
         if result.placement is Placement.MISPLACED:
             reason += f" That holds for {len(result.misplaced_keys):,} of {counted(len(sample.keys), 'sampled key')}."
-            fix = f"`streamctl verify` lists the keys. {REMEDY} {deployment.fixes.reprocess_advice()}"
+            fix = (
+                f"`streamctl verify` lists the keys. To move them, see `{deployment.fixes.rescale()}`. "
+                f"{REMEDY} {deployment.fixes.reprocess_advice()}"
+            )
             yield Finding(Check.MISPLACED_KEYS, Effect.RISK, reason, fix, store=store.name)
         else:
             fix = "Find out whether partitions were added to the store's input topics. If not, nothing is wrong."

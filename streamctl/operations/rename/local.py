@@ -23,6 +23,14 @@ class Relocation(NamedTuple):
     set_aside: tuple[tuple[str, str], ...]
 
 
+class _Fate(NamedTuple):
+    """With neither, a store is left for Streams to restore."""
+
+    carried: CarriedStore | None
+    update: StoreUpdate | None
+    task: LocalTask
+
+
 def plan_relocation(
     draft: Draft,
     tasks: Sequence[LocalTask],
@@ -31,61 +39,59 @@ def plan_relocation(
     is_outdated: Callable[[LocalStore], bool] = lambda store: False,
 ) -> Relocation:
     """`places` has, by present name, each store that goes elsewhere, and None for one that is to go away."""
-
-    def place_of(store: LocalStore) -> tuple[str, TaskId] | None:
-        task = store.task.id
-        if (place := places.get(store.name, StorePlace(store.name, None))) is None:
-            return None
-        return place.name, task if place.subtopology is None else TaskId(place.subtopology, task.partition)
-
-    def where(task: LocalTask, task_id: TaskId) -> tuple[str, str]:
-        return str(task.directory.application_dir), str(task_id)
-
     tasks = [each for each in tasks if not each.id.is_global]
-    stores = [store for task in tasks for store in task.stores.values()]
-    moving = [each for each in stores if each.name in places and place_of(each) != (each.name, each.task.id)]
-    touched = {where(each.task, each.task.id) for each in moving}
-    touched |= {
-        where(each.task, place[1]) for each in moving if each in each.task.current_stores and (place := place_of(each))
-    }
-    affected = [each for each in tasks if where(each, each.id) in touched]
-    made: dict[tuple[str, str], list[tuple[CarriedStore | None, StoreUpdate | None, LocalTask]]] = defaultdict(list)
+    targets = {store: _target(store, places) for task in tasks for store in task.stores.values()}
+    touched = set[tuple[str, str]]()
+    for store, target in targets.items():
+        if target != (store.name, here := _where(store.task, store.task.id)):
+            touched |= {here, target[1]} if target and store in store.task.current_stores else {here}
+    affected = [each for each in tasks if _where(each, each.id) in touched]
+    made: dict[tuple[str, str], dict[str, _Fate]] = defaultdict(dict)
     for store in (store for task in affected for store in task.current_stores):
-        if place := place_of(store):
-            name, task_id = place
-            carried, update = _fate(draft, store, name, renamed_topics, is_outdated=is_outdated(store))
-            made[where(store.task, task_id)] += [(carried, update, store.task)] if carried or update else []
+        if target := targets[store]:
+            name, home = target
+            fate = _fate(draft, store, name, renamed_topics, is_outdated=is_outdated(store))
+            # An earlier topology may have left another copy of the store in another task.
+            if fate.carried or (fate.update and name not in made[home]):
+                made[home][name] = fate
     updates = tuple(
         TaskUpdate(
             *home,
-            tuple(update for _, update, _ in parts if update),
-            bool(offsets_in_stores([task for _, _, task in parts])),
-            carried=tuple(carried for carried, _, _ in parts if carried),
+            tuple(each.update for each in fates.values() if each.update),
+            bool(offsets_in_stores([each.task for each in fates.values()])),
+            carried=tuple(each.carried for each in fates.values() if each.carried),
         )
-        for home, parts in sorted(made.items())
-        if parts
+        for home, fates in sorted(made.items())
     )
-    return Relocation(updates, tuple(where(each, each.id) for each in affected))
+    return Relocation(updates, tuple(_where(each, each.id) for each in affected))
 
 
-def _fate(
-    draft: Draft, store: LocalStore, name: str, renamed_topics: Collection[str], *, is_outdated: bool
-) -> tuple[CarriedStore | None, StoreUpdate | None]:
-    """Neither, for a store that is left for Streams to restore."""
+def _where(disk: LocalTask, task: TaskId) -> tuple[str, str]:
+    return str(disk.directory.application_dir), str(task)
+
+
+def _target(store: LocalStore, places: Mapping[str, StorePlace | None]) -> tuple[str, tuple[str, str]] | None:
+    """The store's new name, and its new task on the same disk."""
+    if (place := places.get(store.name, StorePlace(store.name, None))) is None:
+        return None
+    task = store.task.id if place.subtopology is None else TaskId(place.subtopology, store.task.id.partition)
+    return place.name, _where(store.task, task)
+
+
+def _fate(draft: Draft, store: LocalStore, name: str, renamed_topics: Collection[str], *, is_outdated: bool) -> _Fate:
     topic, number = log_of(store)
     is_logged = bool(store.topic) and number < draft.cluster.topics().get(topic, 0)
     keeps_position = not any(each.topic in renamed_topics for each in store.position)
     carried = CarriedStore(name, str(store.task.id), store.name, is_logged, keeps_position)
     if not is_logged:
-        return carried, None
+        return _Fate(carried, None, store.task)
     is_own = topic == changelog_topic(draft.application_id, store.name)
     keeps_rows = not is_outdated and _is_current(draft, store, is_own=is_own)
     if not keeps_rows and why_not_rebuilt(store):
-        return None, None
+        return _Fate(None, None, store.task)
     new_topic = changelog_topic(draft.application_id, name) if is_own else topic
-    return carried if keeps_rows else None, replace(
-        store_update(store, keeps_rows=keeps_rows), store=name, topic=new_topic
-    )
+    update = replace(store_update(store, keeps_rows=keeps_rows), store=name, topic=new_topic)
+    return _Fate(carried if keeps_rows else None, update, store.task)
 
 
 def _is_current(draft: Draft, store: LocalStore, *, is_own: bool) -> bool:

@@ -1,6 +1,6 @@
 """Works out a rename: one mapping, applied to changelogs, repartition topics, commits, subjects and disks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from streamctl.application.discovery import discover_layout
 from streamctl.application.internal_topics import repartition_topics, require_prefix_not_hidden
@@ -20,6 +20,7 @@ from streamctl.operations.repair.local import grace_warnings
 from streamctl.operations.repair.ownership import logged_stores, require_no_longer_owner, undoable
 from streamctl.operations.repair.subjects import plan_subjects, registry_flags
 from streamctl.operations.repair.values import Renamed, RepairPlan, StorePlace, new_reversal
+from streamctl.stores.local import LocalTask
 
 _LIMITS = (
     "The rows are carried over as they are, so each store must keep its serdes, its kind and its window sizes. Start "
@@ -29,7 +30,7 @@ _LIMITS = (
 
 def plan_rename(cluster: Cluster, request: RenameRequest) -> RepairPlan:
     old = read_topology(request.from_topology) if request.from_topology else None
-    if bool(old) > bool(request.clues.topology):
+    if old and not request.clues.topology:
         raise UsageError("--from-topology needs --topology, which describes the new version.")
     if not (old or request.pairs):
         raise UsageError("There is nothing to rename.", "Give OLD=NEW pairs, or --from-topology and --topology.")
@@ -37,79 +38,82 @@ def plan_rename(cluster: Cluster, request: RenameRequest) -> RepairPlan:
     if resumed := draft.resumed(may_supersede=False):
         return resumed
     require_prefix_not_hidden(cluster, application_id := draft.application_id)
-    new, draft.evidence.topology, prefix = draft.evidence.topology, old, f"{application_id}-"
-    read = draft.read_tasks()
+    new, draft.evidence.topology = draft.evidence.topology, old  # The state is that of the old version.
+    tasks = draft.read_tasks()
     layout, now = discover_layout(draft.evidence, cluster), cluster.topics()
     queues, _ = repartition_topics(now, application_id, {each.topic for each in draft.commits}, cluster.group_ids())
     if old and new:
         mapping = from_topologies(old, new, request.pairs)
     else:
-        mapping = from_pairs(request.pairs, layout, [each.removeprefix(prefix) for each in queues], new)
-    logged = logged_stores(layout, now)
-    topics = {each.name: topic for topic, each in logged.items()}
-    topics |= {
-        name: prefix + name for name in mapping.vacated - {e.name for e in layout.stores} if prefix + name in now
-    }
-    origins: dict[str, str | None] = {topics[name]: None for name in sorted(mapping.fresh & topics.keys())}
-    origins |= {changelog_topic(application_id, n): topics.get(name) for name, n in mapping.stores.items()}
-    origins |= {prefix + n: topics.get(name) for name, n in mapping.topics.items()}
-    origins = {topic: origin for topic, origin in origins.items() if origin or topic in now}
-    require_no_longer_owner(draft, origins)
-    planner = TopicPlanner(draft, origins, {topics[name] for name in mapping.vacated & topics.keys()})
-    if not request.overwrite:
-        planner.require_nothing_lost()
-    places = _places(layout, mapping)
-    subjects, overwritten = plan_subjects(request.registry, origins)
-    group = cluster.groups.named([application_id]).get(application_id)
-    forgets_topology = group is not None and group.protocol == "streams"
-    reversal = new_reversal(
-        created=tuple(sorted(origins.keys() - now.keys())),
-        overwritten=tuple(sorted(origins.keys() & now.keys())),
-        stores=tuple(
-            (StorePlace(e.name, e.subtopology.known), to) for e in layout.stores if (to := places.get(e.name))
-        ),
-        subjects=overwritten,
-    )
-    flags = [*["--delete-group"] * forgets_topology, *registry_flags(request.registry, overwritten)]
-    undo = draft.undo_by_rollback(
-        {*undoable(draft, logged), *queues, *origins, *filter(None, origins.values())}, reversal, *flags
-    )
-    writes = tuple(planner.writes(logged, undo.directory))
-    tasks = [each.with_layout(layout) for each in read]
-    relocation = plan_relocation(draft, tasks, places, {prefix + name for name in mapping.topics})
-    draft.warnings += grace_warnings(
-        layout, mapping.stores.keys() - {s.from_store for t in relocation.tasks for s in t.carried or ()}
-    )
+        mapping = from_pairs(request.pairs, layout, [each.removeprefix(f"{application_id}-") for each in queues], new)
     if new is None and draft.directories:
         draft.warnings.append(
             "Without --topology, each store stays in its sub-topology. If the new version numbers its sub-topologies "
             "differently, Streams restores those stores from their changelogs."
         )
+    return _plan(draft, request, layout, mapping, [each.with_layout(layout) for each in tasks], queues)
+
+
+def _plan(
+    draft: Draft,
+    request: RenameRequest,
+    layout: Layout,
+    mapping: NameMapping,
+    tasks: Sequence[LocalTask],
+    queues: Collection[str],
+) -> RepairPlan:
+    cluster, application_id, now = draft.cluster, draft.application_id, draft.cluster.topics()
+    topics, origins = _topics(layout, mapping, now)
+    require_no_longer_owner(draft, origins)
+    planner = TopicPlanner(draft, origins, {topics[name] for name in mapping.vacated & topics.keys()})
+    if not request.overwrite:
+        planner.require_nothing_lost()
+    logged, places = logged_stores(layout, now), _places(layout, mapping)
+    subjects, overwritten = plan_subjects(request.registry, origins)
+    group = cluster.groups.named([application_id]).get(application_id)
+    keeps_topology = group is not None and group.protocol == "streams"
+    old_places = {each.name: StorePlace(each.name, each.subtopology.known) for each in layout.stores}
+    reversal = new_reversal(
+        created=tuple(sorted(origins.keys() - now.keys())),
+        overwritten=tuple(sorted(origins.keys() & now.keys())),
+        stores=tuple((old_places[name], place) for name, place in places.items() if place),
+        subjects=overwritten,
+    )
+    flags = [*["--delete-group"] * keeps_topology, *registry_flags(request.registry, overwritten)]
+    saved = {*undoable(draft, logged), *queues, *origins, *filter(None, origins.values())}
+    undo = draft.undo_by_rollback(saved, reversal, *flags)
+    writes = tuple(planner.writes(logged, undo.directory))
+    relocation = plan_relocation(draft, tasks, places, {f"{application_id}-{name}" for name in mapping.topics})
+    draft.warnings += grace_warnings(layout, mapping.stores)
+    changelogs = [Renamed("changelog", old, new) for new, old in origins.items() if old and old in logged]
+    in_memory = [each.name for each in layout.stores if is_in_memory(each) and places.get(each.name, True)]
     return draft.finish(
         f"of {listed(sorted(mapping.stores), 3) or counted(len(places), 'store')}",
         undo=undo,
         **planner.shapes.fields(),
         subjects=subjects,
         writes=writes,
-        delete_group=forgets_topology,
-        moves=tuple(planner.moves(mapping, {each.partition for each in writes}, of_all=forgets_topology)),
+        delete_group=keeps_topology,
+        moves=tuple(planner.moves(mapping, {each.partition for each in writes}, of_all=keeps_topology)),
         tasks=relocation.tasks,
         tasks_set_aside=relocation.set_aside,
-        renames=(
-            *mapping.reasons,
-            *(
-                Renamed("changelog", o, t, "it is named after the store")
-                for t, o in origins.items()
-                if o in logged and o
-            ),
-        ),
-        in_memory=tuple(
-            mapping.stores.get(e.name, e.name) for e in layout.stores if is_in_memory(e) and places.get(e.name, True)
-        ),
+        renames=(*mapping.reasons, *changelogs),
+        in_memory=tuple(mapping.stores.get(name, name) for name in in_memory),
         outdated_tables=tuple(sorted(new for name, new in mapping.stores.items() if name not in topics)),
         left_out=tuple(_left_out(layout, mapping, topics)),
         limits=_LIMITS,
     )
+
+
+def _topics(layout: Layout, mapping: NameMapping, now: Collection[str]) -> tuple[dict[str, str], dict[str, str | None]]:
+    """The existing topic of each old name; and for each topic to write, the one whose contents it gets, if any."""
+    prefix, stores = f"{layout.application_id}-", {each.name for each in layout.stores}
+    topics = {each.name: topic for topic, each in logged_stores(layout, now).items()}
+    topics |= {name: prefix + name for name in mapping.vacated - stores if prefix + name in now}
+    origins: dict[str, str | None] = {topics[name]: None for name in sorted(mapping.fresh & topics.keys())}
+    origins |= {changelog_topic(layout.application_id, new): topics.get(old) for old, new in mapping.stores.items()}
+    origins |= {prefix + new: topics.get(old) for old, new in mapping.topics.items()}
+    return topics, {topic: origin for topic, origin in origins.items() if origin or topic in now}
 
 
 def _places(layout: Layout, mapping: NameMapping) -> dict[str, StorePlace | None]:

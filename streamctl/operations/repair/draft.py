@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+import shlex
 from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from msgspec.structs import replace
 
 from streamctl.application.evidence import read_clues, read_tasks
-from streamctl.errors import DeniedError
+from streamctl.errors import DeniedError, StaleError
 from streamctl.model.names import listed
 from streamctl.model.topics import Bounds, TopicInfo, TopicPartition
 from streamctl.operations.repair import checks
@@ -64,8 +65,14 @@ class Draft:
         """The unfinished plan of this command line, if it still holds. With None, a new plan is to be made."""
         if self.unfinished is None:
             return None
-        if self.is_rerun and not checks.why_stale(self.cluster, self.unfinished):
+        change = checks.why_stale(self.cluster, self.unfinished) if self.is_rerun else None
+        if self.is_rerun and not change:
             return replace(self.unfinished, warnings=(*self.warnings, *self.unfinished.warnings))
+        if change and self.unfinished.undo and self.unfinished.reads_backup:
+            raise StaleError(
+                f"The unfinished {self._command} of {self.application_id} cannot be finished: {change}.",
+                f"Take it back with `streamctl {shlex.join(self.unfinished.undo.arguments)}`, and then run it again.",
+            )
         if not may_supersede:
             raise checks.in_the_way(self.unfinished)
         self.warnings.append(

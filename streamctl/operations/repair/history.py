@@ -19,8 +19,10 @@ def new_history(application_id: str) -> NewTopic:
 
 def rewritten(plan: RepairPlan) -> list[TopicPartition]:
     """The changelog partitions in which no offset that was saved before the repair means anything."""
-    created = [each for each in plan.new_topics if each.name.endswith("-changelog")]
-    anew = {TopicPartition(topic.name, number) for topic in created for number in range(topic.partitions)}
+    counts = {each.name: each.partitions for each in plan.new_topics} | plan.grown_topics
+    anew = {TopicPartition(t, n) for t, count in counts.items() if t.endswith("-changelog") for n in range(count)}
+    # An added partition may have existed before, in a topic that was then created again with fewer.
+    anew -= {TopicPartition(topic, number) for topic, number, _ in plan.seen.ends if topic in plan.grown_topics}
     return sorted(anew | {each.partition for each in plan.writes if each.outdates_disks})
 
 

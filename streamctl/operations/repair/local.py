@@ -52,7 +52,7 @@ def grace_warnings(layout: Layout, written: Collection[str | None]) -> Iterator[
     if buffers := [e.name for e in layout.stores if e.name in written and e.kind.value == "grace-buffer"]:
         yield (
             f"Streams' own restore loses the records that wait in a join's grace buffer: {listed(buffers)}. Build "
-            "every task that this plan does not rebuild with `streamctl restore`, before the application starts."
+            "every task that this plan does not cover with `streamctl restore`, before the application starts."
         )
 
 

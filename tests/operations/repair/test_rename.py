@@ -4,9 +4,11 @@ import shutil
 
 import pytest
 
+from tests.harness.application import unique
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.orders import START
+from tests.harness.proxy import Proxy, after
 from tests.harness.registry import running_registry
 from tests.harness.repairs import Handmade, follow, killed_and_finished, long
 
@@ -79,6 +81,59 @@ def test_a_disk_that_lags_is_rebuilt_under_the_new_name(app):
 
     assert done["local"][-1]["reason"] == "from task 0_0, and c from the changelog"
     assert report("inspect-store", state_dir=app.state_dir, store="c", count=True)["count"] == 2
+
+
+def topology(app, *subtopologies):
+    """Each sub-topology is a topic, and the stores that read it."""
+    lines = ["Topologies:"]
+    for number, (topic, *stores) in enumerate(subtopologies):
+        lines += [f"  Sub-topology: {number}", f"    Source: in{number} (topics: [{topic}])"]
+        lines += ["      --> " + (", ".join(f"to-{store}" for store in stores) or "none")]
+        for store in stores:
+            lines += [f"    Processor: to-{store} (stores: [{store}])", "      --> none", f"      <-- in{number}"]
+    (path := app.home / unique("topology")).write_text("\n".join([*lines, ""]))
+    return path
+
+
+def test_where_only_the_sub_topologys_number_changes_the_files_move_and_nothing_is_written(app):
+    with app.layout.open("a") as layout:
+        layout.write(f'[stores.table]\nsubtopology = 0\nkind = "timestamped-key-value"\nsource_topic = "{app.input}"\n')
+    app.restore()
+    rows, stores = app.rows(), (app.input, "a", "b", "table")
+    files = {each.stat().st_ino for each in app.state_dir.rglob("*.sst")}
+    second = topology(app, [app.input + "2"], stores)
+
+    done = rename(app, from_topology=topology(app, stores), topology=second)
+
+    assert (done["writes"], app.rows()) == ([], {path.replace("0_0", "1_0"): found for path, found in rows.items()})
+    assert (
+        len(files & {each.stat().st_ino for each in (app.state_dir / app.id / "1_0").rglob("*.sst")}) >= len(rows) == 3
+    )
+    app.layout.write_text(app.layout.read_text().replace("subtopology = 0", "subtopology = 1"))
+    assert {each["action"] for each in app.restore()["stores"]} == {"up-to-date"}
+    follow(*done["undo"])
+    assert app.rows() == rows
+
+
+def test_a_new_store_that_gets_an_old_name_starts_empty(app):
+    rows = app.rows()
+
+    done = rename(app, "a=c", topology=topology(app, [app.input, "a", "b", "c"]))
+
+    assert (app.latest("a"), app.latest("c"), done["outdated_stores"]) == ({}, {b"k": b"of a"}, ["a"])
+    assert app.rows() == {path.replace("/a", "/c"): found for path, found in rows.items()}
+
+
+def test_a_rename_that_the_application_has_disturbed_names_the_rollback(app, tmp_path):
+    flags, before = app.flags(backup_dir=tmp_path / "backup", execute=True), app.contents()
+    with Proxy(app.client.address) as proxy:
+        proxy.inject(after(lambda: app.process(1)), "Produce", 3)
+        streamctl("rename-store", *SHIFT, expect=9, **flags | {"b": proxy.address})
+
+    hint = streamctl("rename-store", *SHIFT, expect=8, **flags).err
+
+    follow(hint.split("`")[1], b=app.client.address, execute=True)
+    assert (app.contents(), app.journal_records()) == (before, [])
 
 
 def test_a_rollback_clears_a_disk_that_the_rename_has_not_moved(app):
