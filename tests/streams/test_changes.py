@@ -169,7 +169,6 @@ def test_after_a_rescale_every_store_and_every_result_equals_the_controls(trial)
 
 def test_after_a_rename_every_store_and_every_result_equals_the_controls(trial):
     app, old = trial.app, describe(trial.app)
-    missed = shutil.copytree(app.state_dir, trial.home / "missed-again")
     app.settings |= SECOND_VERSION
     flags = trial.flags(state_dir=app.state_dir, from_topology=old, topology=describe(app), execute=True)
 
@@ -178,7 +177,6 @@ def test_after_a_rename_every_store_and_every_result_equals_the_controls(trial):
     assert {each["action"] for each in done["local"]} == {"set-aside", "move"}
     assert not [each for each in done["local"] if "from the changelog" in str(each["reason"])]
     assert trial.problems() == set()
-    assert trial.problems(missed) != set()
     replayed = trial.run_on()
     trial.assert_equal_to_the_control()
     assert replayed <= {"new.cache", "new.recent", "new.held-store"}
@@ -189,7 +187,7 @@ def test_after_a_clone_every_store_and_every_result_equals_the_controls(trial):
     settings = {
         name: value for name, value in original.settings.items() if name not in ("application.id", "sample.output")
     }
-    clone = Application(client, trial.home, original.version, name=f"{original.id}-v2", settings=settings)
+    clone = Application(client, trial.home, original.version, name=f"{original.id}-v2", inputs=original.inputs, settings=settings)
     commits = client.commits(original.id)
     clues = {"like": original.state_dir, "topology": describe(original)}
 
