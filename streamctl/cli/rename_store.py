@@ -102,10 +102,9 @@ def rename_store(
         if made is None:
             request = RenameRequest(
                 pairs=parse_pairs(pairs or ()),
-                from_topology=from_topology,
                 overwrite=overwrite,
                 registry=steps.registry(schema_registry),
-                **steps.request_fields(state_dir, Clues(like, topology, layout), backup_dir),
+                **steps.request_fields(state_dir, Clues(like, topology, layout, from_topology), backup_dir),
             )
             made = plan_rename(cluster, request)
         steps.run(cluster, made, registry=schema_registry)

@@ -11,8 +11,9 @@ from streamctl.cli import common
 from streamctl.cluster.cluster import Cluster
 from streamctl.errors import StreamctlError, UsageError
 from streamctl.operations.repair.apply import apply_repair, require_applicable
-from streamctl.operations.repair.checks import plan_to_carry_out, require_current, require_rights
+from streamctl.operations.repair.checks import plan_to_carry_out, require_current
 from streamctl.operations.repair.plan_file import load_repair_plan, save_repair_plan
+from streamctl.operations.repair.rights import require_rights
 from streamctl.operations.repair.values import RepairPlan
 from streamctl.operations.sources import open_cluster
 from streamctl.output.reports.inspect import Decoding

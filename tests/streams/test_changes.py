@@ -187,7 +187,9 @@ def test_after_a_clone_every_store_and_every_result_equals_the_controls(trial):
     settings = {
         name: value for name, value in original.settings.items() if name not in ("application.id", "sample.output")
     }
-    clone = Application(client, trial.home, original.version, name=f"{original.id}-v2", inputs=original.inputs, settings=settings)
+    clone = Application(
+        client, trial.home, original.version, name=f"{original.id}-v2", inputs=original.inputs, settings=settings
+    )
     commits = client.commits(original.id)
     clues = {"like": original.state_dir, "topology": describe(original)}
 

@@ -12,7 +12,8 @@ from streamctl.operations.repair import checks
 from streamctl.operations.repair.draft import Draft
 from streamctl.operations.repair.ownership import logged_stores
 from streamctl.operations.repair.shapes import as_they_are, partitions_of
-from streamctl.operations.repair.sources import LiveLog, LiveUnprocessed, committed_blocks
+from streamctl.operations.repair.sources import LiveLog
+from streamctl.operations.repair.waiting import LiveUnprocessed, committed_blocks
 from streamctl.operations.rollback.from_snapshot import snapshot_contents
 from streamctl.operations.rollback.values import RollbackPoint, SavedLog
 from streamctl.operations.snapshot.changelog_plan import rule_for

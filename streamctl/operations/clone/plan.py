@@ -14,17 +14,10 @@ from streamctl.operations.clone.values import CloneRequest, Original
 from streamctl.operations.repair.draft import Draft
 from streamctl.operations.repair.local import grace_warnings
 from streamctl.operations.repair.ownership import logged_stores
+from streamctl.operations.repair.reversal import new_reversal
 from streamctl.operations.repair.shapes import Shapes, partitions_of
 from streamctl.operations.repair.subjects import plan_subjects, registry_flags
-from streamctl.operations.repair.values import (
-    Move,
-    Renamed,
-    RepairPlan,
-    RepairRequest,
-    Write,
-    WriteMethod,
-    new_reversal,
-)
+from streamctl.operations.repair.values import Move, Renamed, RepairPlan, RepairRequest, Write, WriteMethod
 from streamctl.operations.reset.rights import may_hide_inputs
 from streamctl.operations.rollback.offsets import unreachable
 from streamctl.operations.rollback.topics import retention_warnings

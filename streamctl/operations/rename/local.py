@@ -11,7 +11,8 @@ from streamctl.model.task import TaskId
 from streamctl.model.topics import Bounds
 from streamctl.operations.repair.draft import Draft
 from streamctl.operations.repair.local import log_of, store_update, why_not_rebuilt
-from streamctl.operations.repair.values import CarriedStore, StorePlace, StoreUpdate, TaskUpdate
+from streamctl.operations.repair.reversal import StorePlace
+from streamctl.operations.repair.values import CarriedStore, StoreUpdate, TaskUpdate
 from streamctl.operations.republish.copies import why_unclean
 from streamctl.operations.republish.losses import standing_of
 from streamctl.stores.local import LocalStore, LocalTask

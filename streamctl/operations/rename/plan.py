@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from streamctl.application.discovery import discover_layout
 from streamctl.application.internal_topics import repartition_topics, require_prefix_not_hidden
 from streamctl.application.questions import is_in_memory
-from streamctl.application.topology import read_topology
 from streamctl.cluster.cluster import Cluster
 from streamctl.errors import UsageError
 from streamctl.model.layout import UNLOGGED, Layout
@@ -18,8 +17,9 @@ from streamctl.operations.rename.values import NameMapping, RenameRequest
 from streamctl.operations.repair.draft import Draft
 from streamctl.operations.repair.local import grace_warnings
 from streamctl.operations.repair.ownership import logged_stores, require_no_longer_owner, undoable
+from streamctl.operations.repair.reversal import StorePlace, new_reversal
 from streamctl.operations.repair.subjects import plan_subjects, registry_flags
-from streamctl.operations.repair.values import Renamed, RepairPlan, StorePlace, new_reversal
+from streamctl.operations.repair.values import Renamed, RepairPlan
 from streamctl.stores.local import LocalTask
 
 _LIMITS = (
@@ -29,17 +29,17 @@ _LIMITS = (
 
 
 def plan_rename(cluster: Cluster, request: RenameRequest) -> RepairPlan:
-    old = read_topology(request.from_topology) if request.from_topology else None
-    if old and not request.clues.topology:
-        raise UsageError("--from-topology needs --topology, which describes the new version.")
-    if not (old or request.pairs):
+    if not (request.clues.from_topology or request.pairs):
         raise UsageError("There is nothing to rename.", "Give OLD=NEW pairs, or --from-topology and --topology.")
-    draft = Draft(cluster, "rename-store", request, (sorted(request.pairs.items()), old and sorted(old.stores())))
+    draft = Draft(cluster, "rename-store", request, (sorted(request.pairs.items()), bool(request.clues.from_topology)))
     if resumed := draft.resumed(may_supersede=False):
         return resumed
     require_prefix_not_hidden(cluster, application_id := draft.application_id)
-    new, draft.evidence.topology = draft.evidence.topology, old  # The state is that of the old version.
-    tasks = draft.read_tasks()
+    tasks, evidence = draft.read_tasks(), draft.evidence
+    evidence.choose_topologies(cluster)
+    draft.warnings += evidence.choices
+    old, new = evidence.from_topology, evidence.topology
+    evidence.topology = old  # The state is that of the old version.
     layout, now = discover_layout(draft.evidence, cluster), cluster.topics()
     queues, _ = repartition_topics(now, application_id, {each.topic for each in draft.commits}, cluster.group_ids())
     if old and new:

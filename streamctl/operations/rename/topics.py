@@ -12,8 +12,9 @@ from streamctl.operations.rename.values import NameMapping
 from streamctl.operations.repair.backup import UNPROCESSED
 from streamctl.operations.repair.draft import Draft
 from streamctl.operations.repair.shapes import Shapes, as_they_are, partitions_of
-from streamctl.operations.repair.sources import BackupLog, BackupUnprocessed, Nothing, committed_blocks
+from streamctl.operations.repair.sources import BackupLog, Nothing
 from streamctl.operations.repair.values import Move, Write, WriteMethod
+from streamctl.operations.repair.waiting import BackupUnprocessed, committed_blocks
 from streamctl.operations.snapshot.changelog_plan import rule_for
 from streamctl.stores.repair_history import RepairHistory
 

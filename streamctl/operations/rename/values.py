@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from streamctl.operations.repair.values import Renamed, RepairRequest
 from streamctl.settings.registry import RegistryAddress
@@ -10,11 +9,10 @@ from streamctl.settings.registry import RegistryAddress
 
 @dataclass(frozen=True, kw_only=True)
 class RenameRequest(RepairRequest):
-    """`clues.topology` is the new topology. A layout file has the old names."""
+    """`clues.from_topology` is the old topology, and `clues.topology` the new one. A layout file has the old names."""
 
     pairs: Mapping[str, str | None] = field(default_factory=dict)
     """New names by old ones, of stores and of repartition topics. None for a store that was removed."""
-    from_topology: Path | None = None
     overwrite: bool = False
     registry: RegistryAddress | None = None
 

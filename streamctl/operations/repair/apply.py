@@ -19,6 +19,7 @@ from streamctl.operations.repair.history import new_history, record_rewrites, re
 from streamctl.operations.repair.journal import Journal
 from streamctl.operations.repair.local import update_tasks
 from streamctl.operations.repair.relocation import set_aside
+from streamctl.operations.repair.rights import require_rights
 from streamctl.operations.repair.sources import SpreadLog
 from streamctl.operations.repair.spread import spread_jobs
 from streamctl.operations.repair.topic_changes import delete_replaced, shape_topics
@@ -44,7 +45,7 @@ def require_applicable(cluster: Cluster, plan: RepairPlan, wait: float = 0) -> R
     checks.require_stopped(cluster, plan.application_id, directories, checks.watched(cluster, plan), wait)
     checks.require_current(cluster, plan := checks.plan_to_carry_out(cluster, plan))
     if not plan.is_empty:
-        checks.require_rights(cluster, plan)
+        require_rights(cluster, plan)
     return plan
 
 
@@ -114,7 +115,7 @@ def _prepare(cluster: Cluster, plan: RepairPlan, journal: Journal) -> None:
     journal.create()
     if rewritten(plan):
         cluster.topic_admin.create(new_history(plan.application_id))
-        checks.require_rights(cluster, plan)
+        require_rights(cluster, plan)
 
 
 def _write(
@@ -132,7 +133,7 @@ def _write(
         write_subjects(Registry(registry), plan.subjects)
     shape_topics(cluster, plan)
     if plan.new_topics:
-        checks.require_rights(cluster, plan)
+        require_rights(cluster, plan)
     record_rewrites(cluster, plan)
     delete_replaced(cluster, plan)
     described = cluster.describe({each.topic for each in plan.writes})

@@ -15,7 +15,8 @@ from streamctl.errors import DamagedError, DeniedError, UnsupportedError, UsageE
 from streamctl.model.topics import Commit, Span, TopicPartition
 from streamctl.model.units import now
 from streamctl.operations.repair.log_copy import copy_logs, require_space, require_whole_copy
-from streamctl.operations.repair.values import Reversal, Undo
+from streamctl.operations.repair.reversal import Reversal
+from streamctl.operations.repair.values import Undo
 from streamctl.snapshots.manifest import SavedCommit, SavedTopic
 from streamctl.state import files
 

@@ -17,7 +17,8 @@ from streamctl.model.topics import Bounds, TopicInfo, TopicPartition
 from streamctl.operations.repair import checks
 from streamctl.operations.repair.backup import check_backup_dir
 from streamctl.operations.repair.journal import Journal
-from streamctl.operations.repair.values import RepairPlan, RepairRequest, Reversal, Seen, Undo, WriteMethod
+from streamctl.operations.repair.reversal import Reversal
+from streamctl.operations.repair.values import RepairPlan, RepairRequest, Seen, Undo, WriteMethod
 from streamctl.snapshots.repository import Snapshot
 from streamctl.state import files
 from streamctl.state.directory import find_application

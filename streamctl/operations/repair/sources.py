@@ -1,7 +1,7 @@
 """Where the records of a write come from. A source is a part of the plan, and so only says where to find them."""
 
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
@@ -13,11 +13,10 @@ from streamctl.fold.context import Folded, JobContext, Watcher
 from streamctl.fold.packed import in_blocks, unpack
 from streamctl.fold.records import fold, in_log_order
 from streamctl.formats.kinds import FORMATS
-from streamctl.formats.routing import subscriber_key, with_subscriber_partition
-from streamctl.log.records import AnyRecord
-from streamctl.log.scan import BatchStatus, scan
-from streamctl.model.topics import LogSource, Record, Span, TopicPartition
-from streamctl.operations.repair.spread import Route, Spread
+from streamctl.model.topics import Record, Span, TopicPartition
+from streamctl.operations.repair.source_base import BaseSource, Blocks
+from streamctl.operations.repair.spread import Spread
+from streamctl.operations.repair.waiting import BackupUnprocessed, LiveUnprocessed, SpreadUnprocessed
 from streamctl.operations.sources import open_log_dirs
 from streamctl.snapshots.layers import StoreLayers
 from streamctl.snapshots.manifest import SavedRule
@@ -26,32 +25,10 @@ from streamctl.state.directory import read_store_dir
 from streamctl.stores.records import store_records
 from streamctl.stores.snapshot_rows import SnapshotStart
 
-Blocks: TypeAlias = Iterator[Sequence[AnyRecord]]
-
 UNWATCHED = Watcher(lambda read: None, lambda record: None)
 
 
-def committed_blocks(source: LogSource, span: Span) -> Blocks:
-    """With their headers, and with the records that have no key."""
-    committed = (batch for batch, status in scan(source, span) if status is BatchStatus.COMMITTED)
-    return (batch.all_records(span.start, span.stop) for batch in committed)
-
-
-class _Source(Struct, frozen=True, tag_field="from", tag=str.lower):
-    """By itself, a source of no records."""
-
-    def by_key(self, context: JobContext) -> AbstractContextManager[Folded]:
-        """Sorted as a fold sorts them, to be compared with a log."""
-        return nullcontext(Folded(iter(()), 0, -1))
-
-    @contextmanager
-    def in_order(self, context: JobContext) -> Iterator[Blocks]:
-        """In an order from which Streams restores the right rows."""
-        with self.by_key(context) as folded:
-            yield folded.blocks
-
-
-class Nothing(_Source, frozen=True):
+class Nothing(BaseSource, frozen=True):
     pass
 
 
@@ -73,7 +50,7 @@ class KeyChange(Struct, frozen=True):
     new: Logged
 
 
-class Edits(_Source, frozen=True):
+class Edits(BaseSource, frozen=True):
     kind: str
     changes: tuple[KeyChange, ...]
 
@@ -82,7 +59,7 @@ class Edits(_Source, frozen=True):
         yield in_blocks(each.new.record(each.key) for each in self.changes)
 
 
-class _Folding(_Source, frozen=True):
+class _Folding(BaseSource, frozen=True):
     rule: SavedRule
 
     @contextmanager
@@ -117,7 +94,7 @@ class SnapshotStore(_Folding, frozen=True):
         return SnapshotStart.of(snapshot, saved, [partition]).fold_with([], context, UNWATCHED)
 
 
-class SnapshotUnprocessed(_Source, frozen=True):
+class SnapshotUnprocessed(BaseSource, frozen=True):
     """The records that a repartition topic held beyond the group's commit."""
 
     url: str
@@ -162,64 +139,7 @@ class LiveLog(_Folding, frozen=True):
         return fold([span], self.rule.fold_rule, context, UNWATCHED)
 
 
-class LiveUnprocessed(_Source, frozen=True):
-    """The records that wait in a repartition topic of another application."""
-
-    topic: str
-    partition: int
-    start: int
-    stop: int
-
-    @contextmanager
-    def in_order(self, context: JobContext) -> Iterator[Blocks]:
-        yield committed_blocks(context.source, Span(TopicPartition(self.topic, self.partition), self.start, self.stop))
-
-
-class BackupUnprocessed(_Source, frozen=True):
-    """The records that a repartition topic held from offset `start`, where the group's commit was."""
-
-    directory: str
-    topic: str
-    partition: int
-    start: int
-
-    @contextmanager
-    def in_order(self, context: JobContext) -> Iterator[Blocks]:
-        partition = TopicPartition(self.topic, self.partition)
-        with open_log_dirs([Path(self.directory)]) as logs:
-            yield committed_blocks(logs, Span(partition, self.start, logs.bounds([partition])[partition].stable))
-
-
-class SpreadUnprocessed(_Source, frozen=True):
-    """Of the records that waited in a repartition topic, those that belong in one of its new partitions."""
-
-    directory: str
-    waiting: tuple[BackupUnprocessed, ...]
-    partition: int
-    route: Route
-    subscribers: Route | None = None
-    """If the records are the subscriptions of a foreign-key join, where the referring rows go."""
-
-    @contextmanager
-    def in_order(self, context: JobContext) -> Iterator[Blocks]:
-        with closing(self._blocks(context)) as blocks:
-            yield blocks
-
-    def _blocks(self, context: JobContext) -> Generator[list[AnyRecord]]:
-        for old in self.waiting:
-            with old.in_order(context) as blocks:
-                for block in blocks:
-                    targets = self.route.destinations(block, old.partition)
-                    yield [self._moved(e) for e, target in zip(block, targets, strict=True) if target == self.partition]
-
-    def _moved(self, record: AnyRecord) -> AnyRecord:
-        key, value, time, headers, offset = record
-        if value and self.subscribers:
-            value = with_subscriber_partition(value, *self.subscribers.partitions([subscriber_key(value)]))
-        return key, value, time, headers, offset
-
-
-class SpreadLog(_Source, frozen=True):
+class SpreadLog(BaseSource, frozen=True):
     """What one partition gets of a changelog whose records move. The jobs of `spread_jobs` must have run."""
 
     spread: Spread
@@ -235,7 +155,7 @@ class SpreadLog(_Source, frozen=True):
             yield blocks
 
 
-class LocalRows(_Source, frozen=True):
+class LocalRows(BaseSource, frozen=True):
     """One store of one task on disk."""
 
     path: str

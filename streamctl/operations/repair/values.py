@@ -3,17 +3,16 @@
 The structs are also the format of --save-plan and of the journal: never rename a field, and give a new field a default.
 """
 
-import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
 
 from msgspec import Struct
 
 from streamctl.application.evidence import Clues
 from streamctl.model.topics import NewTopic, TopicPartition
+from streamctl.operations.repair.reversal import Reversal
 from streamctl.operations.repair.sources import Source
 from streamctl.registry.subjects import Subject
 from streamctl.snapshots.manifest import SavedRetention
@@ -140,30 +139,6 @@ class PartitionSize(Struct, frozen=True):
     records: int
     size: int
     partitioner: str
-
-
-class StorePlace(Struct, frozen=True):
-    name: str
-    subtopology: int | None
-    """None where it is not known, and stays what it is."""
-
-
-class Reversal(Struct, frozen=True):
-    """What a rollback needs, beyond the saved records, to take back a rename or a clone. It is kept in the backup."""
-
-    id: str
-    created: tuple[str, ...] = ()
-    """The topics that did not exist."""
-    overwritten: tuple[str, ...] = ()
-    """The topics that got another topic's records and settings."""
-    stores: tuple[tuple[StorePlace, StorePlace], ...] = ()
-    """Where each store was, and where it went."""
-    subjects: tuple[Subject, ...] = ()
-    """Those that were overwritten, as they were."""
-
-
-def new_reversal(**parts: Any) -> Reversal:
-    return Reversal(secrets.token_hex(8), **parts)
 
 
 class Undo(Struct, frozen=True):

@@ -12,7 +12,7 @@ from streamctl.fold.packed import in_blocks
 from streamctl.formats.binary import MalformedError
 from streamctl.model.topics import Bounds, Span
 from streamctl.operations.repair.differences import compare
-from streamctl.operations.repair.sources import Blocks
+from streamctl.operations.repair.source_base import Blocks
 from streamctl.operations.repair.values import Write, WriteMethod
 from streamctl.snapshots.manifest import SavedRule
 

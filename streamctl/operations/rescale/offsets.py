@@ -48,10 +48,11 @@ def plan_moves(
     draft: Draft, counts: Counts, shapes: Shapes, queues: Mapping[TopicPartition, Bounds], requeued: Collection[str]
 ) -> Iterator[Move]:
     """Every partition gets a commit, with the stream time of the tasks whose keys it takes over."""
-    committed = {each.topic for each in draft.commits}
-    for topic in sorted((committed | set(requeued)) & counts.old_tasks.keys()):
-        old, new, now = counts.old_tasks[topic], counts.of(topic), draft.cluster.topics()[topic]
-        if topic not in requeued and (old == new or (topic in counts.internal and now == new)):
+    committed = {topic: number + 1 for topic, number in sorted(draft.commits)}
+    known = {*counts.inputs, *counts.internal} if shapes.grown or shapes.removed else set(requeued)
+    for topic in sorted(known & {*committed, *requeued}):
+        old, new, now = counts.old_tasks.get(topic) or committed[topic], counts.of(topic), draft.cluster.topics()[topic]
+        if topic not in requeued and (new == now if topic in counts.internal else new <= old):
             continue
         partitions = [TopicPartition(topic, number) for number in range(new)]
         bounds = queues if topic in counts.internal else draft.cluster.bounds(partitions[:now])

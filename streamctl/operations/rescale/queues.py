@@ -12,9 +12,9 @@ from streamctl.formats.routing import KeyPart
 from streamctl.model.topics import Bounds, Span, TopicPartition
 from streamctl.operations.repair.backup import UNPROCESSED
 from streamctl.operations.repair.draft import Draft
-from streamctl.operations.repair.sources import BackupUnprocessed, SpreadUnprocessed, committed_blocks
 from streamctl.operations.repair.spread import Route
 from streamctl.operations.repair.values import Write, WriteMethod
+from streamctl.operations.repair.waiting import BackupUnprocessed, SpreadUnprocessed, committed_blocks
 from streamctl.operations.rescale.counts import Counts
 from streamctl.operations.rescale.offsets import waiting_spans
 

@@ -15,8 +15,9 @@ from streamctl.model.layout import StoreLayout
 from streamctl.model.names import changelog_topic, listed, store_of_changelog
 from streamctl.model.topics import Commit, TopicInfo, TopicPartition
 from streamctl.operations.repair.backup import MANIFEST, UNPROCESSED, BackupManifest, is_unfinished, read_manifest
-from streamctl.operations.repair.sources import BackupLog, BackupUnprocessed
+from streamctl.operations.repair.sources import BackupLog
 from streamctl.operations.repair.topics import changelog_settings
+from streamctl.operations.repair.waiting import BackupUnprocessed
 from streamctl.operations.reset.offsets_file import read_offsets_file
 from streamctl.operations.rollback.values import RollbackPoint, SavedLog
 from streamctl.operations.snapshot.changelog_plan import rule_for

@@ -6,7 +6,8 @@ from streamctl.model.names import listed
 from streamctl.operations.rename.local import Relocation, plan_relocation
 from streamctl.operations.repair.draft import Draft
 from streamctl.operations.repair.local import log_of
-from streamctl.operations.repair.values import Reversal, StorePlace, TaskUpdate, new_reversal
+from streamctl.operations.repair.reversal import Reversal, StorePlace, new_reversal
+from streamctl.operations.repair.values import TaskUpdate
 from streamctl.registry.client import Registry
 from streamctl.registry.subjects import Subject, read_subject
 from streamctl.settings.registry import RegistryAddress

@@ -8,9 +8,9 @@ from streamctl.model.names import listed, store_of_changelog
 from streamctl.model.retention import FOREVER
 from streamctl.model.units import now
 from streamctl.operations.repair.draft import Draft
+from streamctl.operations.repair.reversal import Reversal
 from streamctl.operations.repair.shapes import Shapes
 from streamctl.operations.repair.topics import usual_replication
-from streamctl.operations.repair.values import Reversal
 from streamctl.operations.rollback.values import RollbackPoint
 
 

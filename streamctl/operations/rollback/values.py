@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streamctl.model.topics import Commit, TopicPartition
+from streamctl.operations.repair.reversal import Reversal
 from streamctl.operations.repair.sources import Source
-from streamctl.operations.repair.values import RepairRequest, Reversal
+from streamctl.operations.repair.values import RepairRequest
 from streamctl.settings.registry import RegistryAddress
 from streamctl.snapshots.manifest import SavedRule, SavedTopic
 from streamctl.snapshots.repository import Snapshot
