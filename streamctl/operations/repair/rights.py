@@ -16,7 +16,8 @@ def require_rights(cluster: "Cluster", plan: RepairPlan) -> None:
     """So that a missing ACL stops a repair before its first change. Of a topic that is absent, only Create is known."""
     needed = {(right, each.topic) for each in plan.writes for right in ("Read", "Write")}
     needed |= {("Delete", each.topic) for each in plan.writes if each.method is WriteMethod.REPLACE}
-    needed |= {("Alter_Configs", topic) for topic in (*plan.lasting_settings, *plan.new_settings)}
+    emptied = plan.lasting_settings.keys() - {each.name for each in plan.new_topics}  # A new one only in a rerun.
+    needed |= {("Alter_Configs", topic) for topic in (*emptied, *plan.new_settings)}
     needed |= {("Delete", topic) for topic in plan.removed_topics} | {("Alter", topic) for topic in plan.grown_topics}
     history = [new_history(plan.application_id)] if rewritten(plan) else []
     needed |= {("Write", each.name) for each in history}
