@@ -60,7 +60,9 @@ def test_each_missing_acl_is_named_and_nothing_is_changed_until_all_are_granted(
 
 @pytest.mark.parametrize("command", ["rescale", "rename-store", "clone"])
 def test_a_change_of_the_application_names_a_missing_acl_before_its_first_write(secured, tmp_path, command):
-    app = Handmade(secured.client, tmp_path).add_store("versions", [Sent(key, "1", START) for key in "abcdef"], "versioned")
+    app = Handmade(secured.client, tmp_path).add_store(
+        "versions", [Sent(key, "1", START) for key in "abcdef"], "versioned"
+    )
     app.add_store("other", [Sent("a", "2", START)])
     login = write_properties(Path("client.properties"), secured.settings_for("plain", "limited"))
     target, words, flags = app.id, [command], app.flags(b=None, command_config=login, execute=True)

@@ -200,3 +200,26 @@ def test_after_a_clone_every_store_and_every_result_equals_the_controls(trial):
     trial.run_on()
     trial.assert_equal_to_the_control()
     assert client.commits(original.id) == commits
+
+
+def test_with_no_topology_at_hand_a_streams_group_is_rescaled_and_renamed_and_the_rename_is_undone(client, tmp_path):
+    app = Application(client, tmp_path, "4.4", "counts", settings={"group.protocol": "streams"})
+    flags = {"b": client.address, "application_id": app.id, "state_dir": app.state_dir, "execute": True}
+    orders = [Sent(key, key.replace("customer", "product"), START) for key in CUSTOMERS]
+    app.create_inputs(2)
+    client.send(app.topic("orders"), orders)
+    app.process()
+    client.add_partitions(app.topic("orders"), 3)
+    client.send(app.topic("orders"), orders)
+
+    report("rescale", **flags)
+    renamed = report("rename-store", "product-counts=sold", **flags)
+
+    def counts(store):
+        with app.running(settings={"sample.name.product-counts": store}) as instance:
+            instance.drain()
+            return [count for _, count in instance.ask("key-value", store=store)]
+
+    assert counts("sold") == [2] * len(CUSTOMERS)
+    follow(*renamed["undo"])
+    assert counts("product-counts") == [2] * len(CUSTOMERS)

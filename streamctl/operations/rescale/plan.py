@@ -26,7 +26,7 @@ from streamctl.operations.rescale.local import plan_disks
 from streamctl.operations.rescale.offsets import plan_moves, stranded_error, stranded_input
 from streamctl.operations.rescale.proof import Keys, choose_routes, survey
 from streamctl.operations.rescale.queues import queue_writes
-from streamctl.operations.rescale.stores import keys_of, plan_writes, require_table_in_place
+from streamctl.operations.rescale.stores import keys_of, keys_of_table, plan_writes, require_table_in_place
 from streamctl.operations.rescale.values import RescaleRequest, Stated, parse_partitioners
 from streamctl.state.files import scratch_directory
 from streamctl.workers.resources import is_small_job
@@ -85,19 +85,20 @@ class _Planner:
         cluster, stores = self._draft.cluster, {each.name: each for each in self._layout.stores if not each.is_global}
         if unknown := sorted(set(filter(None, stated)) - stores.keys()):
             raise NotFoundError(f"The application has no store {unknown[0]}.", suggestion(unknown[0], stores))
-        sources = {name: store.changelog.known or "" for name, store in stores.items()}
-        tables = {name: topic for name, topic in sources.items() if topic in self._counts.inputs and topic in self._now}
-        topics = self._changelogs | tables
-        bounds = {**self._bounds, **cluster.bounds(partitions_of(self._now, set(tables.values())))}
-        described, all_keys = cluster.describe(set(topics.values())), list[Keys]()
-        for name, topic in topics.items():
-            said = stated.get(name) or stated.get(None)
-            all_keys += keys_of(stores[name], described[topic], _of(topic, bounds), self._counts, said)
-        sizes = cluster.sizes(partitions_of(self._now, described))
-        survey(all_keys, context, 1 if sizes and is_small_job([sum(sizes.values())]) else jobs, on_progress)
-        for keys in (each for each in all_keys if each.store in tables):
+        sources = {name: store.changelog.value or "" for name, store in stores.items()}
+        sources = {name: topic for name, topic in sources.items() if topic in self._counts.inputs.keys() & self._now}
+        bounds = cluster.bounds(partitions_of(self._now, set(sources.values())))
+        tables = [keys_of_table(name, _of(topic, bounds), self._counts) for name, topic in sources.items()]
+        for name, topic in self._changelogs.items():
+            info, said = self._present[topic].info, stated.get(name) or stated.get(None)
+            self._keys += keys_of(
+                stores[name], info, _of(topic, self._bounds), self._counts, said, self._draft.warnings
+            )
+        sizes = cluster.sizes([*self._bounds, *bounds])
+        jobs = 1 if sizes and is_small_job([sum(sizes.values())]) else jobs
+        survey([*tables, *self._keys], context, jobs, on_progress)
+        for keys in tables:
             require_table_in_place(keys)
-        self._keys = [each for each in all_keys if each.store not in tables]
         self._routes, self._left_alone = choose_routes(self._keys, context)
 
     def finish(self) -> RepairPlan:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from streamctl.errors import UndecidedError, UnsupportedError
+from streamctl.errors import StreamctlError, UndecidedError, UnsupportedError
 from streamctl.formats.kinds import FORMATS
 from streamctl.formats.routing import Hashed
 from streamctl.model.layout import StoreLayout
@@ -17,16 +17,31 @@ from streamctl.operations.rescale.counts import Counts
 from streamctl.operations.rescale.proof import Keys
 from streamctl.operations.rescale.values import Stated, spelled
 from streamctl.operations.snapshot.changelog_plan import rule_for
+from streamctl.snapshots.manifest import SavedRule
 
 _CATCH_UP = ("key-value", "outer-join", "foreign-key-subscription", "suppress-buffer")
 """The shapes in which a tombstone takes a row away for good, so that a disk can follow the move."""
 
 
+def _spans(bounds: Mapping[TopicPartition, Bounds]) -> list[Span]:
+    return [Span(each, at.start, at.stable) for each, at in sorted(bounds.items())]
+
+
+def keys_of_table(store: str, bounds: Mapping[TopicPartition, Bounds], counts: Counts) -> Keys:
+    """For a table that is restored from its source topic, whose `bounds` these are."""
+    old, new = len(bounds), counts.of(next(iter(bounds)).topic)
+    return Keys(store, "key-value", SavedRule(), _spans(bounds), old, new, old != new, None)
+
+
 def keys_of(
-    store: StoreLayout, info: TopicInfo, bounds: Mapping[TopicPartition, Bounds], counts: Counts, stated: Stated | None
+    store: StoreLayout,
+    info: TopicInfo,
+    bounds: Mapping[TopicPartition, Bounds],
+    counts: Counts,
+    stated: Stated | None,
+    warnings: list[str],
 ) -> Iterator[Keys]:
-    """`bounds` are those of the store's changelog, which may be its source topic."""
-    spans, topic = [Span(each, at.start, at.stable) for each, at in sorted(bounds.items())], next(iter(bounds)).topic
+    spans, topic = _spans(bounds), next(iter(bounds)).topic
     if not any(span.length for span in spans):
         return
     new, changes = counts.of_keys(store.name), counts.of(topic) != len(spans)
@@ -35,6 +50,7 @@ def keys_of(
     if refusal := _refusal(store, shapes, counts, has_history=rule.history):
         if changes:
             raise refusal
+        warnings.append(f"Store {store.name} keeps its partitions, and its keys were not examined. {refusal.message}")
         return
     assert new
     yield Keys(store.name, shape := shapes.pop(), rule, spans, len(spans), new, changes, stated)
@@ -43,7 +59,7 @@ def keys_of(
         yield Keys(store.name, shape, rule, spans, old, new, old != new, stated, of_subscribers=True)
 
 
-def _refusal(store: StoreLayout, shapes: set[str], counts: Counts, *, has_history: bool) -> Exception | None:
+def _refusal(store: StoreLayout, shapes: set[str], counts: Counts, *, has_history: bool) -> StreamctlError | None:
     if counts.of_keys(store.name) is None:
         inputs = listed(f"{topic} has {counts.of(topic)}" for topic in counts.feeding[store.name])
         return UndecidedError(
@@ -65,9 +81,7 @@ def _refusal(store: StoreLayout, shapes: set[str], counts: Counts, *, has_histor
 
 def require_table_in_place(keys: Keys) -> None:
     """For a table that is restored from its source topic."""
-    if keys.must_fit or keys.theories:
-        if keys.is_in_place:
-            return
+    if (keys.must_fit or keys.theories) and not keys.is_in_place:
         topic = keys.spans[0].partition.topic
         raise UnsupportedError(
             f"The changelog of store {keys.store} is its source topic {topic}, which has keys in their old partitions. "

@@ -154,7 +154,14 @@ def test_a_table_whose_changelog_is_its_source_topic_is_refused(app):
     with app.layout.open("a") as layout:
         layout.write(f'[stores.table]\nsubtopology = 0\nkind = "timestamped-key-value"\nsource_topic = "{app.input}"\n')
 
-    assert f"store table is its source topic {app.input}" in app.grow(4).refusal(7)
+    Path("topology.txt").write_text(TOPOLOGY.format(input=app.input).replace("[s]", "[table]"))
+    from_the_topology = {"layout": None, "application_id": app.id, "topology": "topology.txt"}
+    app.fill("t")
+
+    for flags in ({"partitions": 4, "execute": False, "dry_run": True}, {}, from_the_topology):
+        assert f"store table is its source topic {app.input}" in app.refusal(7, **flags)
+        if "partitions" in flags:
+            app.grow(4)
 
 
 def test_only_unprocessed_input_that_lies_away_from_its_task_is_refused(app):
