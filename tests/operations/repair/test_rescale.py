@@ -86,7 +86,9 @@ def app(client, tmp_path):
     return Growing(client, tmp_path, 2)
 
 
-@pytest.mark.parametrize("partitioner", PARTITIONERS)
+@pytest.mark.parametrize(
+    ("partitioner", "fold_path"), [("murmur2", "native"), ("crc32", "python")], indirect=["fold_path"]
+)
 def test_the_data_shows_the_partitioner_and_the_printed_command_undoes_the_rescale(app, partitioner, fold_path):
     app.fill("s", partitioner=partitioner).fill("w", "timestamped-window", tail=WINDOW, partitioner=partitioner)
     app.fill("after-windows", tail=long(START), partitioner=partitioner).restore()
@@ -152,7 +154,14 @@ def test_a_table_whose_changelog_is_its_source_topic_is_refused(app):
     with app.layout.open("a") as layout:
         layout.write(f'[stores.table]\nsubtopology = 0\nkind = "timestamped-key-value"\nsource_topic = "{app.input}"\n')
 
-    assert f"store table is its source topic {app.input}" in app.grow(4).refusal(7)
+    Path("topology.txt").write_text(TOPOLOGY.format(input=app.input).replace("[s]", "[table]"))
+    from_the_topology = {"layout": None, "application_id": app.id, "topology": "topology.txt"}
+    app.fill("t")
+
+    for flags in ({"partitions": 4, "execute": False, "dry_run": True}, {}, from_the_topology):
+        assert f"store table is its source topic {app.input}" in app.refusal(7, **flags)
+        if "partitions" in flags:
+            app.grow(4)
 
 
 def test_only_unprocessed_input_that_lies_away_from_its_task_is_refused(app):
