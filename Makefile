@@ -20,7 +20,8 @@ quick: .venv/.dev  ## Most of the tests that need no broker.
 	$(PYTEST) --numprocesses 2 -m 'not kafka and not slow'
 
 sweep: .venv/.dev  ## Lose each request of every command in turn. `make test` runs a sample of these.
-	SWEEP=all $(PYTEST) --capture no tests/cluster/test_lost_requests.py tests/operations/repair tests/streams/test_repairs.py
+	SWEEP=all $(PYTEST) --capture no tests/cluster/test_lost_requests.py tests/operations/repair tests/streams/test_repairs.py \
+		tests/streams/test_changes.py tests/streams/test_lost_disk.py tests/application/test_topology_pairs.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -30,11 +31,14 @@ lint: .venv/.dev
 	cd $(KERNEL) && cargo fmt --check
 	cd $(KERNEL) && PYO3_PYTHON=$(CURDIR)/$(BIN)/python cargo clippy --quiet --locked -- -D warnings
 
-bench: .venv/.runtime  ## The figures of docs/performance.md. Needs a JDK, Maven, Rust, micromamba and an idle machine.
+bench: .venv/.dev  ## The figures of docs/performance.md. Needs a JDK, Maven, Rust, micromamba and an idle machine.
 	$(BIN)/python -m compileall -q streamctl
 	$(BIN)/python -m benchmarks.restore
 	$(BIN)/python -m benchmarks.snapshots
 	$(BIN)/python -m benchmarks.republish
+	$(BIN)/python -m benchmarks.rescale
+	$(BIN)/python -m benchmarks.sql
+	$(BIN)/python -m benchmarks.reading
 	$(BIN)/python -m benchmarks.reset_dry_run
 
 sandbox: .venv/.runtime  ## A real broker and the sample application, to try commands on.
