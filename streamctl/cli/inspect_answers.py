@@ -43,6 +43,11 @@ def answer_locally(stores: LocalStores, question: Question, output: Output, *, c
             with output.progress("Reading") as on_progress:
                 with_tail = partial(stores.tails.added_to, on_progress=on_progress)
                 listing = list_stores(stores.state, question.stores, with_tail=with_tail)
+            if names := [] if question.stores else stores.names_in_memory():
+                listing.warnings.append(
+                    f"The list lacks the stores that are not on disk: {listed(names, len(names))}. "
+                    "To see the rows of one, add --store NAME."
+                )
         else:
             listing = list_stores(stores.state, question.stores, count_rows=count_rows)
         output.show(reports.listing_report(listing))

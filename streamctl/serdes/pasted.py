@@ -5,6 +5,7 @@ several readings, and the stored keys decide among them.
 """
 
 import re
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from streamctl.errors import UsageError
@@ -20,6 +21,7 @@ _TEXT_FORMATS = (AUTO.name, "string", "json")
 _LONG_IN_HEX = 16
 """Fewer digits with no letter among them are a decimal number, and not hex too."""
 _JSON = SERDES["json"]
+_SPACES = b" \t\r\n"
 
 
 def readings(text: str, serde: Serde) -> list[bytes]:
@@ -50,6 +52,11 @@ def printed_bytes(text: str, serde: Serde) -> bytes | None:
     return data if is_exact or serde.show(data).format == "hex" else None
 
 
+def is_misfit(key: bytes, serde: Serde) -> bool:
+    """Whether a named format cannot have written these bytes. They can match a stored key, and prove nothing else."""
+    return serde.show(key).problem is not None
+
+
 def as_numbers(text: str) -> dict[str, bytes]:
     """The key in each of the formats that a table may have guessed."""
     found = {}
@@ -65,6 +72,12 @@ def compact_json(key: bytes) -> bytes | None:
         return None
     value, shown_as, _ = _JSON.show(key)
     return str(value).encode() if shown_as == _JSON.name else None
+
+
+def spacings_among(keys: Iterable[bytes], wanted: Collection[bytes]) -> set[bytes]:
+    """The keys that are one of the wanted, which are compact JSON, in any spacing."""
+    bare = {each.translate(None, _SPACES) for each in wanted}
+    return {key for key in keys if key.translate(None, _SPACES) in bare and compact_json(key) in wanted}
 
 
 def spaced_like(key: bytes, example: bytes) -> bytes | None:

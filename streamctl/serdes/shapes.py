@@ -26,7 +26,9 @@ MIXED: Final = "JSON"
 BIGINT, DOUBLE, TEXT, BOOLEAN, TIMESTAMP, DATE = "BIGINT", "DOUBLE", "VARCHAR", "BOOLEAN", "TIMESTAMP", "DATE"
 HUGE: Final = "DECIMAL(38,0)"
 
-_WIDENING = (BIGINT, HUGE, DOUBLE)
+_LARGE: Final = "INT8"
+"""SQL's other name for BIGINT. Here it marks whole numbers that a DOUBLE would round."""
+_WIDENINGS = ((BIGINT, _LARGE, HUGE), (BIGINT, DOUBLE))
 _MOST_FIELDS = 200
 """An object with more has data for names, and becomes a map."""
 _DEEPEST = 12
@@ -76,8 +78,9 @@ def merged(first: Shape, second: Shape) -> Shape:
         return MapOf(merged_all(chain.from_iterable(items)))
     if isinstance(first, ListOf) and isinstance(second, ListOf):
         return ListOf(merged(first.item, second.item))
-    if isinstance(first, str) and isinstance(second, str) and {first, second} <= set(_WIDENING):
-        return max(first, second, key=_WIDENING.index)
+    for widening in _WIDENINGS:
+        if first in widening and second in widening:
+            return max(first, second, key=widening.index)
     return MIXED
 
 
@@ -104,7 +107,8 @@ def _scalar_shape(kind: type, values: Sequence[Any], declared: Shape, *, is_alon
     own: Sequence[Any] = values if is_alone else [each for each in values if type(each) is kind]
     if kind is int:
         least, most = min(own), max(own)
-        return BIGINT if least >= -(2**63) and most < 2**63 else HUGE if max(-least, most) < 10**38 else MIXED
+        size = max(~least, most)
+        return BIGINT if size < 2**53 else _LARGE if size < 2**63 else HUGE if size < 10**38 - 1 else MIXED
     if kind is str and isinstance(declared, str) and (spelling := _spelling(declared)):
         return declared if all(map(re.compile(spelling, re.ASCII).fullmatch, own)) else TEXT
     return {str: TEXT, float: DOUBLE, bool: BOOLEAN}.get(kind, MIXED)

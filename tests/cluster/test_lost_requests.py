@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 from confluent_kafka import Consumer
 
+from streamctl.state.lock import hold_lock
 from tests.harness.application import Application, unique
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
@@ -90,6 +91,23 @@ def test_a_command_that_reads(proxy, shop, unfinished, monkeypatch, name):
         return comparable(streamctl(*command.split(), b=proxy.address, output="json", **flags))
 
     sweep(proxy, name, run)
+
+
+@pytest.mark.parametrize(
+    "words", [("inspect-store", "--store", STORE), ("inspect-store", "--key", "customer-4"), ("sql", f'from "{STORE}"')]
+)
+def test_the_tail_of_a_running_application(proxy, shop, words):
+    behind = shop.home / "behind"
+
+    def run(start):
+        start()
+        return comparable(streamctl(*words, state_dir=behind, b=proxy.address, output="json", jobs=1))
+
+    with hold_lock(behind / shop.id):
+        answer, _ = sweep(proxy, f"tail {words[0]} {words[1]}", run)
+
+    assert answer["rows"] == report(*words, state_dir=shop.state_dir)["rows"]
+    assert answer["rows"] != report(*words, state_dir=behind, expect=(0, 5)).get("rows")
 
 
 @pytest.mark.parametrize("name", ["anew", "catch-up", "in-workers", "without-the-kernel"])

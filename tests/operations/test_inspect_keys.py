@@ -10,7 +10,7 @@ import pytest
 from streamctl.serdes.guess import number_format
 from tests.harness.cli import at_terminal, report, streamctl
 from tests.harness.client import Sent
-from tests.harness.erasure import check
+from tests.harness.erasure import check, verdicts
 from tests.harness.logs import session_key, window_key
 from tests.harness.orders import START
 from tests.harness.stores import flip_byte
@@ -110,16 +110,39 @@ def test_every_printed_key_can_be_pasted(workspace, name, key_format):
         assert [(each["found"], each["count"]) for each in traces] == [("live", 1), ("row", 1)], key
 
 
-@pytest.mark.parametrize(
-    ("name", "absent"), [("longs", "43"), ("longs", "0x000000000000002b"), ("json", '{"id" :4, "s":"a b"}')]
-)
+@pytest.mark.parametrize(("name", "absent"), [("longs", "0x000000000000002b"), ("json", '{"id" :4, "s":"a b"}')])
 def test_a_pasted_key_that_is_absent_is_gone(workspace, name, absent):
     space = restored(workspace, s=[(key, "v") for key in KEYS[name]])
 
     streamctl("inspect-store", space.state, store="s", key=absent, expect=5)
-    answer = check(space, absent, 0, state_dir=space.state)
 
-    assert ("which is a guess" in str(answer["warnings"])) == (absent == "43")
+    assert "guess" not in str(check(space, absent, 0, state_dir=space.state)["warnings"])
+
+
+def test_a_guessed_format_can_find_a_key_but_never_shows_that_one_is_gone(workspace):
+    pairs = [struct.pack(">ii", shop, customer) for shop, customer in ((1, 43), (2, 7))]  # They pass for longs.
+    space = restored(workspace, s=[(key, "v") for key in (long(42), *pairs)])
+
+    assert list(verdicts(check(space, ["42", "43"], 3)).values()) == ["live", "undecided"]
+    assert "add --key-format long" in check(space, "43", 8)["error"]["hint"]
+    check(space, "43", 0, key_format="long")
+    check(space, "0000000000000042", 8)  # The number with zeros in front, or the bytes in hex?
+
+
+@pytest.mark.parametrize("typed", ["0x2a", "abcd", "9" * 20])
+def test_hex_that_the_named_format_cannot_have_written_is_not_taken_for_an_absent_key(workspace, typed):
+    space = restored(workspace, s=[(long(42), "v")])
+    flags = {"store": "s", "key": typed, "key_format": "long", "count": True, "expect": 2}
+
+    assert "not a key in the format long" in check(space, typed, 8, key_format="long")["error"]["message"]
+    streamctl("inspect-store", space.state, **flags)
+    streamctl("inspect-store", from_log_dir=space.logs, layout=space.layout, history=True, **flags)
+
+
+def test_json_with_other_spaces_and_other_escapes_is_not_gone(workspace):
+    space = restored(workspace, s=[(rb'{ "id" : "\u00e9" }', "v")])
+
+    assert "another spelling" in check(space, '{"id":"é"}', 8)["error"]["message"]
 
 
 def test_the_spacing_of_a_json_key_does_not_matter_but_that_in_its_strings_does(workspace):
@@ -238,6 +261,12 @@ def test_a_store_whose_format_cannot_have_the_key_is_passed_over(shop):
     assert [row["store"] for row in report("inspect-store", shop.state, key="ann", layout=shop.layout)["rows"]] == [
         "counts"
     ]
+
+
+def test_a_store_whose_format_cannot_be_used_does_not_pass_for_searched(shop):
+    shop.declare("ids", key_format="avro:missing.avsc")
+
+    assert "missing.avsc" in streamctl("inspect-store", shop.state, key="ann", layout=shop.layout, expect=(2, 5)).err
 
 
 def test_a_damaged_store_fails_the_search_but_hides_no_other_store(shop):

@@ -70,14 +70,15 @@ def test_stores_are_joined_across_their_tasks_with_no_format_given(shop):
     assert not list(Path().iterdir())
 
 
-def test_every_source_gives_the_same_answer_and_the_same_tables(shop, tmp_path):
+def test_every_source_gives_the_same_answer_and_the_same_tables(shop, storage):
     logs = {"from_log_dir": shop.logs, "layout": shop.layout, "jobs": 1}
-    report("snapshot", "create", to=tmp_path / "snapshots", **logs)
+    report("snapshot", "create", to=storage.url, **logs)
 
-    for source in (logs, {"from_snapshot": tmp_path / "snapshots", "jobs": 1}):
+    for source in (logs, {"from_snapshot": storage.url, "jobs": 1}):
         assert [tuple(row.values()) for row in report("sql", JOIN, **source)["rows"]] == JOINED
         listed = {(row["store"], row["column"]): row["type"] for row in report("sql", **source)["columns"]}
         assert (listed["counts", "value"], listed["hourly-sales", "window_start"]) == ("BIGINT", "TIMESTAMP")
+        assert report("sql", 'select * from "hourly-sales"', save="s.parquet", overwrite=True, **source)["count"] == 2
     earlier = report("sql", "select value from counts where key = 'ann'", until_offset=0, **logs)
     assert earlier["rows"] == [{"value": 1}]
 
@@ -177,6 +178,9 @@ def test_the_types_of_json_fields_hold_every_row_and_not_just_a_sample(workspace
         [{"a": 1, "A": 2}, {"": 3}],
         [{'it\'s "odd"': [[1], []], "e": {}}],
         [{"a": 1}, [1, "x"]],
+        [{"a": 2**53 + 1}, {"a": 1.5}],
+        [{"a": 2**64 + 1}, {"a": 1.5}],
+        [{"a": 2**63 - 1}, {"a": -(2**63)}, {"a": 1}],
         [json.loads('{"a":' * 40 + "1" + "}" * 40)],
     ],
 )
@@ -196,6 +200,7 @@ def test_other_bytes_and_empty_stores(workspace):
     assert answer["rows"] == [{"value": "0xff0001"}]
     assert "--value-format s=FORMAT" in answer["warnings"][0]
     assert rows(space, "from empty") == []
+    assert "No row of store empty" in report("sql", state_dir=space.state)["warnings"][0]
     assert streamctl("sql", "from empty", state_dir=space.state).out == "No rows.\n"
 
 
@@ -268,6 +273,20 @@ def test_a_file_is_replaced_only_on_request_and_only_by_a_whole_result(shop, nam
     assert {path.name: path.read_text() for path in Path().iterdir()} == {name: "old"}
     streamctl("sql", "select 1", state_dir=shop.state, save=name, overwrite=True)
     assert Path(name).read_bytes() != b"old"
+
+
+@pytest.mark.parametrize("name", ["r.parquet", "r.csv"])
+def test_a_file_that_is_replaced_keeps_its_permissions_and_the_link_to_it(shop, name):
+    (private := Path("private")).touch(0o640)
+    Path(name).symlink_to(private)
+
+    streamctl("sql", "select 1", state_dir=shop.state, save=name, overwrite=True)
+
+    assert (Path(name).is_symlink(), private.stat().st_mode & 0o777, private.stat().st_size > 0) == (True, 0o640, True)
+
+
+def test_a_table_has_every_column_that_the_query_selects(shop):
+    assert "headers" in streamctl("sql", "select count(*), count(headers) headers from counts", state_dir=shop.state).out
 
 
 @pytest.mark.parametrize(

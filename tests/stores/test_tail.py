@@ -87,6 +87,16 @@ def test_the_tail_starts_where_the_segment_that_is_furthest_behind_ends(workspac
         assert pairs(view) == [(b"a", b"1"), (b"b", b"2"), (b"c", b"3")]
 
 
+def test_an_in_memory_store_is_read_from_its_changelog_while_the_application_runs(workspace):
+    for name, kind in (("s", "key-value"), ("cache", "in-memory-key-value")):
+        workspace.declare(name, kind)
+        workspace.write(name, [Sent("a", "1", START), Sent("b", "2", START), Sent("a", None, START)])
+    workspace.restore()
+
+    with current(workspace, "cache") as view:
+        assert (pairs(view), list(view.current_to.values())) == ([(b"b", b"2")], [2])
+
+
 @pytest.mark.parametrize("other", [[Sent("a", "1", START)], [Sent(key, "other", START) for key in "abcd"]])
 def test_the_changelog_of_another_cluster_is_not_added(workspace, other):
     workspace.declare("s")

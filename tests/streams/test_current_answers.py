@@ -15,8 +15,8 @@ from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.orders import PRODUCTS, START, orders
 
-PARTS = "shop,windows,emit-on-close,final-sessions,joins,foreign-key,versioned,tables,unlogged"
-KEY_VALUE = ("order-counts", "last-order", "customers", "products")
+PARTS = "shop,windows,emit-on-close,final-sessions,joins,foreign-key,versioned,tables,unlogged,in-memory"
+KEY_VALUE = ("order-counts", "last-order", "customers", "products", "cache")
 LAST = START + 520_000
 TRIALS = {"3.9-at-least-once": AT_LEAST_ONCE, "4.2-exactly-once": EXACTLY_ONCE, "4.4-exactly-once": EXACTLY_ONCE}
 
@@ -45,6 +45,8 @@ def every_store(app, **flags):
 def trial(request, client, tmp_path_factory):
     """In its second run, with rows on disk that later records have changed, deleted and expired."""
     version, settings = request.param.partition("-")[0], {"processing.guarantee": TRIALS[request.param]}
+    if version != "4.2":  # The topic customers is then the changelog of its table.
+        settings["topology.optimization"] = "reuse.ktable.source.topics"
     app = Application(client, tmp_path_factory.mktemp("current"), version, PARTS, settings=settings)
     app.create_inputs(2, INPUTS)
     for name in INPUTS[1:]:
@@ -63,6 +65,7 @@ def trial(request, client, tmp_path_factory):
     flushed = every_store(app)
     with app.running() as instance:
         client.send(app.topic("products"), [Sent("tea", None, START + 1), Sent("rice", "new", START + 1)])
+        client.send(app.topic("customers"), [Sent("tea", None, START + 1), Sent("rice", "new", START + 1)])
         later = orders(seed=5, count=60, start=START + 400_000)
         client.send(app.topic("orders"), [*later, Sent("newcomer", "tea", LAST), Sent("customer-1", None, LAST)])
         instance.drain()
@@ -84,6 +87,14 @@ def test_the_rows_are_those_that_the_application_itself_finds(trial):
         assert report("inspect-store", reverse=True, **flags)["rows"] == rows[::-1]
         queried = report("sql", f'select key, value from "{store}" order by key', **trial.flags())["rows"]
         assert [(row["key"], row["value"]) for row in queried] == own
+
+
+def test_sql_gives_the_same_rows_from_the_changelogs_alone(trial):
+    query = 'select key, c.value, l.value from "order-counts" c join "last-order" l using (key) order by key'
+
+    assert report("sql", query, from_changelog=True, **trial.flags())["rows"] == (
+        report("sql", query, **trial.flags())["rows"] or None
+    )
 
 
 def test_only_the_tail_is_read_where_the_disk_has_an_offset(trial):
@@ -120,6 +131,7 @@ def test_a_key_is_found_in_every_store_of_a_running_application(trial):
     found = report("inspect-store", **trial.flags(key="newcomer"))
 
     assert {row["store"] for row in found["rows"]} >= {"order-counts", "last-order", "tumbling", "sessions", "versions"}
+    assert {row["store"] for row in found["rows"]} >= {"cache", "recent", "held-store"}
     assert any("unlogged" in each and "missing from this answer" in each for each in found["warnings"])
 
 

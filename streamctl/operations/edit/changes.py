@@ -10,7 +10,7 @@ from streamctl.model.names import listed
 from streamctl.model.query import Entry
 from streamctl.model.topics import Record
 from streamctl.model.units import MILLISECONDS, now, show_time
-from streamctl.operations.edit.encoding import encode_value, require_fitting_key
+from streamctl.operations.edit.encoding import encode_value, require_fitting_key, require_writable_key
 from streamctl.operations.edit.placement import Placement
 from streamctl.operations.edit.search import KeyRecords, PartitionSearch
 from streamctl.operations.edit.values import EditAction, KeyEdit, Typed
@@ -46,6 +46,8 @@ class Changes:
                 f"{' with those times' * self._format.segmented}.",
                 "Check the key and --key-format. `streamctl inspect-store --from-changelog` shows the store's rows.",
             )
+        if place is None and isinstance(edit.key, Typed):
+            require_writable_key(edit.key, self._entry((keys[0], None, 0, None, 0)).key, frames, self.stored)
         number, key = place or (self._partition_for(edit, keys if frames else keys[:1]), keys[0])
         found = self._partitions[number].keys.get(key)
         if edit.action is EditAction.REVERT and found and found.is_reverted:

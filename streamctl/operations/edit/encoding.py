@@ -10,8 +10,10 @@ from streamctl.operations.edit.values import Typed
 from streamctl.serdes.builtin import AUTO, KEY_ID_HEADER, VALUE_ID_HEADER, Serde, header_named
 from streamctl.serdes.catalog import Frame
 from streamctl.serdes.framed import AutoSerde, SchemaSerde, bodies_of
-from streamctl.serdes.pasted import as_numbers, printed_bytes, readings
+from streamctl.serdes.pasted import as_numbers, is_misfit, printed_bytes, readings, spaced_like
 from streamctl.serdes.schemas import KINDS, typed_values
+
+_GIVE_BYTES = "To write exactly these bytes as a new key, pass --key-format hex."
 
 
 def has_schema(serde: Serde) -> bool:
@@ -56,6 +58,20 @@ def require_fitting_key(key: Typed, frames: Sequence[Frame], stored: Sequence[En
                 f"The store has no key {key.text!r}, but writes its JSON keys with spaces, as in {spaced.decode()!r}.",
                 "Give the key exactly as it is stored. `inspect-store --key-format string` prints it so.",
             )
+
+
+def require_writable_key(key: Typed, data: bytes, frames: Sequence[Frame], stored: Sequence[Entry]) -> None:
+    """For a new key. Hex may name a stored key that does not decode, but must not add one."""
+    if frames and key.text.startswith("0x") and data == printed_bytes(key.text, key.serde):
+        raise UsageError(f"{key.text!r} does not fit the schema of the store's keys.", _GIVE_BYTES)
+    if not frames and is_misfit(data, key.serde):
+        raise UsageError(f"{key.text!r} is not a key in the format {key.serde.name}.", _GIVE_BYTES)
+    spacings = [spaced for each in stored if (spaced := spaced_like(data, each.key))]
+    if key.serde.name in (AUTO.name, "json") and spacings and data not in spacings:
+        raise UndecidedError(
+            f"The store has no key {key.text!r}, and would write that key as {spacings[0].decode()!r}.",
+            "Give the key with that spacing. To write the key as you typed it, add --key-format string.",
+        )
 
 
 def _has_spaces(json: Serde, data: bytes) -> bool:

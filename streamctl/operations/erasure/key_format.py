@@ -11,9 +11,9 @@ from streamctl.errors import UndecidedError, UsageError
 from streamctl.operations.erasure.changelog_keys import ChangelogKeyDecoder, unwindowed
 from streamctl.operations.erasure.search_keys import SearchKeys, is_text, quoted
 from streamctl.operations.erasure.values import Doubt
-from streamctl.serdes.builtin import AUTO, Serde
+from streamctl.serdes.builtin import AUTO, HEX, Serde
 from streamctl.serdes.guess import number_format
-from streamctl.serdes.pasted import as_numbers, printed_bytes, spaced_like
+from streamctl.serdes.pasted import as_numbers, is_misfit, printed_bytes, spaced_like
 
 _TEXT, _BINARY, _FRAMED = "text", "binary", "framed"
 _FRAMED_NUMBER = re.compile(rb"\0\0(?!\0\0\0)...[\x80-\xff]{2}[\x01-\x7f]", re.DOTALL)
@@ -89,21 +89,20 @@ def format_doubts(checks: Mapping[str, KeyFormatCheck], search_keys: SearchKeys)
     if search_keys.is_exact:
         yield from _of_other_width({width for check in checks.values() for width in check.widths}, search_keys)
         return
+    if unwritten := [key for key in search_keys.keys if is_misfit(key, search_keys.serde)]:
+        message = f"{quoted(unwritten[0], HEX)} is not a key in the format {search_keys.key_format}."
+        yield Doubt(UndecidedError(message, _HINT), frozenset(unwritten))
     typed: dict[frozenset[str], list[bytes]] = defaultdict(list)
     for key, forms in search_keys.forms.items():
         is_number = not isinstance(search_keys.serde.show(key).value, str)
-        typed[frozenset([_BINARY] if is_number else [_outline(key), *map(_outline, filter(is_text, forms))])].append(
-            key
-        )
+        outlines = [_BINARY] if is_number else [_outline(key), *map(_outline, filter(is_text, forms))]
+        typed[frozenset(outlines)].append(key)
     for where, check in checks.items():
         if check.mismatched_key is not None:
-            message = format_mismatch(search_keys.key_format, where, check.mismatched_key)
-            if unlike := _unlike_binary_keys(check, search_keys):
-                doubted = None if len(unlike) == len(search_keys.keys) else frozenset(unlike)
-                yield Doubt(UndecidedError(message, _hint(check.mismatched_key)), doubted)
+            yield from _of_binary_keys(where, check, search_keys)
             continue
-        for outlines, keys in typed.items():
-            if (example := _counterexample(outlines, check.outlines)) is not None:
+        for typed_outlines, keys in typed.items():
+            if (example := _counterexample(typed_outlines, check.outlines)) is not None:
                 message = f"{quoted(keys[0], search_keys.serde)} is not written like the keys of {where}"
                 hint = f"Write the key exactly as the stored keys are written. {_HINT}"
                 yield Doubt(UndecidedError(f"{message}, such as {quoted(example)}.", hint), frozenset(keys))
@@ -121,18 +120,21 @@ def _as_numbers(key: bytes, search_keys: SearchKeys) -> dict[str, bytes]:
     return as_numbers(key.decode(errors="replace")) if search_keys.key_format == AUTO.name else {}
 
 
-def _unlike_binary_keys(check: KeyFormatCheck, search_keys: SearchKeys) -> list[bytes]:
-    """The keys that are not written as a table shows these stored ones: as a number of their format, or in hex."""
-    numbers, widths = set(check.number_formats), {width for keys in check.unfit for width in _widths(keys)}
-    any_width = not widths <= set(_FIXED_WIDTHS)
+def _of_binary_keys(where: str, check: KeyFormatCheck, search_keys: SearchKeys) -> Iterator[Doubt]:
+    """Only a key's bytes, typed after 0x, can be gone from these. A guessed format may find a key, and no more."""
+    widths, example = {width for keys in check.unfit for width in _widths(keys)}, check.mismatched_key or b""
 
-    def is_like(key: bytes) -> bool:
+    def is_exact(key: bytes) -> bool:
         text = key.decode(errors="replace")
-        data = printed_bytes(text, AUTO) if search_keys.key_format == AUTO.name else None
-        is_hex = data is not None and (len(data) in widths or (any_width and text.startswith("0x")))
-        return bool(numbers & forms.keys()) if (forms := _as_numbers(key, search_keys)) else is_hex
+        data = printed_bytes(text, AUTO) if search_keys.key_format == AUTO.name and text.startswith("0x") else None
+        return data is not None and (len(data) in widths or not widths <= set(_FIXED_WIDTHS))
 
-    return [key for key in search_keys.keys if not is_like(key)]
+    message, hint = format_mismatch(search_keys.key_format, where, example), _hint(example)
+    for name in guessed_formats({where: check}, search_keys)[:1]:
+        message = f"The keys of {where} seem to be in the format {name}, but a guess cannot show that a key is gone."
+        hint = f"If the application writes its keys as {name}, add --key-format {name}. {_NARROW}"
+    if doubted := frozenset(key for key in search_keys.keys if not is_exact(key)):
+        yield Doubt(UndecidedError(message, hint), None if len(doubted) == len(search_keys.keys) else doubted)
 
 
 def _first_in_format(decodings: list[list[bytes]], serde: Serde) -> list[bytes] | None:

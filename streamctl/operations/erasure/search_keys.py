@@ -12,7 +12,7 @@ from typing import Self
 
 from streamctl.errors import UsageError
 from streamctl.serdes.builtin import AUTO, SERDES, Serde, serde_named
-from streamctl.serdes.pasted import readings
+from streamctl.serdes.pasted import compact_json, readings, spaced_like
 from streamctl.serdes.wire import possible_bodies
 from streamctl.textfile import read_text
 
@@ -60,13 +60,15 @@ class SearchKeys:
 
     def with_aliases(self, pairs: Iterable[tuple[bytes, bytes]]) -> Self:
         """Each pair is an alias and its key."""
-        aliases = dict(self.aliases)
+        aliases, variants = dict(self.aliases), dict(self.variants)
         for alias, key in pairs:
             if alias != key:
                 aliases[alias] = aliases.get(alias, frozenset()) | {key}
-        variants = {
-            each: left for each, keys in self.variants.items() if (left := keys - aliases.get(each, frozenset()))
-        }
+                # JSON in the alias's spacing may have other escapes, or another Unicode form, too.
+                for spelling in _spellings(alias.decode()) if compact_json(alias) else ():
+                    if (spaced := spaced_like(AUTO.parse(spelling), alias)) and spaced not in self._typed:
+                        variants[spaced] = variants.get(spaced, frozenset()) | {key}
+        variants = {each: left for each, keys in variants.items() if (left := keys - aliases.get(each, frozenset()))}
         return replace(self, aliases=aliases, variants=variants)
 
     @property

@@ -77,11 +77,11 @@ class Changelog:
         return SnapshotStart.of(self.snapshot, saved, list(filter(None, partitions)))
 
 
-def logged_stores(source: LogSource, request: ChangelogRequest) -> list[str]:
-    """The names of all stores that are in any of the request's tasks."""
+def store_layouts(source: LogSource, request: ChangelogRequest) -> list[StoreLayout]:
+    """Of all stores that are in any of the request's tasks."""
     stores = discover_layout(_evidence(source, request), source).stores
     subtopologies = {task.subtopology for task in request.tasks}
-    return [each.name for each in stores if not request.tasks or each.subtopology.known in (None, *subtopologies)]
+    return [each for each in stores if not request.tasks or each.subtopology.known in (None, *subtopologies)]
 
 
 def _evidence(source: LogSource, request: ChangelogRequest) -> Evidence:
@@ -144,7 +144,14 @@ def replay_store(
     on_progress: OnProgress = ignore_progress,
 ) -> Iterator[StoreView]:
     """Restores the store into a scratch directory, which lasts as long as the context."""
-    log = find_changelog(source, request)
+    with replay_changelog(source, find_changelog(source, request), request, jobs, memory, on_progress) as view:
+        yield view
+
+
+@contextmanager
+def replay_changelog(
+    source: LogSource, log: Changelog, request: ChangelogRequest, jobs: int, memory: int, on_progress: OnProgress
+) -> Iterator[StoreView]:
     store, store_format, warnings = log.store, log.store_format, list(log.warnings)
     retention = KEEP_EVERYTHING if request.include_expired else store.retention.known or KEEP_EVERYTHING
     if store_format.expires and not (store.retention.settled or request.include_expired):

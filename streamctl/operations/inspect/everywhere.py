@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from streamctl.errors import DamagedError, NotFoundError, StreamctlError, UndecidedError, UnsupportedError, UsageError
+from streamctl.errors import DamagedError, NotFoundError, StreamctlError, UndecidedError, UnsupportedError
 from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.query import Entry, Query
-from streamctl.operations.inspect.lookup import keys_in_store
+from streamctl.operations.inspect.lookup import KeyMisfitError, keys_in_store
 from streamctl.operations.inspect.sources import Stores
 from streamctl.serdes.guess import StoreSerdes
 from streamctl.stores.query import FoundEntry, StoreView
@@ -42,7 +42,7 @@ def find_key(
             with stores.opened(name, on_progress) as view:
                 try:
                     keys = keys_in_store(key, serdes_of(name), view)
-                except UsageError as error:  # A store of numbers does not have the key "alice".
+                except KeyMisfitError as error:  # A store of numbers does not have the key "alice".
                     keys = []
                     refusals.append(error)
                 found = [each for wanted in keys for each in view.entries(Query(wanted))]

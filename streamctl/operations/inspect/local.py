@@ -68,6 +68,14 @@ def store_names(state: LocalState) -> list[str]:
     return sorted({store.name for each in _locate(state) for store in each.stores})
 
 
+def running_application(state: LocalState) -> Path | None:
+    """The application's directory, if the path is that of one whole application, and that is running."""
+    directories = {each.application_dir for each in _locate(state)}
+    directory = directories.pop() if len(directories) == 1 else None
+    is_whole = directory and state.path.resolve() in (directory, directory.parent)
+    return directory if directory and is_whole and lock_holder(directory) else None
+
+
 def list_stores(
     state: LocalState,
     only: Collection[str] = (),

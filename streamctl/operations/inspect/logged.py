@@ -15,8 +15,8 @@ from streamctl.operations.inspect.changelog import (
     ChangelogRequest,
     find_changelog,
     logged_entries,
-    logged_stores,
     replay_store,
+    store_layouts,
 )
 from streamctl.stores.query import SAMPLE_ENTRIES, StoreView
 
@@ -31,7 +31,7 @@ class LoggedStores:
     memory: int = DEFAULT_MEMORY
 
     def names(self) -> list[str]:
-        return logged_stores(self.source, self.request)
+        return [store.name for store in store_layouts(self.source, self.request)]
 
     @contextmanager
     def opened(self, name: str, on_progress: OnProgress = ignore_progress) -> Iterator[StoreView]:

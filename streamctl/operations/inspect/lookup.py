@@ -14,29 +14,45 @@ from streamctl.serdes.builtin import KEY_ID_HEADER, Serde, header_named
 from streamctl.serdes.catalog import Frame
 from streamctl.serdes.framed import AutoSerde, SchemaSerde, bodies_of
 from streamctl.serdes.guess import StoreSerdes, stored_parts
-from streamctl.serdes.pasted import as_numbers, compact_json, printed_bytes, readings
+from streamctl.serdes.pasted import as_numbers, compact_json, is_misfit, printed_bytes, readings, spacings_among
 from streamctl.serdes.schemas import JSON_SCHEMA, typed_values
 from streamctl.stores.columns import column_blocks
 from streamctl.stores.query import StoreView
 
-_SPACES = b" \t\r\n"
 _SAMPLE = 200
+
+
+class KeyMisfitError(UsageError):
+    """The store's key format cannot have written the typed key, so the store does not have it."""
 
 
 def keys_in_store(text: str, serdes: StoreSerdes, view: StoreView) -> list[bytes]:
     """Seeks, but for a JSON key that the store has in none of the usual spacings."""
     keys = _possible_keys(text, serdes, view.sample, partial(entries_of_each_schema, view))
-    wanted = _as_json(text, serdes.key)
-    if wanted and not any(any(view.entries(Query(key, history=view.store_format.has_versions))) for key in keys):
-        keys += _spacings(wanted, _every_key(view))
+
+    def is_stored() -> bool:
+        return any(any(view.entries(Query(key, history=view.store_format.has_versions))) for key in keys)
+
+    _require_fit(text, serdes.key, keys, is_stored)
+    if (wanted := _as_json(text, serdes.key)) and not is_stored():
+        keys += spacings_among(_every_key(view), [wanted])
     return sorted(set(keys))
 
 
 def keys_in_log(text: str, serdes: StoreSerdes, entries: Callable[[], Iterable[Entry]]) -> list[bytes]:
     keys = _possible_keys(text, serdes, lambda: list(islice(entries(), _SAMPLE)), lambda _: entries())
+    _require_fit(text, serdes.key, keys, lambda: any(entry.key in keys for entry in entries()))
     if wanted := _as_json(text, serdes.key):
-        keys += _spacings(wanted, (entry.key for entry in entries()))
+        keys += spacings_among((entry.key for entry in entries()), [wanted])
     return sorted(set(keys))
+
+
+def _require_fit(text: str, serde: Serde, keys: Sequence[bytes], is_stored: Callable[[], bool]) -> None:
+    """A stored key that does not decode is printed in hex. Any other hex, such as 0x2a for a long, is a mistake."""
+    if not isinstance(serde, SchemaSerde | AutoSerde) and all(is_misfit(key, serde) for key in keys) and not is_stored():
+        raise KeyMisfitError(
+            f"{text!r} is not a key in the format {serde.name}.", "To give a key's bytes, pass --key-format hex."
+        )
 
 
 def bound_of(text: str, serdes: StoreSerdes, sample: Callable[[], Sequence[Entry]]) -> bytes:
@@ -59,12 +75,15 @@ def _possible_keys(
     if isinstance(serde, SchemaSerde):
         if not (printed := printed_bytes(text, serde)):
             return stored_keys(text, serde, of_each_schema(serde))
-        with suppress(UsageError, UndecidedError):
+        with suppress(KeyMisfitError, UndecidedError):
             return [printed, *stored_keys(text, serde, of_each_schema(serde))]
         return [printed]
-    keys = [*readings(text, serde), *(as_numbers(text).values() if "key" in serdes.unnamed else ())]
+    try:
+        keys = [*readings(text, serde), *(as_numbers(text).values() if "key" in serdes.unnamed else ())]
+    except UsageError as error:
+        raise KeyMisfitError(error.message, error.hint) from error
     if isinstance(serde, AutoSerde) and (framed := serde.of_most(stored_parts(sample(), "key"))):
-        with suppress(UsageError):
+        with suppress(KeyMisfitError):
             keys += stored_keys(text, framed, of_each_schema(framed))
     return keys
 
@@ -77,11 +96,6 @@ def _every_key(view: StoreView) -> Iterator[bytes]:
     if view.store_format.has_versions:
         return (found.entry.key for found in view.entries(Query(history=True)))
     return (key for block in column_blocks(view) for key in block.column("key"))
-
-
-def _spacings(wanted: bytes, keys: Iterable[bytes]) -> set[bytes]:
-    bare = wanted.translate(None, _SPACES)
-    return {key for key in keys if key.translate(None, _SPACES) == bare and compact_json(key) == wanted}
 
 
 def stored_keys(text: str, serde: SchemaSerde, entries: Iterable[Entry]) -> list[bytes]:
@@ -107,7 +121,7 @@ def stored_keys(text: str, serde: SchemaSerde, entries: Iterable[Entry]) -> list
         if not isinstance(found := bodies[codec], str):
             keys.update(prefix + body for body in found)
     if frames and not keys and serde.name != JSON_SCHEMA:
-        raise UsageError(f"{text!r} is not a key in the format {serde.name}: {next(iter(bodies.values()))}.")
+        raise KeyMisfitError(f"{text!r} is not a key in the format {serde.name}: {next(iter(bodies.values()))}.")
     return sorted(keys)
 
 

@@ -1,39 +1,24 @@
-"""Brings the stores of a running application up to date, by adding the tails of their changelogs."""
+"""Brings the stores of a running application up to date from its cluster, and says what to do where that fails."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from streamctl.application.discovery import discover_layout
-from streamctl.application.evidence import Clues, Evidence, read_clues, read_tasks
-from streamctl.errors import NotFoundError, StreamctlError, UndecidedError, UnreachableError, UsageError
-from streamctl.fold.context import DEFAULT_MEMORY, JobContext
-from streamctl.formats.base import StoreFormat
-from streamctl.formats.kinds import FORMATS
-from streamctl.model.layout import UNLOGGED, StoreLayout
-from streamctl.model.names import listed
+from streamctl.application.evidence import Clues
+from streamctl.errors import NotFoundError, UndecidedError, UnreachableError, UsageError
+from streamctl.fold.context import DEFAULT_MEMORY
 from streamctl.model.progress import OnProgress, ignore_progress
-from streamctl.model.retention import KEEP_EVERYTHING
-from streamctl.model.topics import LogSource, Span, TopicInfo
-from streamctl.operations.inspect.local import unflushed_warning
-from streamctl.state.directory import read_store_dir, store_path
+from streamctl.model.topics import LogSource
+from streamctl.operations.inspect.changelog import ChangelogRequest
+from streamctl.operations.inspect.in_memory import InMemoryStores
+from streamctl.operations.inspect.local import LocalState, running_application, unflushed_warning
+from streamctl.operations.inspect.tailed_store import NoTailError, TailReader
 from streamctl.state.files import scratch_directory
-from streamctl.stores.build import StoreJob
-from streamctl.stores.end_offsets import ChangelogRange, EndOffsets, Until
-from streamctl.stores.local import LocalStore, partitions_of
-from streamctl.stores.query import StoreView, TaskStore
-from streamctl.stores.tail import TailRows, flushed_to
-from streamctl.workers.pool import run_jobs
+from streamctl.stores.query import StoreView
 
 _DISK_ONLY = "To see only what is on disk, add --disk-only."
-_SHORT = 200_000
-"""Fewer offsets than this are read sooner than workers start."""
-
-
-class _NoTailError(Exception):
-    """Why a store's changelog cannot be added. The rows on disk are then shown, as they are with no cluster."""
 
 
 @dataclass
@@ -50,7 +35,7 @@ class Tails:
 
     def __post_init__(self) -> None:
         self._stack, self._failure = ExitStack(), ""
-        self._evidence: dict[Path, Evidence] = {}
+        self._in_memory: dict[Path, InMemoryStores | None] = {}
 
     def close(self) -> None:
         self._stack.close()
@@ -65,127 +50,45 @@ class Tails:
         others = [each for each in view.warnings if each != unflushed_warning(directory, holder)]
         with scratch_directory(view.scratch_dir) as scratch:
             try:
-                view = self._reachable(replace(view, warnings=others), directory, scratch, on_progress)
-            except _NoTailError as error:
+                with self._cluster() as source:
+                    reader = TailReader(source, self.clues, self.assume_defaults, self.jobs, self.memory)
+                    view = reader.current(replace(view, warnings=others), directory, scratch, on_progress)
+            except NoTailError as error:
                 view = replace(view, warnings=[unflushed_warning(directory, holder, str(error)), *others])
             yield view
+
+    def in_memory(self, state: LocalState) -> InMemoryStores | None:
+        """None unless the state is that of a running application."""
+        if (directory := running_application(state)) and directory not in self._in_memory:
+            request = ChangelogRequest(
+                store="",
+                application_id=directory.name,
+                clues=self.clues,
+                state_dir=directory.parent,
+                tasks=state.tasks,
+                partitions=state.partitions,
+                assume_defaults=self.assume_defaults,
+                include_expired=state.include_expired,
+                scratch_dir=state.scratch_dir,
+            )
+            self._in_memory[directory] = None
+            with suppress(NoTailError), self._cluster() as source:  # Each store on disk has the warning.
+                self._in_memory[directory] = InMemoryStores.find(source, request, self.jobs, self.memory)
+        return self._in_memory[directory] if directory else None
 
     @cached_property
     def _source(self) -> LogSource:
         return self._stack.enter_context(self.connect())
 
-    def _reachable(self, view: StoreView, application_dir: Path, scratch: Path, on_progress: OnProgress) -> StoreView:
+    @contextmanager
+    def _cluster(self) -> Iterator[LogSource]:
         if self._failure:
-            raise _NoTailError(self._failure)
+            raise NoTailError(self._failure)
         try:
-            return self._current(view, application_dir, scratch, on_progress)
+            yield self._source
         except (NotFoundError, UndecidedError, UnreachableError, UsageError) as error:
             if not self.is_optional:
                 raise type(error)(error.message, f"{error.hint} {_DISK_ONLY}".strip()) from error
             reason = f"The changelog could not be added. {error.message}"
             self._failure = reason if isinstance(error, UnreachableError) else ""  # One wait is enough.
-            raise _NoTailError(reason) from error
-
-    def _current(self, view: StoreView, application_dir: Path, scratch: Path, on_progress: OnProgress) -> StoreView:
-        if application_dir not in self._evidence:
-            evidence = read_clues(application_dir.name, self.clues, view.scratch_dir)
-            self._evidence[application_dir] = replace(evidence, tasks=read_tasks(application_dir, view.scratch_dir))
-        evidence, source = self._evidence[application_dir], self._source
-        (store,) = discover_layout(evidence, source, [view.name], must_exist=False).stores
-        _require_changelog(store)
-        held = {each.task.id: each for each in evidence.copies_of(view.name, None)}
-        if not all(part.task in held for part in view.parts):
-            raise _NoTailError(f"The tasks of store {view.name} have just moved. Run the command again.")
-        copies = [held[part.task] for part in view.parts if part.task]
-        store_format = self._format_of(view, store, copies)
-        numbers = {each.partition for copy in copies for each in partitions_of(store, copy.task.id)}
-        ends = EndOffsets(source, evidence.application_id, Until(), explains_open_transactions=False)
-        offsets, topic = ends.range_of(store, numbers), store.changelog.value or ""
-        if set(offsets.bounds) - set(offsets.stops):
-            raise _NoTailError(f"The group has not committed an offset in {topic}, the source of store {view.name}.")
-        info = source.describe([topic])[topic]
-        tails = [self._tail(copy, store, store_format, offsets, info, view.scratch_dir) for copy in copies]
-        work = [
-            StoreJob(store_path(scratch / str(number), view.name, segmented=store_format.segmented), tail)
-            for number, tail in enumerate(tails)
-        ]
-        needed = [job for job, tail in zip(work, tails, strict=True) if tail.length or not tail.is_overlay]
-        workers = self.jobs if sum(job.length for job in needed) > _SHORT else 1
-        with closing(run_jobs(needed, JobContext(source, scratch, self.memory), workers, on_progress)) as ended:
-            list(ended)
-        return replace(
-            view,
-            format_or_reason=store_format,
-            parts=list(map(_with_tail, view.parts, copies, tails, (job.path for job in work))),
-            warnings=[*view.warnings, *offsets.warnings, *_doubts(store, tails, offsets)],
-        )
-
-    def _format_of(self, view: StoreView, store: StoreLayout, copies: list[LocalStore]) -> StoreFormat:
-        """A store with no row on disk shows its kind only in its column families and its changelog."""
-        if isinstance(view.format_or_reason, StreamctlError):
-            raise _NoTailError(f"The kind of store {view.name} is not known.")
-        formats = [FORMATS[kind] for kind in store.possible_kinds if kind in FORMATS and not FORMATS[kind].in_memory]
-        if any(copy.samples for copy in copies) or not formats:
-            return view.format_or_reason
-        shapes = list(dict.fromkeys(each.shape for each in formats))
-        if len(shapes) > 1 and not self.assume_defaults and self._has_records(store, copies):
-            raise _NoTailError(
-                f"Store {view.name} has no row on disk yet, and its changelog fits several kinds: {listed(shapes)}. "
-                f"Give the store's kind in a --layout file, or pass --assume-defaults to read it as {shapes[0]}."
-            )
-        return formats[0]
-
-    def _has_records(self, store: StoreLayout, copies: list[LocalStore]) -> bool:
-        partitions = [each for copy in copies for each in partitions_of(store, copy.task.id)]
-        return ChangelogRange(self._source.bounds(partitions)).has_records
-
-    def _tail(
-        self,
-        copy: LocalStore,
-        store: StoreLayout,
-        store_format: StoreFormat,
-        offsets: ChangelogRange,
-        info: TopicInfo,
-        scratch: Path | None,
-    ) -> TailRows:
-        bounds = {each: offsets.bounds[each] for each in partitions_of(store, copy.task.id)}
-        # Listed again now that the ends are fixed, so that every record before them has its segment.
-        databases = read_store_dir(copy.directory.path).databases
-        is_unchanged = databases == copy.directory.databases
-        flushed = flushed_to(copy, store_format, info, bounds, self._source, scratch) if is_unchanged else None
-        starts = {each: max((flushed or {}).get(each, 0), bounds[each].start) for each in bounds}
-        spans = [Span(each, start, max(start, offsets.stops[each])) for each, start in starts.items()]
-        retention = (store_format.has_versions and store.retention.known) or KEEP_EVERYTHING
-        segments = [segment for segment, _ in databases if segment is not None]
-        return TailRows(store_format, retention, spans, segments, is_overlay=flushed is not None)
-
-
-def _require_changelog(store: StoreLayout) -> None:
-    if store.changelog.known == UNLOGGED:
-        raise _NoTailError(f"Store {store.name} has no changelog to take them from.")
-    if not store.changelog.settled:
-        raise _NoTailError(
-            f"The changelog of store {store.name} is not known: {store.changelog.source}. "
-            "Check the cluster. If a source topic serves as the changelog, give its `source_topic` in a --layout file."
-        )
-    if store.is_global and store.verbatim.value is False:
-        raise _NoTailError(f"The rows of global store {store.name} are not the records of its topic.")
-
-
-def _with_tail(part: TaskStore, copy: LocalStore, tail: TailRows, path: Path) -> TaskStore:
-    built = read_store_dir(path).databases if path.exists() else ()
-    current_to = {span.partition: span.stop - 1 for span in tail.spans}
-    if tail.is_overlay:
-        return replace(part, databases=copy.directory.databases, changes=dict(built), current_to=current_to)
-    return replace(part, databases=built, current_to=current_to)
-
-
-def _doubts(store: StoreLayout, tails: list[TailRows], offsets: ChangelogRange) -> Iterator[str]:
-    if store.is_global and not store.verbatim.known:
-        yield (
-            f"The records of topic {store.changelog.value} were added as they are. If the application's processor "
-            f"changes them on their way into global store {store.name}, the store has other rows."
-        )
-    spans = [span for tail in tails if not tail.store_format.expires for span in tail.spans]
-    if cut := [span.partition for span in spans if 0 < span.start == offsets.bounds[span.partition].start]:
-        yield f"The oldest records of {listed(cut)} have been deleted, so store {store.name} may have more rows."
+            raise NoTailError(reason) from error

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from streamctl.formats.base import StoreFormat
 from streamctl.model.progress import OnProgress, ignore_progress
@@ -11,10 +11,9 @@ from streamctl.operations.inspect.local import LocalState, open_store, store_nam
 from streamctl.stores.query import StoreView
 
 
-class _Tails(Protocol):
-    """`Tails` of running.py, which is slow to import."""
-
-    def added_to(self, view: StoreView, on_progress: OnProgress = ...) -> AbstractContextManager[StoreView]: ...
+if TYPE_CHECKING:  # They are slow to import.
+    from streamctl.operations.inspect.in_memory import InMemoryStores
+    from streamctl.operations.inspect.running import Tails
 
 
 class Stores(Protocol):
@@ -32,19 +31,32 @@ class LocalStores:
     """The stores in a state directory."""
 
     state: LocalState
-    tails: _Tails | None = None
+    tails: "Tails | None" = None
     """Brings those of a running application up to date."""
 
     def names(self) -> list[str]:
-        return store_names(self.state)
+        return sorted([*store_names(self.state), *self.names_in_memory()])
+
+    def names_in_memory(self) -> list[str]:
+        """Those of a running application's stores that only their changelogs can give."""
+        stores = self.tails.in_memory(self.state) if self.tails else None
+        return sorted(set(stores.names) - set(store_names(self.state))) if stores else []
 
     def opened(self, name: str, on_progress: OnProgress = ignore_progress) -> AbstractContextManager[StoreView]:
+        if in_memory := self._in_memory(name):
+            return in_memory.opened(name, on_progress)
         view = open_store(self.state, name)
         return self.tails.added_to(view, on_progress) if self.tails else nullcontext(view)
 
     def sample(self, name: str) -> tuple[StoreFormat, list[Entry]]:
+        if in_memory := self._in_memory(name):
+            return in_memory.logged.sample(name)
         on_disk = open_store(self.state, name)
         if entries := on_disk.sample():
             return on_disk.store_format, entries
         with self.opened(name) as view:
             return view.store_format, view.sample()
+
+    def _in_memory(self, name: str) -> "InMemoryStores | None":
+        stores = self.tails.in_memory(self.state) if self.tails and name not in store_names(self.state) else None
+        return stores if stores and name in stores.names else None

@@ -60,6 +60,8 @@ def list_tables(stores: Stores, request: SqlRequest | None = None) -> SqlTables:
             except (DamagedError, NotFoundError, UndecidedError, UnsupportedError) as error:
                 listing.warnings.append(f"Store {name} cannot be queried. {error.message} {error.hint}".strip())
                 continue
+            if not sample:
+                listing.warnings.append(f"No row of store {name} was found, so the types of its columns may be wrong.")
             with explaining_errors():
                 loaded = load_sample(engine, name, store_format, sample, request.serdes_of(name), scratch)
                 described = engine.execute(f"describe {identifier(name)}").fetchall()

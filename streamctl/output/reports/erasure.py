@@ -129,7 +129,7 @@ def _closing(erasure: ErasureResult) -> Iterator[str]:
 
 def _warnings(erasure: ErasureResult, serde: Serde) -> list[str]:
     guesses = [
-        f"Some stored keys seem to be in the format {name}, so the keys were also searched for as {name}, which is a "
+        f"Some stored keys seem to be in the format {name}, so your keys were also searched for as {name}, which is a "
         f"guess. To settle it, pass --key-format {name} or the right format."
         for name in erasure.guessed_formats
     ]

@@ -67,7 +67,7 @@ def _table(result: SqlResult) -> Table:
     columns, rows = result.read()
     first = list(islice(rows, 1))  # Most queries that fail do so by now, before anything is printed.
     named = (dict(zip(columns, row, strict=True)) for row in chain(first, rows))
-    return Table("rows", columns, named if first else [], optional=["headers"] if len(columns) > 1 else [])
+    return Table("rows", columns, named if first else [])
 
 
 def _facts(result: SqlResult) -> Row:

@@ -283,6 +283,17 @@ def test_a_key_can_be_typed_as_a_table_prints_it(client, tmp_path):
     assert [(key, value) for key, value, _ in made.log("t")[4:]] == [(key, None) for key in keys.values()]
 
 
+def test_a_new_key_must_be_one_that_the_application_could_have_written(client, tmp_path):
+    made = Handmade(client, tmp_path).add_store("n", [Sent(long(42), "v", START)])
+    made.add_store("j", [Sent('{"id":1}', "v", START)])
+    flags = {"value": "w", "partition": 0, "execute": True}
+
+    streamctl("edit", expect=2, **made.flags(store="n", key="0x2a", key_format="long", **flags))
+    assert '{"id":2}' in streamctl("edit", expect=8, **made.flags(store="j", key='{"id": 2}', **flags)).err
+
+    assert (len(made.log("n")), len(made.log("j"))) == (1, 1)
+
+
 def test_an_edit_that_could_not_be_undone_or_that_opens_a_future_window_is_refused(client, tmp_path, monkeypatch):
     made = Handmade(client, tmp_path, 2).add_store(
         "w", [Sent(window_key("a", START), "1", START, 0)], "timestamped-window"
