@@ -17,7 +17,7 @@ from streamctl.operations.sql import tables
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.logs import Workspace, window_key
-from tests.harness.stores import flip_byte, snapshot
+from tests.harness.stores import flip_byte, put_rows, snapshot
 
 TIME = 1_772_323_200_000  # 2026-03-01T00:00Z
 USERS = {"ann": {"country": "SE", "age": 30}, "bob": {"country": "FR", "age": 9, "tags": ["new"]}, "cy": {"age": 100}}
@@ -190,6 +190,16 @@ def test_json_of_any_form_comes_through(workspace, values):
     assert rows(space, "select value from s order by key") == [(each,) for each in values]
 
 
+def test_rows_far_larger_than_those_of_the_sample_fit_in_the_memory(workspace):
+    workspace.write("s", [Sent("other", '{"t":"v"}', TIME)], partition=1)
+    space = with_values(workspace, ["{}"] * 300, kind="key-value", partitions=2)
+    large = {b"k00150-%03d" % n: b'{"t":"%s"}' % (b"%08d" % n * 25_000) for n in range(600)}
+    put_rows(space.application_dir / "0_0/rocksdb/s", "default", large)
+
+    query = "select task, count(*), sum(length(value.t)) from s group by 1 order by 1"
+    assert rows(space, query, memory="256MiB") == [("0_0", 900, 120_000_000), ("0_1", 1, 1)]
+
+
 def test_other_bytes_and_empty_stores(workspace):
     workspace.declare("empty")
     workspace.write("empty", [])
@@ -286,7 +296,9 @@ def test_a_file_that_is_replaced_keeps_its_permissions_and_the_link_to_it(shop, 
 
 
 def test_a_table_has_every_column_that_the_query_selects(shop):
-    assert "headers" in streamctl("sql", "select count(*), count(headers) headers from counts", state_dir=shop.state).out
+    assert (
+        "headers" in streamctl("sql", "select count(*), count(headers) headers from counts", state_dir=shop.state).out
+    )
 
 
 @pytest.mark.parametrize(

@@ -131,7 +131,7 @@ def test_a_key_is_found_in_every_store_of_a_running_application(trial):
     found = report("inspect-store", **trial.flags(key="newcomer"))
 
     assert {row["store"] for row in found["rows"]} >= {"order-counts", "last-order", "tumbling", "sessions", "versions"}
-    assert {row["store"] for row in found["rows"]} >= {"cache", "recent", "held-store"}
+    assert {row["store"] for row in found["rows"]} >= {"cache", "recent"}  # These are in memory.
     assert any("unlogged" in each and "missing from this answer" in each for each in found["warnings"])
 
 

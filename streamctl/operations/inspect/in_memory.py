@@ -32,7 +32,9 @@ class InMemoryStores:
         with replay_changelog(source, log, request, self.logged.jobs, self.logged.memory, on_progress) as view:
             ends = {span.partition: span.stop - 1 for span in log.spans}
             parts = [
-                replace(part, current_to={at: end for at, end in ends.items() if part.partition in (None, at.partition)})
+                replace(
+                    part, current_to={at: end for at, end in ends.items() if part.partition in (None, at.partition)}
+                )
                 for part in view.parts
             ]
             note = (

@@ -49,7 +49,11 @@ def keys_in_log(text: str, serdes: StoreSerdes, entries: Callable[[], Iterable[E
 
 def _require_fit(text: str, serde: Serde, keys: Sequence[bytes], is_stored: Callable[[], bool]) -> None:
     """A stored key that does not decode is printed in hex. Any other hex, such as 0x2a for a long, is a mistake."""
-    if not isinstance(serde, SchemaSerde | AutoSerde) and all(is_misfit(key, serde) for key in keys) and not is_stored():
+    if (
+        not isinstance(serde, SchemaSerde | AutoSerde)
+        and all(is_misfit(key, serde) for key in keys)
+        and not is_stored()
+    ):
         raise KeyMisfitError(
             f"{text!r} is not a key in the format {serde.name}.", "To give a key's bytes, pass --key-format hex."
         )

@@ -4,12 +4,12 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
+from streamctl.errors import NotFoundError
 from streamctl.formats.base import StoreFormat
 from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.query import Entry
 from streamctl.operations.inspect.local import LocalState, open_store, store_names
 from streamctl.stores.query import StoreView
-
 
 if TYPE_CHECKING:  # They are slow to import.
     from streamctl.operations.inspect.in_memory import InMemoryStores
@@ -43,13 +43,16 @@ class LocalStores:
         return sorted(set(stores.names) - set(store_names(self.state))) if stores else []
 
     def opened(self, name: str, on_progress: OnProgress = ignore_progress) -> AbstractContextManager[StoreView]:
-        if in_memory := self._in_memory(name):
-            return in_memory.opened(name, on_progress)
-        view = open_store(self.state, name)
+        try:
+            view = open_store(self.state, name)
+        except NotFoundError:
+            if in_memory := self._in_memory(name):
+                return in_memory.opened(name, on_progress)
+            raise
         return self.tails.added_to(view, on_progress) if self.tails else nullcontext(view)
 
     def sample(self, name: str) -> tuple[StoreFormat, list[Entry]]:
-        if in_memory := self._in_memory(name):
+        if name not in store_names(self.state) and (in_memory := self._in_memory(name)):
             return in_memory.logged.sample(name)
         on_disk = open_store(self.state, name)
         if entries := on_disk.sample():
@@ -58,5 +61,5 @@ class LocalStores:
             return view.store_format, view.sample()
 
     def _in_memory(self, name: str) -> "InMemoryStores | None":
-        stores = self.tails.in_memory(self.state) if self.tails and name not in store_names(self.state) else None
+        stores = self.tails.in_memory(self.state) if self.tails else None
         return stores if stores and name in stores.names else None

@@ -1,31 +1,28 @@
 """One store of a running application, with the tail of its changelog laid over the rows on disk."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from streamctl.application.discovery import discover_layout
-from streamctl.application.evidence import Clues, Evidence, read_clues, read_tasks
-from streamctl.errors import NotFoundError, StreamctlError, UndecidedError, UnreachableError, UsageError
-from streamctl.fold.context import DEFAULT_MEMORY, JobContext
+from streamctl.application.evidence import Clues, read_clues
+from streamctl.errors import StreamctlError
+from streamctl.fold.context import JobContext
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.layout import UNLOGGED, StoreLayout
 from streamctl.model.names import listed
-from streamctl.model.progress import OnProgress, ignore_progress
+from streamctl.model.progress import OnProgress
 from streamctl.model.retention import KEEP_EVERYTHING
 from streamctl.model.topics import LogSource, Span, TopicInfo
-from streamctl.operations.inspect.local import unflushed_warning
 from streamctl.state.directory import read_store_dir, store_path
 from streamctl.state.locate import task_dirs
-from streamctl.stores.reading import read_task
-from streamctl.state.files import scratch_directory
 from streamctl.stores.build import StoreJob
 from streamctl.stores.end_offsets import ChangelogRange, EndOffsets, Until
 from streamctl.stores.local import LocalStore, partitions_of
 from streamctl.stores.query import StoreView, TaskStore
+from streamctl.stores.reading import read_task
 from streamctl.stores.tail import TailRows, flushed_to
 from streamctl.workers.pool import run_jobs
 
@@ -52,6 +49,10 @@ class TailReader:
         tasks = [read_task(each, view.scratch_dir, {view.name}) for each in directories]
         evidence = replace(read_clues(application_dir.name, self.clues, view.scratch_dir), tasks=tasks)
         (store,) = discover_layout(evidence, source, [view.name], must_exist=False).stores
+        if self.assume_defaults and not store.changelog.settled and store.changelog.value not in (None, UNLOGGED):
+            store = replace(store, changelog=replace(store.changelog, settled=True))
+            assumed = f"Assumed that topic {store.changelog.value} is the changelog of store {store.name}."
+            view = replace(view, warnings=[*view.warnings, assumed])
         _require_changelog(store)
         held = {each.task.id: each for each in evidence.copies_of(view.name, None)}
         if not all(part.task in held for part in view.parts):
@@ -124,9 +125,12 @@ def _require_changelog(store: StoreLayout) -> None:
     if store.changelog.known == UNLOGGED:
         raise NoTailError(f"Store {store.name} has no changelog to take them from.")
     if not store.changelog.settled:
+        topic = store.changelog.value
+        guess = f" To take topic {topic} for it, pass --assume-defaults." if topic not in (None, UNLOGGED) else ""
         raise NoTailError(
             f"The changelog of store {store.name} is not known: {store.changelog.source}. "
             "Check the cluster. If a source topic serves as the changelog, give its `source_topic` in a --layout file."
+            + guess
         )
     if store.is_global and store.verbatim.value is False:
         raise NoTailError(f"The rows of global store {store.name} are not the records of its topic.")

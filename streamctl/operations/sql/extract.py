@@ -1,4 +1,4 @@
-"""The job that writes the wanted columns of one task's store into a Parquet file."""
+"""The job that writes the wanted columns of one task's store into Parquet files."""
 
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -28,6 +28,7 @@ _GROUP_BYTES, _GROUP_ROWS = 8 << 20, 122_880
 
 
 class Extracted(NamedTuple):
+    files: list[Path]
     rows: int
     shapes: dict[str, Shape]
     """Of the key and the value, if they were decoded."""
@@ -50,27 +51,25 @@ class ExtractJob:
     row_size: int
     """About how many bytes a row has."""
     path: Path
+    """Each file's name is this, with a number."""
     length: int = 0
 
     def run(self, job_context: JobContext, report: Callable[[int], None]) -> Extracted:
         return self.write(column_blocks(self.view))
 
     def write(self, blocks: Iterable[Block]) -> Extracted:
-        writer = _Batches(self)
-        reader = RecordBatchReader.from_batches(writer.schema, writer.of(blocks))
-        group_rows = min(max(_GROUP_BYTES // self.row_size, 1), _GROUP_ROWS)
-        try:
-            write_parquet(
-                reader, str(self.path), compression="lz4_raw", dictionary_enabled=False, max_row_group_size=group_rows
+        writer, files = _Batches(self), list[Path]()
+        batches, group_rows = writer.of(blocks), min(max(_GROUP_BYTES // self.row_size, 1), _GROUP_ROWS)
+        while not writer.has_ended:
+            files.append(self.path.with_suffix(f".{len(files)}.parquet"))
+            _write(
+                RecordBatchReader.from_batches(writer.schema, _of_one_file(batches, group_rows)), files[-1], group_rows
             )
-        except Exception as error:
-            if cause := lack_of_space(error):
-                raise NoSpaceError(f"Cannot write {self.path}: {cause}.", FREE_SPACE) from error
-            raise
         if writer.failure:
             raise writer.failure
         decoders = writer.decoders.items()
         return Extracted(
+            files,
             writer.rows,
             {part: each.shape for part, each in decoders},
             {part for part, each in decoders if each.is_document},
@@ -78,10 +77,31 @@ class ExtractJob:
         )
 
 
+def _of_one_file(batches: Iterator[RecordBatch], group_rows: int) -> Iterator[RecordBatch]:
+    """Rows may be far larger than the sample's. Only the end of a file can end their row group early."""
+    rows = size = 0
+    for batch in batches:
+        yield batch
+        rows, size = rows + batch.num_rows, size + batch.nbytes
+        if size > _GROUP_BYTES:
+            return
+        if rows >= group_rows:
+            rows, size = rows % group_rows, 0
+
+
+def _write(reader: RecordBatchReader, path: Path, group_rows: int) -> None:
+    try:
+        write_parquet(reader, str(path), compression="lz4_raw", dictionary_enabled=False, max_row_group_size=group_rows)
+    except Exception as error:
+        if cause := lack_of_space(error):
+            raise NoSpaceError(f"Cannot write {path}: {cause}.", FREE_SPACE) from error
+        raise
+
+
 class _Batches:
     def __init__(self, job: ExtractJob) -> None:
         self._job, self._details = job, job.view.store_format.details
-        self.rows = 0
+        self.rows, self.has_ended = 0, False
         self.failure: BaseException | None = None
         self.decoders = {part: Decoder(job.serdes.of(part)) for part in PARTS if part in job.columns}
         self._plain = [name for name in job.columns if name not in (*PARTS, "task", "partition")]
@@ -98,9 +118,12 @@ class _Batches:
                 columns = self._columns(block)
                 self.rows += len(block)
                 arrays = [Array(columns[name], each) for name, each in self._types.items()]
-                yield RecordBatch.from_arrays(arrays, schema=self.schema)
+                batch = RecordBatch.from_arrays(arrays, schema=self.schema)
+                step = max(len(block) * _GROUP_BYTES // 2 // max(batch.nbytes, 1), 1)
+                yield from (batch.slice(at, min(step, len(block) - at)) for at in range(0, len(block), step))
         except (Exception, KeyboardInterrupt) as error:
             self.failure = error
+        self.has_ended = True
 
     def _columns(self, block: Block) -> dict[str, list[Any]]:
         columns = {"partition": [self._job.view.parts[0].partition] * len(block)}

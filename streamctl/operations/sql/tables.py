@@ -75,7 +75,8 @@ def _create(
     errors = [f"{part}_error" for part, found in undecoded.items() if found.count or f"{part}_error" in needs.words]
     columns = ", ".join([*_expressions(view.store_format, work, extracted), *errors]) or "partition"
     # Without `hive_partitioning`, a directory such as a=b in the path would become a column.
-    files = f"read_parquet([{', '.join(literal(no_glob(job.path)) for job in work)}], hive_partitioning = false)"
+    paths = ", ".join(literal(no_glob(path)) for each in extracted for path in each.files)
+    files = f"read_parquet([{paths}], hive_partitioning = false)"
     engine.execute(f"create or replace view {identifier(view.name)} as select {columns} from {files}")
     return LoadedStore(view, work[0].serdes, sum(each.rows for each in extracted), undecoded)
 
@@ -83,7 +84,8 @@ def _create(
 def _expressions(
     store_format: StoreFormat, work: Sequence[ExtractJob], extracted: Sequence[Extracted]
 ) -> Iterator[str]:
-    tasks = ", ".join("null" if (task := job.view.parts[0].task) is None else literal(task) for job in work)
+    of_files = (job.view.parts[0].task for job, each in zip(work, extracted, strict=True) for _ in each.files)
+    tasks = ", ".join("null" if task is None else literal(task) for task in of_files)
     for name in work[0].columns:
         expression = column = identifier(name)
         if name == "task":
