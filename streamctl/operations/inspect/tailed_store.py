@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from streamctl.application.discovery import discover_layout
-from streamctl.application.evidence import Clues, read_clues
+from streamctl.application.evidence import Clues, Evidence, read_clues
 from streamctl.errors import StreamctlError
 from streamctl.fold.context import JobContext
 from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import FORMATS
-from streamctl.model.layout import UNLOGGED, StoreLayout
+from streamctl.model.layout import UNLOGGED, Fact, StoreLayout
 from streamctl.model.names import listed
 from streamctl.model.progress import OnProgress
 from streamctl.model.retention import KEEP_EVERYTHING
@@ -49,6 +49,7 @@ class TailReader:
         tasks = [read_task(each, view.scratch_dir, {view.name}) for each in directories]
         evidence = replace(read_clues(application_dir.name, self.clues, view.scratch_dir), tasks=tasks)
         (store,) = discover_layout(evidence, source, [view.name], must_exist=False).stores
+        store = _doubting_unlogged(store, evidence)
         if self.assume_defaults and not store.changelog.settled and store.changelog.value not in (None, UNLOGGED):
             store = replace(store, changelog=replace(store.changelog, settled=True))
             assumed = f"Assumed that topic {store.changelog.value} is the changelog of store {store.name}."
@@ -119,6 +120,16 @@ class TailReader:
         retention = (store_format.has_versions and store.retention.known) or KEEP_EVERYTHING
         segments = [segment for segment, _ in databases if segment is not None]
         return TailRows(store_format, retention, spans, segments, is_overlay=flushed is not None)
+
+
+def _doubting_unlogged(store: StoreLayout, evidence: Evidence) -> StoreLayout:
+    """From 4.3, a store that has never flushed has no offsets, just like one that has no changelog."""
+    is_stated = evidence.declared(store.name).facts(evidence.application_id).changelog.settled
+    has_flushed = any(copy.samples for copy in evidence.copies_of(store.name, None))
+    if store.changelog.known != UNLOGGED or is_stated or has_flushed:
+        return store
+    feeding = evidence.topology.feeding_topic(store.name) if evidence.topology else None
+    return replace(store, changelog=Fact(feeding, "it has no changelog topic of its own"))
 
 
 def _require_changelog(store: StoreLayout) -> None:

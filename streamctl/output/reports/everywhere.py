@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple
 
 from streamctl.errors import NotFoundError, StreamctlError
 from streamctl.formats.kinds import FORMATS
@@ -12,15 +11,10 @@ from streamctl.model.units import counted
 from streamctl.operations.inspect.everywhere import KeySearch, SearchedStore
 from streamctl.operations.inspect.local import warnings_of
 from streamctl.output.report import Report, Row, Table, as_text, offsets_by_partition
-from streamctl.output.reports.inspect import Decoding, entry_table
+from streamctl.output.reports.inspect import CountRow, Decoding, entry_table
 from streamctl.output.reports.store_notes import guess_notes, tail_notes
 
 _DETAILS = {name: detail for each in FORMATS.values() for name, detail in each.details.items()}
-
-
-class CountRow(NamedTuple):
-    store: str
-    count: int  # type: ignore[assignment]  # It hides tuple.count.
 
 
 def everywhere_report(
