@@ -5,8 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self
 
+from streamctl.formats.base import StoreFormat
 from streamctl.formats.kinds import FORMATS
 from streamctl.model.progress import OnProgress, ignore_progress
+from streamctl.model.query import Entry
 from streamctl.model.topics import LogSource
 from streamctl.operations.inspect.changelog import ChangelogRequest, find_changelog, replay_changelog, store_layouts
 from streamctl.operations.inspect.logged import LoggedStores
@@ -16,7 +18,7 @@ from streamctl.stores.query import StoreView
 @dataclass(frozen=True)
 class InMemoryStores:
     logged: LoggedStores
-    names: Sequence[str]
+    found: Sequence[str]
 
     @classmethod
     def find(cls, source: LogSource, request: ChangelogRequest, jobs: int, memory: int) -> Self:
@@ -24,6 +26,12 @@ class InMemoryStores:
         in_memory = {kind for kind, each in FORMATS.items() if each.in_memory}
         names = [each.name for each in store_layouts(source, request) if in_memory.intersection(each.possible_kinds)]
         return cls(LoggedStores(source, request, jobs, memory), names)
+
+    def names(self) -> list[str]:
+        return list(self.found)
+
+    def sample(self, name: str) -> tuple[StoreFormat, list[Entry]]:
+        return self.logged.sample(name)
 
     @contextmanager
     def opened(self, name: str, on_progress: OnProgress = ignore_progress) -> Iterator[StoreView]:

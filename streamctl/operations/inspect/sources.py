@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from streamctl.errors import NotFoundError
 from streamctl.formats.base import StoreFormat
@@ -10,10 +10,6 @@ from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.query import Entry
 from streamctl.operations.inspect.local import LocalState, open_store, store_names
 from streamctl.stores.query import StoreView
-
-if TYPE_CHECKING:  # They are slow to import.
-    from streamctl.operations.inspect.in_memory import InMemoryStores
-    from streamctl.operations.inspect.running import Tails
 
 
 class Stores(Protocol):
@@ -26,12 +22,20 @@ class Stores(Protocol):
         """Some entries, for as little reading as will do."""
 
 
+class _Tails(Protocol):
+    """`Tails` of running.py, which is slow to import."""
+
+    def added_to(self, view: StoreView, on_progress: OnProgress = ...) -> AbstractContextManager[StoreView]: ...
+
+    def in_memory(self, state: LocalState) -> Stores | None: ...
+
+
 @dataclass(frozen=True)
 class LocalStores:
     """The stores in a state directory."""
 
     state: LocalState
-    tails: "Tails | None" = None
+    tails: _Tails | None = None
     """Brings those of a running application up to date."""
 
     def names(self) -> list[str]:
@@ -40,7 +44,7 @@ class LocalStores:
     def names_in_memory(self) -> list[str]:
         """Those of a running application's stores that only their changelogs can give."""
         stores = self.tails.in_memory(self.state) if self.tails else None
-        return sorted(set(stores.names) - set(store_names(self.state))) if stores else []
+        return sorted(set(stores.names()) - set(store_names(self.state))) if stores else []
 
     def opened(self, name: str, on_progress: OnProgress = ignore_progress) -> AbstractContextManager[StoreView]:
         try:
@@ -53,13 +57,13 @@ class LocalStores:
 
     def sample(self, name: str) -> tuple[StoreFormat, list[Entry]]:
         if name not in store_names(self.state) and (in_memory := self._in_memory(name)):
-            return in_memory.logged.sample(name)
+            return in_memory.sample(name)
         on_disk = open_store(self.state, name)
         if entries := on_disk.sample():
             return on_disk.store_format, entries
         with self.opened(name) as view:
             return view.store_format, view.sample()
 
-    def _in_memory(self, name: str) -> "InMemoryStores | None":
+    def _in_memory(self, name: str) -> Stores | None:
         stores = self.tails.in_memory(self.state) if self.tails else None
-        return stores if stores and name in stores.names else None
+        return stores if stores and name in stores.names() else None
