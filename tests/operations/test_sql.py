@@ -17,7 +17,7 @@ from streamctl.operations.sql import tables
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.logs import Workspace, window_key
-from tests.harness.stores import flip_byte, snapshot
+from tests.harness.stores import flip_byte, put_rows, snapshot
 
 TIME = 1_772_323_200_000  # 2026-03-01T00:00Z
 USERS = {"ann": {"country": "SE", "age": 30}, "bob": {"country": "FR", "age": 9, "tags": ["new"]}, "cy": {"age": 100}}
@@ -70,14 +70,15 @@ def test_stores_are_joined_across_their_tasks_with_no_format_given(shop):
     assert not list(Path().iterdir())
 
 
-def test_every_source_gives_the_same_answer_and_the_same_tables(shop, tmp_path):
+def test_every_source_gives_the_same_answer_and_the_same_tables(shop, storage):
     logs = {"from_log_dir": shop.logs, "layout": shop.layout, "jobs": 1}
-    report("snapshot", "create", to=tmp_path / "snapshots", **logs)
+    report("snapshot", "create", to=storage.url, **logs)
 
-    for source in (logs, {"from_snapshot": tmp_path / "snapshots", "jobs": 1}):
+    for source in (logs, {"from_snapshot": storage.url, "jobs": 1}):
         assert [tuple(row.values()) for row in report("sql", JOIN, **source)["rows"]] == JOINED
         listed = {(row["store"], row["column"]): row["type"] for row in report("sql", **source)["columns"]}
         assert (listed["counts", "value"], listed["hourly-sales", "window_start"]) == ("BIGINT", "TIMESTAMP")
+        assert report("sql", 'select * from "hourly-sales"', save="s.parquet", overwrite=True, **source)["count"] == 2
     earlier = report("sql", "select value from counts where key = 'ann'", until_offset=0, **logs)
     assert earlier["rows"] == [{"value": 1}]
 
@@ -177,6 +178,9 @@ def test_the_types_of_json_fields_hold_every_row_and_not_just_a_sample(workspace
         [{"a": 1, "A": 2}, {"": 3}],
         [{'it\'s "odd"': [[1], []], "e": {}}],
         [{"a": 1}, [1, "x"]],
+        [{"a": 2**53 + 1}, {"a": 1.5}],
+        [{"a": 2**64 + 1}, {"a": 1.5}],
+        [{"a": 2**63 - 1}, {"a": -(2**63)}, {"a": 1}],
         [json.loads('{"a":' * 40 + "1" + "}" * 40)],
     ],
 )
@@ -184,6 +188,16 @@ def test_json_of_any_form_comes_through(workspace, values):
     space = with_values(workspace, map(json.dumps, values))
 
     assert rows(space, "select value from s order by key") == [(each,) for each in values]
+
+
+def test_rows_far_larger_than_those_of_the_sample_fit_in_the_memory(workspace):
+    workspace.write("s", [Sent("other", '{"t":"v"}', TIME)], partition=1)
+    space = with_values(workspace, ["{}"] * 300, kind="key-value", partitions=2)
+    large = {b"k00150-%03d" % n: b'{"t":"%s"}' % (b"%08d" % n * 25_000) for n in range(600)}
+    put_rows(space.application_dir / "0_0/rocksdb/s", "default", large)
+
+    query = "select task, count(*), sum(length(value.t)) from s group by 1 order by 1"
+    assert rows(space, query, memory="256MiB") == [("0_0", 900, 120_000_000), ("0_1", 1, 1)]
 
 
 def test_other_bytes_and_empty_stores(workspace):
@@ -196,6 +210,7 @@ def test_other_bytes_and_empty_stores(workspace):
     assert answer["rows"] == [{"value": "0xff0001"}]
     assert "--value-format s=FORMAT" in answer["warnings"][0]
     assert rows(space, "from empty") == []
+    assert "No row of store empty" in report("sql", state_dir=space.state)["warnings"][0]
     assert streamctl("sql", "from empty", state_dir=space.state).out == "No rows.\n"
 
 
@@ -268,6 +283,22 @@ def test_a_file_is_replaced_only_on_request_and_only_by_a_whole_result(shop, nam
     assert {path.name: path.read_text() for path in Path().iterdir()} == {name: "old"}
     streamctl("sql", "select 1", state_dir=shop.state, save=name, overwrite=True)
     assert Path(name).read_bytes() != b"old"
+
+
+@pytest.mark.parametrize("name", ["r.parquet", "r.csv"])
+def test_a_file_that_is_replaced_keeps_its_permissions_and_the_link_to_it(shop, name):
+    (private := Path("private")).touch(0o640)
+    Path(name).symlink_to(private)
+
+    streamctl("sql", "select 1", state_dir=shop.state, save=name, overwrite=True)
+
+    assert (Path(name).is_symlink(), private.stat().st_mode & 0o777, private.stat().st_size > 0) == (True, 0o640, True)
+
+
+def test_a_table_has_every_column_that_the_query_selects(shop):
+    assert (
+        "headers" in streamctl("sql", "select count(*), count(headers) headers from counts", state_dir=shop.state).out
+    )
 
 
 @pytest.mark.parametrize(
