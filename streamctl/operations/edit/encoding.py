@@ -52,12 +52,6 @@ def require_fitting_key(key: Typed, frames: Sequence[Frame], stored: Sequence[En
         )
     if not frames:
         _require_fit(key.serde, "key", [each.key for each in stored])
-    if key.serde.name == "json" and not _has_spaces(key.serde, key.text.encode()):
-        for spaced in (each.key for each in stored if _has_spaces(key.serde, each.key)):
-            raise UndecidedError(
-                f"The store has no key {key.text!r}, but writes its JSON keys with spaces, as in {spaced.decode()!r}.",
-                "Give the key exactly as it is stored. `inspect-store --key-format string` prints it so.",
-            )
 
 
 def require_writable_key(key: Typed, data: bytes, frames: Sequence[Frame], stored: Sequence[Entry]) -> None:
@@ -72,12 +66,6 @@ def require_writable_key(key: Typed, data: bytes, frames: Sequence[Frame], store
             f"The store has no key {key.text!r}, and would write that key as {spacings[0].decode()!r}.",
             "Give the key with that spacing. To write the key as you typed it, add --key-format string.",
         )
-
-
-def _has_spaces(json: Serde, data: bytes) -> bool:
-    """The format shows JSON without its spaces."""
-    shown = json.show(data)
-    return shown.format == json.name and str(shown.value).encode() != data
 
 
 def encode_value(value: Typed, stored: Sequence[Entry]) -> bytes:

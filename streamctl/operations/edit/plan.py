@@ -19,6 +19,7 @@ from streamctl.operations.edit.changes import Changes
 from streamctl.operations.edit.encoding import has_schema, key_frames, possible_keys
 from streamctl.operations.edit.rows_file import undo_rows
 from streamctl.operations.edit.search import one_record_for_each_schema, search
+from streamctl.operations.edit.spacings import stored_spacings
 from streamctl.operations.edit.target import editable_format, keeps_duplicates, key_tail
 from streamctl.operations.edit.values import EditAction, EditRequest, KeyEdit, Typed
 from streamctl.operations.repair.draft import Draft
@@ -86,8 +87,10 @@ def _changes(
         if not isinstance(edit.key, Typed):
             return [edit.key + tail], []
         frames = frames_of(edit.key.serde)
-        return [key + tail for key in possible_keys(edit.key, frames)], frames
+        keys = dict.fromkeys([*possible_keys(edit.key, frames), *(() if frames else spacings.get(edit.key, ()))])
+        return [key + tail for key in keys], frames
 
+    spacings = stored_spacings(cluster, spans, store_format, request.edits)
     meant = [(edit, *keys_of(edit)) for edit in request.edits]
     wanted = {key: edit.until_offset for edit, keys, _ in meant for key in keys}
     found = {span.partition.partition: search(cluster, span, store_format, wanted) for span in spans}

@@ -275,12 +275,13 @@ def test_json_that_is_exported_without_its_spaces_makes_no_second_key_and_no_new
 
 def test_a_key_can_be_typed_as_a_table_prints_it(client, tmp_path):
     keys = {"42": long(42), "0x000000000000002b": long(43), "a\\tb": b"a\tb", '{"id":1}': b'{"id": 1}'}
+    keys['{"id": 2}'] = b'{\n  "id" : 2\n}'
     made = Handmade(client, tmp_path).add_store("t", [Sent(key, "v", START) for key in keys.values()])
 
     for typed in keys:
         streamctl("edit", **made.flags(store="t", key=typed, delete=True, execute=True))
 
-    assert [(key, value) for key, value, _ in made.log("t")[4:]] == [(key, None) for key in keys.values()]
+    assert [(key, value) for key, value, _ in made.log("t")[5:]] == [(key, None) for key in keys.values()]
 
 
 def test_a_new_key_must_be_one_that_the_application_could_have_written(client, tmp_path):
