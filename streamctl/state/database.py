@@ -1,12 +1,14 @@
 """Reads a RocksDB database without touching its directory."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from rocksdict import AccessType, BlockBasedOptions, Options, Rdict
 
@@ -14,8 +16,8 @@ from streamctl.errors import RunningError, StreamctlError
 from streamctl.model.query import StoredRow
 from streamctl.state.failures import DamagedDatabaseError as DamagedDatabaseError
 from streamctl.state.failures import damaged, failure_to_read, vanished
-from streamctl.state.files import scratch_directory
 from streamctl.state.options import reading_options
+from streamctl.state.views import View, view_in
 
 _ATTEMPTS = 10
 _BLOCK_ROWS, _BLOCK_BYTES = 2_048, 1 << 20
@@ -77,12 +79,12 @@ class Database:
 
     def unlisted_files(self) -> list[str]:
         """SST files that the MANIFEST does not name. A crash leaves some, and so does a MANIFEST cut short."""
-        listed = {Path(file["name"]).name for file in self._database.live_files()}
-        return sorted({path.name for path in self._view.glob("*.sst")} - listed)
+        listed = {file["name"].rpartition("/")[2] for file in self._live_files}
+        return sorted({name for name in _data_files(self._view) if name.endswith(".sst")} - listed)
 
     def levels_in_use(self, family: str) -> int:
         """The number of levels, down to the deepest that holds a file."""
-        deepest = max((file["level"] for file in self._database.live_files()), default=0)
+        deepest = max((file["level"] for file in self._live_files), default=0)
         count = self._families[family].property_value
         return next((n + 1 for n in range(deepest, 0, -1) if count(f"rocksdb.num-files-at-level{n}") != "0"), 1)
 
@@ -95,12 +97,16 @@ class Database:
         for handle in (*self._families.values(), self._database):
             handle.close()
 
+    @cached_property
+    def _live_files(self) -> list[dict[str, Any]]:
+        return self._database.live_files()
+
 
 @contextmanager
 def open_database(path: Path, scratch: Path | None, options: Options | None = None) -> Iterator[Database]:
     """Opens a directory of symbolic links, because rocksdict writes a file even on a read-only open."""
-    with scratch_directory(scratch) as parent:
-        database = _open_view(path.absolute(), parent, options or reading_options())
+    with view_in(scratch) as view:
+        database = _open_view(path.absolute(), view, options or reading_options())
         try:
             yield database
         finally:
@@ -122,20 +128,17 @@ def read_every_block(path: Path, scratch: Path | None) -> int:
     return rows
 
 
-def _open_view(path: Path, parent: Path, options: Options) -> Database:
-    for attempt in range(_ATTEMPTS):
-        view, names = parent / str(attempt), _data_files(path)
-        view.mkdir()
-        for name in names:
-            (view / name).symlink_to(path / name)
+def _open_view(path: Path, view: View, options: Options) -> Database:
+    for _ in range(_ATTEMPTS):
+        view.show(path, names := _data_files(path))
         # By default each family starts 16 threads, which takes far longer than opening a few files.
         options.set_max_file_opening_threads(min(1 + len(names) // 16, 16))
         try:
-            return Database(path, view, options)
+            return Database(path, view.path, options)
         except Exception as error:
             # A running application may have flushed or compacted since the files were listed.
             if _data_files(path) == names:
-                raise _failure(path, view, error) from error
+                raise _failure(path, view.path, error) from error
     raise RunningError(
         f"The database {path} changes too fast to be opened, as an application is writing to it.",
         "Run the command again, or stop the application first.",
@@ -145,9 +148,9 @@ def _open_view(path: Path, parent: Path, options: Options) -> Database:
 def _data_files(path: Path) -> set[str]:
     try:
         return {
-            file.name
-            for file in path.iterdir()
-            if file.suffix in (".sst", ".blob", ".log") or file.name.startswith(("CURRENT", "MANIFEST-", "IDENTITY"))
+            name
+            for name in os.listdir(path)  # noqa: PTH208 - a Path for each file would take longer than the listing.
+            if name.endswith((".sst", ".blob", ".log")) or name.startswith(("CURRENT", "MANIFEST-", "IDENTITY"))
         }
     except FileNotFoundError:
         raise vanished(path) from None

@@ -6,7 +6,7 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,16 +15,24 @@ from streamctl.errors import NoSpaceError, StreamctlError, UnsupportedError, lac
 from streamctl.state.directory import OWN_DIRECTORY
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
-_SYNCS_AT_ONCE = 16
+_AT_ONCE = 16
 
 
 def walk(path: Path) -> Iterator[Path]:
     """The path and all beneath it, children first. No symbolic link is followed."""
     if path.is_dir() and not path.is_symlink():
-        for child in sorted(path.iterdir()):
-            yield from walk(child)
+        yield from _beneath(path)
     if os.path.lexists(path):
         yield path
+
+
+def _beneath(directory: Path) -> Iterator[Path]:
+    with os.scandir(directory) as entries:
+        children = sorted((each.name, each.is_dir(follow_symlinks=False)) for each in entries)
+    for name, is_directory in children:
+        if is_directory:
+            yield from _beneath(directory / name)
+        yield directory / name
 
 
 def fingerprint(path: Path) -> str:
@@ -64,6 +72,14 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def remove_together(paths: Sequence[Path]) -> None:
+    """A file system that discards freed blocks at once waits for the disk at each directory."""
+    if len(paths) < _AT_ONCE:
+        _each(remove, paths)
+    else:
+        _side_by_side(remove, paths)
+
+
 def make_directory(path: Path) -> None:
     """Makes the directory and its parents, each durable and owned like the one above it."""
     if not path.is_dir():
@@ -75,8 +91,7 @@ def make_directory(path: Path) -> None:
 
 def give_to_owner(path: Path, like: Path) -> None:
     """Root may act for an application that is not root, and which must be able to write its state."""
-    owner, current = like.stat(), path.lstat()
-    if os.geteuid() == 0 and owner.st_uid not in (0, current.st_uid):
+    if os.geteuid() == 0 and (owner := like.stat()).st_uid != 0 and owner.st_uid != path.lstat().st_uid:
         os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
 
@@ -90,14 +105,18 @@ def sync(path: Path) -> None:
 
 def sync_together(paths: Collection[Path]) -> None:
     """A file system serves syncs that wait at the same time with one write of its journal, and one flush."""
-    listed = list(paths)
-    with ThreadPoolExecutor(_SYNCS_AT_ONCE) as threads:
-        list(threads.map(_sync_each, filter(None, (listed[start::_SYNCS_AT_ONCE] for start in range(_SYNCS_AT_ONCE)))))
+    _side_by_side(sync, list(paths))
 
 
-def _sync_each(paths: Collection[Path]) -> None:
+def _side_by_side(step: Callable[[Path], None], paths: Sequence[Path]) -> None:
+    shares = filter(None, (paths[start::_AT_ONCE] for start in range(_AT_ONCE)))
+    with ThreadPoolExecutor(_AT_ONCE) as threads:
+        list(threads.map(lambda share: _each(step, share), shares))
+
+
+def _each(step: Callable[[Path], None], paths: Sequence[Path]) -> None:
     for path in paths:
-        sync(path)
+        step(path)
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -155,13 +174,20 @@ def link(source: Path, target: Path) -> bool:
 @contextmanager
 def scratch_directory(parent: Path | None) -> Iterator[Path]:
     """A temporary directory. Nothing else is written while it lasts, so a lack of space is put down to `parent`."""
-    made = None
+    with blaming_scratch(parent, any_failure=True):
+        directory = tempfile.TemporaryDirectory(prefix="streamctl-", dir=parent)
+    with blaming_scratch(parent), directory as made:
+        yield Path(made)
+
+
+@contextmanager
+def blaming_scratch(parent: Path | None, *, any_failure: bool = False) -> Iterator[None]:
+    """Puts a lack of space down to the scratch directory, and with `any_failure` every other error of the system."""
     try:
-        with tempfile.TemporaryDirectory(prefix="streamctl-", dir=parent) as made:
-            yield Path(made)
+        yield
     except (OSError, NoSpaceError) as error:
         is_staging = parent is not None and OWN_DIRECTORY in parent.parts
-        cause = lack_of_space(error) or (None if made else getattr(error, "strerror", None))
+        cause = lack_of_space(error) or (getattr(error, "strerror", None) if any_failure else None)
         if is_staging or not cause:
             raise
         raise (NoSpaceError if lack_of_space(error) else StreamctlError)(

@@ -91,8 +91,7 @@ class Staging:
                 on_swap(each.task, backup)
         finally:
             files.sync_together(changed)
-        for each in tasks:
-            files.remove(self.path(each.task))
+        files.remove_together([self.path(each.task) for each in tasks])
 
     def can_link(self) -> bool:
         """If not, the copy of a task takes as much space as the task."""

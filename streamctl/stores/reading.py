@@ -20,11 +20,17 @@ from streamctl.state.manifest import has_torn_manifest
 from streamctl.state.notes import read_notes
 from streamctl.state.offsets_family import OFFSETS_FAMILY, read_offsets
 from streamctl.state.tuning import read_tuning
+from streamctl.state.views import reusing_views
 from streamctl.stores.local import LocalStore, LocalTask
 
 _SAMPLE = 20
 """Rows from each end of a column family."""
 _PAUSES = (0, 0.1, 0.5)
+
+
+def read_each_task(directories: Iterable[TaskDir], scratch: Path | None) -> list[LocalTask]:
+    with reusing_views(scratch):
+        return [read_task(directory, scratch) for directory in directories]
 
 
 def read_task(directory: TaskDir, scratch: Path | None, only: Collection[str] | None = None) -> LocalTask:

@@ -18,6 +18,7 @@ from typing import Protocol, TypeVar, cast
 from streamctl.errors import StreamctlError
 from streamctl.fold.context import JobContext
 from streamctl.model.progress import OnProgress, Progress
+from streamctl.state.views import reusing_views
 from streamctl.workers.resources import divide_memory
 
 Result_co = TypeVar("Result_co", covariant=True)
@@ -34,7 +35,7 @@ _offsets_read: MutableSequence[int]
 class Job(Protocol[Result_co]):
     """A job and its result must be picklable.
 
-    A job may also have `spans`, the stable spans that it will fold. A cluster then fetches small ones together.
+    A job may also have `spans`, the stable spans that it will read raw. A cluster then fetches small ones together.
     """
 
     @property
@@ -65,9 +66,10 @@ def _run_here(
         on_progress(Progress(done + read, total))
 
     _announce(jobs, job_context)
-    for index, job in enumerate(jobs):
-        yield index, _run(job, job_context, report)
-        done += job.length
+    with reusing_views(job_context.scratch):
+        for index, job in enumerate(jobs):
+            yield index, _run(job, job_context, report)
+            done += job.length
 
 
 def _run_in_workers(
@@ -149,7 +151,8 @@ def _exit_with_parent(parent_pipe: Connection) -> None:
 
 def _work(first: int, jobs: Sequence[Job[Result]]) -> list[Result]:
     _announce(jobs, _job_context)
-    return [_run(job, _job_context, partial(_offsets_read.__setitem__, at)) for at, job in enumerate(jobs, first)]
+    with reusing_views(_job_context.scratch):
+        return [_run(job, _job_context, partial(_offsets_read.__setitem__, at)) for at, job in enumerate(jobs, first)]
 
 
 def _run(job: Job[Result], job_context: JobContext, report: Callable[[int], None]) -> Result:

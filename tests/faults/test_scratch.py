@@ -30,6 +30,7 @@ SORTERS = [
     f"compaction {LOGS}",
     f"tombstones {LOGS}",
 ]
+NO_MORE_FILES = "cat /dev/zero > filler; touch $(seq 64)"
 EACH_LINE = """
 import sys
 from streamctl.cli.main import run
@@ -59,7 +60,9 @@ def errors_on_small_mount(space, preparation, lines):
     scratch = space.home / "scratch"
     filled = [f"{line.format(**vars(space))} --scratch-dir {scratch} -o json" for line in lines]
     command = shlex.join([sys.executable, "-c", EACH_LINE, *filled])
-    script = f"mount -t tmpfs -o size=64k none {scratch} && cd {scratch} && ({preparation}; true) && {command}"
+    script = (
+        f"mount -t tmpfs -o size=64k,nr_inodes=64 none {scratch} && cd {scratch} && ({preparation}; true) && {command}"
+    )
     done = subprocess.run(
         ["unshare", "--map-root-user", "--mount", "sh", "-c", script],
         env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
@@ -79,11 +82,19 @@ def assert_names_the_scratch_directory(errors, space, cause):
 
 @pytest.mark.parametrize(
     ("preparation", "cause"),
-    [("cat /dev/zero > filler", "No space left on device"), ('mount -o remount,ro "$PWD"', "Read-only file system")],
-    ids=["full", "read-only"],
+    [
+        (NO_MORE_FILES, "No space left on device"),
+        (f"{NO_MORE_FILES}; rm 1 2", "No space left on device"),
+        ('mount -o remount,ro "$PWD"', "Read-only file system"),
+    ],
+    ids=["full", "full after two files", "read-only"],
 )
 def test_sound_state_is_not_blamed_for_a_scratch_directory_that_takes_nothing(space, preparation, cause):
     assert_names_the_scratch_directory(errors_on_small_mount(space, preparation, READERS), space, cause)
+
+
+def test_reading_state_takes_no_bytes_of_the_scratch_directory(space):
+    assert errors_on_small_mount(space, "cat /dev/zero > filler", READERS) == dict.fromkeys(READERS)
 
 
 @pytest.mark.usefixtures("fold_path")
