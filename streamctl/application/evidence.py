@@ -17,7 +17,7 @@ from streamctl.snapshots.source import remembered_layout
 from streamctl.state.directory import find_application, list_applications
 from streamctl.state.locate import task_dirs
 from streamctl.stores.local import LocalStore, LocalTask
-from streamctl.stores.reading import read_task
+from streamctl.stores.reading import read_each_task
 
 
 @dataclass(frozen=True)
@@ -121,4 +121,4 @@ def read_tasks(application_dir: Path, scratch: Path | None) -> list[LocalTask]:
     directories = task_dirs(application_dir)
     if any(each.task and each.task.named_topology for each in directories):
         raise UnsupportedError(f"{application_dir} holds named topologies, which cannot be restored.")
-    return [read_task(directory, scratch) for directory in directories]
+    return read_each_task(directories, scratch)
