@@ -54,7 +54,7 @@ class Logs:
         self._small.expect(spans)
 
     def raw(self, span: Span, *, is_stable: bool) -> Iterator[RawChunk]:
-        if is_stable:
+        if is_stable or self._small.expects(span):
             return self._stable(span)
         return self._checked(span, partial(_fetch_raw, self._brokers, span, is_stable=False))
 

@@ -48,12 +48,15 @@ class SmallReads:
         small = () if self._brokers.limiter.is_limited else (each for each in spans if 0 < each.length <= _MOST_OFFSETS)
         self._expected, self._size = {span.partition: Held(span) for span in small}, 0
 
+    def expects(self, span: Span) -> bool:
+        held = self._expected.get(span.partition)
+        return held is not None and held.span == span
+
     def take(self, span: Span) -> Held:
         """As much of the span as could be fetched along with the spans that follow."""
-        held = self._expected.get(span.partition)
-        if held is None or held.span != span:
+        if not self.expects(span):
             return Held(span)
-        del self._expected[span.partition]
+        held = self._expected.pop(span.partition)
         topics: dict[str, TopicPartition] = {}
         # An answer ends with a segment, so a compacted partition takes several.
         while held.wants_more and (others := self._companions(span.partition)):

@@ -37,6 +37,12 @@ class PartitionSearch:
     decoder: ChangelogKeyDecoder
     search_keys: SearchKeys
     in_values: bool
+    is_stable: bool = False
+    """Whether it is known that no transaction in the span is open."""
+
+    @property
+    def spans(self) -> list[Span]:
+        return [self.span] if self.is_stable else []
 
     @property
     def length(self) -> int:

@@ -175,6 +175,6 @@ def _partition_searches(
         decoder = ChangelogKeyDecoder.of_topic(topic.name, topic.store)
         store = topic.store.name if topic.store else None
         for partition in topic.partitions:
-            start, _, end = bounds[partition]
+            start, stable, end = bounds[partition]
             span = Span(partition, min(max(start, reached.get(partition, 0)), end), end)
-            yield PartitionSearch(span, store, decoder, search_keys, in_values)
+            yield PartitionSearch(span, store, decoder, search_keys, in_values, is_stable=stable == end)

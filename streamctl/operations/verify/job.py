@@ -8,6 +8,7 @@ from streamctl.fold.context import JobContext
 from streamctl.fold.sorter import Sorter
 from streamctl.formats.base import Replay
 from streamctl.formats.binary import MalformedError
+from streamctl.model.topics import Span
 from streamctl.operations.verify.classify import RowClassifier, VersionClassifier
 from streamctl.operations.verify.comparison import ChangelogLookup, Comparison
 from streamctl.operations.verify.merge import Aligned, DifferingRows, OpenStore, SortItem, open_store
@@ -62,6 +63,10 @@ class CompareJob:
     comparison: Comparison
     examples: int
     sampled_keys: int
+
+    @property
+    def spans(self) -> Sequence[Span]:
+        return self.comparison.changes
 
     @property
     def length(self) -> int:
