@@ -6,12 +6,14 @@ some earlier counts) is scored by a likelihood ratio, in bits, less the bits tha
 among all those tried. By Markov's inequality, chance reaches a score of b bits at most once in 2**b stores.
 """
 
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate, combinations
+from itertools import accumulate, combinations, compress, repeat
 from math import log2, prod
+from operator import eq, itemgetter
 from typing import NamedTuple
 
 from streamctl.application.placement.values import KeySample, PlacedKey, Placement, PlacementResult, Routing
@@ -29,6 +31,7 @@ _WINDOW_SHARES = {0: 0.8, 8: 0.1, 16: 0.1}
 _MOST_GROWTHS = 6
 _SEARCHED_KEYS = 128
 _MOST_PARTITIONS = 4_096
+_PARTITION, _KEY = itemgetter(0), itemgetter(1)
 
 
 def decide_placement(sample: KeySample, count: int, *, may_be_more: bool = False) -> PlacementResult:
@@ -36,10 +39,9 @@ def decide_placement(sample: KeySample, count: int, *, may_be_more: bool = False
     if count == 1 or not sample.keys:
         return PlacementResult(Placement.BY_KEY, count)
     trials = []
-    for routing in _routings(sample):
-        trial = _Trial(routing, sample, count)
+    for trial in _trials(sample, count):
         if not trial.misplaced and (
-            routing == Routing(Partitioner.MURMUR2) or trial.no_growth_score >= _PROOF_OF_HASHING
+            trial.routing == Routing(Partitioner.MURMUR2) or trial.no_growth_score >= _PROOF_OF_HASHING
         ):
             return PlacementResult(Placement.BY_KEY, count)
         trials.append(trial)
@@ -64,11 +66,21 @@ def decide_placement(sample: KeySample, count: int, *, may_be_more: bool = False
     )
 
 
-def _routings(sample: KeySample) -> Iterator[Routing]:
-    """The most common first."""
+def _trials(sample: KeySample, count: int) -> Iterator["_Trial"]:
+    """The most common routing first."""
     for size in _WINDOW_SHARES:
         if not size or all(_ends_in_times(key, size) for _, key in sample.keys):
-            yield from (Routing(partitioner, size) for partitioner in _PARTITIONER_SHARES)
+            routings = [Routing(partitioner, size) for partitioner in _PARTITIONER_SHARES]
+            keys = _hashed_parts(sample, routings[0])
+            yield from (_Trial(routing, keys, sample.passed_over, count) for routing in routings)
+
+
+def _hashed_parts(sample: KeySample, routing: Routing) -> list[PlacedKey]:
+    """In order. Many windows of one key are one piece of evidence."""
+    keys = sample.keys
+    if routing.window_bytes:
+        keys = {PlacedKey(partition, routing.hashed_part(key)) for partition, key in keys}
+    return sorted(sorted(keys, key=_KEY), key=_PARTITION)  # Several times faster than comparing the pairs.
 
 
 def _ends_in_times(key: bytes, size: int) -> bool:
@@ -97,17 +109,15 @@ class _Trial:
     """The sample under one routing."""
 
     routing: Routing
-    sample: KeySample
+    keys: list[PlacedKey]
+    passed_over: Counter[int]
     count: int
-
-    @cached_property
-    def keys(self) -> list[PlacedKey]:
-        """Many windows of one key are one piece of evidence."""
-        return sorted({PlacedKey(partition, self.routing.hashed_part(key)) for partition, key in self.sample.keys})
+    _fitting_by_count: dict[int, set[PlacedKey]] = field(default_factory=dict)
 
     @cached_property
     def misplaced(self) -> list[PlacedKey]:
-        return sorted(set(self.keys) - self._fitting(self.keys, [self.count]))
+        fitting = self._all_fitting([self.count])
+        return [each for each in self.keys if each not in fitting]
 
     @cached_property
     def no_growth_score(self) -> float:
@@ -116,7 +126,7 @@ class _Trial:
 
     def best_growth(self) -> _Growth:
         counts = self._likeliest_counts()
-        fitting = len(self._fitting(self.misplaced, counts))
+        fitting = len(self._all_fitting(counts) - self._all_fitting([self.count]))
         # Right after the growth, no key has been placed under the present count. Trying both costs a bit.
         hashing = max(self._hashing_score(counts), self._hashing_score([*counts, self.count])) - 1 - self._cost(counts)
         growth = self._growth_score(counts, fitting, len(self.misplaced))
@@ -126,11 +136,11 @@ class _Trial:
         """Keys that were placed among 8 partitions also fit 4 and 2, as if the topic had grown from those."""
         keys = _evenly_spaced(self.keys, _SEARCHED_KEYS // 4)
         higher = range(self.count + 1, _MOST_PARTITIONS + 1)
-        return any(len(self._fitting(keys, [count])) >= 0.9 * len(keys) for count in higher)
+        return any(len(self._fitting(keys, count)) >= 0.9 * len(keys) for count in higher)
 
     def _likeliest_counts(self) -> tuple[int, ...]:
         misplaced = _evenly_spaced(self.misplaced, _SEARCHED_KEYS)
-        fitting = {count: self._fitting(misplaced, [count]) for count in range(1, self.count)}
+        fitting = {count: self._fitting(misplaced, count) for count in range(1, self.count)}
 
         def score(counts: Sequence[int]) -> float:
             return self._growth_score(
@@ -145,7 +155,7 @@ class _Trial:
 
     def _hashing_score(self, counts: Collection[int]) -> float:
         """Whatever put a key in its partition, its hash points there only by chance."""
-        fitting = Counter(partition for partition, _ in self._fitting(self.keys, counts))
+        fitting = Counter(map(_PARTITION, self._all_fitting(counts)))
         share = _PARTITIONER_SHARES[self.routing.partitioner] * _WINDOW_SHARES[self.routing.window_bytes]
         return log2(share) + sum(
             _bits(fitting[partition], total, 1 - prod(1 - 1 / count for count in counts if count > partition))
@@ -162,18 +172,25 @@ class _Trial:
 
     @cached_property
     def _sampled(self) -> Counter[int]:
-        return Counter(partition for partition, _ in self.keys)
+        return Counter(map(_PARTITION, self.keys))
 
     @cached_property
     def _shares_below(self) -> list[float]:
         """For each count, the share of the keys looked at that lie in its partitions."""
-        seen = self._sampled + self.sample.passed_over
+        seen = self._sampled + self.passed_over
         total = seen.total()
         return [below / total for below in accumulate((seen[each] for each in range(self.count)), initial=0)]
 
-    def _fitting(self, keys: Sequence[PlacedKey], counts: Iterable[int]) -> set[PlacedKey]:
-        partition_of = self.routing.partitioner.partition_of
-        return {each for count in counts for each in keys if partition_of(each.key, count) == each.partition}
+    def _all_fitting(self, counts: Collection[int]) -> set[PlacedKey]:
+        known = self._fitting_by_count
+        known.update({count: self._fitting(self.keys, count) for count in counts if count not in known})
+        return set[PlacedKey]().union(*(known[count] for count in counts))
+
+    def _fitting(self, keys: Sequence[PlacedKey], count: int) -> set[PlacedKey]:
+        """`keys` are in order. One that lies beyond the last of `count` partitions need not be hashed."""
+        within = keys[: bisect_left(keys, count, key=_PARTITION)]
+        hashed = map(self.routing.partitioner.partition_of, map(_KEY, within), repeat(count))
+        return set(compress(within, map(eq, hashed, map(_PARTITION, within))))
 
 
 def _bits(fitting: int, total: int, chance: float) -> float:
