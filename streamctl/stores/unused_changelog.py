@@ -32,11 +32,11 @@ _STEP = 1_000
 
 def count_unlogged_rows(store: LocalStore, topic: str, source: LogSource, scratch: Path | None) -> int:
     """Rows whose values were never written to `topic`. 0 without a read of the log if the store is known to use it."""
-    task, store_format = store.task, FORMATS.get(next(iter(possible_kinds([store])), ""))
-    if store_format is None or not store.samples or _is_known_to_be_logged(store, topic):
+    if not store.samples or _is_known_to_be_logged(store, topic):
         return 0
-    partition = TopicPartition(topic, task.id.partition)
-    if not source.holds(partition):
+    store_format = FORMATS.get(next(iter(possible_kinds([store])), ""))
+    partition = TopicPartition(topic, store.task.id.partition)
+    if store_format is None or not source.holds(partition):
         return 0
     bounds = source.bounds([partition])[partition]
     if _was_logged_during_last_run(store, partition, bounds, source):

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import tee
 
 from streamctl.errors import UndecidedError, UsageError
 from streamctl.operations.erasure.changelog_keys import ChangelogKeyDecoder, unwindowed
@@ -56,15 +57,17 @@ class KeyFormatCheck:
 def check_sample(sample: Iterable[bytes], decoder: ChangelogKeyDecoder, search_keys: SearchKeys) -> KeyFormatCheck:
     check, serde = KeyFormatCheck(), search_keys.serde
     for stored in sample:
-        decodings = [[key for key in decoded.keys if key] for decoded in decoder.likely_decodings(stored)]
+        # Lazily, since the first decoding is nearly always in the format.
+        decodings, tried = tee([key for key in decoded.keys if key] for decoded in decoder.likely_decodings(stored))
         if search_keys.serialized is not None:
             check.samples.append([bare for keys in decodings for key in keys for bare in unwindowed(key)] or [stored])
         elif search_keys.is_exact:
             check.widths |= _widths([bare for keys in decodings for key in keys for bare in unwindowed(key)])
-        elif (in_format := _first_in_format(decodings, serde)) is None:
-            check.unfit.append([bare for keys in decodings for key in keys for bare in unwindowed(key)])
+        elif (in_format := _first_in_format(tried, serde)) is None:
+            every = list(decodings)
+            check.unfit.append([bare for keys in every for key in keys for bare in unwindowed(key)])
             check.mismatched_key = check.mismatched_key or next(
-                (key for key in decodings[0] if not _key_in_format(key, serde)), stored
+                (key for key in every[0] if not _key_in_format(key, serde)), stored
             )
         else:
             check.outlines = {_outline(key): key for key in in_format} | check.outlines
@@ -135,7 +138,7 @@ def _unlike_binary_keys(check: KeyFormatCheck, search_keys: SearchKeys) -> list[
     return [key for key in search_keys.keys if not is_like(key)]
 
 
-def _first_in_format(decodings: list[list[bytes]], serde: Serde) -> list[bytes] | None:
+def _first_in_format(decodings: Iterable[list[bytes]], serde: Serde) -> list[bytes] | None:
     for keys in decodings:
         if len(bare := list(filter(None, (_key_in_format(key, serde) for key in keys)))) == len(keys):
             return bare
