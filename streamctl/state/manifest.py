@@ -17,9 +17,9 @@ _BLOCK, _RECORD_HEADER = 32_768, 7
 _WHOLE, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
 """Types of a record, by the part of an edit that it holds."""
 _CHECKSUM_MASK = 0xA282EAD8
-_COMPARATOR, _LOG_NUMBER, _NEXT_FILE_NUMBER, _LAST_SEQUENCE, _DELETED_FILE, _NEW_FILE = 1, 2, 3, 4, 6, 103
-_FAMILY, _NEW_FAMILY, _LAST_FAMILY = 200, 201, 203
-_NUMBERS = {_LOG_NUMBER: 1, _NEXT_FILE_NUMBER: 1, _LAST_SEQUENCE: 1, _DELETED_FILE: 2, 9: 1, 10: 1, _LAST_FAMILY: 1}
+COMPARATOR, LOG_NUMBER, NEXT_FILE_NUMBER, LAST_SEQUENCE, DELETED_FILE, NEW_FILE = 1, 2, 3, 4, 6, 103
+FAMILY, NEW_FAMILY, LAST_FAMILY = 200, 201, 203
+NUMBERS = {LOG_NUMBER: 1, NEXT_FILE_NUMBER: 1, LAST_SEQUENCE: 1, DELETED_FILE: 2, 9: 1, 10: 1, LAST_FAMILY: 1}
 """The tags that come before the new files of an edit, each with how many numbers follow it."""
 _END_OF_FILE, _OLDEST_ANCESTOR_TIME, _CREATION_TIME = 1, 5, 6
 _PUT = (1).to_bytes(8, "little")
@@ -36,24 +36,27 @@ class ListedFile(NamedTuple):
 
 def encode_manifest(families: Mapping[str, Sequence[ListedFile]], next_number: int) -> bytes:
     """Of a database whose rows are all puts of sequence number 0. The default family comes first."""
-    edits, now = [], unsigned_varint(int(time.time()))
-    counters = _fields(_LOG_NUMBER, 0, _NEXT_FILE_NUMBER, next_number, _LAST_SEQUENCE, 0)
+    edits = []
+    counters = encode_fields(LOG_NUMBER, 0, NEXT_FILE_NUMBER, next_number, LAST_SEQUENCE, 0)
     for family, (name, files) in enumerate(families.items()):
-        own = _fields(_FAMILY, family) if family else b""
-        addition = _fields(_NEW_FAMILY, name.encode()) if family else b""
-        edits.append(_fields(_COMPARATOR, BYTEWISE.encode()) + own + addition)
-        listed = (
-            _fields(_NEW_FILE, each.level, each.number, each.size, each.first_key + _PUT, each.last_key + _PUT, 0, 0)
-            + _fields(_OLDEST_ANCESTOR_TIME, now, _CREATION_TIME, now, _END_OF_FILE)
-            for each in files
-        )
-        edits.append(counters + _fields(_LAST_FAMILY, len(families) - 1) + b"".join(listed) + own)
-    return _in_records(edits)
+        own = encode_fields(FAMILY, family) if family else b""
+        addition = encode_fields(NEW_FAMILY, name.encode()) if family else b""
+        edits.append(encode_fields(COMPARATOR, BYTEWISE.encode()) + own + addition)
+        listed = map(encode_file, files)
+        edits.append(counters + encode_fields(LAST_FAMILY, len(families) - 1) + b"".join(listed) + own)
+    return in_records(edits)
+
+
+def encode_file(file: ListedFile) -> bytes:
+    """The part of an edit that adds a table file, whose rows are all puts of sequence number 0."""
+    now, keys = unsigned_varint(int(time.time())), (file.first_key + _PUT, file.last_key + _PUT)
+    times = encode_fields(_OLDEST_ANCESTOR_TIME, now, _CREATION_TIME, now, _END_OF_FILE)
+    return encode_fields(NEW_FILE, file.level, file.number, file.size, *keys, 0, 0) + times
 
 
 def has_torn_manifest(database: Path) -> bool:
     """RocksDB opens a MANIFEST that ends in the middle of a record, and forgets what that record added."""
-    data = _read(database)
+    data = read_manifest(database)
     end = max((end for _, _, end in _records(data)), default=0)
     return end != len(data) and len(data) % _BLOCK != 0
 
@@ -66,7 +69,7 @@ def last_flush_time(database: Path) -> int:
     times = [0]
     for tags, number, created_at in _new_tables(database):
         # A compaction deletes tables, and the list that an opening writes has no next number.
-        if _NEXT_FILE_NUMBER not in tags or _DELETED_FILE in tags:
+        if NEXT_FILE_NUMBER not in tags or DELETED_FILE in tags:
             continue
         written = written_at(database / f"{number:06}.sst")
         times.append(created_at * 10**9 if written is None else written)
@@ -78,17 +81,17 @@ def last_table_creation(database: Path) -> int:
     return max((created_at for _, _, created_at in _new_tables(database)), default=0) * 10**9
 
 
-def _fields(*fields: int | bytes) -> bytes:
+def encode_fields(*fields: int | bytes) -> bytes:
     return b"".join(
         unsigned_varint(each) if isinstance(each, int) else unsigned_varint(len(each)) + each for each in fields
     )
 
 
-def _in_records(edits: Sequence[bytes]) -> bytes:
+def in_records(edits: Sequence[bytes]) -> bytes:
     data = bytearray()
     for edit in edits:
         rest, is_first = edit, True
-        while rest:
+        while rest or is_first:  # RocksDB writes empty edits too.
             if (room := _BLOCK - len(data) % _BLOCK - _RECORD_HEADER) < 0:
                 data += bytes(room + _RECORD_HEADER)
                 continue
@@ -100,7 +103,7 @@ def _in_records(edits: Sequence[bytes]) -> bytes:
     return bytes(data)
 
 
-def _read(database: Path) -> bytes:
+def read_manifest(database: Path) -> bytes:
     return (database / (database / "CURRENT").read_text().strip()).read_bytes()
 
 
@@ -115,7 +118,7 @@ def _records(data: bytes) -> Iterator[tuple[int, int, int]]:
             position += -position % _BLOCK
 
 
-def _edits(data: bytes) -> Iterator[bytes]:
+def split_edits(data: bytes) -> Iterator[bytes]:
     parts = []
     for kind, start, end in _records(data):
         parts.append(data[start:end])
@@ -126,18 +129,18 @@ def _edits(data: bytes) -> Iterator[bytes]:
 
 def _new_tables(database: Path) -> Iterator[tuple[set[int], int, int]]:
     """For each new table: the tags before it in its edit, its number, and its creation time in seconds."""
-    for edit in _edits(_read(database)):
+    for edit in split_edits(read_manifest(database)):
         cursor, seen = Cursor(edit), set[int]()
         with suppress(MalformedError):  # Also at the edit's end.
-            while (tag := cursor.unsigned_varint()) == _NEW_FILE or tag in _NUMBERS:
-                if tag == _NEW_FILE:
-                    yield seen, *_new_table(cursor)
+            while (tag := cursor.unsigned_varint()) == NEW_FILE or tag in NUMBERS:
+                if tag == NEW_FILE:
+                    yield seen, *read_new_table(cursor)
                 seen.add(tag)
-                for _ in range(_NUMBERS.get(tag, 0)):
+                for _ in range(NUMBERS.get(tag, 0)):
                     cursor.unsigned_varint()
 
 
-def _new_table(cursor: Cursor) -> tuple[int, int]:
+def read_new_table(cursor: Cursor) -> tuple[int, int]:
     _, number, _ = (cursor.unsigned_varint() for _ in ("level", "number", "size"))
     _, _ = (cursor.take(cursor.unsigned_varint()) for _ in ("smallest key", "largest key"))
     _, _ = (cursor.unsigned_varint() for _ in ("smallest sequence number", "largest sequence number"))

@@ -1,14 +1,21 @@
 """checkpoint show and migrate on state that restore made. tests/streams has real applications judge them."""
 
+import errno
 import os
 import struct
 from pathlib import Path
 
 import pytest
 
+from streamctl.errors import PartlyAppliedError
 from streamctl.model.topics import TopicPartition
+from streamctl.model.version import KafkaVersion
+from streamctl.operations.checkpoint.apply import apply_migration
+from streamctl.operations.checkpoint.plan import plan_migration
+from streamctl.operations.checkpoint.values import MigrationRequest
 from streamctl.state import files
 from streamctl.state.offsets_family import pack_position, unpack_position
+from streamctl.state.staging import Staging
 from streamctl.state.tuning import table_formats
 from tests.harness.cli import at_terminal, report, streamctl
 from tests.harness.logs import APP, window_key
@@ -156,6 +163,36 @@ def test_a_damaged_task_is_refused_before_any_other_is_changed(workspace):
     assert "0_1" in migrate(workspace, "4.4", expect=7)["error"]["hint"]
     assert snapshot(workspace.state) == before
     assert migrate(workspace, "4.4", task="0_0")["changed_tasks"] == ["0_0"]
+
+
+def test_tasks_that_were_staged_before_a_failure_are_migrated_and_named(workspace, monkeypatch):
+    build(workspace, "4.4")
+    before, clone = snapshot(workspace.application_dir / "0_1"), files.clone
+
+    def fail_in_second_task(source, *rest):
+        if source.name == "0_1":
+            raise OSError(errno.EIO, "Input/output error", str(source))
+        clone(source, *rest)
+
+    monkeypatch.setattr(files, "clone", fail_in_second_task)
+    plan = plan_migration(MigrationRequest(state_dir=workspace.state, kafka_version=KafkaVersion(4, 2)))
+    with pytest.raises(PartlyAppliedError, match=r"the other tasks are unchanged: 0_0\."):
+        apply_migration(plan)
+
+    assert (workspace.application_dir / "0_0" / ".checkpoint").exists()
+    assert snapshot(workspace.application_dir / "0_1") == before
+
+
+@pytest.mark.parametrize(("spare", "groups"), [(0, [1, 1]), (1 << 30, [2])])
+def test_tasks_are_staged_together_only_in_space_that_is_to_spare(workspace, monkeypatch, spare, groups):
+    build(workspace, "4.4")
+    plan = plan_migration(MigrationRequest(state_dir=workspace.state, kafka_version=KafkaVersion(4, 2)))
+    published, publish = [], Staging.publish
+    monkeypatch.setattr(files, "free_space", lambda _: plan.space_needed + spare)
+    monkeypatch.setattr(Staging, "publish", lambda *given: published.append(len(given[1])) or publish(*given))
+
+    assert len(apply_migration(plan)) == 2
+    assert published == groups
 
 
 def test_space_is_checked_first(workspace, monkeypatch):

@@ -40,14 +40,12 @@ def plan_migration(request: MigrationRequest) -> MigrationPlan:
 
 
 def require_space(application_dir: Path, tasks: Iterable[TaskMigration], *, can_link: bool = True) -> int:
-    """Tasks are swapped in one by one. Each frees the files that it replaces, and keeps what they have grown by."""
+    """To swap tasks in one by one. Each frees the files that it replaces, and keeps what they have grown by."""
     needed = grown = 0
     for task in (each for each in tasks if each.changes):
-        databases = [each for store in task.stores for each in store.databases]
-        rewritten = sum(each.rewrite_size for each in databases)
-        copied = 0 if can_link else size_of(application_dir / task.task.directory)
-        needed = max(needed, grown + copied + rewritten + _PER_DATABASE * (len(databases) + len(task.stores)))
-        grown += rewritten - sum(size_of(each.path) for each in databases if each.rewrite_size)
+        needed = max(needed, grown + space_to_stage(application_dir, task, can_link=can_link))
+        rewritten = [each for store in task.stores for each in store.databases if each.rewrite_size]
+        grown += sum(each.rewrite_size - size_of(each.path) for each in rewritten)
     if needed > (free := files.free_space(application_dir)):
         state_dir = application_dir.parent
         reason = "" if can_link else " The file system has no hard links, so each task is copied."
@@ -56,6 +54,12 @@ def require_space(application_dir: Path, tasks: Iterable[TaskMigration], *, can_
             "Nothing was changed. Free some space, and run the command again.",
         )
     return needed
+
+
+def space_to_stage(application_dir: Path, task: TaskMigration, *, can_link: bool) -> int:
+    databases = [each for store in task.stores for each in store.databases]
+    copied = 0 if can_link else size_of(application_dir / task.task.directory)
+    return copied + sum(each.rewrite_size for each in databases) + _PER_DATABASE * (len(databases) + len(task.stores))
 
 
 def _plan_task(task: LocalTask, request: MigrationRequest) -> TaskMigration:
