@@ -2,15 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
-from rocksdict import AccessType, BlockBasedOptions, Options, Rdict
+from rocksdict import AccessType, BlockBasedOptions, Options, Rdict, ReadOptions
 
 from streamctl.errors import RunningError, StreamctlError
 from streamctl.model.query import StoredRow
@@ -20,7 +20,9 @@ from streamctl.state.options import reading_options
 from streamctl.state.views import View, view_in
 
 _ATTEMPTS = 10
-_BLOCK_ROWS, _BLOCK_BYTES = 2_048, 1 << 20
+_BLOCK_ROWS, _BLOCK_BYTES = 512, 1 << 20
+"""A block of more rows would not stay in the processor's cache."""
+_READ_AHEAD = 128 << 10
 _VALUE = itemgetter(1)
 _TABLE_PROPERTIES = "rocksdb.aggregated-table-properties"
 _UNCOMPRESSED_PARTS = re.compile(r"(?:raw key|raw value|index block|filter block) size[^=]*=([0-9]+)")
@@ -67,7 +69,10 @@ class Database:
 
     def blocks(self, family: str) -> Iterator[list[tuple[bytes, bytes]]]:
         """Every key and value in order, several times faster than `scan`."""
-        items, following = self._families[family].items(), b""
+        options = ReadOptions()
+        options.fill_cache(False)  # type: ignore[call-arg]  # Its stub lacks the argument.
+        options.set_readahead_size(_READ_AHEAD)
+        items, following = self._families[family].items(read_opt=options), b""
         size = 1
         while block := cast(list[tuple[bytes, bytes]], list(islice(items, size))):
             yield block
@@ -111,6 +116,30 @@ def open_database(path: Path, scratch: Path | None, options: Options | None = No
             yield database
         finally:
             database.close()
+
+
+Opener: TypeAlias = Callable[[Path, Path | None], AbstractContextManager[Database]]
+
+
+@contextmanager
+def keeping_last_open() -> Iterator[Opener]:
+    """Gives an `open_database` for which using one database twice in a row takes one opening."""
+    with ExitStack() as stack:
+        last: dict[Path, Database] = {}
+
+        @contextmanager
+        def opener(path: Path, scratch: Path | None) -> Iterator[Database]:
+            if path not in last:
+                last.clear()
+                stack.close()
+                last[path] = stack.enter_context(open_database(path, scratch))
+            try:
+                yield last[path]
+            except BaseException:
+                last.clear()  # Another try must see the files as they are then.
+                raise
+
+        yield opener
 
 
 def read_every_block(path: Path, scratch: Path | None) -> int:

@@ -1,6 +1,8 @@
 """What the files of a RocksDB database tell without its being opened: its options, its openings and its formats."""
 
+import os
 import re
+import string
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -42,13 +44,22 @@ class Tuning:
 def read_tuning(database: Path) -> Tuning:
     """From the application's newest OPTIONS file, or else from streamctl's own."""
     own = Tuning()
-    for file in sorted(database.glob("OPTIONS-*[0-9]"), key=lambda file: (len(file.name), file.name), reverse=True):
+    names = [name for name in _names_in(database) if name.startswith("OPTIONS-") and name[-1] in string.digits]
+    for file in (database / name for name in sorted(names, key=lambda name: (len(name), name), reverse=True)):
         with suppress(FileNotFoundError):  # A running application keeps only its last two.
             tuning = _parse(file, file.read_text(errors="replace"))
             if tuning.is_applications:
                 return tuning
             own = own if own.file else tuning
     return own
+
+
+def _names_in(database: Path) -> list[str]:
+    """As glob() finds them, in a fraction of its time."""
+    try:
+        return os.listdir(database)  # noqa: PTH208
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return []
 
 
 def _parse(file: Path, text: str) -> Tuning:
@@ -114,7 +125,7 @@ def opened_before(database: Path, time: int) -> int:
 def table_formats(path: Path) -> set[TableFormat]:
     """A table's footer starts with the type of its checksums, and ends in its version and a magic number."""
     formats = set()
-    for table in path.glob("*.sst"):
+    for table in (path / name for name in _names_in(path) if name.endswith(".sst")):
         try:
             with table.open("rb") as file:
                 file.seek(max(table.stat().st_size - _FOOTER, 0))

@@ -11,7 +11,7 @@ from streamctl.formats.recognition import segment_times
 from streamctl.formats.table import Times
 from streamctl.log.checkpoint import read_checkpoint, read_lines
 from streamctl.model.layout import Fact, StoreLayout, settled
-from streamctl.state.database import Database, open_database
+from streamctl.state.database import Database, Opener, open_database
 from streamctl.state.directory import CHECKPOINT, DatabaseDir, StoreDir, position_file, read_store_dir, store_checkpoint
 from streamctl.state.failures import TornManifestError, VanishedError, unsupported
 from streamctl.state.locate import TaskDir
@@ -55,26 +55,26 @@ def read_task(directory: TaskDir, scratch: Path | None, only: Collection[str] | 
     return LocalTask(directory, stores, checkpoint, damage, notes, notes_damage)
 
 
-def read_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> LocalStore:
+def read_store(directory: StoreDir, task_dir: Path, scratch: Path | None, opener: Opener = open_database) -> LocalStore:
     """A running application adds and drops segments, so the store is listed again if one is not there whole."""
     for pause in _PAUSES:
         try:
-            return _read_store(directory, task_dir, scratch)
+            return _read_store(directory, task_dir, scratch, opener)
         except VanishedError:
             time.sleep(pause)
             if not directory.path.exists():
                 raise
             directory = read_store_dir(directory.path)
-    return _read_store(directory, task_dir, scratch)
+    return _read_store(directory, task_dir, scratch, opener)
 
 
-def _read_store(directory: StoreDir, task_dir: Path, scratch: Path | None) -> LocalStore:
+def _read_store(directory: StoreDir, task_dir: Path, scratch: Path | None, opener: Opener) -> LocalStore:
     copy, path = LocalStore(directory), directory.path
     copy.tunings = {each.path: read_tuning(each.path) for each in directory.databases}
     try:
         _require_supported(copy)
         for (_, path), times in with_times(directory.databases):
-            with open_database(path, scratch) as opened:
+            with opener(path, scratch) as opened:
                 _read_database(copy, path, opened, times)
         if (path := store_checkpoint(task_dir, directory.name)).exists():
             copy.own_file = read_lines(path)

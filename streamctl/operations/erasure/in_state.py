@@ -23,7 +23,7 @@ from streamctl.operations.erasure.key_format import check_sample
 from streamctl.operations.erasure.matching import Matcher
 from streamctl.operations.erasure.search_keys import SearchKeys
 from streamctl.operations.erasure.values import Area, KeyLocation, OccurrenceKind, SearchedPlace
-from streamctl.state.database import open_database
+from streamctl.state.database import Database, Opener, keeping_last_open
 from streamctl.state.directory import OWN_DIRECTORY, StoreDir, is_bare_store, read_store_dir
 from streamctl.state.offsets_family import OFFSETS_FAMILY
 from streamctl.stores.local import possible_kinds
@@ -50,7 +50,13 @@ class StoreSearch:
     length = 1
 
     def run(self, job_context: JobContext, report: Callable[[int], None]) -> Findings:
-        store = read_store(self.directory, self.directory.path, job_context.scratch)
+        with keeping_last_open() as opener:
+            findings = self._search(opener, job_context.scratch)
+        report(1)
+        return findings
+
+    def _search(self, opener: Opener, scratch: Path) -> Findings:
+        store = read_store(self.directory, self.directory.path, scratch, opener)
         kinds = tuple(possible_kinds([store]))
         decoder = ChangelogKeyDecoder.of(self.directory.name, kinds)
         findings = Findings(SearchedPlace(self.place, decoder.shape, 0))
@@ -60,12 +66,12 @@ class StoreSearch:
         rows = _RowSearch(store_formats, Matcher(self.search_keys, decoder, findings), findings, self.in_values)
         for _, path in self.directory.databases:
             try:
-                rows.search(path, job_context.scratch)
+                with opener(path, scratch) as database:
+                    rows.search(database)
             except (DamagedError, UnsupportedError) as error:
                 findings.add_doubt(error)
         findings.searched = findings.searched._replace(records=rows.count)
         findings.format_check = check_sample(rows.sample, decoder, self.search_keys)
-        report(1)
         return findings
 
 
@@ -75,12 +81,11 @@ class _RowSearch:
         self._formats = list({type(store_format): store_format for store_format in store_formats}.values())
         self.sample, self.count = KeySample(), 0
 
-    def search(self, path: Path, scratch: Path) -> None:
-        with open_database(path, scratch) as database:
-            # A custom store may keep anything under that name.
-            for family in (each for each in database.families if each != OFFSETS_FAMILY or not self._formats):
-                for row in database.scan(family):
-                    self._examine(row)
+    def search(self, database: Database) -> None:
+        # A custom store may keep anything under that name.
+        for family in (each for each in database.families if each != OFFSETS_FAMILY or not self._formats):
+            for row in database.scan(family):
+                self._examine(row)
 
     def _examine(self, row: StoredRow) -> None:
         logged = [_as_logged(row, store_format) for store_format in self._formats] or [(row.key, OccurrenceKind.ROW)]
@@ -143,7 +148,7 @@ class SearchLocation(NamedTuple):
 
 
 def state_locations(application_dir: Path, layout: Layout | None) -> Iterator[SearchLocation]:
-    for content in _walk(application_dir, set()):
+    for content in _walk(application_dir, application_dir.resolve(), set()):
         path = (content.path if isinstance(content, StoreDir) else content).relative_to(application_dir)
         if isinstance(content, StoreDir) or not _FILES_WITHOUT_KEYS.fullmatch(str(path)):
             place = _location_of(path, layout)
@@ -151,14 +156,15 @@ def state_locations(application_dir: Path, layout: Layout | None) -> Iterator[Se
             yield SearchLocation(place._replace(store=path.name) if is_stray_store else place, content)
 
 
-def _walk(path: Path, seen: set[Path]) -> Iterator[StoreDir | Path]:
+def _walk(path: Path, resolved: Path, seen: set[Path]) -> Iterator[StoreDir | Path]:
     """Follows links, as Streams does."""
-    if path.is_file() and path.stat().st_size:
-        yield path
-    if not path.is_dir() or path.resolve() in seen:
+    if not path.is_dir():
+        yield from [path] if path.is_file() and path.stat().st_size else []
         return
-    seen.add(path.resolve())
-    children = sorted(path.iterdir())
+    if resolved in seen:
+        return
+    seen.add(resolved)
+    children = sorted(path.iterdir(), key=lambda child: child.name)
     if children and is_bare_store(path):
         store = read_store_dir(path)
         if store.segmented or any(child.name.startswith(("CURRENT", "MANIFEST-")) for child in children):
@@ -166,7 +172,7 @@ def _walk(path: Path, seen: set[Path]) -> Iterator[StoreDir | Path]:
             databases = {each.path for each in store.databases}
             children = [each for each in children if each not in databases and (store.segmented or each.is_dir())]
     for child in children:
-        yield from _walk(child, seen)
+        yield from _walk(child, child.resolve() if child.is_symlink() else resolved / child.name, seen)
 
 
 def _location_of(path: Path, layout: Layout | None) -> KeyLocation:
