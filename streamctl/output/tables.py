@@ -4,7 +4,7 @@ import re
 import shutil
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from streamctl.output.report import Report, Table
@@ -73,7 +73,18 @@ def _tabulated(page: Page, style: str) -> list[str]:
 
 
 def _plain_page(page: Page) -> str:
-    return "".join(_tabulated(page, "simple")[0 if page.is_first else 2 :])
+    text = "".join(chain(page.headers, *page.rows))
+    lines = _padded(page) if text and text.isascii() and text.isprintable() else _tabulated(page, "simple")
+    return "".join(lines[0 if page.is_first else 2 :])
+
+
+def _padded(page: Page) -> list[str]:
+    """What tabulate draws where every character takes one cell, many times faster."""
+    columns = zip(page.headers, *page.rows, strict=True)
+    widths = [max(len(header) + 2, *map(len, cells)) for header, *cells in columns]
+    line = "  ".join(f"%{'' if numeric else '-'}{width}s" for numeric, width in zip(page.numeric, widths, strict=True))
+    rows = (page.headers, ["-" * width for width in widths], *page.rows)
+    return [(line % tuple(row)).rstrip() + "\n" for row in rows]
 
 
 def _markdown_page(page: Page) -> str:

@@ -28,6 +28,10 @@ def for_people(cell: Cell) -> str:
     match cell:
         case None:
             return "-"
+        case str():  # The commonest cells come first.
+            return inert(cell)
+        case int() | float():
+            return _number(cell)
         case Shown(value=None):
             return "(null)"
         case Shown(value=value, format="hex", problem=problem):
@@ -36,10 +40,6 @@ def for_people(cell: Cell) -> str:
             return for_people(value)
         case HeaderList():
             return ", ".join(f"{inert(name)}={for_people(value)}" for name, value in cell) or "-"
-        case str():
-            return inert(cell)
-        case bool() | int() | float():
-            return _number(cell)
         case Mapping():
             return ", ".join(f"{inert(name)}: {value}" for name, value in cell.items()) or "-"
         case _:
@@ -52,6 +52,8 @@ def is_number(cell: Cell) -> bool:
 
 
 def _number(number: float) -> str:
+    if type(number) is int:
+        return str(number)
     if isinstance(number, Offset) and number == UNKNOWN_OFFSET:
         return "none"
     if isinstance(number, Size):
