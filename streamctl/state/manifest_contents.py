@@ -28,6 +28,8 @@ from streamctl.state.manifest import (
 from streamctl.state.tuning import BYTEWISE
 
 _DROPPED_FAMILY, _IN_ATOMIC_GROUP, _DATABASE_ID, _KEEPS_TIMESTAMPS = 202, 300, 8193, 8201
+_DELETED_LOGS = 8200
+"""It needs no keeping: it cancels edits that add write-ahead logs, and a MANIFEST with those is not read."""
 _SETTINGS = (COMPARATOR, _KEEPS_TIMESTAMPS)
 _COUNTERS = NUMBERS.keys() - {LOG_NUMBER, DELETED_FILE}
 
@@ -120,7 +122,7 @@ def _parse(data: bytes) -> _Edit:
             edit.deleted.append(number)
         elif tag in NUMBERS or tag in (FAMILY, _IN_ATOMIC_GROUP):
             edit.numbers[tag] = cursor.unsigned_varint()
-        elif tag in (*_SETTINGS, NEW_FAMILY, _DATABASE_ID):
+        elif tag in (*_SETTINGS, NEW_FAMILY, _DATABASE_ID, _DELETED_LOGS):
             edit.texts[tag] = cursor.take(cursor.unsigned_varint())
         elif tag == _DROPPED_FAMILY:
             edit.texts[tag] = b""

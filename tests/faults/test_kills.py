@@ -70,7 +70,8 @@ def test_local_state_is_old_or_new(workspace, scenario, sent):
     streamctl(*words, **flags | {"state_dir": shutil.copytree(workspace.state, workspace.home / "whole")})
     new, mixtures = tasks(workspace.home / "whole" / home.name), set()
 
-    for step in kills(workspace.state, words, flags, STRIDES[sent], sent):
+    stride = 1 if "migrate" in words else STRIDES[sent]  # A migration swaps its tasks in consecutive steps.
+    for step in kills(workspace.state, words, flags, stride, sent):
         assert sent == SIGKILL or not list(home.glob(".streamctl/staging/*")), step
         left = tasks(home)
         assert all(left.get(name) in (old.get(name), new.get(name)) for name in {*old, *new, *left}), step

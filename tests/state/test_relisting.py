@@ -44,7 +44,10 @@ def database(tmp_path):
     return path
 
 
-def test_the_family_goes_and_comes_back_and_no_other_row_changes(database, tmp_path):
+@pytest.mark.parametrize("reopenings", [0, 2])
+def test_the_family_goes_and_comes_back_and_no_other_row_changes(database, tmp_path, reopenings):
+    for _ in range(reopenings):
+        opened(database, Rdict.list_cf(str(database))).close()
     before = dump_database(database)
     del before["offsets"]
 
