@@ -115,7 +115,7 @@ def _parse(data: bytes) -> _Edit:
     cursor, edit = Cursor(data), _Edit({}, {}, {}, [])
     while (start := len(data) - cursor.left) < len(data):
         if (tag := cursor.unsigned_varint()) == NEW_FILE:
-            number, _ = read_new_table(cursor)
+            number, _, _ = read_new_table(cursor)
             edit.added[number] = data[start : len(data) - cursor.left]
         elif tag == DELETED_FILE:
             _, number = (cursor.unsigned_varint() for _ in ("level", "number"))

@@ -1,7 +1,7 @@
 """Where the records of a write come from. A source is a part of the plan, and so only says where to find them."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeAlias
@@ -13,9 +13,10 @@ from streamctl.fold.context import Folded, JobContext, Watcher
 from streamctl.fold.packed import in_blocks, unpack
 from streamctl.fold.records import fold, in_log_order
 from streamctl.formats.kinds import FORMATS
-from streamctl.log.records import AnyRecord
-from streamctl.log.scan import BatchStatus, scan
 from streamctl.model.topics import Record, Span, TopicPartition
+from streamctl.operations.repair.source_base import BaseSource, Blocks
+from streamctl.operations.repair.spread import Spread
+from streamctl.operations.repair.waiting import BackupUnprocessed, LiveUnprocessed, SpreadUnprocessed
 from streamctl.operations.sources import open_log_dirs
 from streamctl.snapshots.layers import StoreLayers
 from streamctl.snapshots.manifest import SavedRule
@@ -24,26 +25,10 @@ from streamctl.state.directory import read_store_dir
 from streamctl.stores.records import store_records
 from streamctl.stores.snapshot_rows import SnapshotStart
 
-Blocks: TypeAlias = Iterator[Sequence[AnyRecord]]
-
 UNWATCHED = Watcher(lambda read: None, lambda record: None)
 
 
-class _Source(Struct, frozen=True, tag_field="from", tag=str.lower):
-    """By itself, a source of no records."""
-
-    def by_key(self, context: JobContext) -> AbstractContextManager[Folded]:
-        """Sorted as a fold sorts them, to be compared with a log."""
-        return nullcontext(Folded(iter(()), 0, -1))
-
-    @contextmanager
-    def in_order(self, context: JobContext) -> Iterator[Blocks]:
-        """In an order from which Streams restores the right rows."""
-        with self.by_key(context) as folded:
-            yield folded.blocks
-
-
-class Nothing(_Source, frozen=True):
+class Nothing(BaseSource, frozen=True):
     pass
 
 
@@ -65,7 +50,7 @@ class KeyChange(Struct, frozen=True):
     new: Logged
 
 
-class Edits(_Source, frozen=True):
+class Edits(BaseSource, frozen=True):
     kind: str
     changes: tuple[KeyChange, ...]
 
@@ -74,7 +59,7 @@ class Edits(_Source, frozen=True):
         yield in_blocks(each.new.record(each.key) for each in self.changes)
 
 
-class _Folding(_Source, frozen=True):
+class _Folding(BaseSource, frozen=True):
     rule: SavedRule
 
     @contextmanager
@@ -109,7 +94,7 @@ class SnapshotStore(_Folding, frozen=True):
         return SnapshotStart.of(snapshot, saved, [partition]).fold_with([], context, UNWATCHED)
 
 
-class SnapshotUnprocessed(_Source, frozen=True):
+class SnapshotUnprocessed(BaseSource, frozen=True):
     """The records that a repartition topic held beyond the group's commit."""
 
     url: str
@@ -141,24 +126,36 @@ class BackupLog(_Folding, frozen=True):
             yield stack.enter_context(fold([Span(partition, start, stable)], self.rule.fold_rule, in_backup, UNWATCHED))
 
 
-class BackupUnprocessed(_Source, frozen=True):
-    """The records that a repartition topic held from offset `start`, where the group's commit was."""
+class LiveLog(_Folding, frozen=True):
+    """A changelog partition of another application, which the repair does not change."""
 
-    directory: str
     topic: str
     partition: int
     start: int
+    stop: int
+
+    def by_key(self, context: JobContext) -> AbstractContextManager[Folded]:
+        span = Span(TopicPartition(self.topic, self.partition), self.start, self.stop)
+        return fold([span], self.rule.fold_rule, context, UNWATCHED)
+
+
+class SpreadLog(BaseSource, frozen=True):
+    """What one partition gets of a changelog whose records move. The jobs of `spread_jobs` must have run."""
+
+    spread: Spread
+    partition: int
+
+    @property
+    def directory(self) -> str:
+        return self.spread.directory
 
     @contextmanager
     def in_order(self, context: JobContext) -> Iterator[Blocks]:
-        partition = TopicPartition(self.topic, self.partition)
-        with open_log_dirs([Path(self.directory)]) as logs:
-            span = Span(partition, self.start, logs.bounds([partition])[partition].stable)
-            committed = (batch for batch, status in scan(logs, span) if status is BatchStatus.COMMITTED)
-            yield (batch.all_records(span.start, span.stop) for batch in committed)
+        with self.spread.share(self.partition, context) as blocks:
+            yield blocks
 
 
-class LocalRows(_Source, frozen=True):
+class LocalRows(BaseSource, frozen=True):
     """One store of one task on disk."""
 
     path: str
@@ -183,4 +180,16 @@ class LocalRows(_Source, frozen=True):
         return store_records(databases, FORMATS[self.kind], self.time, context, by_key=by_key)
 
 
-Source: TypeAlias = Nothing | Edits | SnapshotStore | SnapshotUnprocessed | BackupLog | BackupUnprocessed | LocalRows
+Source: TypeAlias = (
+    Nothing
+    | Edits
+    | SnapshotStore
+    | SnapshotUnprocessed
+    | BackupLog
+    | BackupUnprocessed
+    | LocalRows
+    | LiveLog
+    | LiveUnprocessed
+    | SpreadLog
+    | SpreadUnprocessed
+)

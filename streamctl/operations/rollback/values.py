@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from streamctl.model.topics import Commit, TopicPartition
+from streamctl.operations.repair.reversal import Reversal
 from streamctl.operations.repair.sources import Source
 from streamctl.operations.repair.values import RepairRequest
+from streamctl.settings.registry import RegistryAddress
 from streamctl.snapshots.manifest import SavedRule, SavedTopic
 from streamctl.snapshots.repository import Snapshot
 
@@ -19,6 +21,8 @@ class RollbackRequest(RepairRequest):
     delete_group: bool = False
     replication_factor: int | None = None
     intermediate_topics: Collection[str] = ()
+    registry: RegistryAddress | None = None
+    """Needed only for the subjects that a rename has overwritten."""
 
 
 @dataclass(frozen=True)
@@ -53,3 +57,4 @@ class RollbackPoint:
     """Internal topics that are known to be the application's, and did not exist."""
     replication_factor: int | None = None
     warnings: Sequence[str] = ()
+    reversal: Reversal | None = None
