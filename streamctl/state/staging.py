@@ -98,8 +98,7 @@ class Staging:
             # Only now, since notes that were ahead of the state could name the wrong topic id.
             moved = [notes[task].replace(notes_path(self.application_dir, task)) for task in swapped if task in notes]
             files.sync_together({path.parent for path in moved})
-        for each in tasks:
-            files.remove(self.path(each.task))
+        files.remove_together([self.path(each.task) for each in tasks])
 
     def can_link(self) -> bool:
         """If not, the copy of a task takes as much space as the task."""
