@@ -12,8 +12,8 @@ from streamctl.model.layout import StoreLayout
 REMEDY: Final = (
     "Rebuilding the store does not help, because its changelog has the keys in their old partitions too. "
     "So does the input topic, which is why a reset alone helps only a store that is fed from a repartition topic. "
-    "`streamctl rescale` moves the keys to their tasks. Otherwise copy the input to a new topic, or add repartition() "
-    "before the store, and then reset the application."
+    "Where `streamctl rescale` cannot move the keys, copy the input to a new topic, or add repartition() before the "
+    "store, and then reset the application."
 )
 
 
