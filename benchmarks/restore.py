@@ -19,6 +19,7 @@ CONTENDERS = {
     "without the kernel": lambda log, state: log.streamctl(state, native=False),
     "raw fetch": lambda log, _: log.reader("fetch"),
 }
+QUICK = ("streamctl", "raw fetch")
 
 
 def main():
@@ -26,6 +27,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"of {', '.join([*WORKLOADS, *others])}; all by default")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--slow-rounds", type=int, help="fewer, for Streams and for streamctl without the kernel")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as home, Broker(Path(home, "broker"), for_speed=True) as broker:
         client = Client(broker.address)
@@ -35,20 +37,20 @@ def main():
                 continue
             log = Changelog(client, Path(home), name, WORKLOADS[name])
             log.create()
-            full = compare(log, arguments.rounds)
+            full = compare(log, arguments.rounds, arguments.slow_rounds or arguments.rounds)
             if name == "baseline":
                 beside_the_baseline(log, full, arguments.rounds)
             discard(log)
 
 
-def compare(log, rounds):
+def compare(log, rounds, slow_rounds):
     """The contenders take turns, so that a slow minute of the machine hits them all."""
     runs = {name: [] for name in CONTENDERS}
     with Proxy(log.client.address, log.workload.round_trip) as proxy:
         log.servers = proxy.address if log.workload.round_trip else log.servers
-        for _ in range(rounds):
-            for name, command in CONTENDERS.items():
-                runs[name].append(anew(log, name, command(log, log.home / name)))
+        for turn in range(rounds):
+            for name in CONTENDERS if turn < slow_rounds else QUICK:
+                runs[name].append(anew(log, name, CONTENDERS[name](log, log.home / name)))
     found = {name: digest(log.home / name) for name in CONTENDERS if (log.home / name).exists()}
     if len(found) != 4 or len(set(found.values())) != 1:
         sys.exit(f"The stores of {log.name} differ: {found}")
@@ -69,12 +71,14 @@ def beside_the_baseline(log, full, rounds):
     short = {
         "compaction": [STREAMCTL, "compaction", "-b", log.client.address, "--topic", log.topic],
         "confluent-kafka consuming": log.reader("consume"),
-        "verify": [STREAMCTL, "verify", "-b", log.client.address, "--state-dir", state, "--layout", log.layout],
         "--help": [STREAMCTL, "--help"],
         "inspect-store --key": [STREAMCTL, "inspect-store", state, "--store", "store", "--key", "customer-00000007"],
     }
     for name, command in short.items():
         say(f"- {name}: {median([run(command) for _ in range(3 * rounds)])}")
+    verify = [STREAMCTL, "verify", "-b", log.client.address, "--state-dir", state, "--layout", log.layout]
+    verified = median([run(verify) for _ in range(rounds)])
+    say(f"- verify: {verified}; {verified.seconds / full.seconds:.2f} times as long as the restore")
     catch_ups = []
     for seed in range(rounds):
         log.append(workload.records // 100, seed + 2)
