@@ -62,6 +62,10 @@ DeleteGroup = Annotated[
         text="Delete the group before committing its offsets. A streams-protocol group then forgets its topology.",
     ),
 ]
+DiscardClone = Annotated[
+    bool,
+    flag("--discard-clone", panel=_POINT, text="Let the undo of a clone delete the clone though it has run since."),
+]
 IntermediateTopics = Annotated[
     list[str] | None,
     flag(
@@ -88,6 +92,7 @@ def rollback(
     snapshot: SnapshotId = None,
     offsets_file: OffsetsFile = None,
     delete_group: DeleteGroup = False,
+    discard_clone: DiscardClone = False,
     intermediate_topics: IntermediateTopics = None,
     like: shared.Like = None,
     topology: shared.TopologyFile = None,
@@ -124,7 +129,7 @@ def rollback(
     mode = Mode(execute, dry_run, save_plan, plan, wait)
     steps = Steps("rollback", output, properties, access, timeout, application_id, mode, scratch_dir, jobs, memory)
     planned = {"--to": to, "--snapshot": snapshot, "--offsets-file": offsets_file, "--delete-group": delete_group}
-    planned |= {"--intermediate-topics": ",".join(intermediate_topics or ()) or None}
+    planned |= {"--intermediate-topics": ",".join(intermediate_topics or ()) or None, "--discard-clone": discard_clone}
     made = steps.saved_plan(
         state_dir, {**planned, "--replication-factor": replication_factor, "--backup-dir": backup_dir}
     )
@@ -141,6 +146,7 @@ def rollback(
                 to=backup or common.repository_of(to, timeout).snapshot(snapshot),
                 offsets_file=offsets_file,
                 delete_group=delete_group,
+                discard_clone=discard_clone,
                 intermediate_topics=common.names_of(intermediate_topics),
                 replication_factor=steps.replication_factor(replication_factor),
                 **steps.request_fields(state_dir, Clues(like, topology, layout), backup_dir),

@@ -89,5 +89,10 @@ def test_a_change_of_the_application_names_a_missing_acl_before_its_first_write(
         assert right.title().replace("_", "") in streamctl(*words, expect=6, **flags).err
         assert (app.contents(), {topic for topic in app.client.topics() if "streamctl" not in topic}) == before
 
+    if command == "clone":
+        secured.grant(*(each.replace("READ", "DESCRIBE") if each in of_original else each for each in needed))
+        assert app.id in streamctl(*words, expect=6, **flags).err
+        assert not [topic for topic in app.client.topics() if topic.startswith(target) and "streamctl" not in topic]
+
     secured.grant(*needed)
     assert streamctl(*words, output="json", **flags).json["writes"]

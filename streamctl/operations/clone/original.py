@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from streamctl.application.discovery import discover_layout
 from streamctl.application.evidence import Evidence
-from streamctl.application.internal_topics import internal_name, repartition_topics, require_prefix_not_hidden
+from streamctl.application.internal_topics import internal_name, require_prefix_not_hidden
 from streamctl.errors import NotFoundError, UndecidedError
 from streamctl.model.topics import Span
 from streamctl.operations.clone.values import CloneRequest, Original
 from streamctl.operations.repair import checks
 from streamctl.operations.repair.draft import Draft
-from streamctl.operations.repair.ownership import logged_stores
+from streamctl.operations.repair.ownership import logged_stores, not_known_whose, queues_in_use
 from streamctl.operations.repair.shapes import as_they_are, partitions_of
 from streamctl.operations.repair.sources import LiveLog
 from streamctl.operations.repair.waiting import LiveUnprocessed, committed_blocks
@@ -29,15 +29,13 @@ def from_cluster(draft: Draft, evidence: Evidence, request: CloneRequest) -> Ori
         draft.warnings.append(f"Application {source_id} must be stopped first, or cloned from a snapshot: {found}.")
     checks.require_no_unfinished_repair(cluster, source_id)
     require_prefix_not_hidden(cluster, source_id)
-    layout, counts, commits = (
-        discover_layout(evidence, cluster),
-        cluster.topics(),
-        checks.live_commits(cluster, source_id),
-    )
+    layout, counts, commits = discover_layout(evidence, cluster), cluster.topics(), draft.watch_source(source_id)
     # What an unfinished clone to a longer id has made also has the form of the original's topics.
     own = counts.keys() - {each.name for each in (draft.unfinished.new_topics if draft.unfinished else ())}
     logged, read = logged_stores(layout, own), {each.topic for each in commits}
-    queues, _ = repartition_topics(own, source_id, read, cluster.group_ids())
+    queues, doubtful = queues_in_use(cluster, evidence, {topic: counts[topic] for topic in own}, read)
+    if doubtful:
+        raise not_known_whose(doubtful, source_id)
     if not (logged or commits):
         raise NotFoundError(f"Application {source_id} has no changelog and no commit.", "Check --application-id.")
     bounds = draft.watch(partitions_of(counts, [*logged, *queues]))

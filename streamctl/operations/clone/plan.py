@@ -63,9 +63,14 @@ def plan_clone(cluster: Cluster, request: CloneRequest) -> RepairPlan:
         for each in partitions_of({t: point.topics[t].partitions for t in original.queues}, original.queues)
         if each in point.unprocessed or (each in point.commits and not is_elsewhere)
     ]
+    inputs = [] if is_elsewhere else _input_moves(draft, original)
     subjects, overwritten = plan_subjects(request.registry, {new: old for old, new in names.items() if new != old})
     draft.warnings += [*point.warnings, *_warnings(draft, original, source_id, is_elsewhere=is_elsewhere)]
-    reversal = new_reversal(created=tuple(names.values()), subjects=overwritten)
+    reversal = new_reversal(
+        created=tuple(names.values()),
+        subjects=overwritten,
+        clone_commits=tuple((*each.partition, each.target) for each in inputs),
+    )
     flags = ("--delete-group", *registry_flags(request.registry, overwritten))
     return draft.finish(
         f"of {point.name}",
@@ -74,9 +79,12 @@ def plan_clone(cluster: Cluster, request: CloneRequest) -> RepairPlan:
         **shapes.fields(),
         subjects=subjects,
         writes=tuple(writes),
-        moves=(*([] if is_elsewhere else _input_moves(draft, original)), *moves),
+        moves=(*inputs, *moves),
         renames=tuple(Renamed("topic", old, new) for old, new in names.items()),
-        left_out=tuple(_left_out(original, is_elsewhere=is_elsewhere)),
+        left_out=(
+            *_left_out(original, is_elsewhere=is_elsewhere),
+            *([] if snapshot else _passed_over(draft, original)),
+        ),
         limits=(
             f"No local state is copied. Streams restores the stores of {new_id}, or `streamctl restore` builds them.",
         ),
@@ -89,6 +97,12 @@ def _require_new(draft: Draft, source_id: str, names: Mapping[str, str]) -> None
     require_prefix_not_hidden(cluster, new_id)
     if draft.is_rerun:
         return
+    if new_id.startswith(f"{source_id}-") and (claimed := sorted(t for t in names if internal_name(t, new_id))):
+        raise UndecidedError(
+            f"These topics of {source_id} would pass for topics of {new_id}, and a reset of {new_id} would delete "
+            f"them: {listed(claimed, 4)}.",
+            "Choose another --to-application-id.",
+        )
     others = {source_id, *cluster.group_ids()}
     taken = [
         t
@@ -129,11 +143,33 @@ def _warnings(draft: Draft, original: Original, source_id: str, *, is_elsewhere:
             f"{new_id} writes to the same output topics as {source_id}, unless its code or its settings name others. "
             "If both run, the readers of those topics get every result twice."
         )
+        if all(each.topic in original.queues for each in point.commits):
+            yield (
+                f"{source_id} has no commit on any input, perhaps since its offsets have expired. {new_id} will start "
+                "where auto.offset.reset says, and may count records that the copied state has counted already."
+            )
+    shorter, longer = sorted((source_id, new_id), key=len)
+    if longer.startswith(f"{shorter}-") and not is_elsewhere:
+        yield (
+            f"Never run kafka-streams-application-reset on {shorter}: it would delete the internal topics of {longer} "
+            f"too, since their names start with {shorter}-. `streamctl reset` tells them apart."
+        )
     if not point.taken_at and may_hide_inputs(draft.cluster):
         yield "ACLs may be hiding inputs, whose commits would not be copied. Give the login Describe on every topic."
     written = {each.partition.topic for each in point.logs}
     yield from retention_warnings(point, written)
     yield from grace_warnings(original.layout, {each.store for each in point.logs})
+
+
+def _passed_over(draft: Draft, original: Original) -> Iterator[tuple[str, None, str]]:
+    layout, topics = original.layout, draft.cluster.topics()
+    for name in layout.ignored:
+        if (topic := changelog_topic(layout.application_id, name)) in topics:
+            yield (
+                name,
+                None,
+                f"{topic} is taken to be unused, or another application's. If not, show the store with --topology",
+            )
 
 
 def _left_out(original: Original, *, is_elsewhere: bool) -> Iterator[tuple[str, None, str]]:

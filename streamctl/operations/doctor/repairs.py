@@ -15,4 +15,4 @@ def check_unfinished_repair(facts: ClusterFacts) -> Iterator[Finding]:
             f"A repair is under way, or has stopped part of the way: {plan.command} {plan.summary}. Streams would "
             "start on state that is only partly written."
         )
-        yield Finding(Check.UNFINISHED_REPAIR, Effect.UNSAFE, reason, how_to_end(plan))
+        yield Finding(Check.UNFINISHED_REPAIR, Effect.UNSAFE, reason, how_to_end(facts.cluster, plan))

@@ -1,12 +1,14 @@
 """The mapping from old names to new ones, from two topologies or from the user's pairs alone."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 
+from streamctl.application.internal_topics import is_numbered
 from streamctl.application.topology import Topology
 from streamctl.application.topology_pairs import pair_topologies
 from streamctl.errors import NotFoundError, UsageError
 from streamctl.model.layout import Layout
-from streamctl.model.names import checked_name, suggestion
+from streamctl.model.names import checked_name, listed, suggestion
 from streamctl.operations.rename.values import NameMapping
 from streamctl.operations.repair.values import Renamed
 
@@ -29,8 +31,26 @@ def from_topologies(old: Topology, new: Topology, pairs: Mapping[str, str | None
     stores, topics = found.stores, found.topics
     reasons += [Renamed("store", name, "", "the new topology has no store in its place") for name in stores.removed]
     vacated = frozenset({*stores.renamed, *stores.removed, *topics.renamed, *topics.removed})
-    fresh = vacated & {*stores.added, *topics.added}
+    fresh = (vacated & {*topics.added}) | {*stores.added}
     return NameMapping(stores.renamed, topics.renamed, vacated, fresh, new.stores(), tuple(reasons))
+
+
+def unpaired_warnings(pairs: Mapping[str, str | None], stores: Collection[str], new: Topology | None) -> Iterator[str]:
+    """`stores` are those that have a changelog. Streams numbers all operators and stores from one counter."""
+    unpaired = sorted(set(stores) - pairs.keys() - set(pairs.values()))
+    if new:
+        at_risk = [name for name in unpaired if name not in new.stores()]
+        cause = "The new topology does not have these stores, and no pair carries their state over"
+    else:
+        named = [number for old, name in pairs.items() for number in _numbers(old) if not _numbers(name or "")]
+        at_risk = [name for name in unpaired if named and max(_numbers(name), default=-1) > min(named)]
+        cause = "Naming or removing a store renumbers those that follow it, and no pair carries these stores over"
+    if at_risk:
+        yield f"{cause}: {listed(at_risk)}. Add OLD=NEW for each, or pass --from-topology and --topology."
+
+
+def _numbers(name: str) -> list[int]:
+    return [int(each) for each in re.findall("[0-9]{10}", name) if is_numbered(name)]
 
 
 def from_pairs(

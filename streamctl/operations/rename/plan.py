@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from streamctl.application.discovery import discover_layout
-from streamctl.application.internal_topics import repartition_topics, require_prefix_not_hidden
+from streamctl.application.internal_topics import internal_name, require_prefix_not_hidden
 from streamctl.application.questions import is_in_memory
 from streamctl.cluster.cluster import Cluster
 from streamctl.errors import UsageError
@@ -11,15 +11,16 @@ from streamctl.model.layout import UNLOGGED, Layout
 from streamctl.model.names import changelog_topic, listed
 from streamctl.model.units import counted
 from streamctl.operations.rename.local import plan_relocation
-from streamctl.operations.rename.mapping import from_pairs, from_topologies
+from streamctl.operations.rename.mapping import from_pairs, from_topologies, unpaired_warnings
 from streamctl.operations.rename.topics import TopicPlanner
 from streamctl.operations.rename.values import NameMapping, RenameRequest
 from streamctl.operations.repair.draft import Draft
 from streamctl.operations.repair.local import grace_warnings
-from streamctl.operations.repair.ownership import logged_stores, require_no_longer_owner, undoable
+from streamctl.operations.repair.ownership import logged_stores, queues_in_use, require_no_longer_owner, undoable
 from streamctl.operations.repair.reversal import StorePlace, new_reversal
 from streamctl.operations.repair.subjects import plan_subjects, registry_flags
 from streamctl.operations.repair.values import Renamed, RepairPlan
+from streamctl.operations.reset.rights import may_hide_inputs
 from streamctl.stores.local import LocalTask
 
 _LIMITS = (
@@ -41,11 +42,17 @@ def plan_rename(cluster: Cluster, request: RenameRequest) -> RepairPlan:
     old, new = evidence.from_topology, evidence.topology
     evidence.topology = old  # The state is that of the old version.
     layout, now = discover_layout(draft.evidence, cluster), cluster.topics()
-    queues, _ = repartition_topics(now, application_id, {each.topic for each in draft.commits}, cluster.group_ids())
+    queues, doubtful = queues_in_use(cluster, evidence, now, {each.topic for each in draft.commits})
+    queues += [
+        each
+        for each in doubtful
+        if {internal_name(each, application_id), each.removeprefix(f"{application_id}-")} & request.pairs.keys()
+    ]
     if old and new:
         mapping = from_topologies(old, new, request.pairs)
     else:
         mapping = from_pairs(request.pairs, layout, [each.removeprefix(f"{application_id}-") for each in queues], new)
+        draft.warnings += unpaired_warnings(request.pairs, [e.name for e in logged_stores(layout, now).values()], new)
     if new is None and draft.directories:
         draft.warnings.append(
             "Without --topology, each store stays in its sub-topology. If the new version numbers its sub-topologies "
@@ -72,6 +79,11 @@ def _plan(
     subjects, overwritten = plan_subjects(request.registry, origins)
     group = cluster.groups.named([application_id]).get(application_id)
     keeps_topology = group is not None and group.protocol == "streams"
+    if keeps_topology and may_hide_inputs(cluster):
+        draft.warnings.append(
+            "The group is deleted, and ACLs may be hiding inputs, whose commits would be lost with it. Give the login "
+            "Describe on every topic."
+        )
     old_places = {each.name: StorePlace(each.name, each.subtopology.known) for each in layout.stores}
     reversal = new_reversal(
         created=tuple(sorted(origins.keys() - now.keys())),
@@ -111,6 +123,9 @@ def _topics(layout: Layout, mapping: NameMapping, now: Collection[str]) -> tuple
     topics = {each.name: topic for topic, each in logged_stores(layout, now).items()}
     topics |= {name: prefix + name for name in mapping.vacated - stores if prefix + name in now}
     origins: dict[str, str | None] = {topics[name]: None for name in sorted(mapping.fresh & topics.keys())}
+    origins |= {
+        changelog_topic(layout.application_id, n): None for n in sorted(mapping.fresh & mapping.subtopologies.keys())
+    }
     origins |= {changelog_topic(layout.application_id, new): topics.get(old) for old, new in mapping.stores.items()}
     origins |= {prefix + new: topics.get(old) for old, new in mapping.topics.items()}
     return topics, {topic: origin for topic, origin in origins.items() if origin or topic in now}
@@ -118,7 +133,7 @@ def _topics(layout: Layout, mapping: NameMapping, now: Collection[str]) -> tuple
 
 def _places(layout: Layout, mapping: NameMapping) -> dict[str, StorePlace | None]:
     """By old name, where each store that changes goes. None for one whose rows must not stay under its name."""
-    places: dict[str, StorePlace | None] = {}
+    places: dict[str, StorePlace | None] = dict.fromkeys(mapping.fresh.intersection(layout.ignored))
     for store in (each for each in layout.stores if not each.is_global):
         name = mapping.stores.get(store.name, store.name)
         place = StorePlace(name, mapping.subtopologies.get(name))

@@ -49,9 +49,20 @@ class TopicPlanner:
             problem = (
                 "This rename has been carried out already, to" if done else "These new names have records already:"
             )
+            hint = (
+                "To replace what these topics hold with the state under the old names, pass --overwrite. A store that "
+                "is new in this version is then emptied."
+            )
+            if reused := sorted(set(done) & set(self._origins.values())):
+                hint = (
+                    f"{listed(reused)} no longer has the old state, so --overwrite would move that state on to another "
+                    "store. Pass it only for a further new version, which shifts the same names again."
+                )
             raise UndecidedError(
                 f"{problem} {listed(sorted(done or taken))}. The application may have run with the new names.",
-                "To replace what these topics hold with the state under the old names, pass --overwrite.",
+                hint
+                + " One run is enough for all instances: clear any other disk with `streamctl reset --local-only`."
+                * bool(done),
             )
 
     def writes(self, stores: Mapping[str, StoreLayout], backup_dir: str) -> Iterator[Write]:

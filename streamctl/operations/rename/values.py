@@ -27,7 +27,7 @@ class NameMapping:
     vacated: frozenset[str]
     """The old names, of stores and topics, whose owner is renamed or removed."""
     fresh: frozenset[str]
-    """Those of the vacated names that go to something new, which must start empty."""
+    """The names that go to something new, which must start empty whatever an earlier version has left there."""
     subtopologies: Mapping[str, int]
     """By new name, the sub-topology of each store, if the new topology is known."""
     reasons: tuple[Renamed, ...]

@@ -88,16 +88,16 @@ def apply_repair(
             stack.close()  # The journal goes last, so that no kill comes after it.
             journal.remove()
         except (StreamctlError, OSError) as error:
-            raise _partly_applied(plan, explain(error)) from error
+            raise _partly_applied(cluster, plan, explain(error)) from error
     counts = {partition: end - first for partition, (first, end) in written.items()}
     return RepairResult(plan, counts, time.monotonic() - started)
 
 
-def _partly_applied(plan: RepairPlan, cause: StreamctlError) -> StreamctlError:
+def _partly_applied(cluster: Cluster, plan: RepairPlan, cause: StreamctlError) -> StreamctlError:
     """Exit 9 promises that a rerun finishes, so damage keeps its own code."""
     message = f"The {plan.command} stopped part of the way, so do not start the application. {cause}"
     if isinstance(cause, DamagedError):
-        return DamagedError(message, f"{cause.hint} {checks.how_to_end(plan)}".strip())
+        return DamagedError(message, f"{cause.hint} {checks.how_to_end(cluster, plan)}".strip())
     return PartlyAppliedError(message, f"{cause.hint} {checks.how_to_finish(plan)}".strip())
 
 
@@ -176,6 +176,7 @@ def _confirm(
         plan.seen.topic_ids | dict(cluster.topic_ids({*plan.removed_topics, *(e.name for e in plan.new_topics)})),
         tuple((*partition, end) for partition, end in ends.items()),
         tuple((*partition, offset) for partition, offset in commits.items()),
+        source_commits=plan.seen.source_commits,
     )
     plan = replace(plan, stage=Stage.WRITTEN, seen=seen)
     for application_id in filter(None, (plan.application_id, plan.source_id)):

@@ -1,5 +1,6 @@
 """What must hold before a repair changes anything, and again once it has written."""
 
+import shlex
 import time
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -10,7 +11,7 @@ from streamctl.errors import RunningError, StaleError, UndecidedError, UsageErro
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, TopicPartition
 from streamctl.operations.repair.journal import Journal, journal_topic
-from streamctl.operations.repair.values import RepairPlan, Stage, WriteMethod
+from streamctl.operations.repair.values import RepairPlan, Stage, Undo, WriteMethod
 from streamctl.state import files
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def plan_to_carry_out(cluster: "Cluster", plan: RepairPlan) -> RepairPlan:
     if unfinished and unfinished.id == plan.id:
         return unfinished
     if unfinished and unfinished.id != plan.supersedes:
-        raise in_the_way(unfinished)
+        raise in_the_way(cluster, unfinished)
     if plan.stage is not Stage.PLANNED:
         raise stale(plan, "another run has finished that plan")
     return plan
@@ -71,13 +72,13 @@ def plan_to_carry_out(cluster: "Cluster", plan: RepairPlan) -> RepairPlan:
 def require_no_unfinished_repair(cluster: "Cluster", application_id: str) -> None:
     """Its changelogs may be half written, and their settings may be the repair's own."""
     if journal_topic(application_id) in cluster.topics() and (found := Journal(cluster, application_id).unfinished()):
-        raise in_the_way(found)
+        raise in_the_way(cluster, found)
 
 
-def in_the_way(unfinished: RepairPlan) -> UndecidedError:
+def in_the_way(cluster: "Cluster", unfinished: RepairPlan) -> UndecidedError:
     return UndecidedError(
         f"Application {unfinished.application_id} has an unfinished repair: {unfinished.command} {unfinished.summary}.",
-        how_to_end(unfinished),
+        how_to_end(cluster, unfinished),
     )
 
 
@@ -85,7 +86,16 @@ def how_to_finish(unfinished: RepairPlan) -> str:
     return f"Run the same `streamctl {unfinished.command}` command again to finish the repair.{where_saved(unfinished)}"
 
 
-def how_to_end(unfinished: RepairPlan) -> str:
+def how_to_take_back(cluster: "Cluster", undo: Undo) -> str:
+    name, *flags = undo.arguments
+    command = shlex.join(["streamctl", name, "-b", cluster.servers, *flags, "--execute"])
+    return f"To take the repair back, run `{command}`, with any --command-config or -X that you use."
+
+
+def how_to_end(cluster: "Cluster", unfinished: RepairPlan) -> str:
+    """A repair that reads its own backup has records that are nowhere else, so it must not be given up."""
+    if unfinished.undo and unfinished.reads_backup:
+        return f"{how_to_finish(unfinished)} {how_to_take_back(cluster, unfinished.undo)}"
     topic = journal_topic(unfinished.application_id)
     return f"{how_to_finish(unfinished)} To give the repair up and keep what it has written, delete the topic {topic}."
 
@@ -146,6 +156,10 @@ def _changes(cluster: "Cluster", plan: RepairPlan) -> Iterator[str]:
         yield f"{listed(grown, 3)} has been written to since"
     if moved := _moved_commits(cluster, plan):
         yield f"the group has committed offsets on {listed(moved, 3)} since"
+    if plan.source_id:
+        then, found = _by_partition(seen.source_commits), _offsets(cluster, plan.source_id)
+        if moved := sorted(each for each in {*then, *found} if then.get(each) != found.get(each)):
+            yield f"application {plan.source_id} has committed offsets on {listed(moved, 3)} since"
     targets = {each.partition: each.target for each in plan.moves if each.topic in seen.topic_ids}
     kept = [each for each in targets if seen.topic_ids[each.topic] and each.topic not in plan.removed_topics]
     for partition, (start, _, _) in cluster.bounds([e for e in kept if e.partition < counts.get(e.topic, 0)]).items():
@@ -173,9 +187,13 @@ def live_commits(cluster: "Cluster", application_id: str) -> dict[TopicPartition
     return {each: commit for each, commit in cluster.groups.commits(application_id).items() if each.topic in topics}
 
 
+def _offsets(cluster: "Cluster", application_id: str) -> dict[TopicPartition, int]:
+    return {each: commit.offset for each, commit in live_commits(cluster, application_id).items()}
+
+
 def _moved_commits(cluster: "Cluster", plan: RepairPlan) -> list[TopicPartition]:
     before = _by_partition(plan.seen.commits)
-    commits = {each: commit.offset for each, commit in live_commits(cluster, plan.application_id).items()}
+    commits = _offsets(cluster, plan.application_id)
     allowed = {each: {before.get(each)} for each in {*before, *commits}}
     if plan.stage is Stage.BEGUN:
         for move in plan.moves:

@@ -2,7 +2,6 @@
 
 import hashlib
 import secrets
-import shlex
 from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,7 +12,7 @@ from msgspec.structs import replace
 from streamctl.application.evidence import read_clues, read_tasks
 from streamctl.errors import DeniedError, StaleError
 from streamctl.model.names import listed
-from streamctl.model.topics import Bounds, TopicInfo, TopicPartition
+from streamctl.model.topics import Bounds, Commit, TopicInfo, TopicPartition
 from streamctl.operations.repair import checks
 from streamctl.operations.repair.backup import check_backup_dir
 from streamctl.operations.repair.journal import Journal
@@ -57,6 +56,7 @@ class Draft:
         self._ends: dict[TopicPartition, int] = {}
         self._fingerprints: dict[str, str] = {}
         self._counts: dict[str, int] = {}
+        self._source_commits: Mapping[TopicPartition, Commit] = {}
 
     @property
     def is_rerun(self) -> bool:
@@ -72,10 +72,10 @@ class Draft:
         if change and self.unfinished.undo and self.unfinished.reads_backup:
             raise StaleError(
                 f"The unfinished {self._command} of {self.application_id} cannot be finished: {change}.",
-                f"Take it back with `streamctl {shlex.join(self.unfinished.undo.arguments)}`, and then run it again.",
+                f"{checks.how_to_take_back(self.cluster, self.unfinished.undo)} Then run the {self._command} again.",
             )
         if not may_supersede:
-            raise checks.in_the_way(self.unfinished)
+            raise checks.in_the_way(self.cluster, self.unfinished)
         self.warnings.append(
             f"This {self._command} takes the place of an unfinished repair: "
             f"{self.unfinished.command} {self.unfinished.summary}.{checks.where_saved(self.unfinished)}"
@@ -98,6 +98,11 @@ class Draft:
         """These topics must then keep their numbers of partitions."""
         self._counts |= counts
 
+    def watch_source(self, source_id: str) -> Mapping[TopicPartition, Commit]:
+        """The commits of the plan's `source_id`, which must then stay the same."""
+        self._source_commits = checks.live_commits(self.cluster, source_id)
+        return self._source_commits
+
     def watch(self, partitions: Collection[TopicPartition]) -> Mapping[TopicPartition, Bounds]:
         """The bounds of partitions that are about to be read, and to which nobody may then write."""
         self._require_stopped((), partitions)
@@ -119,7 +124,10 @@ class Draft:
     def finish(self, summary: str, **parts: Any) -> RepairPlan:
         """`parts` are the fields of the plan that say what is to change."""
         ends = tuple((*partition, end) for partition, end in sorted(self._ends.items()))
-        commits = tuple((*partition, commit.offset) for partition, commit in sorted(self.commits.items()))
+        commits, of_source = (
+            tuple((*partition, commit.offset) for partition, commit in sorted(each.items()))
+            for each in (self.commits, self._source_commits)
+        )
         plan = RepairPlan(
             id=secrets.token_hex(8),
             command=self._command,
@@ -127,7 +135,7 @@ class Draft:
             application_id=self.application_id,
             cluster_id=self.cluster.cluster_id(),
             summary=summary,
-            seen=Seen(self._topic_ids, ends, commits, self._fingerprints, self._counts),
+            seen=Seen(self._topic_ids, ends, commits, self._fingerprints, self._counts, of_source),
             supersedes=self.unfinished.id if self.unfinished else None,
             application_dirs=tuple(map(str, self.directories)),
             **parts,

@@ -26,6 +26,8 @@ class Reversal(Struct, frozen=True):
     """Where each store was, and where it went."""
     subjects: tuple[Subject, ...] = ()
     """Those that were overwritten, as they were."""
+    clone_commits: tuple[tuple[str, int, int], ...] | None = None
+    """Only of a clone: the input offsets that it was given, each with its topic and partition."""
 
 
 def new_reversal(**parts: Any) -> Reversal:

@@ -6,7 +6,9 @@ from streamctl.errors import DeniedError
 from streamctl.model.names import listed
 from streamctl.operations.repair.history import new_history, rewritten
 from streamctl.operations.repair.journal import Journal
+from streamctl.operations.repair.sources import LiveLog
 from streamctl.operations.repair.values import RepairPlan, WriteMethod
+from streamctl.operations.repair.waiting import LiveUnprocessed
 
 if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
 def require_rights(cluster: "Cluster", plan: RepairPlan) -> None:
     """So that a missing ACL stops a repair before its first change. Of a topic that is absent, only Create is known."""
     needed = {(right, each.topic) for each in plan.writes for right in ("Read", "Write")}
+    sources = [each.source for each in plan.writes]
+    needed |= {("Read", each.topic) for each in sources if isinstance(each, LiveLog | LiveUnprocessed)}
     needed |= {("Delete", each.topic) for each in plan.writes if each.method is WriteMethod.REPLACE}
     emptied = plan.lasting_settings.keys() - {each.name for each in plan.new_topics}  # A new one only in a rerun.
     needed |= {("Alter_Configs", topic) for topic in (*emptied, *plan.new_settings)}

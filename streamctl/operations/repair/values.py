@@ -164,6 +164,8 @@ class Seen(Struct, frozen=True):
     """By task directory."""
     partitions: dict[str, int] = {}
     """Of the topics whose number of partitions the plan rests on."""
+    source_commits: tuple[tuple[str, int, int], ...] = ()
+    """Those of the plan's `source_id`."""
 
 
 class RepairPlan(Struct, frozen=True, kw_only=True):

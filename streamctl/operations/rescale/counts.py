@@ -55,15 +55,18 @@ def find_counts(
     internal = [*changelogs.values(), *queues]
     inputs, old = _inputs(draft, request, names), {now[topic] for topic in internal}
     new = set(inputs.values())
-    if len(new) != 1 or len(old) > 1 or max(old, default=0) > max(new):
+    stores, read = [each.name for each in layout.stores], [*inputs, *queues]
+    named = [each for each in queues if old != new and _may_be_fixed(each, draft.application_id, stores)]
+    # The application has run on more input partitions than such a topic has, so the topic has a count of its own.
+    is_fixed = any(e.topic in inputs and e.partition >= now[topic] for topic in named for e in draft.commits)
+    if len(new) != 1 or len(old) > 1 or max(old, default=0) > max(new) or is_fixed:
         counts = listed(f"{topic} has {count}" for topic, count in inputs.items()) or "the group has no commit"
         raise UndecidedError(
             f"It is not known how many partitions each internal topic needs. They have {listed(sorted(old))} now, and "
             f"of the inputs, {counts}.",
             _PASS_TOPOLOGY,
         )
-    stores, read = [each.name for each in layout.stores], [*inputs, *queues]
-    _warn_of_named(draft, [each for each in queues if old != new and _may_be_fixed(each, draft.application_id, stores)])
+    _warn_of_named(draft, named)
     return Counts(
         inputs,
         dict.fromkeys(internal, max(new)),

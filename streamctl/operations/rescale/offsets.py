@@ -1,10 +1,12 @@
 """The records that wait to be processed, and the commits of the new partitions."""
 
 import math
+import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from streamctl.cluster.partitioners import Partitioner
 from streamctl.errors import UndecidedError
+from streamctl.log.scan import BatchStatus, scan
 from streamctl.model.commit_metadata import CommitMetadata
 from streamctl.model.names import listed
 from streamctl.model.topics import Bounds, Span, TopicPartition
@@ -13,34 +15,51 @@ from streamctl.operations.repair.shapes import Shapes, partitions_of
 from streamctl.operations.repair.values import Move
 from streamctl.operations.rescale.counts import Counts
 
+_MAY_BE_PROCESSED = (BatchStatus.COMMITTED, BatchStatus.OPEN)
+
 
 def waiting_spans(draft: Draft, bounds: Mapping[TopicPartition, Bounds]) -> list[Span]:
     starts = {each: draft.commits[each].offset if each in draft.commits else 0 for each in bounds}
     return [Span(each, max(starts[each], at.start), at.stable) for each, at in sorted(bounds.items())]
 
 
-def stranded_input(draft: Draft, topic: str, count: int, partitioners: Collection[Partitioner]) -> list[str]:
-    """Words for each partition that has unprocessed records whose keys belong in another one."""
-    cluster = draft.cluster
+def seek_command(draft: Draft, topics: str, *where: str) -> str:
+    group = ["-b", draft.cluster.servers, "--application-id", draft.application_id]
+    return shlex.join(["streamctl", "reset", *group, "--offsets-only", "--input-topics", topics, *where, "--execute"])
+
+
+def stranded_input(draft: Draft, topic: str, counts: Counts, partitioners: Collection[Partitioner]) -> dict[Span, int]:
+    """The offset of the last unprocessed record whose key belongs in another partition, in each span that has one.
+
+    An open transaction may still be committed. Of several partitioners, each counts that could have placed the records.
+    """
+    cluster, count, plausible = draft.cluster, counts.of(topic), set(partitioners)
+    old, bounds = counts.old_tasks.get(topic, count), cluster.bounds(partitions_of(cluster.topics(), [topic]))
     last: dict[Partitioner, dict[Span, int]] = {each: {} for each in partitioners}
-    for span in waiting_spans(draft, cluster.bounds(partitions_of(cluster.topics(), [topic]))):
-        for records, _ in cluster.read(span, headers=False):
+    spans = [each._replace(stop=bounds[each.partition].end) for each in waiting_spans(draft, bounds)]
+    for span in (each for each in spans if each.length > 0):
+        batches = (batch for batch, status in scan(cluster, span) if status in _MAY_BE_PROCESSED)
+        for records in (batch.records(span.start, span.stop) for batch in batches):
             for each, found in last.items():
-                strays = (e[4] for e in reversed(records) if each.partition_of(e[0], count) != span.partition.partition)
-                if (offset := next(strays, None)) is not None:
-                    found[span] = offset
-    return [f"{span.partition} from offset {span.start} to {at}" for span, at in min(last.values(), key=len).items()]
+                if strays := [e for e in records if each.partition_of(e[0], count) != span.partition.partition]:
+                    found[span] = strays[-1][4]
+                if any(each.partition_of(e[0], old) != span.partition.partition for e in strays):
+                    plausible.discard(each)
+    return max((last[each] for each in sorted(plausible)), key=len, default=min(last.values(), key=len))
 
 
-def stranded_error(places: Collection[str], *, has_topology: bool) -> UndecidedError:
+def stranded_error(draft: Draft, stranded: Mapping[Span, int], *, is_guess: bool) -> UndecidedError:
+    places = (f"{span.partition} from offset {span.start} to {last}" for span, last in stranded.items())
+    topics = ",".join(sorted({span.partition.topic for span in stranded}))
     return UndecidedError(
         "These inputs have unprocessed records whose keys now belong in other partitions, so that a task without "
         f"their state would process them: {listed(places, 20)}.",
-        "Stop the producers, and note the topic's end offsets. Produce every unprocessed record to the topic again, in "
-        "order and with its key and timestamp, so that it gets its new partition. Move the commits to the noted "
-        "offsets with `streamctl reset --offsets-only --from-file`, and run the rescale again."
-        + " If no store is fed straight from such an input, pass --topology."
-        * (not has_topology),
+        "Stop the producers, and note each partition's end offset in ends.csv, in lines of topic,partition,offset. "
+        "Produce every unprocessed record to its topic again, in order and with its key and timestamp, so that it gets "
+        f"its new partition. Move the commits with `{seek_command(draft, topics, '--from-file', 'ends.csv')}`, and run "
+        "the rescale again."
+        + " If no store is fed straight from such an input, pass --topology." * (draft.evidence.topology is None)
+        + " No store shows the producers' partitioner, so first try naming it with --partitioner." * is_guess,
     )
 
 

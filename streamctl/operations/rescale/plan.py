@@ -14,7 +14,7 @@ from streamctl.fold.context import DEFAULT_MEMORY, JobContext
 from streamctl.model.layout import UNLOGGED, Layout, StoreLayout
 from streamctl.model.names import listed, suggestion
 from streamctl.model.progress import OnProgress, ignore_progress
-from streamctl.model.topics import Bounds, TopicPartition
+from streamctl.model.topics import Bounds, Span, TopicPartition
 from streamctl.operations.repair.draft import Draft
 from streamctl.operations.repair.local import grace_warnings
 from streamctl.operations.repair.ownership import logged_stores, own_queues, require_own
@@ -78,6 +78,7 @@ class _Planner:
         self._keys: list[Keys] = []
         self._routes: dict[Keys, Route] = {}
         self._left_alone: dict[str, str] = {}
+        self._stated: Stated | None = None
 
     def examine(
         self, stated: Mapping[str | None, Stated], context: JobContext, jobs: int, on_progress: OnProgress
@@ -100,6 +101,7 @@ class _Planner:
         for keys in tables:
             require_table_in_place(keys)
         self._routes, self._left_alone = choose_routes(self._keys, context)
+        self._stated = stated.get(None)
 
     def finish(self) -> RepairPlan:
         draft, counts, shapes, layout = self._draft, self._counts, self._shapes, self._layout
@@ -115,7 +117,8 @@ class _Planner:
             self._require_no_stranded_input(changed)
         referring = {keys.store: route for keys, route in self._routes.items() if keys.of_subscribers}
         for topic in self._queues:
-            requeues += queue_writes(draft, _of(topic, self._bounds), counts, referring, undo.directory)
+            earlier = self._earlier_counts(topic)
+            requeues += queue_writes(draft, _of(topic, self._bounds), counts, referring, earlier, undo.directory)
         draft.warnings += grace_warnings(layout, {each.store for each in writes})
         return draft.finish(
             f"to {listed(sorted(set(counts.internal.values())))} partitions",
@@ -132,14 +135,22 @@ class _Planner:
             limits=_LIMITS if self._request.partitions is None else (_PREVIEW,),
         )
 
+    def _earlier_counts(self, topic: str) -> set[int]:
+        """Those that the topic had before somebody grew it by hand, as far as the keys of its stores show."""
+        counts = self._counts
+        fed = (e for e in self._routes if topic in counts.feeding[e.store] or topic == counts.answered_on.get(e.store))
+        return {theory.old for keys in fed for theory in keys.theories if theory.is_mixed}
+
     def _require_no_stranded_input(self, stores: Collection[str]) -> None:
-        counts, stranded = self._counts, []
+        counts, stranded, is_guess = self._counts, dict[Span, int](), False
         feeding = {topic for store in stores for topic in counts.feeding[store]}
         for topic in sorted(feeding & counts.inputs.keys() & self._now.keys()):
             known = {route.partitioner for keys, route in self._routes.items() if topic in counts.feeding[keys.store]}
-            stranded += stranded_input(self._draft, topic, counts.of(topic), known or set(Partitioner))
+            known = known or ({self._stated.partitioner} if self._stated else set())
+            stranded |= (found := stranded_input(self._draft, topic, counts, known or set(Partitioner)))
+            is_guess |= bool(found) and not known
         if stranded:
-            raise stranded_error(stranded, has_topology=self._draft.evidence.topology is not None)
+            raise stranded_error(self._draft, stranded, is_guess=is_guess)
 
 
 def _of(topic: str, bounds: Mapping[TopicPartition, Bounds]) -> dict[TopicPartition, Bounds]:

@@ -61,14 +61,15 @@ class Keys:
 
     def allowed(self) -> set[Route]:
         """The routes that fit the keys, and that the data proves or else the user names."""
-        if proved := self.proved():
+        if len(proved := self.proved()) == 1:
             return proved
-        routes, stated = {each.route for each in self.theories}, self.stated
-        return {
+        routes, stated = proved or {each.route for each in self.theories}, self.stated
+        named = {
             e
             for e in routes
             if stated and e.partitioner is stated.partitioner and stated.hashed in (None, e.part.hashed)
         }
+        return named or proved
 
     def staying_route(self) -> Route:
         """One under which no key moves."""

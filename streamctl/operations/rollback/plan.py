@@ -26,7 +26,7 @@ from streamctl.operations.rollback.changelogs import ChangelogPlanner
 from streamctl.operations.rollback.from_backup import backup_application, backup_point
 from streamctl.operations.rollback.from_snapshot import snapshot_point
 from streamctl.operations.rollback.offsets import changes_commit, input_moves, queue_moves
-from streamctl.operations.rollback.reversal import move_back, reverse, subjects_back
+from streamctl.operations.rollback.reversal import move_back, require_clone_unused, reverse, subjects_back
 from streamctl.operations.rollback.topics import (
     find_queues,
     require_no_other_owner,
@@ -67,6 +67,8 @@ def plan_rollback(
     tasks = draft.read_tasks()
     point = backup_point(to, draft.evidence, request.offsets_file) if isinstance(to, Path) else snapshot_point(to)
     _require_same_cluster(cluster, point)
+    if point.reversal and not request.discard_clone:
+        require_clone_unused(draft, point.reversal)
     draft.warnings += point.warnings
     draft.evidence.remember(snapshot, cluster)
     layout, counts = discover_layout(draft.evidence, cluster, must_exist=False), cluster.topics()

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Collection, Sequence
 
+from streamctl.errors import UndecidedError
 from streamctl.model.names import listed
+from streamctl.model.topics import TopicPartition
 from streamctl.operations.rename.local import Relocation, plan_relocation
 from streamctl.operations.repair.draft import Draft
 from streamctl.operations.repair.local import log_of
@@ -13,6 +15,20 @@ from streamctl.registry.subjects import Subject, read_subject
 from streamctl.settings.registry import RegistryAddress
 from streamctl.state.notes import last_relocation
 from streamctl.stores.local import LocalStore, LocalTask
+
+
+def require_clone_unused(draft: Draft, reversal: Reversal) -> None:
+    """Once a clone has run, its state is no longer a copy, and the original may be long gone."""
+    if reversal.clone_commits is None:
+        return
+    given = {TopicPartition(topic, number): offset for topic, number, offset in reversal.clone_commits}
+    inputs = {each: commit for each, commit in draft.commits.items() if each.topic not in reversal.created}
+    if moved := sorted(each for each, commit in inputs.items() if commit.offset != given.get(each)):
+        raise UndecidedError(
+            f"This rollback would delete the topics and the group of {draft.application_id}, which has run since it "
+            f"was cloned: it has committed offsets on {listed(moved, 3)}.",
+            "To delete the clone all the same, add --discard-clone. Its changelogs and commits are saved first.",
+        )
 
 
 def move_back(

@@ -19,6 +19,7 @@ class RollbackRequest(RepairRequest):
     """A path is that of a backup, from `reset --backup-dir` or from a repair."""
     offsets_file: Path | None = None
     delete_group: bool = False
+    discard_clone: bool = False
     replication_factor: int | None = None
     intermediate_topics: Collection[str] = ()
     registry: RegistryAddress | None = None

@@ -1,6 +1,7 @@
 """Clone on a real broker, with an application that is made by hand."""
 
 import copy
+import shlex
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.harness.cli import report, streamctl
 from tests.harness.client import Client, Sent
 from tests.harness.orders import START
 from tests.harness.repairs import Handmade, follow, killed_and_finished
+from tests.operations.repair.test_rescale import TOPOLOGY
 
 VERSIONS = [Sent("b", "1", START), Sent("a", "2", START + 1), Sent("b", None, START + 2)]
 
@@ -117,3 +119,66 @@ def test_killed_at_any_step_a_rerun_finishes_the_clone(client, tmp_path):
     for twin, _ in killed_and_finished(prepare, tmp_path, "clone", sample=4):
         assert_copied(apps[0], twin)
         assert client.commits(twin.id)[twin.input, 0] == 3
+
+
+def test_a_saved_plan_is_stale_once_the_original_has_committed(app):
+    """At least once, the commit comes some time after the changelog records."""
+    report("clone", **flags(app, execute=False, save_plan="plan.json"))
+    app.process(2)
+
+    refusal = streamctl("clone", expect=8, b=app.client.address, plan="plan.json", execute=True).err
+
+    assert f"{app.id} has committed offsets on {app.input}-0 since" in refusal
+    assert twin_of(app).contents() == {}
+
+
+def test_waiting_records_are_not_left_behind_in_a_topic_that_has_no_commit(app):
+    app.client.create_topic(queue := f"{app.id}-by-name-repartition")
+    app.client.send(queue, [Sent("k", "waiting", START)])
+    assert queue in streamctl("clone", expect=8, **flags(app)).err
+    (topology := app.home / "topology.txt").write_text(TOPOLOGY.format(input=app.input).replace("[t]", "[versions]"))
+
+    report("clone", **flags(app, topology=topology))
+
+    assert [each.value() for each in app.client.read(f"{app.id}-v2-by-name-repartition")] == [b"waiting"]
+
+
+def test_a_changelog_that_is_taken_for_another_applications_is_listed(app):
+    app.client.create_topic(app.changelog("order-counts"))
+    app.client.commit(f"{app.id}-order", {(app.input, 0): 0})
+
+    assert [each["store"] for each in report("clone", **flags(app))["left_out"]] == ["order-counts"]
+
+
+def test_an_id_that_would_claim_a_topic_of_the_original_is_refused(app):
+    app.add_store("v2-totals", [Sent("k", "v", START)])
+
+    assert app.changelog("v2-totals") in streamctl("clone", expect=8, **flags(app)).err
+
+
+def test_the_plan_warns_of_kafkas_resetter_and_of_an_original_without_commits(app):
+    def warnings(new_id):
+        return " ".join(
+            report("clone", **flags(app, to_application_id=new_id, execute=False, dry_run=True))["warnings"]
+        )
+
+    assert f"kafka-streams-application-reset on {app.id}:" in warnings(f"{app.id}-v2")
+    assert "application-reset" not in (plain := warnings(f"{app.id}.v2"))
+    assert "no commit" not in plain
+    app.client.admin.delete_consumer_groups([app.id])[app.id].result()
+    assert "has no commit on any input" in warnings(f"{app.id}.v2")
+
+
+def test_the_undo_deletes_a_clone_that_has_run_only_if_told(app):
+    (undo,), twin = report("clone", **flags(app))["undo"], twin_of(app)
+    twin.write("s", [Sent("new", "v", START)])
+    twin.process(1)
+    before = twin.contents()
+
+    refusal = streamctl(*shlex.split(undo)[1:], expect=8).err
+
+    assert ("--discard-clone" in refusal, twin.contents()) == (True, before)
+    undone = follow(undo, discard_clone=True)
+    assert twin.contents() == {}
+    follow(*undone["undo"])
+    assert (twin.contents(), app.client.commits(twin.id)[app.input, 0]) == (before, 4)

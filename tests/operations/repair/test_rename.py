@@ -131,8 +131,10 @@ def test_a_rename_that_the_application_has_disturbed_names_the_rollback(app, tmp
         streamctl("rename-store", *SHIFT, expect=9, **flags | {"b": proxy.address})
 
     hint = streamctl("rename-store", *SHIFT, expect=8, **flags).err
+    in_the_way = streamctl("rescale", expect=8, **flags).err
 
-    follow(hint.split("`")[1], b=app.client.address, execute=True)
+    assert (hint.split("`")[1] in in_the_way, "delete the topic" in in_the_way) == (True, False)
+    follow(hint.split("`")[1])
     assert (app.contents(), app.journal_records()) == (before, [])
 
 
@@ -189,3 +191,38 @@ def test_subjects_follow_a_rename_and_a_clone_under_the_same_ids(app, tmp_path):
         assert ids(a, b) == [of_a, of_b]
         streamctl("clone", **app.flags(to_application_id=f"new{app.id}", schema_registry=registry.url, execute=True))
         assert ids(f"new{a}", f"new{b}") == [of_a, of_b]
+
+
+def test_a_new_store_does_not_inherit_what_an_earlier_version_left_under_its_name(app):
+    rename(app, "a=c")
+    versions = {
+        "layout": None,
+        "application_id": app.id,
+        "from_topology": topology(app, [app.input, "c", "b"]),
+        "topology": topology(app, [app.input, "a", "b", "d"]),
+    }
+    assert f"have records already: {app.changelog('a')}" in refusal(app, 8, "c=d", **versions)
+
+    done = rename(app, "c=d", overwrite=True, **versions)
+
+    assert (app.latest("a"), app.latest("d")) == ({}, {b"k": b"of a"})
+    follow(*done["undo"])
+    assert app.latest("a") == {b"k": b"of a"}
+
+
+def test_a_second_run_of_a_shift_is_not_sent_to_overwrite_the_renamed_state(app):
+    rename(app, *SHIFT)
+
+    assert f"{app.changelog('b')} no longer has the old state" in refusal(app, 8, *SHIFT)
+
+
+def test_naming_one_store_warns_of_the_generated_names_that_follow(client, tmp_path):
+    first, second = (f"KSTREAM-AGGREGATE-STATE-STORE-000000000{number}" for number in (3, 7))
+    app = Handmade(client, tmp_path).add_store(first).add_store(second)
+
+    def warnings(*pairs, **flags):
+        return " ".join(rename(app, *pairs, state_dir=None, execute=False, dry_run=True, **flags)["warnings"])
+
+    assert second in warnings(f"{first}=totals")
+    assert warnings(f"{second}=totals") == warnings(f"{first}=totals", f"{second}={second[:-1]}6") == ""
+    assert second in warnings(f"{first}=totals", topology=topology(app, [app.input, "totals", f"{second[:-1]}6"]))

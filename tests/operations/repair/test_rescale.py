@@ -16,7 +16,7 @@ from tests.harness.repairs import Handmade, follow, killed_and_finished, long, p
 from tests.harness.sweep import sweep
 
 KEYS = [f"key-{number}".encode() for number in range(60)]
-PARTITIONERS = {"murmur2": "murmur2_random", "crc32": "consistent"}
+PARTITIONERS = {"murmur2": "murmur2_random", "crc32": "consistent", "fnv1a": "fnv1a"}
 TOPOLOGY = """Topologies:
    Sub-topology: 0
     Source: in (topics: [{input}])
@@ -275,3 +275,64 @@ def test_with_a_request_or_a_response_lost_the_result_is_the_same(client, tmp_pa
 
     with Proxy(client.address) as proxy:
         assert sweep(proxy, "rescale", run, changes=True)[0]
+
+
+def test_waiting_records_follow_their_keys_in_topics_that_were_grown_by_hand(app):
+    app.with_repartition(2).client.send(app.queue, [Sent(key, "v", START) for key in KEYS])
+    for topic in (app.input, app.queue, app.changelog("s"), app.changelog("t")):
+        app.client.add_partitions(topic, 4)
+
+    app.rescale(topology=app.topology)
+
+    commits = app.client.commits(app.id)
+    waiting = [e for e in app.client.read(app.queue) if e.offset() >= commits.get((app.queue, e.partition()), 0)]
+    assert sorted((each.key(), each.partition()) for each in waiting) == sorted(app.where(4).items())
+    assert not app.rescale(topology=app.topology)["changed"]
+
+
+def test_a_healthy_application_keeps_a_repartition_topic_that_never_followed_its_input(app):
+    app.with_repartition(2).grow(4)
+    app.client.commit(app.id, {(app.queue, 0): 0} | {(app.input, number): 0 for number in (1, 2, 3)})
+
+    assert "Pass --topology" in app.refusal(8)
+
+
+def test_stranded_input_is_not_excused_by_the_partitioner_of_another_store(app):
+    old, new, other = app.where(2, "crc32"), app.where(4, "crc32"), app.where(4)
+    stray = next(key for key in KEYS if old[key] == other[key] == 1 != new[key])
+    app.fill("s", partitioner="crc32").fill("t").client.send(app.input, [Sent(stray, "early", START, 1)])
+
+    assert f"{app.input}-1 from offset 0 to 0" in app.grow(4).refusal(8)
+
+
+def test_input_in_an_open_transaction_is_stranded_too_and_the_printed_steps_settle_it(app):
+    stray = next(key for key, at in app.where(4).items() if at == 3)
+    producer = app.fill("s").client.begin({app.input: [Sent(stray, "early")]})
+
+    refusal = app.grow(4).refusal(8)
+
+    assert f"{app.input}-1 from offset 0 to 0" in refusal
+    app.client.finish(producer, [app.input], commit=True)
+    Path("ends.csv").write_text("".join(f"{app.input},{n},{app.client.end(app.input, n)}\n" for n in range(4)))
+    app.client.send(app.input, [Sent(stray, "early")])
+    follow(refusal.split("`")[1])
+    app.rescale()
+    assert app.client.commits(app.id)[app.input, 3] == 0
+
+
+def test_waiting_records_of_a_custom_partitioner_are_skipped_by_the_printed_command(app):
+    app.with_repartition(2).client.send(app.queue, [Sent(key, "v", START, 0) for key in KEYS])
+
+    follow(app.grow(4).refusal(8, topology=app.topology).split("`")[1])
+
+    app.rescale(topology=app.topology)
+    assert app.client.commits(app.id)[app.queue, 0] == len(KEYS)
+
+
+def test_the_flag_chooses_between_two_rules_that_the_data_both_proves(app):
+    """Bytes of 0 do not change whether an FNV hash is even."""
+    assert "fnv1a:whole-key" in app.fill("s", tail=long(0), partitioner="fnv1a").grow(3).refusal(8)
+
+    app.rescale(partitioner="fnv1a:without-window")
+
+    assert app.placed("s") == app.expected(3, tail=long(0), partitioner="fnv1a")
