@@ -82,7 +82,8 @@ def test_it_is_where_real_streams_puts_its_state(client, tmp_path, monkeypatch, 
     file = app.properties()
     file.write_text("".join(line for line in file.read_text().splitlines(True) if not line.startswith("state.dir")))
     monkeypatch.setattr(app, "properties", lambda *_: file)
-    app.process()  # The harness gives the JVM the application's home as java.io.tmpdir.
+    app.jvm_options = [f"-Djava.io.tmpdir={app.home}"]
+    app.process()
 
     by_setting = report("checkpoint", "show", command_config=file, command_property=f"java.io.tmpdir={app.home}")
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", f"-Xmx1g -Djava.io.tmpdir={app.home}")

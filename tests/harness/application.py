@@ -1,10 +1,7 @@
 """Runs the sample Streams application of java/."""
 
 import contextlib
-import json
-import select
 import shutil
-import subprocess
 import uuid
 
 from kafka import KafkaAdminClient
@@ -12,7 +9,8 @@ from kafka.admin import MemberToRemove
 
 from tests.harness import jars
 from tests.harness.broker import write_properties
-from tests.harness.waiting import PATIENCE, wait_for
+from tests.harness.jvm import ExitedError, Jvm
+from tests.harness.waiting import wait_for
 
 AT_LEAST_ONCE, EXACTLY_ONCE = "at_least_once", "exactly_once_v2"
 INPUTS = ("orders", "stock", "customers", "prices", "products")
@@ -41,6 +39,10 @@ SETTINGS = {
 class FailedError(AssertionError):
     """The application exited, or went into its error state."""
 
+    def __init__(self, message, log):
+        super().__init__(message)
+        self.log = log
+
 
 def unique(name):
     return f"{name}{uuid.uuid4().hex[:8]}"
@@ -57,6 +59,7 @@ class Application:
         self.state_dir = self.home / "state"
         self.inputs = f"{self.id}." if inputs is None else inputs
         self.output = f"{self.id}.results"
+        self.jvm_options = ()
         self.settings = SETTINGS | {
             "application.id": self.id,
             "bootstrap.servers": client.address,
@@ -86,16 +89,16 @@ class Application:
         return write_properties(self.home / "streams.properties", settings)
 
     def describe(self):
-        java, archive = jars.application_command(self.version)
-        command = [*java, f"-XX:SharedArchiveFile={archive}", "SampleApp", self.properties(), "describe"]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        return Instance(self, self.properties()).describe()
 
     def results(self):
         return [(each.key().decode(), each.value().decode()) for each in self.client.read(self.output)]
 
     def start(self, state_dir=None, settings=None):
         # A copy, since the next instance may be started before this one has read its file.
-        return Instance(self, shutil.copy(self.properties(state_dir, settings), self.home / unique("properties-")))
+        instance = Instance(self, shutil.copy(self.properties(state_dir, settings), self.home / unique("properties-")))
+        instance.start()
+        return instance
 
     @contextlib.contextmanager
     def running(self, state_dir=None, settings=None, *, linger=False):
@@ -141,29 +144,28 @@ class Instance:
     def __init__(self, application, properties):
         self._application = application
         self._log = application.home / f"{unique('run-')}.log"
-        java, self._archive = jars.application_command(application.version)
-        self._new_archive = self._archive.with_name(unique("new-"))
-        sharing = (
-            f"SharedArchiveFile={self._archive}"
-            if self._archive.exists()
-            else f"ArchiveClassesAtExit={self._new_archive}"
-        )
-        command = [*java, f"-XX:{sharing}", f"-Djava.io.tmpdir={application.home}", "SampleApp", properties]
-        with self._log.open("w") as log:
-            self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
-            )
-        self.pid = self._process.pid
+        self._log.touch()
+        self._files = {"properties": properties, "log": self._log}
+        self._jvm = Jvm.take(application.version, application.jvm_options)
+        self.pid = self._jvm.pid
+
+    def describe(self):
+        text = self.ask("describe", **self._files)
+        self._jvm.give_back(has_run_streams=False)
+        return text
+
+    def start(self):
+        self._jvm.tell({"ask": "start", **self._files})
 
     def ask(self, question, **request):
-        with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.write(json.dumps({"ask": question, **request}) + "\n")
-            self._process.stdin.flush()
-        answered, _, _ = select.select([self._process.stdout], [], [], PATIENCE)
-        line = self._process.stdout.readline() if answered else ""
-        if not line:
-            raise (FailedError if answered else TimeoutError)(f"no answer; {self._trouble()}")
-        return json.loads(line)
+        try:
+            return self._jvm.ask({"ask": question, **request})
+        except ExitedError:
+            self.kill()
+            raise FailedError(f"the application exited; {self._trouble()}", self.log()) from None
+        except TimeoutError as error:
+            error.add_note(self._trouble())
+            raise
 
     def log(self):
         return self._log.read_text()
@@ -175,7 +177,7 @@ class Instance:
     def is_ready(self):
         state = self.ask("state")
         if "ERROR" in state:
-            raise FailedError(f"the application failed; {self._trouble()}")
+            raise FailedError(f"the application failed; {self._trouble()}", self.log())
         return state == "RUNNING" and self.ask("tasks") > 0
 
     def drain(self):
@@ -185,18 +187,16 @@ class Instance:
         wait_for(lambda: self.is_ready() and _is_drained(application, client, topology), "the input to drain")
 
     def close(self):
-        if self._process.poll() is None:
-            self._process.stdin.close()
-            assert self._process.wait(PATIENCE) == 0
-            if self._new_archive.exists():
-                self._new_archive.rename(self._archive)
+        if self._jvm:
+            assert self.ask("close") == "closed"
+            self._jvm.give_back(has_run_streams=True)
+            self._jvm = None
 
     def kill(self):
-        self._process.kill()
-        self._process.wait()
-        self._process.stdout.close()
-        with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.close()
+        """With SIGKILL, unless it has been closed."""
+        if self._jvm:
+            self._jvm.kill()
+            self._jvm = None
 
 
 def _is_drained(application, client, topology):

@@ -50,7 +50,7 @@ def registry_jar():
 
 def application_command(version):
     """The JVM's command line, and the place for an archive of its classes, with which it starts much sooner."""
-    classpath = compiled_classpath(version, SOURCES / "old" if version in OLD_STREAMS else SOURCES)
+    classpath = compiled_classpath(version, SOURCES / "old" if version in OLD_STREAMS else SOURCES, SOURCES / "host")
     packed, _, jars = classpath.partition(":")
     (rocksdb,) = Path(jars).parent.glob("rocksdbjni-*.jar")
     library = cached(rocksdb.stem, sys.executable, "-m", "zipfile", "--extract", rocksdb, "{}")
@@ -60,11 +60,11 @@ def application_command(version):
     )
 
 
-def compiled_classpath(version, directory):
-    """That of the Java files in a directory, with Streams."""
+def compiled_classpath(version, *directories):
+    """That of the Java files in some directories, with Streams."""
     release = (STREAMS | OLD_STREAMS)[version]
     jars = _jars("kafka-streams", release)
-    sources = sorted(directory.glob("*.java"))
+    sources = sorted(source for directory in directories for source in directory.glob("*.java"))
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
     name = f"{release}-{digest}"
     classes = cached(f"classes-{name}", "javac", "-cp", jars, "-d", "{}", *sources)

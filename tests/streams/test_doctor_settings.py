@@ -1,11 +1,10 @@
 """The application's settings change between two starts. A real start judges each prediction."""
 
 import os
-import subprocess
 
 import pytest
 
-from tests.harness.application import Application
+from tests.harness.application import Application, FailedError
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.orders import START
@@ -77,9 +76,9 @@ def test_a_value_fails_the_start_only_on_the_versions_that_refuse_it(
     if is_refused:
         assert (set(advice.outcomes.values()), advice.code) == ({"fail"}, 3)
         assert f"{name}={value}" in advice.finding("settings")["reason"]
-        with pytest.raises(subprocess.CalledProcessError) as failure:
+        with pytest.raises(FailedError) as failure:
             app.describe()
-        assert "StreamsConfig" in failure.value.stderr
+        assert "StreamsConfig" in failure.value.log
     else:
         assert "Topologies" in app.describe()
 

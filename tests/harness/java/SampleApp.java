@@ -1,8 +1,3 @@
-import com.fasterxml.jackson.databind.ObjectMapper;
-import java.io.BufferedReader;
-import java.io.FileInputStream;
-import java.io.InputStreamReader;
-import java.nio.charset.StandardCharsets;
 import java.util.Map;
 import java.util.Properties;
 import java.util.concurrent.ConcurrentHashMap;
@@ -11,47 +6,27 @@ import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.Topology;
 import org.apache.kafka.streams.processor.StateRestoreListener;
 
-/**
- * The Streams application that judges streamctl. Its argument is a properties file. With a second
- * one, it only describes its topology.
- *
- * <p>It answers each JSON line on stdin with one on stdout, and closes cleanly when stdin ends.
- */
+/** The Streams application that judges streamctl. host/Host.java runs it. */
 public class SampleApp {
-    public static void main(String[] args) throws Exception {
-        // A start can otherwise hang, when the global thread dies before the state has become ERROR.
-        Thread.setDefaultUncaughtExceptionHandler((thread, error) -> {
-            error.printStackTrace();
-            Runtime.getRuntime().halt(1);
-        });
-        Properties properties = new Properties();
-        try (FileInputStream file = new FileInputStream(args[0])) {
-            properties.load(file);
-        }
-        Topology topology = new Topologies(properties).build();
-        if (args.length > 1) {
-            System.out.println(topology.describe());
-            return;
-        }
+    static Topology topology(Properties properties) throws Exception {
+        return new Topologies(properties).build();
+    }
+
+    static void run(Properties properties) throws Exception {
+        Topology topology = topology(properties);
         ReplayCounter counter = new ReplayCounter();
-        ObjectMapper json = new ObjectMapper();
-        BufferedReader requests = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         try (KafkaStreams streams = new KafkaStreams(topology, properties)) {
             streams.setGlobalStateRestoreListener(counter);
             streams.start();
-            for (String line; (line = requests.readLine()) != null; ) {
-                Map<?, ?> request = json.readValue(line, Map.class);
-                Object answer = switch ((String) request.get("ask")) {
-                    case "state" -> streams.state().name();
-                    case "tasks" -> streams.metadataForLocalThreads().stream()
-                            .mapToInt(thread -> thread.activeTasks().size()).sum();
-                    case "replayed" -> counter.replayed;
-                    case "replayed-by-partition" -> counter.byPartition;
-                    case "topology" -> topology.describe().toString();
-                    default -> new Queries(streams, request).answer();
-                };
-                System.out.println(json.writeValueAsString(answer));
-            }
+            Host.serve(request -> switch ((String) request.get("ask")) {
+                case "state" -> streams.state().name();
+                case "tasks" -> streams.metadataForLocalThreads().stream()
+                        .mapToInt(thread -> thread.activeTasks().size()).sum();
+                case "replayed" -> counter.replayed;
+                case "replayed-by-partition" -> counter.byPartition;
+                case "topology" -> topology.describe().toString();
+                default -> new Queries(streams, request).answer();
+            });
         }
     }
 

@@ -1,9 +1,6 @@
-import com.fasterxml.jackson.databind.ObjectMapper;
-import java.io.FileInputStream;
 import java.time.Duration;
 import java.util.Map;
 import java.util.Properties;
-import java.util.Scanner;
 import java.util.TreeMap;
 import java.util.concurrent.ConcurrentHashMap;
 import org.apache.kafka.common.TopicPartition;
@@ -19,11 +16,7 @@ import org.rocksdb.Options;
 public class SampleApp implements StateRestoreListener {
     private final Map<String, Long> replayed = new ConcurrentHashMap<>();
 
-    public static void main(String[] args) throws Exception {
-        Properties properties = new Properties();
-        try (FileInputStream file = new FileInputStream(args[0])) {
-            properties.load(file);
-        }
+    static Topology topology(Properties properties) {
         StreamsBuilder builder = new StreamsBuilder();
         KStream<String, String> placed = builder.stream(properties.getProperty("sample.topics") + "orders");
         KGroupedStream<String, String> orders = placed.groupByKey();
@@ -32,24 +25,24 @@ public class SampleApp implements StateRestoreListener {
         if (properties.getProperty("sample.parts").equals("every-kind")) {
             addEveryKind(builder, properties.getProperty("sample.topics"), placed);
         }
-        Topology topology = builder.build();
+        return builder.build();
+    }
+
+    static void run(Properties properties) throws Exception {
+        Topology topology = topology(properties);
         SampleApp counter = new SampleApp();
-        ObjectMapper json = new ObjectMapper();
         try (KafkaStreams streams = new KafkaStreams(topology, properties)) {
             streams.setGlobalStateRestoreListener(counter);
             streams.start();
-            for (Scanner requests = new Scanner(System.in); requests.hasNextLine(); ) {
-                String question = json.readTree(requests.nextLine()).get("ask").asText();
-                System.out.println(json.writeValueAsString(switch (question) {
-                    case "state" -> streams.state().name();
-                    case "tasks" -> streams.localThreadsMetadata().stream()
-                            .mapToInt(thread -> thread.activeTasks().size()).sum();
-                    case "replayed" -> counter.replayed;
-                    case "topology" -> topology.describe().toString();
-                    case "order-counts" -> orderCounts(streams);
-                    default -> throw new IllegalArgumentException(question);
-                }));
-            }
+            Host.serve(request -> switch ((String) request.get("ask")) {
+                case "state" -> streams.state().name();
+                case "tasks" -> streams.localThreadsMetadata().stream()
+                        .mapToInt(thread -> thread.activeTasks().size()).sum();
+                case "replayed" -> counter.replayed;
+                case "topology" -> topology.describe().toString();
+                case "order-counts" -> orderCounts(streams);
+                default -> throw new IllegalArgumentException(request.toString());
+            });
         }
     }
 
