@@ -14,6 +14,7 @@ OLD_STREAMS = {"2.7": "2.7.0", "2.8": "2.8.2", "3.0": "3.0.2"}
 """They run the small application of java/old."""
 REGISTRY = "2.6.13.Final"
 _MAVEN = ("mvn", "--quiet", "--batch-mode")
+_QUICK_MAVEN = {"MAVEN_OPTS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
 SOURCES = Path(__file__).parent / "java"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamctl-tests"
 
@@ -67,7 +68,7 @@ def compiled_classpath(version, *directories):
     sources = sorted(source for directory in directories for source in directory.glob("*.java"))
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
     name = f"{release}-{digest}"
-    classes = cached(f"classes-{name}", "javac", "-cp", jars, "-d", "{}", *sources)
+    classes = cached(f"classes-{name}", "javac", "-J-XX:TieredStopAtLevel=1", "-cp", jars, "-d", "{}", *sources)
     packed = cached(f"packed-{name}", "jar", "--create", "--file", "{}/sample.jar", "-C", classes, ".")
     return f"{packed}/sample.jar:{jars}"
 
@@ -84,14 +85,19 @@ def _jars(artifact, version):
 def cached(name, *command):
     """The directory that `command` fills, once. `{}` in an argument stands for it."""
     target, partial = CACHE / name, CACHE / f"{name}.partial"
+    if target.exists():
+        return target
     CACHE.mkdir(parents=True, exist_ok=True)
-    with (CACHE / "lock").open("w") as lock:
+    # One lock for each program, since two runs of Maven would both write to its repository.
+    with (CACHE / f"{Path(command[0]).name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not target.exists():
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
             arguments = [str(argument).replace("{}", str(partial)) for argument in command]
-            done = subprocess.run(arguments, cwd=CACHE, capture_output=True, text=True, check=False)
+            done = subprocess.run(
+                arguments, cwd=CACHE, env=_QUICK_MAVEN | os.environ, capture_output=True, text=True, check=False
+            )
             if done.returncode:
                 raise RuntimeError(f"{command[0]} failed for {name}:\n{done.stdout}{done.stderr}")
             partial.rename(target)
