@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import streamctl as api
+from streamctl.stores.repair_history import history_topic
 from tests.harness import contract, json_tour
 from tests.harness.broker import Broker
 from tests.harness.cli import streamctl
@@ -16,22 +17,31 @@ def record(directory):
     directory.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as name, Broker(Path(name, "broker")) as broker, contextlib.chdir(name):
         client = Client(broker.address)
+        repaired, repair_lines = json_tour.of_snapshots_and_repairs(client, Path(name, "repairs"))
         recorded = {
             "command-line": contract.command_lines(),
             "exit-codes": contract.exit_code_lines(),
             "python": contract.shortest_python_lines(),
             "json-without-a-cluster": json_tour.on_the_demo(Path(name)),
             "json-with-a-cluster": json_tour.on_a_cluster(client, Path(name, "tour")),
+            "json-of-snapshots-and-repairs": repair_lines,
         }
         for kind, lines in recorded.items():
             (directory / f"{kind}.txt").write_text("".join(f"{line}\n" for line in sorted(set(lines))))
-        with tarfile.open(directory / "stored.tar.xz", "w:xz") as archive:
-            for path in _store_everything(client, Path(name, "stored")):
-                archive.add(path, path.name)
+        _pack(directory / "stored.tar.xz", _store_everything(client, Path(name, "stored")))
+        (history, *_) = client.read(history_topic(repaired.id))
+        (repaired.home / "history-record").write_bytes(history.value())
+        _pack(directory / "repairs.tar.xz", sorted(repaired.home.iterdir()))
+
+
+def _pack(target, paths):
+    with tarfile.open(target, "w:xz") as archive:
+        for path in paths:
+            archive.add(path, path.name)
 
 
 def _store_everything(client, home):
-    """One of each file that streamctl writes, for the application `app`."""
+    """One of each file that restore, discover and reset write, for the application `app`."""
     space = json_tour.small_application(client, home, "app")
     cluster = {"b": client.address, "application_id": "app"}
     restore = cluster | {"layout": space.layout, "kafka_version": "4.4"}

@@ -57,6 +57,7 @@ def test_a_reset_plan_loads_whole(stored):
 
 def test_saved_offsets_are_committed_again(stored, client):
     (offsets,) = (stored / "backup").glob("*.csv")
+    client.delete_everything()  # Each release has used the same names.
     client.create_topic("app.orders")
     client.send("app.orders", [("k", "v")] * 5)
     client.commit("app", {("app.orders", 0): 0})

@@ -10,6 +10,8 @@ from tests.harness.cli import capturing
 from tests.harness.client import Sent
 from tests.harness.contract import json_lines
 from tests.harness.logs import Workspace
+from tests.harness.orders import START
+from tests.harness.repairs import Handmade
 from tests.harness.stores import put_rows
 
 LOGS = "--from-log-dir logs --layout layout.toml"
@@ -26,6 +28,8 @@ ON_THE_DEMO = [
     f"inspect-store {LOGS} --store last-order --key customer-7 --history --jobs 1",
     f"discover {LOGS} --like state --save saved.toml",
     "discover --from-log-dir logs --application-id shop",
+    f"inspect-store {STATE} --key customer-7",
+    f"sql {STATE} --jobs 1 'select task, key from \"last-order\" limit 2'",
     f"verify {LOGS} {STATE} --task 1_0 --checksums --jobs 1",
     f"verify {STATE} --against shard --task 0_0 --store last-order --jobs 1",
     "compaction --from-log-dir logs --topic shop-last-order-changelog --top 2 --jobs 1",
@@ -56,13 +60,37 @@ ON_A_CLUSTER = [
     "reset {cluster} {state} --all-input-topics --to-offset 99 --dry-run",
     "reset {cluster} {state} --all-input-topics --backup-dir backup --execute",
 ]
+SNAPSHOTS_AND_REPAIRS = [
+    "snapshot create {cluster} --to {home}/snapshots --dry-run",
+    "snapshot create {cluster} --to {home}/snapshots --jobs 1",
+    "restore {cluster} {state} --from-snapshot {home}/snapshots --kafka-version 4.4 --jobs 1",
+    "edit {cluster} --store s --key a --value 2 --value-format string --save-plan {home}/edit.json",
+    "edit {cluster} --store s --key a --value 2 --value-format string --backup-dir {home}/before-edit --execute",
+    "snapshot create {cluster} --to {home}/snapshots --jobs 1",
+    "snapshot list {home}/snapshots",
+    "snapshot check {home}/snapshots",
+    "snapshot prune {home}/snapshots --keep-last 1 --dry-run",
+    "inspect-store --from-snapshot {home}/snapshots",
+    "edit {cluster} --store s --key b --delete --execute",
+    "rollback {cluster} {state} --to {home}/snapshots --save-plan {home}/rollback.json",
+    "rollback {cluster} {state} --to {home}/snapshots --backup-dir {home}/before-rollback --execute",
+    "republish {cluster} {state} --save-plan {home}/republish.json",
+    "republish {cluster} {state} --execute",
+    "clone {cluster} --to-application-id {copy} --save-plan {home}/clone.json",
+    "clone {cluster} --to-application-id {copy} --execute",
+    "rescale {cluster} {state} --partitioner murmur2 --save-plan {home}/rescale.json",
+    "rescale {cluster} {state} --partitioner murmur2 --execute",
+    "rename-store {cluster} {state} s=t --save-plan {home}/rename-store.json",
+    "rename-store {cluster} {state} s=t --backup-dir {home}/before-rename --execute",
+]
 
 
-def lines_of(command):
+def lines_of(command, *, must_succeed=False):
     words = shlex.split(command)
     with capturing() as (out, _):
-        run([*words, "--output", "json"])
-    return set(json_lines(" ".join(words[: 2 if words[0] == "checkpoint" else 1]), out.getvalue()))
+        code = run([*words, "--output", "json"])
+    assert not (must_succeed and code), (command, out.getvalue())
+    return set(json_lines(" ".join(words[: 2 if words[0] in ("checkpoint", "snapshot") else 1]), out.getvalue()))
 
 
 def on_the_demo(home):
@@ -107,3 +135,24 @@ def on_a_cluster(client, home):
             (space.state / application_id / "0_0" / "s.position").write_text("0\n1\norders 0 3\n")
             client.send(f"{application_id}-s-changelog", [Sent("d", "3", 5_000)])
     return lines
+
+
+def of_snapshots_and_repairs(client, home):
+    """The application, whose home keeps the snapshots, plans and backups, and the lines."""
+    app = Handmade(client, home).add_store("s", [Sent(key, "1", START) for key in "abcdef"])
+    words = {
+        "cluster": f"-b {client.address} --layout {app.layout}",
+        "state": f"--state-dir {app.state_dir}",
+        "home": app.home,
+        "copy": unique("copy"),
+    }
+    lines = set()
+    for command in SNAPSHOTS_AND_REPAIRS:
+        if command.startswith("republish") and "--save-plan" in command:
+            client.delete_topic(app.changelog("s"))
+        if command.startswith("rescale") and "--save-plan" in command:
+            client.add_partitions(app.input, 2)
+        if command.startswith("rename-store"):
+            app.layout.write_text(app.layout.read_text().replace("partitions = 1", "partitions = 2"))
+        lines |= lines_of(command.format(**words), must_succeed=True)
+    return app, lines
