@@ -28,6 +28,9 @@ def main():
             copy.mkdir(parents=True)
             for file in (*partition.glob("*.log"), partition / "partition.metadata"):
                 shutil.copyfile(file, copy / file.name)
+        (TARGET / "v1.txt").write_text(app.describe())
+        app.settings["sample.name.product-counts"] = "product-sales"
+        (TARGET / "v2.txt").write_text(app.describe())
         streamctl("discover", b=broker.address, like=app.state_dir, save=TARGET / "layout.toml", check=True)
     print(f"Wrote {sum(file.stat().st_size for file in TARGET.rglob('*') if file.is_file()):,} bytes to {TARGET}")
 

@@ -28,7 +28,7 @@ def _commands(name, command):
 def _page(name, command, everything):
     children = {each: found for each, found in everything.items() if each.startswith(f"{name} ")}
     arguments = [each for each in command.params if each.param_type_name == "argument"]
-    usage = ["COMMAND"] if children else [f"[{each.name.upper()}]" for each in arguments]
+    usage = ["COMMAND"] if children else [_synopsis(each) for each in arguments]
     summary = _summary(command).removesuffix(".")
     lines = [
         f'.TH {_text(name.replace(" ", "-").upper())} 1 "" "streamctl {__version__}"',
@@ -37,13 +37,34 @@ def _page(name, command, everything):
         f".SH SYNOPSIS\n.B {_text(name)}\n{' '.join([*usage, '[OPTIONS]'])}",
         f".SH DESCRIPTION\n{_PARAGRAPH.join(map(_text, _description(command)))}",
         *_examples(command),
-        *_entries("COMMANDS", [(_reference(each), _summary(found)) for each, found in children.items()]),
-        *_entries("ARGUMENTS", [(each.name.upper(), each.help) for each in arguments]),
+        *_listed(children, everything if name == "streamctl" else None),
+        *_entries("ARGUMENTS", [(_text(_argument(each)), each.help) for each in arguments]),
         *_options([each for each in command.params if each not in arguments]),
         *_entries("EXIT STATUS", _exit_codes()),
         f".SH SEE ALSO\n{', '.join(_reference(each) for each in everything if each != name)}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _argument(argument):
+    return argument.metavar or argument.name.upper()
+
+
+def _synopsis(argument):
+    name = _argument(argument)
+    return name if argument.required or name.startswith("[") else f"[{name}]"
+
+
+def _listed(children, everything):
+    """With `everything`, under the headings of --help."""
+
+    def section(name):
+        return everything and everything[" ".join(name.split()[:2])].rich_help_panel
+
+    yield from [".SH COMMANDS"] if children else []
+    for title, names in groupby(children, section):
+        yield from [f".SS {_text(title)}"] if title else []
+        yield from (f".TP\n{_reference(name)}\n{_text(_summary(children[name]))}" for name in names)
 
 
 def _options(options):

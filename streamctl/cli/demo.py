@@ -10,6 +10,7 @@ import typer
 
 from streamctl.cli import options as shared
 from streamctl.cli.options import GENERAL, flag
+from streamctl.errors import CheckFailedError, UsageError
 from streamctl.output.streams import Output
 
 EXAMPLES = {
@@ -18,28 +19,31 @@ EXAMPLES = {
 }
 
 _LOGS = "--from-log-dir logs --layout layout.toml"
+_JOIN = (
+    'select key, c.value as orders, l.value as product from "order-counts" c join "last-order" l using (key) '
+    "order by 2 desc, 1 limit 3"
+)
 _TOUR = {
     "Rebuild the state from the changelogs.": f"restore {_LOGS} --state-dir state --kafka-version 4.4",
-    "List the stores.": "inspect-store --state-dir state",
-    "Read one store.": "inspect-store --state-dir state --store product-counts",
     "Find one key in every store.": "inspect-store --state-dir state --key customer-7",
-    "List that key's records.": f"inspect-store {_LOGS} --store last-order --key customer-7 --history",
-    "Save the tasks and store kinds, for later restores.": f"discover {_LOGS} "
-    "--like state --save saved.toml --overwrite",
-    "Compare every store with its changelog.": f"verify {_LOGS} --state-dir state --task 0_0",
-    "Ask what compaction could remove.": "compaction --from-log-dir logs --topic shop-last-order-changelog --top 2",
-    "List some tombstones.": f"tombstones {_LOGS} --topic shop-last-order-changelog --limit 3",
-    "Check that a key is gone.": f"tombstones {_LOGS} --state-dir state --store last-order --key mallory",
-    "Back the stores up, from their changelogs.": f"snapshot create {_LOGS} --to snapshots",
-    "Verify the snapshot's checksums.": "snapshot check snapshots",
-    "Restore a task from the snapshot alone.": "restore --from-snapshot snapshots --state-dir new --task 0_0",
-    "Show where the offsets are.": "checkpoint show --state-dir state --store last-order",
-    "Roll a task back to Kafka 3.9.": "checkpoint migrate --state-dir state --task 1_0 --kafka-version 3.9 --execute",
-    "Ask what Streams 3.9 will do with that task at its next start.": "doctor --state-dir state --task 1_0 "
-    "--kafka-version 3.9 --processing-guarantee exactly_once_v2",
-    "Preview clearing that task's local state.": "reset --local-only --state-dir state --task 1_0 --dry-run",
-    "Show the settings in force.": "config --state-dir state -X processing.guarantee=exactly_once_v2",
+    "Join two stores in SQL.": f"sql '{_JOIN}' --state-dir state --value-format order-counts=long",
+    "Back the stores up. A bucket, such as s3://state/shop, works the same way.": f"snapshot create {_LOGS} "
+    "--to snapshots",
+    "Restore a task on a new disk, from the snapshot alone.": "restore --from-snapshot snapshots --state-dir new "
+    "--task 1_0 --kafka-version 4.4",
+    "Compare that task's rows with its changelog.": f"verify {_LOGS} --state-dir new",
+    "The next version of the topology renames a store. Would deploying it lose state?": "doctor --state-dir new "
+    "--from-topology v1.txt --topology v2.txt --kafka-version 4.4 --processing-guarantee exactly_once_v2",
+    "Print the saved offsets as Prometheus metrics.": "checkpoint show --state-dir new --output prometheus",
 }
+_FURTHER = {
+    "List the stores.": "inspect-store --state-dir state",
+    "List a key's changelog records.": f"inspect-store {_LOGS} --store last-order --key customer-7 --history",
+    "Ask what compaction could remove.": "compaction --from-log-dir logs --topic shop-last-order-changelog",
+    "Check that a key is gone.": f"tombstones {_LOGS} --state-dir state --key mallory",
+    "Prepare the state for a downgrade.": "checkpoint migrate --state-dir state --kafka-version 3.9 --execute",
+}
+"""They are printed, and not run."""
 
 
 def demo(
@@ -64,7 +68,34 @@ def demo(
         del os.environ[name]  # They describe the user's own application, not this one.
     with chdir(home):
         for purpose, command in _TOUR.items():
-            output.say("", f"# {purpose}")
-            output.echo_command(f"streamctl {command}")
-            context.find_root().command.main(command.split(), "streamctl", standalone_mode=False, obj=output)
-    output.say("", "# The files are kept, so that you can try more commands on them:", f"$ cd {shlex.quote(str(home))}")
+            _announce(purpose, command, output)
+            _run(shlex.split(command), context, output)
+    output.say(
+        "", "# That was the tour. The files are kept, so that you can try more:", f"$ cd {shlex.quote(str(home))}"
+    )
+    for purpose, command in _FURTHER.items():
+        _announce(purpose, command, output)
+    output.say("", "# rollback, rename-store, rescale and the other repairs need a broker. See: streamctl --help")
+
+
+def _announce(purpose: str, command: str, output: Output) -> None:
+    output.say("", f"# {purpose}")
+    output.echo_command(f"streamctl {command}")
+
+
+def _run(words: list[str], context: typer.Context, output: Output) -> None:
+    """Any failure ends the demo, except the problem that doctor is meant to find."""
+    from streamctl.operations.sql.run import require_engine
+
+    if words[0] == "sql":
+        try:
+            require_engine()
+        except UsageError as error:
+            output.say(f"# Skipped: {error.message}", f"# {error.hint}")
+            return
+    try:
+        context.find_root().command.main(words, "streamctl", standalone_mode=False, obj=output)
+    except CheckFailedError as error:
+        if words[0] != "doctor":
+            raise
+        output.say(f"# doctor exits {error.exit_code} here, which would stop the deployment.")

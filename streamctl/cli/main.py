@@ -19,32 +19,21 @@ from streamctl.fold.path import path_in_words
 from streamctl.output.report import Format
 from streamctl.output.streams import Output, ReaderLeftError
 
-_COMMANDS = (
-    "restore",
-    "snapshot",
-    "inspect-store",
-    "sql",
-    "reset",
-    "edit",
-    "rollback",
-    "republish",
-    "rename-store",
-    "clone",
-    "rescale",
-    "discover",
-    "doctor",
-    "checkpoint",
-    "verify",
-    "compaction",
-    "tombstones",
-    "config",
-    "demo",
-)
+_SECTIONS = {
+    "Get started": ("demo", "config", "discover"),
+    "Back up and restore": ("restore", "snapshot", "rollback"),
+    "Look into stores and topics": ("inspect-store", "sql", "compaction", "tombstones"),
+    "Check an instance, or prepare an upgrade": ("doctor", "verify", "checkpoint"),
+    "Change the application and keep its state": ("rename-store", "rescale", "clone"),
+    "Repair the state, or start over": ("edit", "republish", "reset"),
+}
+"""The commands as --help and the manual page list them, by what the user wants to do."""
+_COMMANDS = {name: section for section, names in _SECTIONS.items() for name in names}
 """Each is the function of its name in the module of its name, beside EXAMPLES: command lines, by their purpose.
 
 The module of a group of commands has ABOUT instead, and SUBCOMMANDS: each function with its examples.
 """
-_ABOUT = "Reset, inspect, back up and rebuild the state of Kafka Streams applications."
+_ABOUT = "Restore, back up, query, repair and migrate the state of Kafka Streams applications."
 _EXAMPLES = {
     "Try the commands on a sample, with no broker": "streamctl demo",
     "See the flags of one command": "streamctl doctor --help",
@@ -86,20 +75,27 @@ def command_line(only: str | None = None) -> Any:
             group = typer.Typer(cls=Group, help=_help(module.ABOUT, dict(firsts[:3])))
             for command, examples in subcommands.items():
                 _register(group, command, examples)
-            app.add_typer(group, name=name)
+            app.add_typer(group, name=name, rich_help_panel=_COMMANDS[name])
         else:
-            _register(app, getattr(module, name.replace("-", "_")), module.EXAMPLES)
-    return typer.main.get_command(app)
+            _register(app, getattr(module, name.replace("-", "_")), module.EXAMPLES, _COMMANDS[name])
+    root: Any = typer.main.get_command(app)
+    # typer puts the groups of commands last.
+    root.commands = {name: root.commands[name] for name in _COMMANDS if name in root.commands}
+    return root
 
 
-def _register(group: typer.Typer, command: Callable[..., None], examples: Mapping[str, str]) -> None:
+def _register(
+    group: typer.Typer, command: Callable[..., None], examples: Mapping[str, str], section: str | None = None
+) -> None:
     @wraps(command)
     def guarded(**arguments: Any) -> None:
         with if_interrupted():  # typer would exit without a word.
             command(**arguments)
 
     name = command.__name__.strip("_").replace("_", "-")
-    group.command(name, cls=Command, help=_help(inspect.getdoc(command) or "", examples))(guarded)
+    group.command(name, cls=Command, help=_help(inspect.getdoc(command) or "", examples), rich_help_panel=section)(
+        guarded
+    )
 
 
 def run(arguments: Sequence[str]) -> int:

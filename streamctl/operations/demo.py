@@ -9,7 +9,7 @@ from streamctl.errors import UsageError
 
 
 def unpack_demo(directory: Path | None) -> Path:
-    """Returns a directory with `logs`, which a real broker wrote, and `layout.toml`."""
+    """Returns a directory with `logs`, which a real broker wrote, `layout.toml`, and two versions of the topology."""
     if directory is None:
         directory = Path(tempfile.mkdtemp(prefix="streamctl-demo-"))
     elif directory.exists() and (not directory.is_dir() or any(directory.iterdir())):

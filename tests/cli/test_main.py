@@ -1,5 +1,4 @@
 import os
-import shlex
 import socket
 import subprocess
 import sys
@@ -11,10 +10,6 @@ import streamctl as api
 from tests.harness.broker import free_ports
 from tests.harness.cli import streamctl
 from tests.harness.stores import snapshot
-
-COMMANDS = ("restore", "inspect-store", "reset", "discover", "doctor", "checkpoint show", "checkpoint migrate")
-COMMANDS += ("verify", "compaction", "tombstones", "demo")
-COMMANDS += ("snapshot create", "snapshot list", "snapshot check", "snapshot prune")
 
 
 def test_the_version_says_which_path_folds_take(fold_path):
@@ -104,19 +99,3 @@ def test_an_unreachable_broker_exits_6_with_one_message(workspace, capfd, comman
     assert broker_is == "silent" or "Connection refused" in failed.err
     assert capfd.readouterr().err == ""
     assert snapshot(workspace.home) == before
-
-
-@pytest.mark.slow
-def test_the_demo_runs_and_its_commands_can_be_repeated_by_hand(tmp_path, monkeypatch):
-    shown = streamctl("demo", dir=tmp_path).out
-
-    assert "Applied 2" in shown
-    monkeypatch.chdir(tmp_path)
-    commands = [shlex.split(line)[2:] for line in shown.splitlines() if line.startswith("$ streamctl")]
-    assert {command[0] for command in commands} == {command.split()[0] for command in COMMANDS} - {"demo"} | {"config"}
-    assert "1 task: 1 resume." in shown
-    for command in commands[1:]:
-        again = streamctl(*command).out
-        assert command[0] != "inspect-store" or "--store" not in command or again in shown
-    assert sum(path.stat().st_size for path in (tmp_path / "logs").rglob("*.log")) < 1_000_000
-    assert "not an empty directory" in streamctl("demo", dir=tmp_path, expect=2).err

@@ -31,6 +31,20 @@ def test_the_pages_are_those_that_the_command_line_gives():
     assert {path.name: path.read_text() for path in DIRECTORY.iterdir()} == pages(), "run make man"
 
 
+def test_every_command_has_a_page_and_one_place_in_the_help_and_in_the_main_page(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    modules = [path for path in (ROOT / "streamctl" / "cli").glob("*.py") if path.stem != "main"]
+    defined = [path.stem for path in modules if re.search("^(EXAMPLES|SUBCOMMANDS)", path.read_text(), re.MULTILINE)]
+    panels = re.findall(r"╭─ (.+?) ─+╮\n(.+?)╰", streamctl("--help").out, re.DOTALL)
+    in_help = [(title, name) for title, rows in panels for name in re.findall(r"^│ ([a-z]\S+)", rows, re.MULTILINE)]
+    page = (DIRECTORY / "streamctl.1").read_text().replace("\\-", "-").partition(".SH COMMANDS")[2].partition(".SH")[0]
+    sections = {part.partition("\n")[0]: part for part in page.split(".SS ")[1:]}
+
+    assert sorted(name.replace("-", "_") for _, name in in_help) == sorted(defined)
+    assert all(f"\\fBstreamctl-{name}\\fR" in sections[title] for title, name in in_help)
+    assert all((DIRECTORY / f"streamctl-{'-'.join(words)}.1").is_file() for words in COMMANDS)
+
+
 @pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
 def test_a_page_has_every_option_of_the_help_which_groups_them_and_opens_with_examples(words, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
