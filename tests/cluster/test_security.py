@@ -75,10 +75,10 @@ def test_the_file_that_the_application_ran_with_works_unchanged(shop, rows, tmp_
 
 
 @pytest.mark.parametrize("login", ["tls", "mutual-jks", "plain", "oauth", "client-assertion", "jwt-bearer"])
-def test_an_application_is_restored_and_reset_with_its_own_file(secured, tmp_path, monkeypatch, login):
-    allowed = f"-D{ALLOWED_URLS}={secured.token_url} -D{ALLOWED_URLS.replace('urls', 'files')}="
-    monkeypatch.setenv("JAVA_TOOL_OPTIONS", f"{allowed}{secured.stores.home / 'assertion.pem'}")
+def test_an_application_is_restored_and_reset_with_its_own_file(secured, tmp_path, login):
     app = Application(secured.client, tmp_path, settings=secured.settings_for(login))
+    allowed_files = f"-D{ALLOWED_URLS.replace('urls', 'files')}={secured.stores.home / 'assertion.pem'}"
+    app.jvm_options = (f"-D{ALLOWED_URLS}={secured.token_url}", allowed_files)
     app.create_inputs(partitions=1)
     secured.client.send(app.topic("orders"), orders(seed=2, count=20))
     app.process()

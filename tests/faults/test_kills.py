@@ -97,7 +97,7 @@ def test_a_real_application_starts_on_what_a_kill_leaves(client, tmp_path, comma
     words = {"restore": ["restore", "-b", client.address, "-j", 1], "migrate": ["checkpoint", "migrate", "--execute"]}
     old, starts = tasks(state_dir / app.id), {}
 
-    for _ in kills(state_dir, words[command], flags, stride=3):
+    for _ in kills(state_dir, words[command], flags, stride=3 if command == "restore" else 1):
         changed = sum(task != old[name] for name, task in tasks(state_dir / app.id).items())
         if changed not in starts:
             starts[changed] = observe(app, state_dir)

@@ -201,11 +201,10 @@ class Instance:
 
 def _is_drained(application, client, topology):
     commits = client.commits(application.id)
-    for topic in _consumed_topics(application, topology):
-        for message in client.read(topic):
-            if message.offset() >= commits.get((topic, message.partition()), 0):
-                return False
-    return commits == client.commits(application.id)
+    ends = client.ends(_consumed_topics(application, topology))
+    # What follows a commit may be only the markers of transactions, or records that were aborted or deleted.
+    behind = {place: commits.get(place, 0) for place, end in ends.items() if commits.get(place, 0) < end}
+    return not client.has_records_from(behind) and commits == client.commits(application.id)
 
 
 def _consumed_topics(application, topology):

@@ -2,9 +2,18 @@
 
 import uuid
 from concurrent.futures import wait
+from contextlib import closing
 from typing import NamedTuple
 
-from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, IsolationLevel, KafkaError, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -88,6 +97,13 @@ class Client:
         (future,) = self.admin.list_offsets({TopicPartition(topic, partition): OffsetSpec.latest()}).values()
         return future.result().offset
 
+    def ends(self, topics, level=IsolationLevel.READ_UNCOMMITTED):
+        """By topic and partition number."""
+        counts = self.topics()
+        wanted = {TopicPartition(topic, n): OffsetSpec.latest() for topic in topics for n in range(counts[topic])}
+        listed = self.admin.list_offsets(wanted, isolation_level=level)
+        return {(each.topic, each.partition): future.result().offset for each, future in listed.items()}
+
     def send(self, topic, records, settings=None):
         _send(self._producer(settings or {}), topic, records)
 
@@ -111,13 +127,7 @@ class Client:
 
     def wait_for_markers(self, topics):
         """A producer hears that its transaction has ended before the markers are written."""
-        counts = self.topics()
-        wanted = {TopicPartition(topic, n): OffsetSpec.latest() for topic in topics for n in range(counts[topic])}
-
-        def ends(level):
-            return [each.result().offset for each in self.admin.list_offsets(wanted, isolation_level=level).values()]
-
-        wait_for(lambda: ends(IsolationLevel.READ_COMMITTED) == ends(IsolationLevel.READ_UNCOMMITTED), "the markers")
+        wait_for(lambda: self.ends(topics, IsolationLevel.READ_COMMITTED) == self.ends(topics), "the markers")
 
     def _producer(self, settings):
         defaults = {"partitioner": "murmur2_random", "enable.idempotence": True, "retry.backoff.ms": 20}
@@ -125,20 +135,28 @@ class Client:
 
     def read(self, topic):
         """Every committed record of a topic."""
-        partitions = self.topics()[topic]
+        starts = {(topic, number): OFFSET_BEGINNING for number in range(self.topics()[topic])}
+        return sorted(self._messages(starts), key=lambda message: (message.partition(), message.offset()))
+
+    def has_records_from(self, starts):
+        """Whether any of the partitions has a committed record at or after its offset."""
+        with closing(self._messages(starts)) as messages:
+            return bool(starts) and next(messages, None) is not None
+
+    def _messages(self, starts):
         settings = {"group.id": "tests", "enable.auto.commit": False, "enable.partition.eof": True}
-        consumer = Consumer(self._config | settings | {"fetch.wait.max.ms": 10})
-        consumer.list_topics(topic, timeout=PATIENCE)  # Otherwise the first fetch waits half a second for a lookup.
-        consumer.assign([TopicPartition(topic, number, -2) for number in range(partitions)])
-        messages, ended = [], set()
-        while len(ended) < partitions:
-            message = consumer.poll(PATIENCE)
-            if message.error() is None:
-                messages.append(message)
-            elif message.error().code() == KafkaError._PARTITION_EOF:
-                ended.add(message.partition())
-        consumer.close()
-        return sorted(messages, key=lambda message: (message.partition(), message.offset()))
+        settings |= {"fetch.wait.max.ms": 10, "auto.offset.reset": "earliest"}
+        with closing(Consumer(self._config | settings)) as consumer:
+            for topic in {topic for topic, _ in starts}:
+                consumer.list_topics(topic, timeout=PATIENCE)  # Otherwise the first fetch waits half a second.
+            consumer.assign([TopicPartition(*place, offset) for place, offset in starts.items()])
+            ended = set()
+            while len(ended) < len(starts):
+                message = consumer.poll(PATIENCE)
+                if message.error() is None:
+                    yield message
+                elif message.error().code() == KafkaError._PARTITION_EOF:
+                    ended.add((message.topic(), message.partition()))
 
     def commits(self, group):
         request = [ConsumerGroupTopicPartitions(group)]

@@ -20,7 +20,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "stre
 
 # These JVMs live for seconds, so a quick start matters more than peak speed.
 JAVA = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1g", "-Djava.net.preferIPv4Stack=true"]
-JAVA += ["-Xlog:disable", "-XX:-UsePerfData", "-XX:CompileThresholdScaling=8"]
+JAVA += ["-Xlog:disable", "-XX:-UsePerfData"]
 
 
 def missing_tools():

@@ -19,6 +19,13 @@ CHANGES |= {"CreatePartitions"}
 _BY_THE_CLOCK = re.compile(r"second|made_at|created_at")
 
 
+def sample_of(cases, count, *, always=()):
+    """All the cases for `make sweep`. Otherwise those in `always`, and `count` of the others."""
+    others = [each for each in cases if each not in always]
+    chosen = random.Random(f"{others} {os.environ.get('SWEEP_SEED', 0)}").sample(others, count)
+    return [each for each in cases if IS_WHOLE or each in always or each in chosen]
+
+
 def sweep(proxy, name, run, *, changes=False):
     """`run` gives a command's whole outcome. It calls its argument just before the command.
 
