@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from streamctl.errors import UsageError
+from streamctl.system import secret_path
 from streamctl.textfile import decoded
 
 if TYPE_CHECKING:
@@ -61,9 +62,10 @@ class Tls:
             else:
                 context.load_default_certs()
             if self.identity:
-                with _in_memory("".join(self.identity)) as path:
-                    context.load_cert_chain(path)
-        except ssl.SSLError as error:
+                # ssl takes a key only from a path.
+                with secret_path(self.identity[0]) as chain, secret_path(self.identity[1]) as key:
+                    context.load_cert_chain(chain, key)
+        except OSError as error:  # For a key that it refuses from a pipe, ssl raises this and not SSLError.
             raise UsageError(f"A certificate or key of the ssl.* settings is not usable: {error}.") from error
         return context
 
@@ -141,12 +143,3 @@ def _using(properties: Mapping[str, str], name: str) -> Iterator[None]:
         raise UsageError(f"Cannot read {subject}: {error.strerror}.") from None
     except ValueError as error:
         raise UsageError(f"Cannot use {subject}: {error}.") from None
-
-
-@contextmanager
-def _in_memory(text: str) -> Iterator[str]:
-    """A path for ssl, which takes a key in no other way."""
-    with os.fdopen(os.memfd_create("key"), "w") as file:
-        file.write(text)
-        file.flush()
-        yield f"/proc/self/fd/{file.fileno()}"

@@ -1,11 +1,11 @@
 """Where Streams keeps its state if nothing sets state.dir."""
 
 import os
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 from streamctl.settings.sources.placeholders import jvm_option
+from streamctl.system import IS_MACOS
 
 _TMPDIR, _NAME = "java.io.tmpdir", "kafka-streams"
 USUAL_TMPDIR = "/tmp"
@@ -17,5 +17,5 @@ def default_state_dirs(settings: Mapping[str, str]) -> list[Path]:
     The JVM takes java.io.tmpdir from TMPDIR on macOS, and ignores that variable on Linux.
     """
     given = settings.get(_TMPDIR) or (jvm_option(_TMPDIR) or [None])[0]
-    places = [given, os.environ.get("TMPDIR") if sys.platform == "darwin" else None, USUAL_TMPDIR]
+    places = [given, os.environ.get("TMPDIR") if IS_MACOS else None, USUAL_TMPDIR]
     return list(dict.fromkeys(Path(place, _NAME) for place in places if place))

@@ -102,6 +102,7 @@ class Directory:
 
     def write(self, name: str, data: bytes) -> None:
         files.make_directory((path := self.root / name).parent)
+        files.refuse_other_case(path.parent)  # Else a listing would not have the name that the manifest has.
         files.write_atomically(path, data)
 
     def delete(self, names: Collection[str]) -> None:

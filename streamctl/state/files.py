@@ -1,20 +1,19 @@
 """File system steps that survive a crash, follow no symbolic link, and keep the application's ownership."""
 
-import ctypes
-import errno
 import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
+from streamctl import system
 from streamctl.errors import NoSpaceError, StreamctlError, UnsupportedError, lack_of_space
 from streamctl.state.directory import OWN_DIRECTORY
 
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 _AT_ONCE = 16
 
 
@@ -49,6 +48,35 @@ def refuse_symlink(path: Path) -> None:
             f"{path} is a symbolic link, and streamctl changes nothing through one.",
             "Replace the link with the files that it points to, or link the whole state directory instead.",
         )
+
+
+def refuse_other_case(path: Path) -> None:
+    """Kafka tells `Shop` from `shop`. A file system that ignores case, as most Macs have, finds one by the other."""
+    if not path.exists() or not ignores_case(path.parent):
+        return
+    if path.name not in (names := [each.name for each in path.parent.iterdir()]):
+        refuse_names_alike([path.name, *(name for name in names if name.lower() == path.name.lower())], path.parent)
+
+
+def refuse_names_alike(names: Iterable[str], directory: Path) -> None:
+    """Refuses names that would be one file in or beneath the directory, which need not exist yet."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if (other := seen.setdefault(name.lower(), name)) != name and ignores_case(directory):
+            raise UnsupportedError(
+                f"The names {other} and {name} differ only in case, and the file system of {directory} ignores case.",
+                "Check the spelling. If both names are right, use a directory on a case-sensitive volume.",
+            )
+
+
+def ignores_case(directory: Path) -> bool:
+    """Found by looking an existing name up in the other case, so nothing is written."""
+    nearest = _nearest_existing(directory)
+    with suppress(OSError):
+        for path in chain(nearest.iterdir(), [nearest], nearest.parents):
+            if path.name.isascii() and path.name != path.name.swapcase():
+                return os.path.samestat(path.lstat(), path.with_name(path.name.swapcase()).lstat())
+    return False
 
 
 def clone(source: Path, target: Path, skip: Collection[Path] = ()) -> None:
@@ -96,16 +124,14 @@ def give_to_owner(path: Path, like: Path) -> None:
 
 
 def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    system.fsync(path)
+    system.flush_drives([path])
 
 
 def sync_together(paths: Collection[Path]) -> None:
     """A file system serves syncs that wait at the same time with one write of its journal, and one flush."""
-    _side_by_side(sync, list(paths))
+    _side_by_side(system.fsync, list(paths))
+    system.flush_drives(paths)
 
 
 def _side_by_side(step: Callable[[Path], None], paths: Sequence[Path]) -> None:
@@ -143,12 +169,8 @@ def write_each_atomically(contents: Mapping[Path, str | bytes]) -> None:
 
 def exchange(first: Path, second: Path) -> None:
     """Swaps two directories: in one step where the file system can, and else with `second` absent between."""
-    rename = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
-    if rename:
-        if rename(_AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second), _RENAME_EXCHANGE) == 0:
-            return
-        if (code := ctypes.get_errno()) not in (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP):
-            raise OSError(code, os.strerror(code), str(second))
+    if system.swap(first, second):
+        return
     between = first.with_name(f"{first.name}.previous")
     remove(between)
     second.rename(between)
@@ -158,8 +180,12 @@ def exchange(first: Path, second: Path) -> None:
 
 def free_space(path: Path) -> int:
     """On the file system where the path is, or would be."""
+    return shutil.disk_usage(_nearest_existing(path)).free
+
+
+def _nearest_existing(path: Path) -> Path:
     absolute = path.absolute()
-    return shutil.disk_usage(next(each for each in (absolute, *absolute.parents) if each.exists())).free
+    return next(each for each in (absolute, *absolute.parents) if each.exists())
 
 
 def link(source: Path, target: Path) -> bool:

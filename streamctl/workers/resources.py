@@ -1,12 +1,12 @@
 """The cores and the memory that there are, and how workers share them."""
 
 import math
-import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Final, NamedTuple
 
 from streamctl.fold.context import DEFAULT_MEMORY
+from streamctl.system import control_groups, usable_cores
 
 _MIB = 1 << 20
 _PARENT = 80 * _MIB
@@ -37,7 +37,7 @@ def is_small_job(sizes: Collection[int | None]) -> bool:
 
 def available_cores(root: Path = Path("/")) -> int:
     quotas = [quota / period for quota, period in _cpu_limits(root)]
-    return math.ceil(min([len(os.sched_getaffinity(0)), *quotas]))
+    return math.ceil(min([usable_cores(), *quotas]))
 
 
 def default_memory(root: Path = Path("/")) -> int:
@@ -48,25 +48,13 @@ def default_memory(root: Path = Path("/")) -> int:
 
 def _cpu_limits(root: Path) -> Iterator[list[int]]:
     yield from _numbers(root, "", "cpu.max")
-    for directory in _groups(root, "cpu"):
+    for directory in control_groups(root, "cpu"):
         if len(limit := _read(directory / "cpu.cfs_quota_us") + _read(directory / "cpu.cfs_period_us")) == 2:
             yield limit
 
 
 def _numbers(root: Path, controller: str, name: str) -> Iterator[list[int]]:
-    return filter(None, (_read(directory / name) for directory in _groups(root, controller)))
-
-
-def _groups(root: Path, controller: str) -> Iterator[Path]:
-    """This process's control group and those above it. Version 2 has the one controller with no name."""
-    try:
-        lines = [line.split(":", 2) for line in (root / "proc/self/cgroup").read_text().splitlines()]
-    except OSError:
-        return
-    for _, controllers, path in lines:
-        if controller in controllers.split(","):
-            own = Path(path.lstrip("/"))
-            yield from (root / "sys/fs/cgroup" / controller / each for each in (own, *own.parents))
+    return filter(None, (_read(directory / name) for directory in control_groups(root, controller)))
 
 
 def _read(path: Path) -> list[int]:

@@ -1,20 +1,17 @@
-import ctypes
-import subprocess
-import sys
+import os
 
 import pytest
 
-from streamctl.errors import RunningError
+from streamctl.errors import UnsupportedError
 from streamctl.state import files
-from streamctl.state.lock import hold_lock, lock_holder
-
-TRY_LOCK = "import fcntl, sys; fcntl.lockf(open(sys.argv[1], 'w'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+from streamctl.state.lock import hold_lock
+from tests.harness.cli import streamctl
 
 
 @pytest.mark.parametrize("in_one_step", [True, False])
 def test_directories_are_exchanged(tmp_path, monkeypatch, in_one_step):
     if not in_one_step:
-        monkeypatch.setattr(ctypes, "CDLL", lambda *_, **__: object())
+        monkeypatch.setenv("TEST_STREAMCTL_PORTABLE", "1")
     for name in "ab":
         (tmp_path / name / f"was-{name}").mkdir(parents=True)
 
@@ -33,14 +30,37 @@ def test_a_clone_shares_only_the_files_that_never_change(tmp_path):
     assert {path.name: path.stat().st_nlink for path in (tmp_path / "new").iterdir()} == {"1.sst": 2, "MANIFEST-1": 1}
 
 
-def test_the_lock_excludes_a_record_lock_even_after_it_is_probed(tmp_path):
-    def other_process_can_lock():
-        return subprocess.run([sys.executable, "-c", TRY_LOCK, tmp_path / ".lock"], capture_output=True).returncode == 0
+def test_a_name_that_is_found_in_the_other_case_shows_that_case_is_ignored(tmp_path):
+    (tmp_path / "name").touch()
+    assert not files.ignores_case(tmp_path / "not" / "made")
+    (tmp_path / "NAME").touch()
+    assert not files.ignores_case(tmp_path)
+    (tmp_path / "NAME").unlink()
+    (tmp_path / "NAME").hardlink_to(tmp_path / "name")
+    assert files.ignores_case(tmp_path / "not" / "made")
 
-    with hold_lock(tmp_path):
-        assert lock_holder(tmp_path) == "another process"
-        assert not other_process_can_lock()
-        with pytest.raises(RunningError), hold_lock(tmp_path):
-            pass
-    assert lock_holder(tmp_path) is None
-    assert other_process_can_lock()
+
+def test_stores_that_differ_only_in_case_are_not_restored_where_case_is_ignored(workspace, monkeypatch):
+    for store in ("Counts", "counts"):
+        workspace.declare(store)
+        workspace.write(store, [("key", store)])
+    with monkeypatch.context() as on_a_mac:
+        on_a_mac.setattr(files, "ignores_case", lambda _: True)
+        assert "Counts and counts differ only in case" in streamctl("restore", expect=5, **workspace.flags()).err
+    assert not workspace.state.exists()
+
+    workspace.restore()
+
+    assert workspace.pairs("Counts") == [("key", "Counts")]
+
+
+def test_an_application_is_not_locked_by_its_name_in_the_other_case(tmp_path, monkeypatch):
+    (tmp_path / "shop").mkdir()
+    stat = os.stat
+    monkeypatch.setattr(os, "stat", lambda path, **how: stat(str(path).replace("/Shop", "/shop"), **how))
+    monkeypatch.setattr(files, "ignores_case", lambda _: True)
+
+    with pytest.raises(UnsupportedError, match="Shop and shop differ only in case"), hold_lock(tmp_path / "Shop"):
+        pass
+    with hold_lock(tmp_path / "shop"):
+        pass

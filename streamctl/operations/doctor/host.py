@@ -19,7 +19,8 @@ _WRITTEN_IN_PLACE = (".lock", "LOCK")
 
 def check_state_dir(context: DoctorContext) -> Iterator[Finding]:
     application_dir = context.application_dir.resolve()
-    for temporary in sorted({Path("/tmp"), Path("/var/tmp"), Path(tempfile.gettempdir()).resolve()}):
+    # On macOS, /tmp and /var are symbolic links.
+    for temporary in sorted({Path(each).resolve() for each in ("/tmp", "/var/tmp", tempfile.gettempdir())}):
         if application_dir.is_relative_to(temporary):
             reason = f"The state is under {temporary}, where the system may delete any of its files."
             yield Finding(Check.TEMPORARY_DIRECTORY, Effect.WARNING, reason, "Put state.dir on a persistent volume.")

@@ -21,7 +21,7 @@ from streamctl.operations.restore.store_plan import StorePlanner
 from streamctl.operations.restore.values import RestorePlan, RestoreRequest
 from streamctl.operations.restore.wipes import wipe_warnings
 from streamctl.state import files
-from streamctl.state.directory import is_application_dir, list_applications, list_tasks
+from streamctl.state.directory import is_application_dir, list_applications, list_stores, list_tasks
 from streamctl.state.lock import require_unlocked
 from streamctl.state.staging import check_own_directory, task_fingerprints
 from streamctl.stores.end_offsets import EndOffsets
@@ -146,6 +146,7 @@ def _check_state_dir(application_dir: Path, request: RestoreRequest) -> None:
             f"{request.state_dir} is an application's own directory, not a state.dir.",
             f"Pass its parent: `--state-dir {request.state_dir.absolute().parent}`.",
         )
+    files.refuse_other_case(application_dir)
     require_unlocked(application_dir)
     check_own_directory(application_dir)
     if request.until and list_tasks(application_dir):
@@ -159,6 +160,8 @@ def _check_plan(plan: RestorePlan, request: RestoreRequest) -> None:
     for task in plan.tasks:
         for path in files.walk(plan.application_dir / task.task.directory):
             files.refuse_symlink(path)
+        present = [store.name for store in list_stores(plan.application_dir / task.task.directory)]
+        files.refuse_names_alike([*present, *(store.store for store in task.stores)], plan.application_dir)
     empty = [store for store in plan.stores if UNKNOWN_OFFSET in store.offsets.values()]
     if empty and plan.offset_storage is OffsetStorage.PORTABLE and not request.at_least_once:
         raise UndecidedError(

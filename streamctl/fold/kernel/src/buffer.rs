@@ -3,7 +3,9 @@
 use std::io;
 use std::ops::{Deref, DerefMut};
 
-use memmap2::{Advice, MmapMut, MmapOptions};
+use memmap2::{MmapMut, MmapOptions};
+
+use crate::system::prefer_huge_pages;
 
 /// A small fold is over before a huge page would have been cleared.
 const IN_SMALL_PAGES: usize = 4 << 20;
@@ -17,16 +19,14 @@ pub struct Buffer {
 impl Buffer {
     pub fn new(capacity: usize) -> io::Result<Self> {
         let pages = MmapOptions::new().len(capacity.max(1)).no_reserve_swap().map_anon()?;
-        if let Some(rest) = capacity.checked_sub(IN_SMALL_PAGES) {
-            _ = pages.advise_range(Advice::HugePage, IN_SMALL_PAGES, rest); // A system may have none.
-        }
+        prefer_huge_pages(&pages, IN_SMALL_PAGES);
         Ok(Buffer { pages, length: 0 })
     }
 
     /// One that is full from the start, and so in huge pages throughout.
     pub fn zeroed(length: usize) -> io::Result<Self> {
         let pages = MmapOptions::new().len(length).map_anon()?;
-        _ = pages.advise(Advice::HugePage);
+        prefer_huge_pages(&pages, 0);
         Ok(Buffer { pages, length })
     }
 

@@ -17,6 +17,7 @@ mod shards;
 mod sorter;
 mod sst;
 mod summary;
+mod system;
 mod table;
 
 use std::io;

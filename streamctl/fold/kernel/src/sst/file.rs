@@ -10,6 +10,7 @@ use xxhash_rust::xxh64::xxh64;
 
 use super::block::{put_varint, shared_size, Block};
 use super::{bloom, Row};
+use crate::system::start_writing_back;
 
 /// Streams' own.
 const BLOCK_SIZE: usize = 4096;
@@ -186,12 +187,3 @@ impl SstFile {
         Ok(())
     }
 }
-
-/// Has the disk work while the next rows are made, so that the sync finds little left to do.
-#[cfg(target_os = "linux")]
-fn start_writing_back(file: &File, from: u64, to: u64) {
-    _ = rustix::fs::fadvise(file, from, std::num::NonZero::new(to - from), rustix::fs::Advice::DontNeed);
-}
-
-#[cfg(not(target_os = "linux"))]
-fn start_writing_back(_: &File, _: u64, _: u64) {}
