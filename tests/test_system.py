@@ -8,7 +8,7 @@ import ssl
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -176,7 +176,7 @@ def test_a_drive_is_flushed_once_after_its_files_are_synced(portable, tmp_path, 
     monkeypatch.setattr(os, "fsync", lambda _: calls.append("fsync"))
     (tmp_path / "file").touch()
 
-    with pytest.raises(OSError, match="Input/output") if is_raised else suppress():
+    with pytest.raises(OSError, match="Input/output") if is_raised else nullcontext():
         files.sync_together([tmp_path, tmp_path / "file"])
     assert calls == ["fsync", "fsync", 51]
 

@@ -46,7 +46,7 @@ def test_stores_that_differ_only_in_case_are_not_restored_where_case_is_ignored(
         workspace.write(store, [("key", store)])
     with monkeypatch.context() as on_a_mac:
         on_a_mac.setattr(files, "ignores_case", lambda _: True)
-        assert "Counts and counts differ only in case" in streamctl("restore", expect=5, **workspace.flags()).err
+        assert "Counts and counts differ only in case" in streamctl("restore", expect=7, **workspace.flags()).err
     assert not workspace.state.exists()
 
     workspace.restore()
