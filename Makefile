@@ -1,12 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 KERNEL := streamctl/fold/kernel
+LINUX_ONLY := "/?(proc|sys)/|"/(proc|sys)"|/dev/shm|target_os|os::linux|rustix::|libc::|Advice::|\.remap\(
+DIST := dist
+DIST_TOOLS := build/dist-tools
 INPUTS := pyproject.toml requirements.lock $(wildcard $(KERNEL)/Cargo.* $(KERNEL)/src/*.rs $(KERNEL)/src/*/*.rs)
 # The tests open thousands of databases, which is much quicker in memory, where there is 8 GB of room.
 IN_MEMORY := $(shell df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 8e6 { print "TMPDIR=/dev/shm" }')
 PYTEST := $(IN_MEMORY) $(BIN)/pytest --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo test quick sweep lint bench sandbox demo-data fuzz man picture lock
+.PHONY: demo test quick sweep lint dist dist-aarch64-demo bench sandbox demo-data fuzz man picture lock
 
 demo: .venv/.runtime  ## Try streamctl, with no broker and no Java.
 	@$(BIN)/streamctl demo
@@ -27,9 +30,18 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
+	$(BIN)/mypy --strict --platform linux --follow-imports skip --cache-dir .mypy_cache/linux streamctl/system.py
+	@echo 'Looking for Linux-only paths and Rust calls outside system.py and system.rs.'
+	! grep -rnE '$(LINUX_ONLY)' streamctl --include '*.py' --include '*.rs' --exclude 'system.*' --exclude-dir target
 	$(BIN)/lint-imports
 	cd $(KERNEL) && cargo fmt --check
 	cd $(KERNEL) && PYO3_PYTHON=$(CURDIR)/$(BIN)/python cargo clippy --quiet --locked -- -D warnings
+
+dist: $(DIST_TOOLS)/.ready  ## The sdist and the wheels, into dist/. PLATFORMS=linux-x86_64 builds only that wheel.
+	$(DIST_TOOLS)/bin/python scripts/make_dist.py --outdir $(DIST) $(PLATFORMS)
+
+dist-aarch64-demo: $(DIST_TOOLS)/.ready  ## After `make dist`: the demo from the aarch64 wheel, under qemu. Needs micromamba.
+	scripts/check_aarch64.sh $(DIST)/streamctl-*manylinux*_aarch64.whl
 
 bench: .venv/.dev  ## The figures of docs/performance.md. Needs a JDK, Maven, Rust, micromamba and an idle machine.
 	$(BIN)/python -m compileall -q streamctl
@@ -64,6 +76,11 @@ lock:  ## Needs uv.
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
 	$(PYTHON) -m venv .venv
+
+$(DIST_TOOLS)/.ready: scripts/dist_tools.txt
+	$(PYTHON) -m venv $(DIST_TOOLS)
+	$(DIST_TOOLS)/bin/pip install --quiet --no-compile --requirement $<
+	@touch $@
 
 .venv/.runtime: $(INPUTS) | $(BIN)/python
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable .
