@@ -51,6 +51,10 @@ fuzz: .venv/.dev  ## Ten minutes of coverage-guided fuzzing of the parsers.
 	$(BIN)/pip install --quiet atheris
 	$(BIN)/python -m scripts.fuzz -max_total_time=600
 
+.PHONY: kubernetes
+kubernetes: .venv/.dev  ## Have a real kube-apiserver validate deploy/kubernetes. Needs micromamba.
+	$(BIN)/python -m scripts.check_manifests
+
 man: .venv/.runtime  ## Write the manual pages anew, after a change to the command line.
 	$(BIN)/python -m scripts.make_man
 

@@ -16,6 +16,7 @@ from tests.harness.client import Sent
 from tests.harness.logs import APP, Workspace
 
 PAGE = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
+ALERTS = Path(__file__).parents[2] / "deploy" / "prometheus-alerts.yaml"
 WITH_METRICS = {"checkpoint show", "doctor", "verify", "compaction", "snapshot list"}
 RECORDS = [Sent("a", "1", 1000), Sent("a", "2", 2000), Sent("b", "1", 3000), Sent("c", None, 4000)]
 DOCTOR = {"kafka_version": "4.4", "processing_guarantee": "at_least_once"}
@@ -112,7 +113,7 @@ def test_the_page_lists_every_metric_and_its_alerts_use_real_names_and_labels(ou
     only_after_growth = {"streamctl_verify_misplaced_rows"}
     assert set(re.findall(r"^\| `(streamctl_\w+)`", PAGE, re.MULTILINE)) == labels.keys() | only_after_growth
 
-    (group,) = yaml.safe_load(re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1])["groups"]
+    (group,) = yaml.safe_load(ALERTS.read_text())["groups"]
 
     assert len(group["rules"]) == 3
     for rule in group["rules"]:
