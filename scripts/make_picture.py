@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import shlex
 import tempfile
 from pathlib import Path
 
@@ -14,9 +15,10 @@ from tests.harness.cli import at_terminal
 PICTURE = Path(__file__).parents[1] / "docs" / "terminal.svg"
 COMMANDS = (
     "restore --from-log-dir logs --layout layout.toml --state-dir state --task 1_0 --task 1_1",
-    "inspect-store --state-dir state --store product-counts --value-format long --limit 3",
+    "sql --state-dir state --value-format long \\\n"
+    "    'select key as product, value as sold from \"product-counts\" order by sold desc, product limit 3'",
+    "snapshot create --from-log-dir logs --layout layout.toml --to snapshots",
     "verify --from-log-dir logs --layout layout.toml --state-dir state",
-    "checkpoint migrate --state-dir state --kafka-version 4.4 --execute",
 )
 ERASE_LINE = "\x1b[2K"
 # Unlike rich's own, it loads no font from the web.
@@ -34,7 +36,7 @@ def main():
     console = Console(file=io.StringIO(), record=True, width=106)
     with tempfile.TemporaryDirectory() as home, contextlib.chdir(unpack_demo(Path(home))):
         for command in COMMANDS:
-            code, shown = at_terminal(*command.split())
+            code, shown = at_terminal(*shlex.split(command.replace("\\\n", "")))
             if code:
                 raise SystemExit(shown)
             console.print(Text.assemble(("$ ", "green"), (f"streamctl {command}", "bold")))
