@@ -16,9 +16,8 @@ PICTURE = Path(__file__).parents[1] / "docs" / "terminal.svg"
 COMMANDS = (
     "restore --from-log-dir logs --layout layout.toml --state-dir state --task 1_0 --task 1_1",
     "sql --state-dir state --value-format long \\\n"
-    "    'select key as product, value as sold from \"product-counts\" order by sold desc, product limit 3'",
+    "    'select key as product, value as sold from \"product-counts\" order by sold desc, product limit 5'",
     "snapshot create --from-log-dir logs --layout layout.toml --to snapshots",
-    "verify --from-log-dir logs --layout layout.toml --state-dir state",
 )
 ERASE_LINE = "\x1b[2K"
 # Unlike rich's own, it loads no font from the web.

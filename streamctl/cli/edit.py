@@ -37,7 +37,7 @@ Store = Annotated[str | None, flag("--store", panel=SELECTION, metavar="NAME", t
 Key = Annotated[str | None, flag("--key", panel=SELECTION, metavar="KEY", text="The key to edit, in --key-format.")]
 WindowStart = Annotated[str | None, _time_flag("--window-start", "Edit the key's window that starts at TIME")]
 SessionStart = Annotated[str | None, _time_flag("--session-start", "Edit the key's session that starts at TIME")]
-SessionEnd = Annotated[str | None, _time_flag("--session-end", "The end of that session")]
+SessionEnd = Annotated[str | None, _time_flag("--session-end", "Edit the key's session that ends at TIME")]
 Partition = Annotated[
     int | None,
     flag(

@@ -41,7 +41,13 @@ def inspect_store(
     ] = None,
     application_id: shared.ApplicationId = None,
     store: Annotated[
-        list[str] | None, flag("--store", panel=SELECTION, metavar="NAME", text="Show this store's rows.")
+        list[str] | None,
+        flag(
+            "--store",
+            panel=SELECTION,
+            metavar="NAME",
+            text="Show this store's rows. Repeat the flag to search several stores for --key.",
+        ),
     ] = None,
     task: shared.Tasks = None,
     partition: shared.Partitions = None,

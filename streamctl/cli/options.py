@@ -281,7 +281,7 @@ Jobs = Annotated[
         metavar="N",
         variable="JOBS",
         callback=within(1),
-        text="Work on N partitions at a time. Default: one per core.",
+        text="Use N cores, each for one partition at a time. Default: all cores, or a container's CPU limit.",
     ),
 ]
 Memory = Annotated[

@@ -36,18 +36,27 @@ StateDirs = Annotated[list[Path] | None, state_dir_flag("Move the stores in this
 FromTopology = Annotated[
     Path | None,
     flag(
-        "--from-topology", panel=_NAMES, metavar="FILE", text="Topology.describe() of the version that made the state."
+        "--from-topology",
+        panel=_NAMES,
+        metavar="FILE",
+        text="Read the old topology from FILE, which holds Topology.describe() of the version that wrote the state.",
     ),
 ]
 NewTopology = Annotated[
-    Path | None, flag("--topology", panel=_NAMES, metavar="FILE", text="Topology.describe() of the new version.")
+    Path | None,
+    flag(
+        "--topology",
+        panel=_NAMES,
+        metavar="FILE",
+        text="Read the new topology from FILE, which holds Topology.describe() of the new version.",
+    ),
 ]
 Overwrite = Annotated[
     bool,
     flag(
         "--overwrite",
         panel=_NAMES,
-        text="Replace the state that a new name has already, as after a start of the new version.",
+        text="Replace the records that a new name already has, as when the new version was started too early.",
     ),
 ]
 

@@ -54,7 +54,8 @@ SchemaRegistry = Annotated[
         panel=CLUSTER,
         metavar="URL",
         variable="SCHEMA_REGISTRY",
-        text="The registry whose subjects follow the topics. Default: schema.registry.url in the settings file.",
+        text="Also copy or restore the topics' subjects in this schema registry. "
+        "Default: schema.registry.url in the settings file.",
     ),
 ]
 BackupDir = Annotated[

@@ -30,8 +30,8 @@ Partitioners = Annotated[
         "--partitioner",
         panel=_KEYS,
         metavar="NAME",
-        text="For stores with too few keys to prove it: murmur2 (Java), crc32 (librdkafka) or fnv1a (Sarama). "
-        "STORE=NAME is for one store. Repeatable.",
+        text="Assume this partitioner for stores with too few keys to prove theirs: murmur2 (Java), crc32 (librdkafka) "
+        "or fnv1a (Sarama). Write STORE=NAME for one store. Repeatable.",
     ),
 ]
 TopicPartitions = Annotated[
@@ -55,7 +55,12 @@ Partitions = Annotated[
 ]
 InputTopics = Annotated[
     list[str] | None,
-    flag("--input-topics", panel=_KEYS, metavar="LIST", text="The inputs that --partitions is about. Default: all."),
+    flag(
+        "--input-topics",
+        panel=_KEYS,
+        metavar="LIST",
+        text="Assume the count of --partitions only for these input topics. Default: all inputs.",
+    ),
 ]
 
 

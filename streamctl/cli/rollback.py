@@ -64,7 +64,11 @@ DeleteGroup = Annotated[
 ]
 DiscardClone = Annotated[
     bool,
-    flag("--discard-clone", panel=_POINT, text="Let the undo of a clone delete the clone though it has run since."),
+    flag(
+        "--discard-clone",
+        panel=_POINT,
+        text="When undoing a clone, delete the clone even if it has processed input since.",
+    ),
 ]
 IntermediateTopics = Annotated[
     list[str] | None,

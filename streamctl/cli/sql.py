@@ -70,8 +70,8 @@ def sql(
             "--value-format",
             panel=SHOWING,
             metavar="[STORE=]FORMAT",
-            text="The same for values, as in counts=long. Default: as in the layout file, or else recognized "
-            "from the store's rows. Repeatable.",
+            text="The format of one store's values, as in counts=long, or of all stores' values. Default: as in the "
+            "layout file, or else recognized from the store's rows. Repeatable.",
         ),
     ] = None,
     schema_registry: shared.SchemaRegistry = None,
