@@ -27,9 +27,12 @@ class Operator:
         self.app, self.blocks = app, list(RUNBOOKS[title])
 
     def next_block(self):
+        """Returns what each command has printed."""
+        printed = []
         for line in self.blocks.pop(0).splitlines():
             words = [re.sub(r"^orders\b", self.app.topic("orders"), word) for word in shlex.split(line, comments=True)]
-            streamctl(*words[1:], expect=int(line.partition("# exits ")[2] or 0))
+            printed.append(streamctl(*words[1:], expect=int(line.partition("# exits ")[2] or 0)).out)
+        return printed
 
 
 @pytest.fixture
@@ -55,6 +58,20 @@ def follow(client, tmp_path, monkeypatch):
 
 def test_every_runbook_is_followed():
     assert all(f'"{title}"' in Path(__file__).read_text() for title in RUNBOOKS)
+
+
+def test_a_question(follow):
+    app, operator = follow("A question about the state", [Sent("alice", "tea", START, 0), Sent("bob", "tea", START, 1)])
+    app.client.send(app.topic("orders"), [Sent("alice", "milk", START, 0), Sent("carol", "tea", START, 1)])
+
+    with app.running() as instance:
+        instance.drain()
+        found, tables = operator.next_block()
+        operator.next_block()
+
+    assert re.search(r"^latest +0_0 +alice .* milk ", found, re.MULTILINE)
+    assert re.search(r"^visits +window_start +TIMESTAMP", tables, re.MULTILINE)
+    assert Path("products.csv").read_text().split() == ["product,customers", "tea,2", "milk,1"]
 
 
 def test_reprocessing(follow):
