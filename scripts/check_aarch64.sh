@@ -16,7 +16,7 @@ CONDA_OVERRIDE_GLIBC=2.28 micromamba create --quiet --yes --no-pyc --prefix "$sc
 
 tags=()
 for tag in manylinux2014 manylinux_2_{17..28}; do tags+=(--platform "${tag}_aarch64"); done
-python3 -m pip install --quiet --no-compile --ignore-installed --target "env/lib/python$version/site-packages" \
+python3 -m pip install --quiet --no-compile --no-warn-conflicts --target "env/lib/python$version/site-packages" \
   "${tags[@]}" --python-version $version --only-binary :all: --constraint "$root/requirements.lock" "$wheel"
 
 # With -0, sys.executable is this script, so worker processes start under qemu too.
