@@ -143,3 +143,8 @@ def explain(error: BaseException) -> StreamctlError:
         f"Unexpected {type(error).__name__}: {error}",
         "This is a bug. Run with --debug and report the output.",
     )
+
+
+def how_to_install(extra: str) -> str:
+    """The hint for a missing extra. It gives pip a path, since streamctl is not on PyPI."""
+    return f"With streamctl's wheel, run: pip install './WHEEL[{extra}]'. In a clone, run: pip install '.[{extra}]'"

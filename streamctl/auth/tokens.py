@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from streamctl.errors import DeniedError, UsageError
+from streamctl.errors import DeniedError, UsageError, how_to_install
 from streamctl.textfile import read_text
 
 _ASSUMED_LIFE = 300
@@ -80,7 +80,7 @@ class MskSigner:
         except ImportError:
             raise UsageError(
                 "An MSK IAM login needs the library aws-msk-iam-sasl-signer-python, which is not installed.",
-                "In a clone of streamctl, run: pip install '.[msk]'",
+                how_to_install("msk"),
             ) from None
         region, role, profile = self._region(), self.options.get("awsRoleArn"), self.options.get("awsProfileName")
         try:

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple, Protocol, TypeAlias
 from uuid import UUID
 
-from streamctl.errors import UsageError
+from streamctl.errors import UsageError, how_to_install
 from streamctl.serdes.builtin import Decoded, JsonText
 from streamctl.serdes.shapes import Shape
 
@@ -63,7 +63,7 @@ def require(extra: str, *modules: str) -> None:
         except ImportError as error:
             raise MissingExtraError(
                 f"The format {extra} needs the library {module}, which is not installed.",
-                f"In a clone of streamctl, run: pip install '.[{extra}]'",
+                how_to_install(extra),
             ) from error
 
 

@@ -110,6 +110,7 @@ def test_a_missing_library_names_its_extra(tmp_path, monkeypatch):
     with pytest.raises(UsageError) as raised:
         avro(tmp_path, "int")
     assert "pip install '.[avro]'" in raised.value.hint
+    assert "pip install './WHEEL[avro]'" in raised.value.hint
 
 
 def test_a_saved_layout_keeps_its_formats(workspace):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
-from streamctl.errors import DamagedError, NotFoundError, UndecidedError, UnsupportedError, UsageError
+from streamctl.errors import DamagedError, NotFoundError, UndecidedError, UnsupportedError, UsageError, how_to_install
 from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.operations.inspect.sources import Stores
 from streamctl.operations.sql.values import SqlRequest, SqlResult, SqlTable, SqlTables
@@ -15,7 +15,7 @@ def require_engine() -> None:
     if not (find_spec("duckdb") and find_spec("arro3") and find_spec("arro3.io")):
         raise UsageError(
             "streamctl sql needs the libraries duckdb and arro3, which are not installed.",
-            "In a clone of streamctl, run: pip install '.[sql]'",
+            how_to_install("sql"),
         )
 
 
