@@ -40,7 +40,7 @@ lint: .venv/.dev
 dist: $(DIST_TOOLS)/.ready  ## The sdist and the wheels, into dist/. PLATFORMS=linux-x86_64 builds only that wheel.
 	$(DIST_TOOLS)/bin/python scripts/make_dist.py --outdir $(DIST) $(PLATFORMS)
 
-dist-aarch64-demo: $(DIST_TOOLS)/.ready  ## After `make dist`: the demo from the aarch64 wheel, under qemu. Needs micromamba.
+dist-aarch64-demo:  ## After `make dist`: the demo from the aarch64 wheel, under qemu. Needs micromamba.
 	scripts/check_aarch64.sh $(DIST)/streamctl-*manylinux*_aarch64.whl
 
 bench: .venv/.dev  ## The figures of docs/performance.md. Needs a JDK, Maven, Rust, micromamba and an idle machine.

@@ -6,7 +6,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 import zipfile
 from pathlib import Path
@@ -95,8 +94,8 @@ def build(kind: str, source: Path, outdir: Path, *flags: str, **variables: str) 
 
 def build_wheel(sdist: Path, platform: Platform, home: Path) -> Path:
     """From the sdist, which shows that the sdist is whole, and keeps the checkout's own kernel out of the wheel."""
-    with tarfile.open(sdist) as archive:
-        archive.extractall(home, filter="data")
+    home.mkdir()
+    run("tar", "-xzf", sdist, "-C", home)  # tarfile's safe way to extract is missing from Debian 12's Python.
     (source,) = home.iterdir()
     wheel = build(
         "wheel",
