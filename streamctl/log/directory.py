@@ -7,14 +7,16 @@ from typing import Self
 
 import javaproperties
 
-from streamctl.errors import NotFoundError, UndecidedError
+from streamctl.errors import DamagedError, NotFoundError, UndecidedError
 from streamctl.log.checkpoint import CLEANED, HIGH_WATERMARKS, LOG_STARTS
 from streamctl.log.losses import RecordedOffsets, checkpointed, require_whole
 from streamctl.log.partition import PartitionLog
 from streamctl.log.scan import BatchStatus, committed_chunks, scan
 from streamctl.model.topics import Bounds, Chunk, RawChunk, Span, TopicInfo, TopicPartition, Transaction
+from streamctl.textfile import read_or_refuse
 
 _PARTITION_DIRECTORY = re.compile(r"([A-Za-z0-9._-]+)-([0-9]{1,9})")
+_LARGEST_SETTINGS = 1 << 20
 
 
 class LogDirectories:
@@ -143,7 +145,9 @@ def _open_replica(path: Path, partition: TopicPartition) -> PartitionLog:
 
 def _read_setting(path: Path, name: str) -> str | None:
     try:
-        return javaproperties.loads(path.read_bytes()).get(name)
+        return javaproperties.loads(read_or_refuse(path, _LARGEST_SETTINGS)).get(name)
+    except javaproperties.InvalidUEscapeError as error:
+        raise DamagedError(f"{path} is damaged: it has a malformed escape.") from error
     except FileNotFoundError:
         return None
 

@@ -13,6 +13,7 @@ from streamctl.errors import DamagedError
 from streamctl.log.checkpoint import CLEANED, HIGH_WATERMARKS, LOG_STARTS, read_checkpoint
 from streamctl.log.partition import PartitionLog
 from streamctl.model.topics import TopicPartition
+from streamctl.textfile import read_or_refuse
 
 _EPOCH_START = re.compile(r"^[0-9]+ ([0-9]{1,19})\n", re.MULTILINE)
 _SNAPSHOT = re.compile(r"([0-9]{20})\.snapshot")
@@ -28,7 +29,7 @@ class RecordedOffsets:
     @classmethod
     def of(cls, replica: Path, partition: TopicPartition) -> Self:
         epochs = replica / "leader-epoch-checkpoint"
-        text = epochs.read_text(errors="replace") if epochs.exists() else ""
+        text = read_or_refuse(epochs).decode(errors="replace") if epochs.exists() else ""
         epoch_starts = list(map(int, _EPOCH_START.findall(text)))
         snapshots = [int(match[1]) for path in replica.iterdir() if (match := _SNAPSHOT.fullmatch(path.name))]
         # Both files lag behind a start that moves, so the higher is right.

@@ -6,6 +6,8 @@ from typing import NamedTuple, Self
 
 _START, _SIZE, _MARK = struct.Struct(">bq"), struct.Struct(">i"), struct.Struct(">q")
 _VERSIONS = (1, 2)
+_LONGEST = 32_767
+"""Kafka's protocol carries no longer string."""
 
 
 class CommitMetadata(NamedTuple):
@@ -17,6 +19,8 @@ class CommitMetadata(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> Self | None:
         """None for a text that Streams would ignore too."""
+        if len(text) > _LONGEST:
+            return None
         try:
             data = base64.b64decode(text, validate=True)
             (version, time), at, emitted = _START.unpack_from(data), _START.size + _SIZE.size, {}

@@ -13,7 +13,7 @@ from obstore.store import ObjectStore, from_url
 
 from streamctl.errors import DeniedError, NotFoundError, StreamctlError, UnreachableError, UsageError
 from streamctl.retry import Retry, status_passes
-from streamctl.snapshots.storage import CLOUDS, StoredFile
+from streamctl.snapshots.storage import CLOUDS, PIECE, StoredFile, copy_at_most
 
 T = TypeVar("T")
 
@@ -23,7 +23,6 @@ _SERVER_CODE = re.compile(r"<Code>(\w+)</Code>")
 _CLIENT_OPTIONS = ("allow_http", "allow_invalid_certificates", "proxy_url", "proxy_ca_certificate", "proxy_excludes")
 _URL = r"https?://[\w.:\[\]-]+(/[\w./%-]*)?"
 _AT_ONCE = 1_000
-_PIECE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -40,12 +39,12 @@ class Bucket:
         found = self._run("listing", folder, lambda: self._store.list(folder, chunk_size=_AT_ONCE).collect())
         return [StoredFile(each["path"], each["size"], int(each["last_modified"].timestamp() * 1000)) for each in found]
 
-    def read(self, name: str, target: IO[bytes]) -> None:
+    def read(self, name: str, target: IO[bytes], largest: int) -> None:
         def attempt() -> None:
             target.seek(0)
             target.truncate()
-            for piece in self._store.get(name).stream(_PIECE):
-                target.write(memoryview(piece))
+            size = (found := self._store.get(name)).meta["size"]
+            copy_at_most(map(memoryview, found.stream(PIECE)), size, target, largest)
 
         self._run("reading", name, attempt)
 

@@ -14,15 +14,20 @@ from typing import IO, Final
 
 import zstandard
 
-from streamctl.errors import DamagedError
+from streamctl.errors import DamagedError, UnsupportedError
 from streamctl.fold.context import MalformedRecordsError
 from streamctl.fold.packed import MOST_STREAMS, PackedBlock
 from streamctl.snapshots.manifest import DataFile, Layer
 from streamctl.snapshots.repository import Repository, data_name, files_of_layer, request_threads
+from streamctl.textfile import TooLargeError
 
 FILE_SIZE: Final = 4 << 20
 """A file ends with the block of records that takes it past this size."""
 
+_FULL_PLAIN_SIZE = 128 << 20
+"""Records that compress very well end a file at this size."""
+_LARGEST_FILE = 512 << 20
+"""Compressed or not. It leaves room for the largest record in the last block."""
 _FIRST_LINE = b"streamctl records 1\n"
 _LEVEL = 1
 _LARGEST_WINDOW = 8 << 20
@@ -47,10 +52,15 @@ def write_layer(
         while block := next(blocks, None):
             with compressor.stream_writer(content := io.BytesIO(), closefd=False) as frame:
                 frame.write(_FIRST_LINE)
+                start = plain_size
                 while block:
                     frame.write(block.data)
                     records, plain_size = records + block.records, plain_size + len(block.data)
-                    block = next(blocks, None) if content.tell() < FILE_SIZE else None
+                    has_room = content.tell() < FILE_SIZE and plain_size - start < _FULL_PLAIN_SIZE
+                    block = next(blocks, None) if has_room else None
+            if max(content.tell(), plain_size - start) > _LARGEST_FILE:
+                cause = TooLargeError(_LARGEST_FILE)
+                raise UnsupportedError(f"A snapshot file of {store} could not be read again: {cause}.")
             if len(uploads) >= _UPLOADS_AT_ONCE:
                 uploads[-_UPLOADS_AT_ONCE].result()
             uploads.append(threads.submit(upload, content.getvalue()))
@@ -59,7 +69,10 @@ def write_layer(
 
 def download(repository: Repository, name: str, expected: DataFile, target: IO[bytes]) -> str | None:
     """Returns what is wrong with the file, if anything is. Raises FileNotFoundError."""
-    repository.storage.read(name, target)
+    try:
+        repository.storage.read(name, target, min(expected.size, _LARGEST_FILE))
+    except TooLargeError as error:
+        return wrong_size(error.size, expected) if error.size and error.size != expected.size else str(error)
     if (size := target.tell()) != expected.size:
         return wrong_size(size, expected)
     target.seek(0)
@@ -80,7 +93,10 @@ def decompressed(file: IO[bytes]) -> Iterator[bytes]:
         with zstandard.ZstdDecompressor(max_window_size=_LARGEST_WINDOW).stream_reader(file) as frame:
             if frame.read(len(_FIRST_LINE)) != _FIRST_LINE:
                 raise MalformedRecordsError("it is not a file of records")
-            yield from iter(partial(frame.read, _PIECE), b"")
+            for piece in iter(partial(frame.read, _PIECE), b""):
+                if frame.tell() - len(_FIRST_LINE) > _LARGEST_FILE:
+                    raise MalformedRecordsError(f"decompressed, {TooLargeError(_LARGEST_FILE)}")
+                yield piece
     except zstandard.ZstdError as error:
         raise MalformedRecordsError("it does not decompress") from error
 
@@ -124,10 +140,13 @@ class StoreLayers:
         waiting = (threads.submit(self._fetch, name, file, scratch, in_memory) for name, file in files)
         ahead = deque(each for _, each in zip(range(_DOWNLOADS_AHEAD), waiting, strict=False))
         yield b""
+        left = layer.plain_size
         while ahead:
             with ahead.popleft().result() as file:
                 ahead.extend(filter(None, [next(waiting, None)]))
                 for piece in decompressed(file):
+                    if (left := left - len(piece)) < 0:
+                        raise MalformedRecordsError("it decompresses to more than the snapshot's manifest says")
                     if self.on_read:
                         self.on_read(len(piece))
                     yield piece

@@ -15,10 +15,12 @@ import msgspec
 
 from streamctl.errors import StaleError, StreamctlError
 from streamctl.snapshots.repository import MARKERS, OwnFile, Repository
+from streamctl.textfile import TooLargeError
 
 ABANDONED_AFTER: Final = 30 * 60_000
 """The milliseconds after its last renewal from which a marker is taken for that of a killed process."""
 
+_LARGEST = 16 << 20
 _RENEWAL_SECONDS = 60.0
 _LONGEST_SILENCE_SECONDS = ABANDONED_AFTER / 2 / 1000
 
@@ -90,9 +92,12 @@ def read_markers(repository: Repository, now: int) -> Markers:
         markers.needed.add(file.written_by)
         try:
             if not file.is_partial:
-                markers.needed.update(msgspec.json.decode(repository.read(file.stored.name), type=_MarkerJson).needs)
+                data = repository.read(file.stored.name, _LARGEST)
+                markers.needed.update(msgspec.json.decode(data, type=_MarkerJson).needs)
         except FileNotFoundError:
             pass  # The create has ended, and any manifest of its own is there by now.
-        except (msgspec.MsgspecError, UnicodeDecodeError) as error:
+        except TooLargeError as error:
+            raise repository.damaged(file.stored.name, str(error)) from error
+        except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
             raise repository.damaged(file.stored.name, "it does not parse") from error
     return markers

@@ -30,6 +30,7 @@ from streamctl.snapshots.manifest import (
     encode_manifest,
 )
 from streamctl.snapshots.storage import Storage, StoredFile, storage_at
+from streamctl.textfile import TooLargeError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -44,6 +45,7 @@ _OWN_FILE = re.compile(
 )
 _PARTIAL = re.compile(r"(.*/)\.([^/]+)\.partial")
 _REQUESTS_AT_ONCE = 4
+_LARGEST_MANIFEST = 256 << 20
 
 
 class OwnFile(NamedTuple):
@@ -142,7 +144,7 @@ class Repository:
         """None if there is no such snapshot, as after a prune."""
         name = manifest_name(snapshot_id)
         try:
-            manifest = decode_manifest(self.read(name))
+            manifest = decode_manifest(self.read(name, _LARGEST_MANIFEST))
         except FileNotFoundError:
             return None
         except NewerFormatError as error:
@@ -169,13 +171,19 @@ class Repository:
             {name: each for name, each in found if isinstance(each, StreamctlError)},
         )
 
-    def read(self, name: str) -> bytes:
-        """Raises FileNotFoundError."""
-        self.storage.read(name, content := io.BytesIO())
+    def read(self, name: str, largest: int) -> bytes:
+        """Raises FileNotFoundError and TooLargeError."""
+        self.storage.read(name, content := io.BytesIO(), largest)
         return content.getvalue()
 
     def write_manifest(self, manifest: Manifest) -> None:
-        self.storage.write(manifest_name(manifest.id), encode_manifest(manifest))
+        if len(data := encode_manifest(manifest)) > _LARGEST_MANIFEST:
+            raise UnsupportedError(
+                f"The snapshot's manifest could not be read again: {TooLargeError(_LARGEST_MANIFEST)}. "
+                "No snapshot was saved.",
+                "Run the command again with --merge, which leaves fewer files to list.",
+            )
+        self.storage.write(manifest_name(manifest.id), data)
 
     def no_snapshot(self) -> AbsentError:
         return AbsentError(

@@ -1,19 +1,21 @@
 """Where a repository's files lie: in a directory, or in a bucket."""
 
 import os
-import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Final, NamedTuple, Protocol
 from urllib.parse import unquote, urlsplit
 
 from streamctl.errors import UsageError
 from streamctl.state import files
+from streamctl.textfile import TooLargeError
 
 CLOUDS: Final = {"s3": "AWS", "s3a": "AWS", "gs": "GOOGLE", **dict.fromkeys(("az", "azure", "abfs", "abfss"), "AZURE")}
 """Each scheme of a bucket's URL, with the prefix of its variables."""
+PIECE: Final = 1 << 20
 
 
 class StoredFile(NamedTuple):
@@ -33,14 +35,24 @@ class Storage(Protocol):
     def list(self, folder: str) -> list[StoredFile]:
         """All files at any depth, in no order. A folder that does not exist has none."""
 
-    def read(self, name: str, target: IO[bytes]) -> None:
-        """Fills the empty `target`. Raises FileNotFoundError."""
+    def read(self, name: str, target: IO[bytes], largest: int) -> None:
+        """Fills the empty `target`. Raises FileNotFoundError, and TooLargeError beyond `largest` bytes."""
 
     def write(self, name: str, data: bytes) -> None:
         """The file appears whole or not at all, and is durable once this returns."""
 
     def delete(self, names: Collection[str]) -> None:
         """A file that does not exist is no error."""
+
+
+def copy_at_most(pieces: Iterable[bytes | memoryview], size: int, target: IO[bytes], largest: int) -> None:
+    """`size` is what the storage says. It allows a refusal before the first piece, but is not relied on."""
+    if size > largest:
+        raise TooLargeError(largest, size)
+    for piece in pieces:
+        if target.tell() + len(piece) > largest:
+            raise TooLargeError(largest)
+        target.write(piece)
 
 
 def storage_at(location: str | Path, timeout: float) -> Storage:
@@ -96,9 +108,9 @@ class Directory:
     def list(self, folder: str) -> list[StoredFile]:
         return list(self._files_in(folder))
 
-    def read(self, name: str, target: IO[bytes]) -> None:
+    def read(self, name: str, target: IO[bytes], largest: int) -> None:
         with (self.root / name).open("rb") as file:
-            shutil.copyfileobj(file, target, 1 << 20)
+            copy_at_most(iter(partial(file.read, PIECE), b""), os.fstat(file.fileno()).st_size, target, largest)
 
     def write(self, name: str, data: bytes) -> None:
         files.make_directory((path := self.root / name).parent)

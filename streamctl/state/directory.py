@@ -10,6 +10,7 @@ from typing import Final, NamedTuple
 from streamctl.errors import AbsentError, StreamctlError, UsageError
 from streamctl.model.names import listed, suggestion
 from streamctl.model.task import TaskId
+from streamctl.textfile import read_or_refuse
 
 CHECKPOINT: Final = ".checkpoint"
 OWN_DIRECTORY: Final = ".streamctl"
@@ -103,7 +104,7 @@ def identities(store: StoreDir) -> dict[str, str]:
     found = {path.name: "" for _, path in store.databases}
     for _, path in store.databases:
         with suppress(FileNotFoundError):
-            found[path.name] = (path / "IDENTITY").read_text(errors="replace").strip()
+            found[path.name] = read_or_refuse(path / "IDENTITY").decode(errors="replace").strip()
     return found
 
 

@@ -1,5 +1,6 @@
 """RocksDB's MANIFEST, the log of every change to a database's list of table files."""
 
+import re
 import struct
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,8 +12,13 @@ import google_crc32c
 
 from streamctl.formats.binary import Cursor, MalformedError, unsigned_varint
 from streamctl.state.directory import written_at
+from streamctl.state.failures import damaged
 from streamctl.state.tuning import BYTEWISE
+from streamctl.textfile import read_or_refuse
 
+_LARGEST = 2 << 30
+"""By default RocksDB starts a new MANIFEST at half of this size."""
+_LARGEST_CURRENT = 1 << 10
 _BLOCK, _RECORD_HEADER = 32_768, 7
 _WHOLE, _FIRST, _MIDDLE, _LAST = 1, 2, 3, 4
 """Types of a record, by the part of an edit that it holds."""
@@ -108,8 +114,11 @@ def in_records(edits: Sequence[bytes]) -> bytes:
     return bytes(data)
 
 
-def read_manifest(database: Path) -> bytes:
-    return (database / (database / "CURRENT").read_text().strip()).read_bytes()
+def read_manifest(database: Path, largest: int = _LARGEST) -> bytes:
+    name = read_or_refuse(database / "CURRENT", _LARGEST_CURRENT).strip()
+    if not re.fullmatch(rb"MANIFEST-[0-9]{1,20}", name):
+        raise damaged(database, "its file CURRENT does not name a MANIFEST.")
+    return read_or_refuse(database / name.decode(), largest)
 
 
 def _records(data: bytes) -> Iterator[tuple[int, int, int]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from streamctl.errors import DamagedError
 from streamctl.formats.binary import Cursor, MalformedError
 from streamctl.state.manifest import (
     COMPARATOR,
@@ -27,6 +28,7 @@ from streamctl.state.manifest import (
 )
 from streamctl.state.tuning import BYTEWISE
 
+_LARGEST = 64 << 20
 _DROPPED_FAMILY, _IN_ATOMIC_GROUP, _DATABASE_ID, _KEEPS_TIMESTAMPS = 202, 300, 8193, 8201
 _DELETED_LOGS = 8200
 """It needs no keeping: it cancels edits that add write-ahead logs, and a MANIFEST with those is not read."""
@@ -63,14 +65,14 @@ class Manifest:
 
     @classmethod
     def read(cls, database: Path) -> Self | None:
-        """None unless every record is whole, and every edit is understood."""
-        data, manifest, awaited = read_manifest(database), cls(), 0
-        edits = list(split_edits(data))
+        """None unless every record is whole, every edit is understood, and the file is not too large."""
+        manifest, awaited = cls(), 0
         try:
+            edits = list(split_edits(data := read_manifest(database, _LARGEST)))
             for edit in map(_parse, edits):
                 manifest._apply(edit)
                 awaited = edit.numbers.get(_IN_ATOMIC_GROUP, 0)
-        except (MalformedError, KeyError):
+        except (DamagedError, MalformedError, KeyError):
             return None
         is_whole = not awaited and manifest.counters.keys() >= {NEXT_FILE_NUMBER, LAST_SEQUENCE}
         return manifest if is_whole and in_records(edits) == data else None

@@ -14,8 +14,11 @@ from streamctl.model.task import Shard, TaskId
 from streamctl.model.topics import NO_TOPIC_ID, TopicPartition
 from streamctl.state import files
 from streamctl.state.directory import OWN_DIRECTORY, StoreDir, identities
+from streamctl.textfile import TooLargeError, read_at_most
 
 _VERSION = 1
+_LARGEST = 16 << 20
+_DELETE = "Delete the file. It holds only streamctl's own notes."
 
 S = TypeVar("S", bound=msgspec.Struct)
 
@@ -222,14 +225,16 @@ def _read(path: Path, struct: type[S]) -> S | None:
     """None if there is no such file."""
     try:
         # Not msgspec's parser, which refuses a byte order mark, and the surrogates of names that are not UTF-8.
-        document = json.loads(path.read_bytes())
+        document = json.loads(read_at_most(path, _LARGEST))
         if document["version"] != _VERSION:
             raise UnsupportedError(f"{path} was written by a newer streamctl.", "Upgrade streamctl.")
         return msgspec.convert(document, struct)
     except FileNotFoundError:
         return None
+    except TooLargeError as error:
+        raise DamagedError(f"{path} is damaged: {error}.", _DELETE) from error
     except (ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError) as error:
-        raise DamagedError(f"{path} is damaged.", "Delete the file. It holds only streamctl's own notes.") from error
+        raise DamagedError(f"{path} is damaged.", _DELETE) from error
 
 
 def _write(path: Path, saved: msgspec.Struct) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from uuid import UUID, uuid4
 
 from streamctl.state import files
+from streamctl.textfile import LARGEST_FILE, read_at_most
 
 _LOW_BITS = 96
 
@@ -21,7 +22,7 @@ def has_process_file(application_dir: Path) -> bool:
 def read_process_id(application_dir: Path) -> UUID | None:
     """None if no id can be read, in which case Streams makes one at random."""
     try:
-        return UUID(json.loads(process_file(application_dir).read_bytes())["processId"])
+        return UUID(json.loads(read_at_most(process_file(application_dir), LARGEST_FILE))["processId"])
     except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
 

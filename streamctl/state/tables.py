@@ -11,6 +11,8 @@ from streamctl.fold.path import is_native
 from streamctl.state.options import writing_options
 
 _FILE_SIZE = 128 << 20
+_TOO_LARGE_ROW = 2 << 30
+"""No Java array is so large. The kernel has the same limit."""
 
 
 class Takes(IntEnum):
@@ -62,6 +64,8 @@ class _RocksDbFiles:
             return  # RocksDB refuses a file with no row.
         writer = self._writer = self._writer or self._start_file(rows[0][0])
         for key, value in rows:
+            if len(key) + len(value or b"") >= _TOO_LARGE_ROW:
+                raise OSError("a row has 2 GiB or more, which is beyond the limit")
             if value is None:
                 del writer[key]
             else:

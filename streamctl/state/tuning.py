@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Final
 
 from streamctl.model.version import TableFormat
+from streamctl.textfile import read_or_refuse
 
 DEFAULT_LEVELS: Final = 7
 MOST_LEVELS: Final = 64
@@ -18,6 +19,7 @@ BYTEWISE: Final = "leveldb.BytewiseComparator"
 _OTHER_TABLES = ("PlainTable", "CuckooTable")
 _CHECKSUMS = ("kNoChecksum", "kCRC32c", "kxxHash", "kxxHash64", "kXXH3")
 _FOOTER = 53
+_LARGEST_OPTIONS = 16 << 20
 _FITS_ONE_LEVEL = 128 << 20
 """The size up to which a database does as well in level 0, where any application can open it."""
 
@@ -47,7 +49,7 @@ def read_tuning(database: Path) -> Tuning:
     names = [name for name in _names_in(database) if name.startswith("OPTIONS-") and name[-1] in string.digits]
     for file in (database / name for name in sorted(names, key=lambda name: (len(name), name), reverse=True)):
         with suppress(FileNotFoundError):  # A running application keeps only its last two.
-            tuning = _parse(file, file.read_text(errors="replace"))
+            tuning = _parse(file, read_or_refuse(file, _LARGEST_OPTIONS).decode(errors="replace"))
             if tuning.is_applications:
                 return tuning
             own = own if own.file else tuning

@@ -19,6 +19,8 @@ from streamctl.stores.local import LocalStore
 
 VERSION: Final = 1
 
+_LARGEST = 64 << 10
+
 
 class Rewrite(msgspec.Struct, frozen=True):
     """The value of a record, whose key is the partition. Never rename a field, and give a new field a default."""
@@ -29,6 +31,16 @@ class Rewrite(msgspec.Struct, frozen=True):
     command: str
     copied_from: str | None = None
     """The topic whose records the partition got, if that is another one."""
+
+
+def decode_rewrite(value: bytes) -> Rewrite:
+    """Raises ValueError with the cause."""
+    if len(value) > _LARGEST:
+        raise ValueError("a record is larger than 64 KiB, which is the limit")
+    try:
+        return msgspec.json.decode(value, type=Rewrite)
+    except (msgspec.MsgspecError, RecursionError) as error:
+        raise ValueError(str(error)) from error
 
 
 def history_topic(application_id: str) -> str:
@@ -68,8 +80,8 @@ class RepairHistory:
         start, stable, _ = self._source.bounds([partition])[partition]
         records = committed_records(self._source, Span(partition, start, stable))
         try:
-            found = {key: msgspec.json.decode(value or b"", type=Rewrite) for key, value, _, _, _ in records}
-        except (msgspec.MsgspecError, RecursionError) as error:
+            found = {key: decode_rewrite(value or b"") for key, value, _, _, _ in records}
+        except ValueError as error:
             raise _unreadable(partition.topic, str(error)) from error
         if any(each.version > VERSION for each in found.values()):
             raise _unreadable(partition.topic, "a newer streamctl has written to it")

@@ -8,10 +8,10 @@ from tests.harness.parsers import PARSERS, REFUSALS, mutated
 
 @pytest.mark.parametrize("name", PARSERS)
 def test_whatever_the_bytes_it_parses_or_refuses_in_words(name):
-    (parse, sample), chance = PARSERS[name], random.Random(name)
+    (parse, sample, tries), chance = PARSERS[name], random.Random(name)
     parse(sample)
 
-    for _ in range(400):
+    for _ in range(tries):
         data = mutated(chance, sample)
         try:
             with contextlib.suppress(*REFUSALS):
@@ -42,13 +42,13 @@ def test_what_is_beyond_a_limit_is_refused_with_the_cause(name, start, repeated,
 
 
 def test_a_layout_from_a_web_page_reads_like_a_clean_one():
-    parse, sample = PARSERS["layout"]
+    parse, sample, _ = PARSERS["layout"]
 
     assert parse(sample.replace(b" = ", "\xa0=\xa0".encode())) == parse(sample)
 
 
 def test_a_wrong_value_in_a_plan_is_named_by_its_field():
-    parse, sample = PARSERS["plan"]
+    parse, sample, _ = PARSERS["plan"]
 
     with pytest.raises(REFUSALS, match=r"Expected `bool`, got `str` - at `\$\.purge`"):
         parse(sample.replace(b'"purge": false', b'"purge": "no"'))

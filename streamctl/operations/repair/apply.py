@@ -16,7 +16,7 @@ from streamctl.model.progress import OnProgress, ignore_progress
 from streamctl.model.topics import Commit, TopicInfo, TopicPartition
 from streamctl.operations.repair import backup, checks
 from streamctl.operations.repair.history import new_history, record_rewrites, rewritten
-from streamctl.operations.repair.journal import Journal
+from streamctl.operations.repair.journal import Journal, require_room
 from streamctl.operations.repair.local import update_tasks
 from streamctl.operations.repair.relocation import set_aside
 from streamctl.operations.repair.rights import require_rights
@@ -103,6 +103,7 @@ def _partly_applied(cluster: Cluster, plan: RepairPlan, cause: StreamctlError) -
 
 def _prepare(cluster: Cluster, plan: RepairPlan, journal: Journal) -> None:
     """Changes nothing of the application's, except that it puts back the settings which a killed repair has left."""
+    require_room(plan)
     if plan.undo:
         backup.check_backup_dir(Path(plan.undo.directory), list(map(Path, plan.application_dirs)))
     if plan.supersedes:

@@ -19,6 +19,7 @@ from streamctl.operations.repair.reversal import Reversal
 from streamctl.operations.repair.values import Undo
 from streamctl.snapshots.manifest import SavedCommit, SavedTopic
 from streamctl.state import files
+from streamctl.textfile import TooLargeError, read_at_most
 
 if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
@@ -28,6 +29,7 @@ UNPROCESSED: Final = "unprocessed"
 """The log directory of the repartition topics. They stay out of the main one, so that it holds only changelogs."""
 
 _VERSION = 1
+_LARGEST_MANIFEST = 256 << 20
 _NOT_IN_USE = ".not-in-use"
 """While this file exists, no change relies on the backup, and another try may overwrite it."""
 
@@ -60,13 +62,13 @@ class BackupManifest(_Versioned, frozen=True):
 def read_manifest(directory: Path) -> BackupManifest | None:
     """None for a backup of release 0.1."""
     try:
-        data = (directory / MANIFEST).read_bytes()
+        data = read_at_most(directory / MANIFEST, _LARGEST_MANIFEST)
         if msgspec.json.decode(data, type=_Versioned).version > _VERSION:
             raise UnsupportedError(f"The backup in {directory} was written by a newer streamctl.", "Upgrade streamctl.")
         return msgspec.json.decode(data, type=BackupManifest)
     except FileNotFoundError:
         return None
-    except (msgspec.MsgspecError, RecursionError) as error:
+    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise DamagedError(f"{directory / MANIFEST} is damaged: {error}.", "Use another copy of the backup.") from error
 
 
@@ -117,8 +119,10 @@ def save_manifest(
         absent=tuple(sorted(set(own) - counts.keys())),
         reversal=reversal,
     )
+    if len(data := msgspec.json.format(msgspec.json.encode(manifest)) + b"\n") > _LARGEST_MANIFEST:
+        raise UnsupportedError(f"{directory / MANIFEST} could not be read again: {TooLargeError(_LARGEST_MANIFEST)}.")
     files.make_directory(directory)
-    files.write_atomically(directory / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+    files.write_atomically(directory / MANIFEST, data)
 
 
 def check_backup_dir(directory: Path, application_dirs: Collection[Path]) -> None:

@@ -4,19 +4,23 @@ There any machine finds it: a rerun finishes that very plan, and doctor fails th
 group's commits would not do, since Streams needs what is in it, and overwrites it at its next start.
 """
 
+from collections.abc import Iterable
+from itertools import islice
 from typing import TYPE_CHECKING
 
-from streamctl.errors import DamagedError, DeniedError, StreamctlError
+from streamctl.errors import DamagedError, DeniedError, StreamctlError, UsageError
 from streamctl.log.scan import committed_records
 from streamctl.model.topics import NewTopic, Span, TopicPartition
 from streamctl.model.units import now
 from streamctl.operations.repair.plan_file import decode_plan, encode_plan
 from streamctl.operations.repair.values import RepairPlan
+from streamctl.textfile import TooLargeError
 
 if TYPE_CHECKING:
     from streamctl.cluster.cluster import Cluster
 
 _PART_SIZE = 256 << 10
+_LARGEST = 1 << 30
 _FIRST, _NEXT, _END = b"first", b"next", b"end"
 """The keys of a plan's records. A plan counts once its `end` is written, and the last such plan is the one."""
 _SETTINGS = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
@@ -24,6 +28,29 @@ _SETTINGS = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes"
 
 def journal_topic(application_id: str) -> str:
     return f"{application_id}-streamctl-repair"
+
+
+def last_plan(records: Iterable[tuple[bytes | None, bytes | None]]) -> RepairPlan | None:
+    """From a journal's keys and values. Raises ValueError with the cause."""
+    parts, size, latest = list[bytes](), 0, None
+    for key, value in records:
+        if key == _FIRST:
+            parts, size = [], 0
+        parts.append(value or b"")
+        if (size := size + len(parts[-1])) > _LARGEST:
+            raise TooLargeError(_LARGEST)
+        if key == _END:
+            latest = islice(parts, len(parts))
+    return None if latest is None else decode_plan(b"".join(latest))
+
+
+def require_room(plan: RepairPlan) -> None:
+    """A plan grows while it is carried out, so a new one may take only half of the limit."""
+    if len(encode_plan(plan)) > _LARGEST // 2:
+        raise UsageError(
+            f"The plan of the {plan.command} does not fit into its journal: {TooLargeError(_LARGEST // 2)}.",
+            "Change fewer rows or stores at a time. Nothing was changed.",
+        )
 
 
 class Journal:
@@ -36,13 +63,9 @@ class Journal:
         if self._cluster.topic_ids([self.topic.name])[self.topic.name] is None:
             return None
         start, _, end = self._cluster.bounds([self._partition])[self._partition]
-        parts: list[bytes] = []
-        latest = None
-        for key, value, _, _, _ in committed_records(self._cluster, Span(self._partition, start, end)):
-            parts = [*([] if key == _FIRST else parts), value or b""]
-            latest = b"".join(parts) if key == _END else latest
+        records = committed_records(self._cluster, Span(self._partition, start, end))
         try:
-            return None if latest is None else decode_plan(latest)
+            return last_plan((key, value) for key, value, _, _, _ in records)
         except ValueError as error:
             raise DamagedError(
                 f"Topic {self.topic.name} should hold an unfinished repair of {self._application_id}, but {error}.",

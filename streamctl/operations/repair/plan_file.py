@@ -11,7 +11,7 @@ from streamctl.model.names import checked_name
 from streamctl.model.task import TaskId
 from streamctl.operations.repair.values import RepairPlan
 from streamctl.state import files
-from streamctl.textfile import read_text
+from streamctl.textfile import LARGEST_FILE, TooLargeError, read_text
 
 _VERSION = 1
 
@@ -42,7 +42,12 @@ def save_repair_plan(plan: RepairPlan, path: Path) -> None:
     """Writes the plan for review. The file holds no broker's address and no secret, but an edit's keys and values."""
     if not path.parent.is_dir() or path.is_dir():
         raise UsageError(f"Cannot save the plan as {path}.", "Name a file in a directory that exists.")
-    files.write_atomically(path, msgspec.json.format(encode_plan(plan)) + b"\n")
+    if len(data := msgspec.json.format(encode_plan(plan)) + b"\n") > LARGEST_FILE:
+        raise UsageError(
+            f"The plan {path} could not be read again, so it was not saved: {TooLargeError(LARGEST_FILE)}.",
+            "Run the command without --save-plan, or change fewer rows at a time.",
+        )
+    files.write_atomically(path, data)
 
 
 def load_repair_plan(path: Path) -> RepairPlan:

@@ -8,6 +8,7 @@ from typing import Any
 from streamctl.errors import UsageError
 from streamctl.operations.sql.engine import Engine
 
+_LONGEST = 250_000
 _QUOTING = 'Put a store name that has a dash or a dot in double quotes, as in "order-counts".'
 
 
@@ -21,7 +22,15 @@ class Needs:
 
 
 def needs_of(query: str, engine: Engine) -> Needs:
-    root = _parsed(query, engine)
+    if len(query) > _LONGEST:
+        raise UsageError(f"The query is longer than {_LONGEST:,} characters, which is the limit.")
+    try:
+        return _needs(_parsed(query, engine))
+    except RecursionError as error:
+        raise UsageError("The query is nested too deeply.") from error
+
+
+def _needs(root: Any) -> Needs:
     nodes = list(_nodes(root))
     if any(node.get("show_type") == "SHOW_SPECIAL" for node in nodes):
         raise UsageError(
@@ -46,10 +55,7 @@ def _parsed(query: str, engine: Engine) -> Any:
     ((tree,),) = engine.execute(
         "select json_serialize_sql(?, skip_null := true, skip_empty := true)", [query]
     ).fetchall()
-    try:
-        parsed = json.loads(tree)
-    except RecursionError as error:
-        raise UsageError("The query is nested too deeply.") from error
+    parsed = json.loads(tree)
     if parsed.get("error_type") == "parser":
         raise UsageError(f"The query is not valid SQL: {parsed['error_message']}.", _QUOTING)
     if len(parsed.get("statements", ())) != 1:

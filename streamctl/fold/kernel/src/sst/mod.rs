@@ -11,6 +11,8 @@ use self::file::SstFile;
 
 /// A file also ends when its index and its filter's hashes take this much memory.
 const MOST_MEMORY: usize = 8 << 20;
+/// No Java array is so large, and a block's 32-bit offsets still reach past it.
+const TOO_LARGE_ROW: usize = 2 << 30;
 
 pub struct Row<'a> {
     pub key: &'a [u8],
@@ -51,6 +53,9 @@ impl SstFiles {
             Takes::KeysAsDeletes => &Row { key: row.key, value: None },
             _ => row,
         };
+        if row.key.len() + row.value.map_or(0, |[front, rest]| front.len() + rest.len()) >= TOO_LARGE_ROW {
+            return Err(io::Error::other("a row has 2 GiB or more, which is beyond the limit"));
+        }
         if row.key <= &self.last[..] && !self.written.is_empty() {
             return Err(io::Error::other("the keys of its rows do not ascend"));
         }
