@@ -12,9 +12,9 @@ from typing import NamedTuple, cast
 
 from streamctl.fold.context import MalformedRecordsError, short_key
 from streamctl.fold.path import is_native
-from streamctl.formats.binary import I64, MalformedError
-from streamctl.formats.envelopes import pack_headers, unpack_headers
-from streamctl.log.records import AnyRecord
+from streamctl.formats.binary import I64
+from streamctl.formats.envelopes import pack_headers
+from streamctl.log.records import AnyRecord, parse_headers
 from streamctl.model.folding import FoldRule, Keep, Omitted, Packs
 from streamctl.model.topics import Record
 
@@ -74,8 +74,8 @@ def unpack(stream: Iterable[bytes]) -> Iterator[AnyRecord]:
                 needed = end - position
                 break
             try:
-                headers = unpack_headers(data[headers_at:end]) if headers_size else None
-            except MalformedError as error:
+                headers = parse_headers(data[headers_at:end]) if headers_size else None
+            except (ValueError, IndexError) as error:
                 raise MalformedRecordsError("a record's headers do not parse") from error
             key = None if key_size == _NULL else data[key_at:value_at]
             yield key, None if value_size == _NULL else data[value_at:headers_at], timestamp, headers, offset

@@ -33,6 +33,14 @@ def parse_records(data: bytes, count: int, base_offset: int, base_timestamp: int
     return records
 
 
+def parse_headers(data: bytes) -> Headers:
+    """A record's, from their count on. Raises ValueError or IndexError."""
+    headers, end = _headers(data, 0)
+    if end != len(data):
+        raise ValueError("the length of the headers is wrong")
+    return headers
+
+
 def _headers(data: bytes, position: int) -> tuple[Headers, int]:
     count, position = _varint(data, position)
     headers = []

@@ -14,6 +14,7 @@ import tempfile
 from collections.abc import Callable
 from datetime import UTC, datetime
 from importlib import resources
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
@@ -181,7 +182,12 @@ def _rewrite_manifest(path):
 
 def _read_current(path):
     path.with_name("MANIFEST-000001").touch()
-    return read_manifest(path.parent)
+    return _refusing(FileNotFoundError, read_manifest)(path.parent)
+
+
+def _read_cluster_id(path):
+    path.with_name("t-0").mkdir()
+    return LogDirectories([path.parent]).cluster_id()
 
 
 def _database_files():
@@ -460,7 +466,7 @@ def _snapshot_files():
         return files_of(manifest), remembered_layout(manifest, (), {}), new_id(0, manifest.id)
 
     def merge_records(data):
-        return list(merge([iter([data]), iter([records])], Keep.LATEST, Path()))
+        return [list(chain(*merge([iter([data]), iter([records])], keep, Path()))) for keep in Keep]
 
     def read_data_file(data):
         return sum(1 for _ in unpack(decompressed(io.BytesIO(data))))
@@ -510,7 +516,7 @@ PARSERS = {
         100,
     ),
     "broker's meta.properties": Parser(
-        _in_file(lambda path: LogDirectories([path.parent]).cluster_id(), "meta.properties"),
+        _in_file(_read_cluster_id, "meta.properties"),
         b"#\nversion=1\ncluster.id=\\u0061bc\n",
         100,
     ),
@@ -524,7 +530,9 @@ PARSERS = {
     "commit metadata": Parser(_read_commit_metadata, base64.b64decode(str(CommitMetadata(START, {"s": 5})))),
     "record to move": Parser(_route, bytes(16) + b"\0\0\0\1t" + bytes(12)),
     "typed key": Parser(_read_typed_key, b'{"id": 1.5e+3, "at": ["\\t\\u00e9"]}'),
-    "sql query": Parser(_read_query, b'with t as (select * from "a-b") select key, value.n from t join s using (key)', 100),
+    "sql query": Parser(
+        _read_query, b'with t as (select * from "a-b") select key, value.n from t join s using (key)', 100
+    ),
     "sql documents": Parser(_read_documents, b'{"a":1,"b":[1.5,null]}\n{"a":"x","A":{"c":true}}\n[]'),
     "topology to pair": Parser(_in_file(_pair_with_sample), (SAMPLES / "topology.txt").read_bytes(), 100),
     "layout to change": Parser(
