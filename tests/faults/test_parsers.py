@@ -30,6 +30,7 @@ def test_whatever_the_bytes_it_parses_or_refuses_in_words(name):
         ("settings in application.properties", b"state.dir=${env:A}", b"${a:", 200_000, "not allow A"),
         ("settings in application.yml", b"a: ", b"b", 1 << 20, "1 MiB"),
         ("settings in application.yml", b'a: "\\U', b"F", 8, "not valid YAML"),
+        ("settings in application.yml", b"a: ", b"[", 60, "50 levels"),
         ("layout", b"", b"a.", 100_000, "1,000 levels"),
         ("layout", b"version = ", b"9", 5_000, "not valid TOML"),
         ("plan", b"", b"[", 100_000, "depth"),

@@ -17,10 +17,18 @@ _BUDGET, _NODE_COST = 16 << 20, 100
 _MAVEN_TOKEN = re.compile(r"(?<=: )@[\w.-]+@(?=[ \t]*(?:#.*)?$)", re.MULTILINE)
 
 
+class _Loader(yaml.SafeLoader):
+    def fetch_flow_collection_start(self, token_class: type[yaml.Token]) -> None:
+        """PyYAML takes quadratic time over open brackets, before its recursion fails."""
+        if self.flow_level > _DEEPEST:
+            raise RecursionError
+        super().fetch_flow_collection_start(token_class)  # type: ignore[no-untyped-call]
+
+
 def parse_yaml(text: str, path: Path) -> list[list[Entry]]:
     walk = _Flattener(path)
     try:
-        roots = yaml.compose_all(_MAVEN_TOKEN.sub(r'"\g<0>"', text), yaml.SafeLoader)
+        roots = yaml.compose_all(_MAVEN_TOKEN.sub(r'"\g<0>"', text), _Loader)
         return [list(walk.document(root)) for root in roots]
     except RecursionError:
         raise walk.too_deep() from None
