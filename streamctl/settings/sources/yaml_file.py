@@ -22,7 +22,7 @@ class _Loader(yaml.SafeLoader):
         """PyYAML takes quadratic time over open brackets, before its recursion fails."""
         if self.flow_level > _DEEPEST:
             raise RecursionError
-        super().fetch_flow_collection_start(token_class)  # type: ignore[no-untyped-call]
+        super().fetch_flow_collection_start(token_class)
 
 
 def parse_yaml(text: str, path: Path) -> list[list[Entry]]:
