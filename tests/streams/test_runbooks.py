@@ -19,6 +19,7 @@ TEXT = (Path(__file__).parents[2] / "docs" / "runbooks.md").read_text()
 RUNBOOKS = {
     part.partition("\n")[0]: re.findall(r"```sh\n(.*?)```", part, re.DOTALL) for part in TEXT.split("\n## ")[1:]
 }
+AS_IN_THE_SANDBOX = {"sample.name.latest": "last-order"}
 RESUMED = {"0_0": ("resume", 0), "0_1": ("resume", 0)}
 
 
@@ -27,9 +28,12 @@ class Operator:
         self.app, self.blocks = app, list(RUNBOOKS[title])
 
     def next_block(self):
+        """Returns what each command has printed."""
+        printed = []
         for line in self.blocks.pop(0).splitlines():
             words = [re.sub(r"^orders\b", self.app.topic("orders"), word) for word in shlex.split(line, comments=True)]
-            streamctl(*words[1:], expect=int(line.partition("# exits ")[2] or 0))
+            printed.append(streamctl(*words[1:], expect=int(line.partition("# exits ")[2] or 0)).out)
+        return printed
 
 
 @pytest.fixture
@@ -57,6 +61,21 @@ def test_every_runbook_is_followed():
     assert all(f'"{title}"' in Path(__file__).read_text() for title in RUNBOOKS)
 
 
+def test_a_question(follow):
+    records = [Sent("alice", "tea", START, 0), Sent("bob", "tea", START, 1)]
+    app, operator = follow("A question about the state", records, settings=AS_IN_THE_SANDBOX)
+    app.client.send(app.topic("orders"), [Sent("alice", "milk", START, 0), Sent("carol", "tea", START, 1)])
+
+    with app.running() as instance:
+        instance.drain()
+        found, tables = operator.next_block()
+        operator.next_block()
+
+    assert re.search(r"^last-order +0_0 +alice .* milk ", found, re.MULTILINE)
+    assert re.search(r"^visits +window_start +TIMESTAMP", tables, re.MULTILINE)
+    assert Path("products.csv").read_text().split() == ["product,customers", "tea,2", "milk,1"]
+
+
 def test_reprocessing(follow):
     app, operator = follow("Reprocess from scratch", orders(seed=1, count=30), "counts")
     first = app.results()
@@ -79,12 +98,13 @@ def test_skipping_a_record(follow):
 
 
 def test_a_poisoned_key(follow):
-    app, operator = follow("A poisoned key", [Sent("alice", "tea", START, 0), Sent("alice", "poison", START, 0)])
+    records = [Sent("alice", "tea", START, 0), Sent("alice", "poison", START, 0)]
+    app, operator = follow("A poisoned key", records, settings=AS_IN_THE_SANDBOX)
 
     operator.next_block()
 
     with app.running() as instance:
-        assert instance.ask("key-value", store="latest") == [["alice", "tea"]]
+        assert instance.ask("key-value", store="last-order") == [["alice", "tea"]]
 
 
 def test_a_bad_deployment(follow):
