@@ -87,7 +87,7 @@ $(DIST_TOOLS)/.ready: scripts/dist_tools.txt
 	@touch $@
 
 .venv/.runtime: $(INPUTS) | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint requirements.lock --editable .
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[sql]'
 	@touch $@
 
 .venv/.dev: $(INPUTS) | $(BIN)/python

@@ -16,6 +16,7 @@ from tests.harness.broker import ThreeBrokers
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Client, Sent
 from tests.harness.orders import START
+from tests.harness.sweep import sample_of
 from tests.harness.waiting import PATIENCE, wait_for
 
 RECORDS = [Sent(f"key-{n:05}", random.Random(n).randbytes(500).hex()) for n in range(1_500)]
@@ -123,13 +124,9 @@ def coordinated_by(brokers, number):
 @pytest.mark.parametrize(
     ("victim", "how", "fold_path", "jobs"),
     [
-        (1, "kill", "native", 1),
-        (2, "kill", "python", 1),
-        (3, "kill", "native", 2),
-        (1, "stop", "python", 2),
-        (2, "stop", "native", 1),
-        (3, "freeze", "native", 1),
-        (1, "freeze", "python", 1),
+        *sample_of([(1, "kill", "native", 1), (2, "kill", "python", 1), (3, "kill", "native", 2)], 1),
+        *sample_of([(1, "stop", "python", 2), (2, "stop", "native", 1)], 1),
+        *sample_of([(3, "freeze", "native", 1), (1, "freeze", "python", 1)], 1),
     ],
     indirect=["fold_path"],
 )

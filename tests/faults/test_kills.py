@@ -14,6 +14,7 @@ from tests.harness.killing import killed_at, tasks
 from tests.harness.logs import window_key
 from tests.harness.orders import START
 from tests.harness.starts import MODES, observe
+from tests.harness.sweep import sample_of
 
 pytestmark = pytest.mark.slow
 
@@ -42,8 +43,9 @@ def kills(state_dir, words, flags, stride=1, sent=SIGKILL):
 @pytest.mark.parametrize(
     ("scenario", "sent"),
     [
-        *((each, SIGKILL) for each in ("build", "catch-up", "rebuild", "upgrade", "downgrade", "clear")),
-        *(("upgrade", SIGINT), ("downgrade", SIGTERM), ("clear", SIGINT)),
+        *((each, SIGKILL) for each in sample_of(["build", "catch-up", "rebuild"], 1, always=["catch-up"])),
+        *((each, SIGKILL) for each in sample_of(["upgrade", "downgrade", "clear"], 1, always=["clear"])),
+        *sample_of([("upgrade", SIGINT), ("downgrade", SIGTERM), ("clear", SIGINT)], 1),
     ],
     ids=lambda each: getattr(each, "name", each),
 )
@@ -106,9 +108,7 @@ def test_a_real_application_starts_on_what_a_kill_leaves(client, tmp_path, comma
     assert [sorted(each.values()) for each in starts.values()] == [[behind] * 2, [behind, current], [current] * 2]
 
 
-@pytest.mark.parametrize(
-    ("delete_group", "sent"), [(False, SIGKILL), (True, SIGKILL), (True, SIGTERM)], ids=["kept", "deleted", "SIGTERM"]
-)
+@pytest.mark.parametrize(("delete_group", "sent"), sample_of([(False, SIGKILL), (True, SIGKILL), (True, SIGTERM)], 1))
 def test_a_reset_ends_the_same_however_often_it_is_cut_short(client, tmp_path, delete_group, sent):
     flags = {"shift_by": -1, "delete_group": delete_group}
     for step in count(0, STRIDES[sent]):

@@ -151,7 +151,7 @@ def test_a_migration_counts_the_copy_of_a_task_where_there_are_no_hard_links(spa
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kilobytes", [0, 50])
+@pytest.mark.parametrize("kilobytes", [0, 8])
 def test_a_disk_that_fills_in_mid_migration_is_exit_9_and_a_rerun_finishes(space, kilobytes):
     old, new = before_and_after(space, *MIGRATE, state_dir=space.state)
 

@@ -134,6 +134,18 @@ def test_a_snapshot_that_has_missed_a_tombstone_is_not_built_on(shop, client):
     assert rows == {"kept": "2", "filler": "x"}
 
 
+def test_a_changelog_that_retention_has_emptied_past_the_snapshot_gives_a_warning(shop, client):
+    client.configure(shop.topic, {"cleanup.policy": "compact,delete"})
+    client.send(shop.topic, [("a", "1")])
+    shop.create()
+    client.send(shop.topic, [("b", "2")])
+    client.delete_records(shop.topic, 0, 2)
+
+    found, rows = shop.restore()
+
+    assert ("the snapshot is too old" in found["warnings"][0], rows) == (True, {})
+
+
 def test_a_snapshot_outlives_deleted_records_unless_it_never_saw_them(shop, client):
     client.configure(shop.topic, {"cleanup.policy": "compact,delete"})
     client.send(shop.topic, [("a", "1"), ("b", "2")])

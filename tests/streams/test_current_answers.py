@@ -14,6 +14,7 @@ from tests.harness.broker import free_ports
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.orders import PRODUCTS, START, orders
+from tests.harness.sweep import sample_of
 
 PARTS = "shop,windows,emit-on-close,final-sessions,joins,foreign-key,versioned,tables,unlogged,in-memory"
 KEY_VALUE = ("order-counts", "last-order", "customers", "products", "cache")
@@ -41,7 +42,7 @@ def every_store(app, **flags):
     return {name: sorted(str(row | {"sequence": 0}) for row in rows) for name, rows in answers.items()}
 
 
-@pytest.fixture(scope="module", params=TRIALS)
+@pytest.fixture(scope="module", params=sample_of(TRIALS, 1, always=["4.4-exactly-once"]))
 def trial(request, client, tmp_path_factory):
     """In its second run, with rows on disk that later records have changed, deleted and expired."""
     version, settings = request.param.partition("-")[0], {"processing.guarantee": TRIALS[request.param]}

@@ -16,6 +16,7 @@ from tests.harness.client import Sent
 from tests.harness.orders import START
 from tests.harness.starts import MODES, Advice, copy_state, crash, judged
 from tests.harness.stores import snapshot
+from tests.harness.sweep import sample_of
 
 CONDITIONS = (
     "clean",
@@ -67,7 +68,9 @@ def spoil(conditions):
     shutil.rmtree(home / TASK["store deleted"] / "rocksdb")
 
 
-@pytest.fixture(scope="module", params=[*SETUPS, ("4.4", "transactional")], ids="-".join)
+@pytest.fixture(
+    scope="module", params=sample_of([*SETUPS, ("4.4", "transactional")], 2, always=[SETUPS[-1]]), ids="-".join
+)
 def conditions(request, client, tmp_path_factory):
     version, mode = request.param
     home = tmp_path_factory.mktemp("doctor")

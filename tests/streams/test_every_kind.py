@@ -13,6 +13,7 @@ from tests.harness.client import Sent
 from tests.harness.orders import PRODUCTS, START, orders
 from tests.harness.snapshots import Bucket, rows_in
 from tests.harness.stores import dump_state, snapshot
+from tests.harness.sweep import sample_of
 from tests.harness.verification import faults, spoil
 from tests.harness.waiting import wait_for
 
@@ -22,6 +23,7 @@ IN_MEMORY = {"cache": "in-memory-key-value", "recent": "in-memory-window", "held
 BUFFER = "delayed-Buffer"
 
 # Each store's kind, and its kind with dsl.store.format=HEADERS.
+TRIALS = ["3.9", "4.2", "4.3", "4.4", "4.3-headers", "4.4-headers"]
 KINDS = {
     **dict.fromkeys(
         ("order-counts", "product-counts", "wishes", "stock", "wished-stock", "customers", "products"),
@@ -106,7 +108,7 @@ def side_by_side(*jobs):
         return [future.result() for future in [pool.submit(job) for job in jobs]]
 
 
-@pytest.fixture(scope="module", params=["3.9", "4.2", "4.3", "4.4", "4.3-headers", "4.4-headers"])
+@pytest.fixture(scope="module", params=sample_of(TRIALS, 0, always=["3.9", "4.4-headers"]))
 def trial(request, client, s3_server, tmp_path_factory):
     version, _, headers = request.param.partition("-")
     home, inputs = tmp_path_factory.mktemp("kinds"), unique("in") + "."

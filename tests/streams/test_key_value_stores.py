@@ -2,6 +2,7 @@
 
 import shutil
 from collections import Counter
+from itertools import product
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.orders import START, orders
 from tests.harness.stores import dump_state, flip_byte, snapshot
+from tests.harness.sweep import sample_of
 
 STORES = ("order-counts", "last-order", "product-counts")
 EMPTY_PARTITION = 2
@@ -27,7 +29,7 @@ def answers(instance):
 
 @pytest.fixture(
     scope="module",
-    params=[(version, guarantee) for version in ("3.9", "4.4") for guarantee in (AT_LEAST_ONCE, EXACTLY_ONCE)],
+    params=sample_of(list(product(("3.9", "4.4"), (AT_LEAST_ONCE, EXACTLY_ONCE))), 1, always=[("4.4", EXACTLY_ONCE)]),
     ids="-".join,
 )
 def make_shop(request, client, tmp_path_factory):

@@ -1,6 +1,5 @@
 """With no layout and no copy of the state, what one start on an empty directory leaves behind serves as --like."""
 
-import os
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +9,7 @@ from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.orders import PRODUCTS, START, orders
 from tests.harness.stores import dump_state
+from tests.harness.sweep import IS_WHOLE
 from tests.harness.waiting import wait_for
 from tests.streams.test_every_kind import IN_MEMORY, KINDS, PARTS, without
 
@@ -17,7 +17,7 @@ TRIALS = {
     "3.9": {},
     "4.4": {"group.protocol": "streams", "dsl.store.format": "HEADERS"},
 }
-if os.environ.get("SWEEP") == "all":
+if IS_WHOLE:
     TRIALS |= {"4.2": {"group.protocol": "streams"}, "4.3": {}}
 SLOW_RESTORE = {
     "restore.consumer.max.partition.fetch.bytes": 1500,

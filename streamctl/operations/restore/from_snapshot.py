@@ -97,7 +97,7 @@ class SnapshotUse:
                 "Check that this is the right cluster. To build the store from what the changelog has now, pass "
                 "--allow-rebuild. To read the snapshot's data, run `streamctl inspect-store --from-snapshot`.",
             )
-        if any(bounds.start < bounds.stable for bounds in target.bounds.values()) or why.last_good_copy:
+        if any(bounds.stable for bounds in target.bounds.values()) or why.last_good_copy:  # Else it never had a record.
             self._unused[target.layout.name].append((target, why.reason))
 
     def _unchecked_warning(self) -> str:
