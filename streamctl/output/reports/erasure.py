@@ -22,9 +22,9 @@ _MEANINGS = {
 _MOST_SHOWN = 5
 _IN_TOPICS = "To see when the broker can remove a deleted key, run `streamctl tombstones --topic TOPIC` without --key."
 _IN_SNAPSHOTS = (
-    "To remove a deleted key from the snapshots, run `streamctl snapshot create --merge`, and then "
-    "`streamctl snapshot prune --keep-last 1`. If the key remains, use --full instead of --merge once the changelog "
-    "no longer has the key."
+    "To remove a deleted key from the snapshots, run `streamctl snapshot create -b HOST --to URL --merge`, and then "
+    "`streamctl snapshot prune URL --keep-last 1 --execute`, which removes every older snapshot. If the key remains, "
+    "use --full instead of --merge once the changelog no longer has the key."
 )
 
 
