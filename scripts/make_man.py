@@ -6,9 +6,10 @@ from itertools import groupby
 from pathlib import Path
 
 from streamctl import __version__, errors
-from streamctl.cli.main import command_line
+from streamctl.cli.main import command_line, wrapped
 
 DIRECTORY = Path(__file__).parents[1] / "man"
+_EXAMPLE_WIDTH = 64
 _PARAGRAPH = "\n.PP\n"
 
 
@@ -93,7 +94,8 @@ def _description(command):
 def _examples(command):
     yield ".SH EXAMPLES"
     for purpose, line in examples_of(command):
-        yield f".PP\n{_text(purpose)}:\n.in +8\n.ti -4\n{_text(line)}\n.in"
+        # Broken as in --help, so that it can be pasted.
+        yield f".PP\n{_text(purpose)}:\n.RS 4\n.nf\n{_text(wrapped(line, _EXAMPLE_WIDTH))}\n.fi\n.RE"
 
 
 def _exit_codes():
@@ -118,8 +120,8 @@ def _reference(name):
 
 
 def _text(text):
-    escaped = text.replace("\\", "\\e").replace("-", "\\-")
-    return f"\\&{escaped}" if escaped.startswith((".", "'")) else escaped
+    escaped = text.replace("\\", "\\e").replace("-", "\\-").replace("'", "\\(aq")
+    return f"\\&{escaped}" if escaped.startswith(".") else escaped
 
 
 if __name__ == "__main__":

@@ -125,15 +125,15 @@ def _format_for_failures(arguments: Sequence[str]) -> Format:
 
 def _help(purpose: str, examples: Mapping[str, str]) -> str:
     """typer keeps the line breaks of a paragraph that starts with a backspace."""
-    return "\n\n".join([purpose, *(f"\b\n# {what}\n{_wrapped(command)}" for what, command in examples.items())])
+    return "\n\n".join([purpose, *(f"\b\n# {what}\n{wrapped(command)}" for what, command in examples.items())])
 
 
-def _wrapped(command: str) -> str:
+def wrapped(command: str, width: int = _WIDTH) -> str:
     """It breaks only before a flag, and with a backslash, so that it can be copied from a narrow terminal."""
     first, *flags = command.replace(" -", "\0-").split("\0")
     lines = [first]
     for flag in flags:
-        if len(lines[-1]) + len(flag) < _WIDTH:
+        if len(lines[-1]) + len(flag) < width:
             lines[-1] += f" {flag}"
         else:
             lines.append(f"    {flag}")
