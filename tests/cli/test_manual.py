@@ -13,7 +13,7 @@ from tests.harness import contract
 from tests.harness.cli import streamctl
 
 ROOT = Path(__file__).parents[2]
-DOCUMENTS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCUMENTS = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def leaves(words=(), command=None):
@@ -61,6 +61,7 @@ def test_a_page_has_every_option_of_the_help_which_groups_them_and_opens_with_ex
 def test_every_example_has_only_flags_that_exist():
     texts = [path.read_text().replace("\\\n", " ") for path in DOCUMENTS]
     lines = [line for text in texts for line in re.findall(r"^(?:\$ )?streamctl ([^|>#\n]+)", text, re.MULTILINE)]
+    lines += [line for text in texts for line in re.findall(r"`(?:streamctl )?([a-z][^`\n]* --[^`\n]+)`", text)]
     lines += [line.removeprefix("streamctl ") for command in COMMANDS.values() for _, line in examples_of(command)]
     examples = [(words, line) for line in lines for words in COMMANDS if line.split()[: len(words)] == list(words)]
 
