@@ -37,7 +37,7 @@ on Kafka 4.2, exactly-once, and is stopped. In another terminal:
   streamctl restore --like state --state-dir copy --kafka-version 4.2
   streamctl reset --all-input-topics
 
-The commands of docs/runbooks.md work there as written. Type here:
+The commands of docs/runbooks.md work there as written, except those of "A new topology". Type here:
 """
 MENU = f"""\
   Enter   start or stop the application

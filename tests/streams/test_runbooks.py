@@ -19,6 +19,7 @@ TEXT = (Path(__file__).parents[2] / "docs" / "runbooks.md").read_text()
 RUNBOOKS = {
     part.partition("\n")[0]: re.findall(r"```sh\n(.*?)```", part, re.DOTALL) for part in TEXT.split("\n## ")[1:]
 }
+AS_IN_THE_SANDBOX = {"sample.name.latest": "last-order"}
 RESUMED = {"0_0": ("resume", 0), "0_1": ("resume", 0)}
 
 
@@ -61,7 +62,8 @@ def test_every_runbook_is_followed():
 
 
 def test_a_question(follow):
-    app, operator = follow("A question about the state", [Sent("alice", "tea", START, 0), Sent("bob", "tea", START, 1)])
+    records = [Sent("alice", "tea", START, 0), Sent("bob", "tea", START, 1)]
+    app, operator = follow("A question about the state", records, settings=AS_IN_THE_SANDBOX)
     app.client.send(app.topic("orders"), [Sent("alice", "milk", START, 0), Sent("carol", "tea", START, 1)])
 
     with app.running() as instance:
@@ -69,7 +71,7 @@ def test_a_question(follow):
         found, tables = operator.next_block()
         operator.next_block()
 
-    assert re.search(r"^latest +0_0 +alice .* milk ", found, re.MULTILINE)
+    assert re.search(r"^last-order +0_0 +alice .* milk ", found, re.MULTILINE)
     assert re.search(r"^visits +window_start +TIMESTAMP", tables, re.MULTILINE)
     assert Path("products.csv").read_text().split() == ["product,customers", "tea,2", "milk,1"]
 
@@ -96,12 +98,13 @@ def test_skipping_a_record(follow):
 
 
 def test_a_poisoned_key(follow):
-    app, operator = follow("A poisoned key", [Sent("alice", "tea", START, 0), Sent("alice", "poison", START, 0)])
+    records = [Sent("alice", "tea", START, 0), Sent("alice", "poison", START, 0)]
+    app, operator = follow("A poisoned key", records, settings=AS_IN_THE_SANDBOX)
 
     operator.next_block()
 
     with app.running() as instance:
-        assert instance.ask("key-value", store="latest") == [["alice", "tea"]]
+        assert instance.ask("key-value", store="last-order") == [["alice", "tea"]]
 
 
 def test_a_bad_deployment(follow):
