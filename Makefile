@@ -22,9 +22,8 @@ test: .venv/.dev  ## Every test. Those on real Kafka need a JDK and Maven, those
 quick: .venv/.dev  ## Most of the tests that need no broker.
 	$(PYTEST) --numprocesses 2 -m 'not kafka and not slow'
 
-sweep: .venv/.dev  ## Lose each request of every command in turn. `make test` runs a sample of these.
-	SWEEP=all $(PYTEST) --capture no tests/cluster/test_lost_requests.py tests/operations/repair tests/streams/test_repairs.py \
-		tests/streams/test_changes.py tests/streams/test_lost_disk.py tests/application/test_topology_pairs.py
+sweep: .venv/.dev  ## The same tests on every Streams version, with every fault at every step. `make test` runs a seeded sample.
+	SWEEP=all $(PYTEST) --numprocesses 4
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -14,7 +14,7 @@ from streamctl.operations.repair.apply import apply_repair, require_applicable
 from streamctl.operations.repair.checks import plan_to_carry_out, require_current
 from streamctl.operations.repair.plan_file import load_repair_plan, save_repair_plan
 from streamctl.operations.repair.rights import require_rights
-from streamctl.operations.repair.values import RepairPlan
+from streamctl.operations.repair.values import RepairPlan, noun_for
 from streamctl.operations.sources import open_cluster
 from streamctl.output.reports.inspect import Decoding
 from streamctl.output.reports.repair import plan_report, result_report, saved_plan_report
@@ -56,7 +56,7 @@ class Steps:
         if self.mode.execute and self.mode.save_plan:
             raise UsageError("--execute does not go with --save-plan.", "Pass only one of the two flags.")
         common.require_a_way_to_confirm(
-            self.output, self.command, "carry it out", execute=self.mode.execute, dry_run=self._previews
+            self.output, noun_for(self.command), "carry it out", execute=self.mode.execute, dry_run=self._previews
         )
 
     def request_fields(

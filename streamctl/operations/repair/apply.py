@@ -23,7 +23,7 @@ from streamctl.operations.repair.rights import require_rights
 from streamctl.operations.repair.sources import SpreadLog
 from streamctl.operations.repair.spread import spread_jobs
 from streamctl.operations.repair.topic_changes import delete_replaced, shape_topics
-from streamctl.operations.repair.values import RepairPlan, RepairResult, Seen, Stage, WriteMethod
+from streamctl.operations.repair.values import RepairPlan, RepairResult, Seen, Stage, WriteMethod, noun_for
 from streamctl.operations.repair.write_job import WriteJob, Written
 from streamctl.registry.client import Registry
 from streamctl.registry.subjects import write_subjects
@@ -64,7 +64,7 @@ def apply_repair(
     if plan.is_empty:
         return RepairResult(plan, {}, 0)
     if plan.subjects and registry is None:
-        raise UsageError(f"The {plan.command} changes schema subjects.", "Pass --schema-registry.")
+        raise UsageError(f"The {noun_for(plan.command)} changes schema subjects.", "Pass --schema-registry.")
     journal, written = Journal(cluster, plan.application_id), dict[TopicPartition, Written]()
     with ExitStack() as stack:
         areas = {path: stack.enter_context(staging_area(Path(path))) for path in plan.application_dirs}
@@ -95,7 +95,7 @@ def apply_repair(
 
 def _partly_applied(cluster: Cluster, plan: RepairPlan, cause: StreamctlError) -> StreamctlError:
     """Exit 9 promises that a rerun finishes, so damage keeps its own code."""
-    message = f"The {plan.command} stopped part of the way, so do not start the application. {cause}"
+    message = f"The {noun_for(plan.command)} stopped part of the way, so do not start the application. {cause}"
     if isinstance(cause, DamagedError):
         return DamagedError(message, f"{cause.hint} {checks.how_to_end(cluster, plan)}".strip())
     return PartlyAppliedError(message, f"{cause.hint} {checks.how_to_finish(plan)}".strip())
@@ -183,5 +183,7 @@ def _confirm(
     for application_id in filter(None, (plan.application_id, plan.source_id)):
         checks.require_stopped(cluster, application_id, (), ())
     if change := checks.why_stale(cluster, plan):
-        raise StaleError(f"Somebody else was at work during the {plan.command}: {change}.", "Stop every instance.")
+        raise StaleError(
+            f"Somebody else was at work during the {noun_for(plan.command)}: {change}.", "Stop every instance."
+        )
     return plan

@@ -11,7 +11,7 @@ from streamctl.errors import RunningError, StaleError, UndecidedError, UsageErro
 from streamctl.model.names import listed
 from streamctl.model.topics import Commit, TopicPartition
 from streamctl.operations.repair.journal import Journal, journal_topic
-from streamctl.operations.repair.values import RepairPlan, Stage, Undo, WriteMethod
+from streamctl.operations.repair.values import RepairPlan, Stage, Undo, WriteMethod, noun_for
 from streamctl.state import files
 
 if TYPE_CHECKING:
@@ -112,7 +112,8 @@ def require_current(cluster: "Cluster", plan: RepairPlan) -> None:
         )
     if plan.stage is Stage.BEGUN and plan.undo and plan.reads_backup and not Path(plan.undo.directory).is_dir():
         raise UsageError(
-            f"The {plan.command} takes its records from the backup in {plan.undo.directory}, which is not there.",
+            f"The {noun_for(plan.command)} takes its records from the backup in {plan.undo.directory}, "
+            "which is not there.",
             "Run the command on the machine where it was begun, or put the backup back in that place.",
         )
     if change := why_stale(cluster, plan):

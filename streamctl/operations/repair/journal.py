@@ -13,7 +13,7 @@ from streamctl.log.scan import committed_records
 from streamctl.model.topics import NewTopic, Span, TopicPartition
 from streamctl.model.units import now
 from streamctl.operations.repair.plan_file import decode_plan, encode_plan
-from streamctl.operations.repair.values import RepairPlan
+from streamctl.operations.repair.values import RepairPlan, noun_for
 from streamctl.textfile import TooLargeError
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def require_room(plan: RepairPlan) -> None:
     """A plan grows while it is carried out, so a new one may take only half of the limit."""
     if len(encode_plan(plan)) > _LARGEST // 2:
         raise UsageError(
-            f"The plan of the {plan.command} does not fit into its journal: {TooLargeError(_LARGEST // 2)}.",
+            f"The plan of the {noun_for(plan.command)} does not fit into its journal: {TooLargeError(_LARGEST // 2)}.",
             "Change fewer rows or stores at a time. Nothing was changed.",
         )
 

@@ -168,6 +168,11 @@ class Seen(Struct, frozen=True):
     """Those of the plan's `source_id`."""
 
 
+def noun_for(command: str) -> str:
+    """What a sentence calls one run of a command."""
+    return {"rename-store": "rename", "republish": "republishing"}.get(command, command)
+
+
 class RepairPlan(Struct, frozen=True, kw_only=True):
     """What a repair will do. `plan_edit`, `plan_rescale` and the like return it, for `apply_repair`."""
 

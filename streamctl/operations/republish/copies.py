@@ -76,7 +76,8 @@ def find_left_out(
         topic = changelog_topic(layout.application_id, store.name)
         if not may_have_own_changelog(store, layout.application_id):
             continue
-        lack = "it is in memory, so no disk has it" if is_in_memory(store) else "no given disk has a copy"
+        is_known_in_memory = is_in_memory(store) and not store.is_presumed_in_memory
+        lack = "the store is in memory, so no disk has it" if is_known_in_memory else "no given disk has a copy"
         if topic not in counts:
             cause = "its copies have no rows" if any(each.topic == topic for each in held) else lack
             yield store.name, None, f"{cause}, and Streams will create its changelog empty"

@@ -80,5 +80,5 @@ def require_lasting_rows(
     limit = "by retention.bytes" if is_capped else f"after {show_duration(retention)}"
     raise UndecidedError(
         f"Topic {topic} deletes records {limit}, so it would lose the rows of store {store.name} again.",
-        f"Correct the topic's settings, and then run the republish again: {command}",
+        f"Correct the topic's settings, and then run `streamctl republish` again: {command}",
     )

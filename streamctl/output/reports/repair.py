@@ -12,7 +12,7 @@ from streamctl.model.task import TaskId
 from streamctl.model.topics import TopicPartition
 from streamctl.model.units import counted
 from streamctl.operations.repair.sources import Edits, KeyChange, Logged
-from streamctl.operations.repair.values import RepairPlan, RepairResult, Stage, TaskUpdate, Write
+from streamctl.operations.repair.values import RepairPlan, RepairResult, Stage, TaskUpdate, Write, noun_for
 from streamctl.output.report import Report, Row, Size, Table
 from streamctl.output.reports.inspect import Decoding
 from streamctl.output.reports.reset_undo import ADD_PROPERTIES, Access
@@ -89,7 +89,7 @@ class LeftOutRow(NamedTuple):
 def plan_report(plan: RepairPlan, decoding: Decoding | None) -> Report:
     closing = [f"Would {_summary(plan, {}, ('create', 'write', 'move', 'update'))}."]
     if plan.stage is not Stage.PLANNED:
-        closing.insert(0, f"An earlier run has begun this {plan.command}, and this run would finish it.")
+        closing.insert(0, f"An earlier run has begun this {noun_for(plan.command)}, and this run would finish it.")
     elif plan.undo and not plan.is_preview:
         closing.append(f"Would first save what is overwritten in {plan.undo.directory}.")
     return _report(plan, decoding, {}, closing, {"dry_run": True, "undo": []})
@@ -109,7 +109,7 @@ def result_report(result: RepairResult, decoding: Decoding | None, access: Acces
     if plan.undo:
         name, *flags = plan.undo.arguments
         commands = [shlex.join(["streamctl", name, *access.flags(), *flags, "--execute"])]
-        closing += [f"To undo the {plan.command}: {commands[0]}", *[ADD_PROPERTIES] * access.has_properties]
+        closing += [f"To undo the {noun_for(plan.command)}: {commands[0]}", *[ADD_PROPERTIES] * access.has_properties]
     else:
         closing.append("No record was overwritten, so there is nothing to undo.")
     return _report(plan, decoding, result.records, closing, {"dry_run": False, "undo": commands})

@@ -60,6 +60,15 @@ def test_all_pairs_apply_at_once_and_the_printed_command_undoes_them(app, tmp_pa
     assert_shifted(app, rows)
 
 
+def test_the_old_changelog_is_not_said_to_be_of_a_store_in_memory(app):
+    shown = streamctl("rename-store", "a=c", **app.flags(state_dir=app.state_dir, execute=True))
+
+    plan = report("republish", b=app.client.address, state_dir=app.state_dir, dry_run=True)
+
+    assert "To undo the rename: streamctl rollback" in shown.out + shown.err
+    assert [each["reason"].partition(";")[0] for each in plan["left_out"]] == ["no given disk has a copy"]
+
+
 def test_a_second_run_does_not_swap_back_and_a_name_that_has_records_is_not_taken(app):
     assert "have records already" in refusal(app, 8, "a=b")
     assert "no store or repartition topic x" in refusal(app, 5, "x=y")
