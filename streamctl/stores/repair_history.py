@@ -107,5 +107,7 @@ def _existed_at(store: LocalStore) -> int:
     times = [health.saved_at(store)]
     for _, path in store.directory.databases:
         with suppress(FileNotFoundError):
-            times += [oldest_data_time(path), (path / "IDENTITY").stat().st_mtime_ns]
+            if second := oldest_data_time(path):
+                times.append(second + 10**9 - 1)  # RocksDB keeps whole seconds, and only their end is certain.
+            times.append((path / "IDENTITY").stat().st_mtime_ns)
     return min(filter(None, times), default=0) // 10**6

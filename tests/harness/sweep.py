@@ -55,7 +55,6 @@ def sweep(proxy, name, run, *, changes=False):
         struck += len(proxy.struck)
     # A command that polls makes a few requests more in one run than in another.
     assert struck > len(faults) / 2
-    print(f"\n{name}: {struck} of {len(faults)} faults struck")  # noqa: T201
     return expected
 
 

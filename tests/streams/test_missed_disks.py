@@ -1,6 +1,7 @@
 """What a real application does on a disk that a repair was not given, and that doctor and restore recognise it."""
 
 import shutil
+import time
 
 import pytest
 
@@ -9,6 +10,7 @@ from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.orders import START
 from tests.harness.starts import MODES, Advice
+from tests.harness.waiting import wait_for
 
 
 def problems(app, state_dir):
@@ -29,11 +31,12 @@ def test_a_disk_that_lagged_a_little_is_recognised_after_its_changelog_was_creat
     app.create_inputs(1)
     client.send(app.topic("orders"), [Sent(f"key-{number:03}", "old", START) for number in range(300)])
     app.process()
-    missed = shutil.copytree(app.state_dir, tmp_path / "missed")
+    missed, flushed = shutil.copytree(app.state_dir, tmp_path / "missed"), int(time.time())
     client.send(app.topic("orders"), [Sent("key-000", "new", START), Sent("key-300", "new", START)])
     app.process()
     streamctl("snapshot", "create", like=app.state_dir, to="snapshots", **flags)
     client.delete_topic(app.changelog("upgraded"))
+    wait_for(lambda: int(time.time()) > flushed, "a later second than RocksDB has noted")
 
     streamctl(
         command, to="snapshots" if command == "rollback" else None, state_dir=app.state_dir, execute=True, **flags

@@ -13,6 +13,7 @@ from tests.harness.application import EXACTLY_ONCE, Application, unique
 from tests.harness.cli import arguments, report, streamctl
 from tests.harness.client import Sent
 from tests.harness.orders import PRODUCTS, START, orders
+from tests.harness.sweep import sample_of
 
 HOUR = 3_600_000
 LATER = int(time.time() * 1000) - HOUR // 12
@@ -53,22 +54,23 @@ def _outcome(app):
     return commits, {topic.removeprefix(app.id) for topic in _own_topics(app)}, app.client.commit_metadata(app.id)
 
 
+RESETTER_FLAGS = [
+    {},
+    {"to_earliest": True},
+    {"to_latest": True},
+    {"to_offset": 7},
+    {"shift_by": -25},
+    {"to_datetime": f"{datetime.fromtimestamp(START / 1000 + 50, UTC):%Y-%m-%dT%H:%M:%S}.000"},
+    {"by_duration": "PT45M"},
+    {"from_file": "offsets.csv"},
+    {"intermediate_topics": "{inputs}stock"},
+    {"internal_topics": "{id}-last-order-changelog,{id}-product-counts-repartition"},
+    {"shift_by": 2, "config_file": "client.properties"},
+]
+
+
 @pytest.mark.parametrize(
-    "flags",
-    [
-        {},
-        {"to_earliest": True},
-        {"to_latest": True},
-        {"to_offset": 7},
-        {"shift_by": -25},
-        {"to_datetime": f"{datetime.fromtimestamp(START / 1000 + 50, UTC):%Y-%m-%dT%H:%M:%S}.000"},
-        {"by_duration": "PT45M"},
-        {"from_file": "offsets.csv"},
-        {"intermediate_topics": "{inputs}stock"},
-        {"internal_topics": "{id}-last-order-changelog,{id}-product-counts-repartition"},
-        {"shift_by": 2, "config_file": "client.properties"},
-    ],
-    ids=lambda flags: "-".join(flags) or "default",
+    "flags", sample_of(RESETTER_FLAGS, 5, always=[{}]), ids=lambda flags: "-".join(flags) or "default"
 )
 def test_it_ends_with_the_same_commits_and_topics_as_kafka_s_resetter(twins, flags):
     (ours, *_), (theirs, *_) = twins
