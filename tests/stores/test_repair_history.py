@@ -1,5 +1,5 @@
-from streamctl.state.directory import list_tasks
-from streamctl.stores.reading import read_task
+from streamctl.state.locate import task_dirs
+from streamctl.stores.reading import read_each_task
 from streamctl.stores.repair_history import _existed_at
 from tests.harness.stores import put_rows
 
@@ -9,6 +9,6 @@ def test_a_store_is_not_taken_for_older_than_it_is_though_rocksdb_notes_only_the
     before = stores.stat().st_mtime_ns // 10**6
     put_rows(stores / "s", "default", {b"k": b"v"})
 
-    (task,) = map(read_task, list_tasks(tmp_path / "app"))
+    (task,) = read_each_task(task_dirs(tmp_path / "app"), None)
 
     assert before <= _existed_at(task.stores["s"]) <= (stores / "s" / "IDENTITY").stat().st_mtime_ns // 10**6
