@@ -169,6 +169,8 @@ def test_a_log_that_an_unclean_election_cuts_is_never_mixed_with_what_follows(br
         brokers[3].thaw()
         log.elect(ElectionType.UNCLEAN, 3)
         brokers[2].thaw()
+        # Until it hears of the election, broker 2 could serve all the rest of the old log, and nothing would be mixed.
+        wait_for(lambda: sorted(log.partition().isrs) == [2, 3], "the old leader to follow")
         log.send([each._replace(value="new") for each in RECORDS[:length]])
 
     with pytest.raises(api.StreamctlError, match="unclean leader election") as failure:

@@ -154,7 +154,7 @@ def without_levels(app, home):
 
 @pytest.mark.usefixtures("large")
 def test_a_migration_to_3_9_rewrites_the_stores_within_their_levels(app, state, monkeypatch):
-    app.restore(state)
+    app.process(state)  # A catch-up by streamctl might merge a store's tables, into a format that 3.9 reads already.
     monkeypatch.setattr(app, "version", "3.9")
 
     migrated = report("checkpoint", "migrate", state_dir=state, kafka_version="3.9", execute=True)
