@@ -60,6 +60,7 @@ def test_keys_that_lie_where_they_belong_pass(partitioner, size):
     assert decide(placed(keys(size), 6, partitioner=partitioner), 6).placement is Placement.BY_KEY
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "used"), [(2, 2), (5, 2), (5, 5)])
 def test_keys_that_were_not_placed_by_their_hash_raise_no_alarm(count, used):
     def outcomes(size):

@@ -6,6 +6,7 @@ import pytest
 from tests.harness.parsers import PARSERS, REFUSALS, mutated
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PARSERS)
 def test_whatever_the_bytes_it_parses_or_refuses_in_words(name):
     (parse, sample, tries), chance = PARSERS[name], random.Random(name)

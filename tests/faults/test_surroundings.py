@@ -77,6 +77,7 @@ def before_and_after(space, *words, **flags):
     return tasks(space.application_dir), tasks(space.home / "whole" / space.application_dir.name)
 
 
+@pytest.mark.slow
 def test_a_state_directory_that_is_a_mount_point_with_lost_and_found(space):
     code, _ = on_own_mount(space, "true", "restore", **space.flags(rebuild=True))
 
@@ -215,6 +216,7 @@ def test_what_root_writes_belongs_to_the_directory_s_owner(space):
     assert {(path.lstat().st_uid, path.lstat().st_gid) for path in files.walk(space.state)} == {(1234, 5678)}
 
 
+@pytest.mark.slow
 def test_a_second_run_is_turned_away_while_the_first_writes(space):
     request = api.RestoreRequest(state_dir=space.state, clues=api.Clues(layout=space.layout))
     codes = set()

@@ -82,6 +82,7 @@ def on_both(kernel, monkeypatch):
     return on_both
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_both_paths_agree_whether_or_not_they_spill(tmp_path, on_both, seed):
     chance = random.Random(seed)
@@ -94,6 +95,7 @@ def test_both_paths_agree_whether_or_not_they_spill(tmp_path, on_both, seed):
     assert in_memory[-2][0].superseded > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("cores", "memory"), [(2, 1 << 24), (3, 5_000), (64, 1 << 24)])
 def test_a_sort_on_several_threads_gives_the_same_records(tmp_path, on_both, monkeypatch, cores, memory):
     monkeypatch.setattr("streamctl.fold.native._OFFSETS_PER_THREAD", 1)
@@ -106,6 +108,7 @@ def test_a_sort_on_several_threads_gives_the_same_records(tmp_path, on_both, mon
     assert sum(len(value or b"") for _, value, *_ in history[0]) > 3 * (128 << 10), "parcels fill up"
 
 
+@pytest.mark.slow
 def test_records_that_are_larger_than_a_parcel_pass_through_the_threads_whole(tmp_path, on_both, monkeypatch):
     monkeypatch.setattr("streamctl.fold.native._OFFSETS_PER_THREAD", 1)
     values = [random.Random(n).randbytes(size) for n, size in enumerate([10, 131_050, 300_000, 1_000_000] * 4)]

@@ -18,6 +18,7 @@ def segment(workspace):
     return workspace.write("s", RECORDS)
 
 
+@pytest.mark.slow
 def test_no_flipped_byte_goes_unnoticed_or_changes_a_row(workspace):
     workspace.declare("s")
     segment = workspace.write("s", RECORDS[:2])

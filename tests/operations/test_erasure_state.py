@@ -35,6 +35,7 @@ def space(workspace):
     return workspace
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [kind for kind, form in FORMATS.items() if not form.in_memory])
 def test_each_kind_of_store_shows_the_keys_that_a_query_finds(tmp_path, kind):
     space, store = prepare(tmp_path, kind)

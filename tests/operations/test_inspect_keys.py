@@ -90,6 +90,7 @@ KEYS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "key_format"), [*((name, None) for name in KEYS), ("json", "json"), ("binary", "long"), ("longs", "hex")]
 )

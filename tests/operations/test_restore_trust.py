@@ -105,6 +105,7 @@ def test_the_all_zero_topic_id_in_old_notes_is_no_id(workspace):
     assert workspace.restore()["stores"][0]["action"] == "up-to-date"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ON_DISK)
 def test_every_kind_tells_its_own_log_from_another(tmp_path, kind):
     space, store = prepare(tmp_path, kind)

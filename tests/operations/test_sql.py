@@ -190,6 +190,7 @@ def test_json_of_any_form_comes_through(workspace, values):
     assert rows(space, "select value from s order by key") == [(each,) for each in values]
 
 
+@pytest.mark.slow
 def test_rows_far_larger_than_those_of_the_sample_fit_in_the_memory(workspace):
     workspace.write("s", [Sent("other", '{"t":"v"}', TIME)], partition=1)
     space = with_values(workspace, ["{}"] * 300, kind="key-value", partitions=2)
@@ -236,6 +237,7 @@ def test_avro_fields_have_the_types_of_their_schema(workspace):
     ]
 
 
+@pytest.mark.slow
 def test_protobuf_fields_have_their_types_in_worker_processes_too(workspace, monkeypatch):
     Path("m.proto").write_text(
         'syntax = "proto3"; import "google/protobuf/timestamp.proto"; '
@@ -351,6 +353,7 @@ def test_names_of_columns_stay_text(shop):
     assert "a_b\\|" in streamctl("sql", query, state_dir=shop.state, output="markdown").out
 
 
+@pytest.mark.slow
 def test_only_this_command_needs_duckdb_and_it_names_the_extra(shop):
     program = "import sys; sys.modules.update(duckdb=None, arro3=None); "
     program += "import streamctl.api, streamctl.__main__ as m; m.main()"

@@ -47,6 +47,7 @@ def test_one_removed_added_or_altered_row_is_caught(tmp_path, kind):
         assert faults(only(space, 3, against=state, from_log_dir=None)) == {opposite: 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", WITHOUT_HEADERS)
 def test_a_store_passes_behind_its_log_and_ahead_of_its_offset_and_after_compaction(tmp_path, kind):
     space, store, history, chance = seeded(tmp_path, kind, 1)
@@ -86,6 +87,7 @@ def test_copies_at_different_offsets_are_compared_across_the_records_between(tmp
     assert faults(only(space, 3, state_dir=standby, against=space.state)) == {"extra": 1}
 
 
+@pytest.mark.slow
 def test_too_little_memory_to_sort_in_changes_nothing(workspace):
     workspace.declare("s")
     restored(workspace, "s", [(f"k{n}", "old", START) for n in range(5_000)])

@@ -21,6 +21,7 @@ def whole_restore(space, **flags):
     return rows_in(space.state)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", PERSISTENT)
 def test_every_kind_has_the_rows_of_its_changelog_through_layers_and_merges(kind, tmp_path, monkeypatch, kernel):
     """Each step is on either path, so each path reads what the other wrote."""
@@ -46,6 +47,7 @@ def test_every_kind_has_the_rows_of_its_changelog_through_layers_and_merges(kind
     assert rows_in(space.home / "caught-up") == whole_restore(space)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_merging_a_versioned_store_drops_only_what_has_expired(seed, tmp_path):
     space, store = prepare(tmp_path, "versioned")
@@ -60,6 +62,7 @@ def test_merging_a_versioned_store_drops_only_what_has_expired(seed, tmp_path):
     assert saved["records"] < 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["versioned", "timestamped-window", "session", "key-value"])
 def test_a_store_whose_kind_was_not_known_is_restored_once_it_is_told(kind, tmp_path, fold_path):
     space, store = prepare(tmp_path, kind)
@@ -80,6 +83,7 @@ def test_a_store_whose_kind_was_not_known_is_restored_once_it_is_told(kind, tmp_
     assert rows_in(space.home / "from-snapshot") == whole_restore(space)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [kind for kind in FORMATS if kind != "suppress-buffer"])
 def test_a_query_of_a_snapshot_answers_as_one_of_the_changelog(kind, tmp_path):
     space, store = prepare(tmp_path, kind)
@@ -109,6 +113,7 @@ def test_a_global_store_of_many_partitions_keeps_a_tombstone_that_hides_another_
     assert len(workspace.rows("g")) == 47
 
 
+@pytest.mark.slow
 def test_a_layer_of_many_files_restores_in_workers_with_its_files_waiting_on_disk(workspace, storage, monkeypatch):
     monkeypatch.setattr(layers, "FILE_SIZE", 1)
     chance, store = random.Random(1), Growing(workspace, storage, partitions=2)
@@ -137,6 +142,7 @@ def test_a_later_snapshot_reads_and_stores_only_what_is_new(workspace, storage):
     assert sum(each["added"] for each in listed) == sum(len(storage.read(name)) for name in storage.data_files())
 
 
+@pytest.mark.slow
 def test_layers_stay_few_and_small_however_many_snapshots_are_taken(workspace):
     place, chance = Folder(workspace.home / "snapshots"), random.Random(2)
     store = Growing(workspace, place)

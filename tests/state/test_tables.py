@@ -66,6 +66,7 @@ def expected_readings(rows, probes):
     return sorted(rows.items()), keys[::-1], [rows.get(each) for each in probes], seeks
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writer", ["kernel", "rocksdb"])
 @pytest.mark.parametrize("seed", range(12))
 def test_scans_seeks_and_lookups_are_right_before_and_after_a_delta_and_a_compaction(

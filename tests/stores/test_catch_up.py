@@ -34,6 +34,7 @@ def test_catching_up_at_any_points_equals_a_rebuild(tmp_path, kind, seed):
     assert space.rows(store) == space.rows(store, state_dir=tmp_path / "rebuilt")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("kernel")
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_kernel_writes_the_rows_that_python_writes(tmp_path, monkeypatch, kind):

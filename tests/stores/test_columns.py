@@ -10,6 +10,7 @@ from tests.harness.histories import prepare, random_history
 KINDS = [kind for kind, each in FORMATS.items() if not each.in_memory]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_rows_that_are_printed_in_blocks_equal_those_printed_one_by_one(tmp_path, kind):
     space, store = prepare(tmp_path, kind)

@@ -38,6 +38,7 @@ def pairs(view):
     return [(each.key, each.value) for each in entries(view, api.Query())]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_store(tmp_path, kind):
     space, store = prepare(tmp_path, kind)
