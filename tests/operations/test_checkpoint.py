@@ -120,6 +120,7 @@ def test_showing_and_previewing_change_nothing(workspace):
     assert snapshot(workspace.state) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("typed", "code", "saved_in"), [("y\n", 0, ".checkpoint"), ("\n", 1, "store")])
 def test_at_a_terminal_it_asks(workspace, typed, code, saved_in):
     build(workspace, "4.4")

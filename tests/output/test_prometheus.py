@@ -189,6 +189,7 @@ def test_the_other_commands_refuse_the_format_before_they_do_anything(words):
     assert all(name in refused.err for name in WITH_METRICS)
 
 
+@pytest.mark.slow
 def test_the_library_is_imported_only_for_this_format(workspace):
     workspace.declare("s")
     workspace.write("s", RECORDS)

@@ -68,6 +68,7 @@ def test_a_new_snapshot_is_whole_again(workspace, damage, fold_path):
     assert store.restored() == store.latest()
 
 
+@pytest.mark.slow
 def test_every_flipped_bit_and_cut_of_a_manifest_is_found(workspace):
     Growing(workspace, place := Folder(workspace.home / "snapshots")).save(("a", "1"))
     whole = place.read(name := place.names()[-1])
