@@ -3,8 +3,8 @@
 import inspect
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from functools import wraps
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial, wraps
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -56,8 +56,8 @@ def _root(
     pass
 
 
-def command_line(only: str | None = None) -> Any:
-    """With all commands, unless `only` names one: they take longer to set up than most take to run."""
+def command_line(first: str | None = None) -> Any:
+    """With only what a line can use whose first word is `first`: commands take longer to set up than most to run."""
     app = typer.Typer(
         help=_help(_ABOUT, _EXAMPLES),
         callback=_root,
@@ -68,24 +68,37 @@ def command_line(only: str | None = None) -> Any:
             "token_normalize_func": lambda name: ALIASES.get(name, name),
         },
     )
-    for name in [only] if only in _COMMANDS else _COMMANDS:
+    register = partial(_register, with_flags=first not in ("--help", "-h"))
+    for name in _commands_for(first):
         module = import_module(f"streamctl.cli.{name.replace('-', '_')}")
         if subcommands := getattr(module, "SUBCOMMANDS", None):
             firsts = [next(iter(examples.items())) for examples in subcommands.values()]
             group = typer.Typer(cls=Group, help=_help(module.ABOUT, dict(firsts[:3])))
             for command, examples in subcommands.items():
-                _register(group, command, examples)
+                register(group, command, examples)
             app.add_typer(group, name=name, rich_help_panel=_COMMANDS[name])
         else:
-            _register(app, getattr(module, name.replace("-", "_")), module.EXAMPLES, _COMMANDS[name])
+            register(app, getattr(module, name.replace("-", "_")), module.EXAMPLES, _COMMANDS[name])
     root: Any = typer.main.get_command(app)
     # typer puts the groups of commands last.
     root.commands = {name: root.commands[name] for name in _COMMANDS if name in root.commands}
     return root
 
 
+def _commands_for(first: str | None) -> Iterable[str]:
+    if first == "--version":
+        return ()
+    # The demo runs the others, and config lists their variables.
+    return [first] if first in _COMMANDS and first not in ("demo", "config") else _COMMANDS
+
+
 def _register(
-    group: typer.Typer, command: Callable[..., None], examples: Mapping[str, str], section: str | None = None
+    group: typer.Typer,
+    command: Callable[..., None],
+    examples: Mapping[str, str],
+    section: str | None = None,
+    *,
+    with_flags: bool,
 ) -> None:
     @wraps(command)
     def guarded(**arguments: Any) -> None:
@@ -94,14 +107,13 @@ def _register(
 
     name = command.__name__.strip("_").replace("_", "-")
     group.command(name, cls=Command, help=_help(inspect.getdoc(command) or "", examples), rich_help_panel=section)(
-        guarded
+        guarded if with_flags else lambda: None
     )
 
 
 def run(arguments: Sequence[str]) -> int:
     output = Output(_format_for_failures(arguments))
-    # The demo runs the others, and config lists their variables.
-    command = command_line(arguments[0] if arguments and arguments[0] not in ("demo", "config") else None)
+    command = command_line(arguments[0] if arguments else None)
     try:
         return command.main(arguments or ["--help"], "streamctl", standalone_mode=False, obj=output) or 0
     except ReaderLeftError:

@@ -57,6 +57,14 @@ def test_starting_imports_no_client_library():
     assert not {"confluent_kafka", "kafka", "rocksdict", "tabulate", "cryptography", "yaml", "fastavro"} & set(loaded)
 
 
+@pytest.mark.parametrize("line", ["--help", "-h", "--help restore"])
+def test_the_overview_reads_the_same_without_the_flags_of_the_commands(line):
+    with_every_flag = streamctl().out
+
+    assert "inspect-store" in with_every_flag
+    assert streamctl(*line.split()).out == with_every_flag
+
+
 def test_every_public_name_exists():
     assert [name for name in api.__all__ if getattr(api, name).__name__ != name] == []
 
