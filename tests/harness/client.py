@@ -49,9 +49,9 @@ class Client:
 
     def create_topic(self, name, partitions=1, config=None):
         self.admin.create_topics([NewTopic(name, partitions, 1, config=config or {})])[name].result()
-        wait_for(lambda: self._is_led(name, partitions), f"the leaders of {name}")
+        wait_for(lambda: self.is_led(name, partitions), f"the leaders of {name}")
 
-    def _is_led(self, topic, partitions):
+    def is_led(self, topic, partitions):
         wanted = {TopicPartition(topic, number): OffsetSpec.latest() for number in range(partitions)}
         return topic in self.topics() and not any(
             future.exception() for future in self.admin.list_offsets(wanted).values()
@@ -87,7 +87,7 @@ class Client:
 
     def add_partitions(self, topic, total):
         self.admin.create_partitions([NewPartitions(topic, total)])[topic].result()
-        wait_for(lambda: self._is_led(topic, total), f"the new partitions of {topic}")
+        wait_for(lambda: self.is_led(topic, total), f"the new partitions of {topic}")
 
     def delete_records(self, topic, partition, before):
         for future in self.admin.delete_records([TopicPartition(topic, partition, before)]).values():
