@@ -33,12 +33,22 @@ def test_every_count_goes_on_from_its_restored_row_and_outlasts_a_compaction(cli
     assert len(restored) > 2
     assert restored <= listed_tables(database)
 
-    # Each count is a lookup, which a wrong Bloom filter would answer with nothing.
-    client.send(app.topic("orders"), [Sent(key, "tea", START) for key in KEYS * 2])
-    with app.running() as instance:
+    rounds = 0
+
+    def count_until_compacted():
+        """Each count is a lookup, which a wrong Bloom filter would answer with nothing.
+
+        How much input RocksDB takes to compact its oldest files depends on when it flushes.
+        """
+        nonlocal rounds
+        client.send(app.topic("orders"), [Sent(key, "tea", START) for key in KEYS])
+        rounds += 1
         instance.drain()
-        wait_for(lambda: (listed := listed_tables(database)) and not listed & restored, "a compaction")
+        return (listed := listed_tables(database)) and not listed & restored
+
+    with app.running() as instance:
+        wait_for(count_until_compacted, "a compaction")
 
         assert not any(instance.ask("replayed").values())
         counts = instance.ask("order-counts") if version == "3.0" else instance.ask("key-value", store="order-counts")
-        assert dict(counts) == dict.fromkeys(KEYS, 42)
+        assert dict(counts) == dict.fromkeys(KEYS, 40 + rounds)
