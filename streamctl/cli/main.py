@@ -57,7 +57,10 @@ def _root(
 
 
 def command_line(first: str | None = None) -> Any:
-    """With only what a line can use whose first word is `first`: commands take longer to set up than most to run."""
+    """Sets up only the commands and flags that the first argument needs, since setting up all of them is slow.
+
+    Without `first`, every command is set up with its flags.
+    """
     app = typer.Typer(
         help=_help(_ABOUT, _EXAMPLES),
         callback=_root,
@@ -68,6 +71,7 @@ def command_line(first: str | None = None) -> Any:
             "token_normalize_func": lambda name: ALIASES.get(name, name),
         },
     )
+    # The main help lists the commands, and shows none of their flags.
     register = partial(_register, with_flags=first not in ("--help", "-h"))
     for name in _commands_for(first):
         module = import_module(f"streamctl.cli.{name.replace('-', '_')}")
@@ -106,6 +110,7 @@ def _register(
             command(**arguments)
 
     name = command.__name__.strip("_").replace("_", "-")
+    # typer makes the flags from the function's parameters, so a function without parameters gives no flags.
     group.command(name, cls=Command, help=_help(inspect.getdoc(command) or "", examples), rich_help_panel=section)(
         guarded if with_flags else lambda: None
     )

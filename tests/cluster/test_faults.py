@@ -168,10 +168,10 @@ def test_a_log_that_an_unclean_election_cuts_is_never_mixed_with_what_follows(br
         wait_for(lambda: log.leader() == -1, "the leader to be missed")
         brokers[3].thaw()
         log.elect(ElectionType.UNCLEAN, 3)
-        # Until it hears of its election, broker 3 would copy the whole log from broker 2, and nothing would be cut.
+        # Until broker 3 knows that it leads, broker 3 would copy the whole log from broker 2, and no record is lost.
         wait_for(lambda: Client(log.client.address).is_led(log.topic, 1), "the new leader to answer")
         brokers[2].thaw()
-        # Until it hears of the election, broker 2 could serve all the rest of the old log, and nothing would be mixed.
+        # Until broker 2 knows of the election, broker 2 could serve the rest of the old log to the restore.
         wait_for(lambda: sorted(log.partition().isrs) == [2, 3], "the old leader to follow")
         assert Client(log.client.address).end(log.topic) == 10
         log.send([each._replace(value="new") for each in RECORDS[:length]])
