@@ -18,9 +18,9 @@ import yaml
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from tests.harness import jars
-from tests.harness.broker import free_ports
 from tests.harness.certificates import Party
 from tests.harness.manifests import DIRECTORY, FILES, pods_of
+from tests.harness.ports import free_ports
 from tests.harness.waiting import PATIENCE, wait_for
 
 HOST, VERSION = "127.0.0.1", "1.34"

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import streamctl as api
-from tests.harness.broker import free_ports
 from tests.harness.cli import streamctl
+from tests.harness.ports import free_ports
 from tests.harness.stores import snapshot
 
 

@@ -1,14 +1,16 @@
 """Kafka brokers on free loopback ports."""
 
 import base64
-import contextlib
 import signal
-import socket
 import subprocess
 import uuid
 from pathlib import Path
 
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+
 from tests.harness import jars
+from tests.harness.ports import free_ports
 from tests.harness.waiting import PATIENCE, wait_for
 
 USER, PASSWORD = "operator", "correct-horse"
@@ -49,12 +51,6 @@ _REPLICATED = {
     "broker.session.timeout.ms": 3_000,
     "broker.heartbeat.interval.ms": 300,
 }
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
 
 
 def write_properties(path, settings):
@@ -134,7 +130,23 @@ class Server:
         return self.ready in log
 
 
-class Broker(Server):
+class KafkaServer(Server):
+    """A broker logs its start before its controller has told it of the cluster.
+
+    An admin client that connects in between finds no controller, and does not ask again.
+    """
+
+    def _has_started(self):
+        if not super()._has_started():
+            return False
+        try:
+            cluster = AdminClient({"bootstrap.servers": self.address, "log_level": 0}).list_topics(timeout=2)
+        except KafkaException:
+            return False
+        return cluster.controller_id in cluster.brokers and self.address in map(_address_of, cluster.brokers.values())
+
+
+class Broker(KafkaServer):
     """A cluster of one, or with `joining` one more broker of that one's cluster."""
 
     def __init__(self, home, settings=None, *, joining=None, for_speed=False):
@@ -182,7 +194,7 @@ class ZooKeeper(Server):
         super().__init__(home, {"dataDir": home / "data", "forceSync": "no", **listening}, self.VERSION)
 
 
-class OldBroker(Server):
+class OldBroker(KafkaServer):
     """A cluster of one from before KRaft, with its ZooKeeper. Before 2.8 its topics have no ids."""
 
     ready = "[KafkaServer id=1] started"
@@ -259,6 +271,10 @@ class ThreeBrokers:
             broker.launch()
         for broker in stopped:
             broker.wait_until_ready()
+
+
+def _address_of(broker):
+    return f"{broker.host}:{broker.port}"
 
 
 def _new_cluster_id():

@@ -6,7 +6,7 @@ import subprocess
 from urllib.request import Request, urlopen
 
 from tests.harness import jars
-from tests.harness.broker import free_ports
+from tests.harness.ports import free_ports
 from tests.harness.waiting import PATIENCE, wait_for
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from obstore.store import S3Store
 
 from tests.harness import jars
-from tests.harness.broker import free_ports
+from tests.harness.ports import free_ports
 from tests.harness.waiting import PATIENCE, wait_for
 
 HOST, BUCKET = "127.0.0.1", "state"

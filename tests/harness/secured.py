@@ -10,10 +10,11 @@ from confluent_kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
-from tests.harness.broker import Broker, free_ports
+from tests.harness.broker import Broker
 from tests.harness.certificates import KEY_PASSWORD, STORE_PASSWORD
 from tests.harness.client import Client
 from tests.harness.identity_provider import CLIENT_KEY, CLIENT_SECRET, JWT_GRANT, KEYS, TOKEN_START
+from tests.harness.ports import free_ports
 from tests.harness.waiting import wait_for
 
 PASSWORD = "login-s3cret"

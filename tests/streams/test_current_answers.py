@@ -10,10 +10,10 @@ import streamctl as api
 from streamctl.operations.inspect.running import Tails
 from streamctl.operations.inspect.sources import LocalStores
 from tests.harness.application import AT_LEAST_ONCE, EXACTLY_ONCE, INPUTS, Application
-from tests.harness.broker import free_ports
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.orders import PRODUCTS, START, orders
+from tests.harness.ports import free_ports
 from tests.harness.sweep import sample_of
 
 PARTS = "shop,windows,emit-on-close,final-sessions,joins,foreign-key,versioned,tables,unlogged,in-memory"

@@ -9,10 +9,10 @@ import pytest
 
 from tests.harness import jars
 from tests.harness.application import unique
-from tests.harness.broker import free_ports
 from tests.harness.cli import report, streamctl
 from tests.harness.client import Sent
 from tests.harness.logs import Workspace
+from tests.harness.ports import free_ports
 from tests.harness.registry import running_registry
 from tests.harness.waiting import wait_for
 
