@@ -1,7 +1,10 @@
 """The folds of records.py, packed.py, summary.py and search.py, in the Rust kernel."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
 
 from streamctl.fold import _kernel
 from streamctl.fold.context import Folded, Found, Hit, JobContext, OnTombstones, Watcher, short_key
@@ -11,24 +14,42 @@ from streamctl.model.folding import FoldRule, Keep, Omitted, Packs, RowRule, Wri
 from streamctl.model.summary import Horizon, SegmentSummary, Summary, SummaryRule, Tombstone
 from streamctl.model.topics import RawChunk, Record, Span
 
+T = TypeVar("T")
+
 _MOST_THREADS = 4
-"""That sort for one fold. The thread that fetches and parses cannot keep more of them busy."""
+"""That sort for one fold. The thread that parses cannot keep more of them busy."""
 _OFFSETS_PER_THREAD = 50_000
 
 
 def fold(spans: Sequence[Span], rule: FoldRule, job_context: JobContext, watcher: Watcher, stream_time: int) -> Folded:
     threads = min(job_context.cores, _MOST_THREADS, sum(span.length for span in spans) // _OFFSETS_PER_THREAD)
     kernel = _kernel.Fold(job_context.scratch, job_context.memory, threads, rule.keep is Keep.LATEST, rule, stream_time)
+
+    def add(span: Span, chunk: RawChunk) -> tuple[Record | None, int]:
+        with _translated_errors(chunk):
+            return kernel.add(chunk, span.start, span.stop), span.read_by(chunk)
+
     done = 0
     for span in spans:
-        for chunk in job_context.source.raw(span, is_stable=True):
-            with _translated_errors(chunk):
-                first = kernel.add(chunk, span.start, span.stop)
+        chunks = job_context.source.raw(span, is_stable=True)
+        for first, read in (_beside if threads > 1 else map)(partial(add, span), chunks):
             if first:
                 watcher.check(first)
-            watcher.report(done + span.read_by(chunk))
+            watcher.report(done + read)
         done += span.length
     return Folded(*kernel.finish())
+
+
+def _beside(add: Callable[[RawChunk], T], chunks: Iterable[RawChunk]) -> Iterator[T]:
+    """Like `map`, but another thread adds each chunk while this one fetches the next."""
+    with ThreadPoolExecutor(1) as thread:
+        adding = None
+        for chunk in chunks:
+            if adding:
+                yield adding.result()
+            adding = thread.submit(add, chunk)
+        if adding:
+            yield adding.result()
 
 
 def merge(streams: Sequence[Iterator[bytes]], keep: Keep) -> Iterator[list[Record]]:

@@ -93,16 +93,16 @@ def whole_batches(data: bytes, until: int = 2**63) -> tuple[int, int, tuple[int,
 
     It stops before the first batch that has an offset from `until` on. No checksum is verified.
     """
-    position, next_offset, epochs = 0, 0, (-1, -1)
-    while position + _OFFSETS.size <= len(data):
-        base_offset, length, epoch, magic, last_delta = _OFFSETS.unpack_from(data, position)
-        if length <= 0 or position + PREFIX.size + length > len(data) or magic in _OLD_FORMATS:
+    # A restore spends a tenth of its time in this loop, so it looks nothing up.
+    unpack, prefix, size, last_start = _OFFSETS.unpack_from, PREFIX.size, len(data), len(data) - _OFFSETS.size
+    position, next_offset, last_epoch = 0, 0, -1
+    while position <= last_start:
+        base_offset, length, epoch, magic, last_delta = unpack(data, position)
+        end, last_offset = position + prefix + length, base_offset + last_delta
+        if length <= 0 or end > size or magic in _OLD_FORMATS or last_offset >= until:
             break
-        if base_offset + last_delta >= until:
-            break
-        epochs = (epochs[0] if position else epoch, epoch)
-        position, next_offset = position + PREFIX.size + length, base_offset + last_delta + 1
-    return position, next_offset, epochs
+        position, next_offset, last_epoch = end, last_offset + 1, epoch
+    return position, next_offset, (unpack(data)[2] if position else -1, last_epoch)
 
 
 def split_batches(chunk: RawChunk) -> Iterator[Batch]:

@@ -108,6 +108,21 @@ def test_a_sort_on_several_threads_gives_the_same_records(tmp_path, on_both, mon
     assert sum(len(value or b"") for _, value, *_ in history[0]) > 3 * (128 << 10), "parcels fill up"
 
 
+@pytest.mark.parametrize("start", [b"", b"every key starts with this"])
+def test_keys_are_ordered_wherever_they_first_differ(tmp_path, on_both, start):
+    """The kernel compares eleven bytes at a time, and fills a shorter key up with zeros."""
+    ends = [b"", b"\x00", b"\x00\x00", b"\x01", b"\xff"]
+    keys = [start + fill * size + end for fill in (b"\x00", b"k") for size in [*range(36), 2_000] for end in ends] * 2
+    random.Random(1).shuffle(keys)
+    write_log(tmp_path, [batch_of(0, [(n, 0, key, b"%d" % n, []) for n, key in enumerate(keys)])])
+    written = [(key, offset) for offset, key in enumerate(keys)]
+
+    latest, history, *_ = on_both(tmp_path, 1 << 24, RULES[:2])
+
+    assert [(record[0], record[-1]) for record in latest[0]] == sorted(dict(written).items())
+    assert [(record[0], record[-1]) for record in history[0]] == sorted(written)
+
+
 @pytest.mark.slow
 def test_records_that_are_larger_than_a_parcel_pass_through_the_threads_whole(tmp_path, on_both, monkeypatch):
     monkeypatch.setattr("streamctl.fold.native._OFFSETS_PER_THREAD", 1)

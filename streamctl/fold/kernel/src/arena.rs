@@ -8,21 +8,22 @@ use foldhash::fast::RandomState;
 use crate::buffer::Buffer;
 use crate::packed;
 use crate::record::{Record, GROUP};
+use crate::sort_keys;
+use crate::sst::block::shared_size;
 use crate::table::{Slot, Table};
 
-/// What a record costs beside its bytes: a slot of the table as that doubles, and a sort key.
-const OVERHEAD: usize = 24 + std::mem::size_of::<SortKey>();
+/// What a record costs beside its bytes: a slot of the table as that doubles, and what its sort takes.
+const OVERHEAD: usize = 24 + 24;
 /// Positions are 32 bits wide.
 const LARGEST: usize = 3 << 30;
-
-/// Sixteen bytes of a key, from where the keys begin to differ, its length up to 17, and the record's position.
-type SortKey = (u64, u64, u32, u32);
 
 pub struct Arena {
     bytes: Buffer,
     /// Of each key's one record, if only the latest is kept.
     latest: Option<Table>,
     count: usize,
+    /// How many bytes all keys start with.
+    shared: usize,
     hasher: RandomState,
     memory: usize,
 }
@@ -30,7 +31,7 @@ pub struct Arena {
 impl Arena {
     pub fn new(memory: usize, latest_only: bool) -> io::Result<Self> {
         let (latest, memory) = (latest_only.then(Table::new).transpose()?, memory.min(LARGEST));
-        Ok(Arena { bytes: Buffer::new(memory)?, latest, count: 0, hasher: RandomState::default(), memory })
+        Ok(Arena { bytes: Buffer::new(memory)?, latest, count: 0, shared: 0, hasher: RandomState::default(), memory })
     }
 
     pub fn has_room_for(&self, record: &Record) -> bool {
@@ -48,27 +49,31 @@ impl Arena {
         Ok(())
     }
 
-    /// For at most a group of records. Returns their hashes, and prefetches the records that they will replace.
+    /// For at most a group of records. Returns their hashes, and prefetches their slots.
     pub fn prepare(&mut self, records: &[Record]) -> io::Result<[u32; GROUP]> {
-        let mut all_hashes = [0; GROUP];
+        let mut hashes = [0; GROUP];
         if let Some(table) = &mut self.latest {
             table.make_room_for(records.len())?;
-            let hashes = &mut all_hashes[..records.len()];
             for (hash, record) in hashes.iter_mut().zip(records) {
                 *hash = (self.hasher.hash_one(record.key()) >> 32) as u32 | 1;
+                table.prefetch(*hash);
             }
-            table.prefetch(hashes);
-            let mut older = [0; GROUP];
-            for (position, &hash) in older.iter_mut().zip(&*hashes) {
-                *position = table.get(table.find(hash, |_| true)).map_or(0, |slot| slot.position);
-            }
-            self.prefetch(&older[..records.len()]);
         }
-        Ok(all_hashes)
+        Ok(hashes)
     }
 
-    pub fn prefetch(&self, positions: &[u32]) {
-        self.bytes.prefetch(positions.iter().copied());
+    /// The record that a record with this hash would replace.
+    #[inline]
+    pub fn prefetch_older(&self, hash: u32) {
+        if let Some(slot) = self.latest.as_ref().and_then(|table| table.get(table.find(hash, |_| true))) {
+            self.prefetch(slot.position);
+        }
+    }
+
+    /// The start of a record. The processor fetches the rest of a long one by itself.
+    #[inline]
+    pub fn prefetch(&self, position: u32) {
+        [0, 64, 128, 192].into_iter().for_each(|line| self.bytes.prefetch(position as usize + line));
     }
 
     #[inline]
@@ -85,25 +90,18 @@ impl Arena {
             }
             table.set(index, Slot { hash, position: bytes.len() as u32 });
         }
+        self.shared = match self.count {
+            0 => record.key().len(),
+            _ => shared_size(&packed::key_at(bytes)[..self.shared], record.key()),
+        };
         self.count += usize::from(is_new);
         packed::pack(record, bytes.extend(size));
     }
 
     /// The positions in the order of their keys, and for one key in the order of arrival.
     pub fn sorted(&self) -> Vec<u32> {
-        let positions = self.positions();
-        let first = positions.first().map_or(&[][..], |&position| self.key(position));
-        let shared = positions.iter().fold(first.len(), |most, &position| {
-            first[..most].iter().zip(self.key(position)).take_while(|(one, other)| one == other).count()
-        });
-        let mut keys: Vec<SortKey> = positions.into_iter().map(|position| self.sort_key(position, shared)).collect();
-        keys.sort_unstable();
-        for alike in keys.chunk_by_mut(|one, other| (one.0, one.1, one.2) == (other.0, other.1, other.2)) {
-            if alike[0].2 > 16 {
-                alike.sort_unstable_by_key(|key| (self.key(key.3), key.3));
-            }
-        }
-        keys.iter().map(|key| key.3).collect()
+        let prefetch = |position| self.bytes.prefetch(position as usize + packed::HEADER);
+        sort_keys::sorted(self.positions(), self.shared, |position| self.key(position), prefetch)
     }
 
     pub fn packed(&self, position: u32) -> &[u8] {
@@ -127,12 +125,5 @@ impl Arena {
 
     fn key(&self, position: u32) -> &[u8] {
         packed::key_at(&self.bytes[position as usize..])
-    }
-
-    fn sort_key(&self, position: u32, shared: usize) -> SortKey {
-        let (rest, mut start) = (&self.key(position)[shared..], [0; 16]);
-        start[..rest.len().min(16)].copy_from_slice(&rest[..rest.len().min(16)]);
-        let start = u128::from_be_bytes(start);
-        ((start >> 64) as u64, start as u64, rest.len().min(17) as u32, position)
     }
 }

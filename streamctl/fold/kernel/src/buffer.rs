@@ -4,6 +4,7 @@ use std::io;
 use std::ops::{Deref, DerefMut};
 
 use memmap2::{MmapMut, MmapOptions};
+use prefetch_index::prefetch_index;
 
 use crate::system::prefer_huge_pages;
 
@@ -44,11 +45,10 @@ impl Buffer {
         self.length = 0;
     }
 
-    /// Reads a little at each position and does nothing with it. The processor then fetches all of them at once,
-    /// where the real work would wait for each in turn.
-    pub fn prefetch(&self, positions: impl Iterator<Item = u32>) {
-        let lines = positions.flat_map(|position| [0, 64, 128].map(|line| position as usize + line));
-        std::hint::black_box(lines.fold(0, |sum, at| sum ^ self.get(at).unwrap_or(&0)));
+    /// Has the processor fetch the bytes at `position`, and does not wait for them.
+    #[inline]
+    pub fn prefetch(&self, position: usize) {
+        prefetch_index(&self.pages[..], position);
     }
 }
 

@@ -14,6 +14,7 @@ mod rows;
 mod scan;
 mod search;
 mod shards;
+mod sort_keys;
 mod sorter;
 mod sst;
 mod summary;

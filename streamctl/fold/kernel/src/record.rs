@@ -3,7 +3,9 @@
 use crate::error::{Result, UNPARSABLE};
 
 /// How many records are handled together, so that their waits for memory overlap.
-pub const GROUP: usize = 64;
+pub const GROUP: usize = 128;
+/// How many records before its turn a record is asked for from memory.
+pub const AHEAD: usize = 12;
 
 #[derive(Clone, Copy)]
 pub struct Record<'a> {

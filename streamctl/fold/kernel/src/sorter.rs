@@ -11,7 +11,7 @@ use crate::arena::Arena;
 use crate::error::Result;
 use crate::merge::{Merge, Stream};
 use crate::packed;
-use crate::record::{Record, GROUP};
+use crate::record::{Record, AHEAD, GROUP};
 
 /// Whatever exceeds the memory goes to one unnamed file, which no crash can leave behind.
 pub struct Sorter {
@@ -38,7 +38,10 @@ impl Sorter {
     /// It is quickest with a whole group at a time.
     pub fn add(&mut self, records: &[Record]) -> io::Result<()> {
         for group in records.chunks(GROUP) {
-            for (record, hash) in group.iter().zip(self.arena.prepare(group)?) {
+            let hashes = &self.arena.prepare(group)?[..group.len()];
+            hashes.iter().take(AHEAD).for_each(|&hash| self.arena.prefetch_older(hash));
+            for (index, (record, &hash)) in group.iter().zip(hashes).enumerate() {
+                hashes.get(index + AHEAD).inspect(|&&later| self.arena.prefetch_older(later));
                 if !self.arena.has_room_for(record) {
                     self.spill()?;
                     self.arena.clear_for(record)?;
@@ -69,12 +72,10 @@ impl Sorter {
         };
         let start = self.runs.last().map_or(0, |run| run.end);
         let (mut writer, mut end) = (BufWriter::with_capacity(256 << 10, file), start);
-        for group in self.arena.sorted().chunks(GROUP) {
-            self.arena.prefetch(group);
-            for bytes in group.iter().map(|&position| self.arena.packed(position)) {
-                writer.write_all(bytes)?;
-                end += bytes.len() as u64;
-            }
+        let mut order = self.arena.sorted().into_iter();
+        while let Some(bytes) = next_in(&mut order, &self.arena) {
+            writer.write_all(bytes)?;
+            end += bytes.len() as u64;
         }
         writer.flush()?;
         self.runs.push(start..end);
@@ -92,15 +93,16 @@ impl Sorted {
     #[inline]
     pub fn next(&mut self) -> Result<Option<Record<'_>>> {
         match self {
-            Sorted::InMemory { arena, order } => {
-                if order.len() % GROUP == 0 {
-                    arena.prefetch(&order.as_slice()[..GROUP.min(order.len())]);
-                }
-                Ok(order.next().map(|position| packed::unpack(arena.packed(position))))
-            }
+            Sorted::InMemory { arena, order } => Ok(next_in(order, arena).map(packed::unpack)),
             Sorted::Merging(merge) => merge.next(),
         }
     }
+}
+
+#[inline]
+fn next_in<'a>(order: &mut std::vec::IntoIter<u32>, arena: &'a Arena) -> Option<&'a [u8]> {
+    order.as_slice().get(AHEAD).inspect(|&&later| arena.prefetch(later));
+    order.next().map(|position| arena.packed(position))
 }
 
 /// A sorted stretch of the file.

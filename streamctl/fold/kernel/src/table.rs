@@ -43,9 +43,10 @@ impl Table {
         Ok(())
     }
 
-    /// Only reads where each search would start.
-    pub fn prefetch(&self, hashes: &[u32]) {
-        std::hint::black_box(hashes.iter().fold(0, |sum, &hash| sum ^ self.slots[self.home(hash) * SLOT]));
+    /// The slot at which a search would start.
+    #[inline]
+    pub fn prefetch(&self, hash: u32) {
+        self.slots.prefetch(self.home(hash) * SLOT);
     }
 
     /// The index of the slot with that hash whose position `is_same` accepts, or else of a free one.
