@@ -1,6 +1,7 @@
 """From shared flags to the values that operations take."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -105,6 +106,18 @@ def resources_of(jobs: int | None, memory: str | None) -> Resources:
         raise UsageError(f"--memory must be at least {show_size(LEAST_MEMORY)}.")
     budget = max(default_memory(), LEAST_MEMORY) if memory is None else parse_size(memory)
     return {"jobs": jobs or available_cores(), "memory": budget}
+
+
+def start_workers(context: typer.Context, resources: Resources, jobs_module: str) -> None:
+    """Workers then import the module of the command's jobs while this process does its own imports."""
+    from streamctl.workers.processes import starting_early
+    from streamctl.workers.resources import divide_memory
+
+    count = divide_memory(resources["memory"], resources["jobs"]).workers
+    if count > 1 and jobs_module not in sys.modules:
+        context.with_resource(
+            starting_early(count, [jobs_module, "streamctl.workers.pool", "streamctl.cluster.cluster"])
+        )
 
 
 def source_of(

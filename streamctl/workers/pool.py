@@ -1,17 +1,13 @@
 """Runs jobs side by side. Workers write only to staging or scratch, and none outlives its parent."""
 
 import gc
-import multiprocessing
-import os
-import signal
-import threading
+import pickle
 import time
-from collections.abc import Callable, Generator, Iterator, MutableSequence, Sequence
-from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import closing, suppress
 from dataclasses import replace
-from functools import partial
-from multiprocessing.connection import Connection
+from functools import cache, partial
 from queue import Empty, SimpleQueue
 from typing import Protocol, TypeVar, cast
 
@@ -19,6 +15,7 @@ from streamctl.errors import StreamctlError
 from streamctl.fold.context import JobContext
 from streamctl.model.progress import OnProgress, Progress
 from streamctl.state.views import reusing_views
+from streamctl.workers.processes import Processes, add_progress, take_early
 from streamctl.workers.resources import divide_memory
 
 Result_co = TypeVar("Result_co", covariant=True)
@@ -27,9 +24,6 @@ Result = TypeVar("Result")
 _PROGRESS_INTERVAL = 0.1
 """In seconds."""
 _BUNDLES_PER_WORKER, _MOST_IN_A_BUNDLE = 8, 32
-
-_job_context: JobContext
-_offsets_read: MutableSequence[int]
 
 
 class Job(Protocol[Result_co]):
@@ -52,9 +46,16 @@ def run_jobs(
     """Yields the index of each job as it ends. Once the generator is closed, no worker is left."""
     count, memory = divide_memory(job_context.memory, min(workers, len(jobs)))
     job_context = replace(job_context, memory=memory, cores=max(workers // count, 1))
+    early = take_early()
+    if early and (count == 1 or min(early.count, len(jobs)) != count):
+        early.close()  # The memory was not divided for these processes.
+        early = None
     if count == 1:
-        return _run_here(jobs, job_context, on_progress)
-    return _run_in_workers(jobs, replace(job_context, source=job_context.source.shared_by(count)), count, on_progress)
+        yield from _run_here(jobs, job_context, on_progress)
+        return
+    shared = replace(job_context, source=job_context.source.shared_by(count))
+    with closing(early or Processes(count)) as processes:
+        yield from _run_in_workers(jobs, shared, processes, on_progress)
 
 
 def _run_here(
@@ -73,16 +74,12 @@ def _run_here(
 
 
 def _run_in_workers(
-    jobs: Sequence[Job[Result]], job_context: JobContext, workers: int, on_progress: OnProgress
+    jobs: Sequence[Job[Result]], job_context: JobContext, processes: Processes, on_progress: OnProgress
 ) -> Generator[tuple[int, Result]]:
-    context = multiprocessing.get_context("spawn")  # librdkafka's threads do not survive a fork.
-    parent_pipe, parent_end = context.Pipe(duplex=False)
-    read = cast(MutableSequence[int], context.RawArray("q", len(jobs)))
-    total = sum(job.length for job in jobs)
-    pool = ProcessPoolExecutor(workers, context, _start_worker, (job_context, read, parent_pipe))
+    total, pickled = sum(job.length for job in jobs), pickle.dumps(job_context)
+    bundles = {at: partial(_work, pickled, jobs[at:stop]) for at, stop in _bundles(jobs, processes.count)}
     try:
-        with _signals_held():
-            pending = {pool.submit(_work, at, jobs[at:stop]): at for at, stop in _bundles(jobs, workers)}
+        pending = dict(zip(processes.submit(list(bundles.values())), bundles, strict=True))
         ended: SimpleQueue[Future[list[Result]]] = SimpleQueue()
         for future in pending:
             future.add_done_callback(ended.put)
@@ -91,9 +88,8 @@ def _run_in_workers(
             done = None
             with suppress(Empty):
                 done = ended.get(timeout=_PROGRESS_INTERVAL)
-            # Summing takes a step for every job, so it is not done each time that one ends.
             if time.monotonic() >= next_report or len(pending) == 1:
-                on_progress(Progress(sum(read), total))
+                on_progress(Progress(processes.progress, total))
                 next_report = time.monotonic() + _PROGRESS_INTERVAL
             if done:
                 yield from enumerate(done.result(), start=pending.pop(done))
@@ -102,10 +98,6 @@ def _run_in_workers(
             "A worker process died.",
             "If the system killed it for lack of memory, run again with a lower --memory or --jobs.",
         ) from error
-    finally:
-        parent_end.close()
-        pool.shutdown()
-        parent_pipe.close()
 
 
 def _bundles(jobs: Sequence[Job[Result]], workers: int) -> Iterator[tuple[int, int]]:
@@ -126,33 +118,28 @@ def _announce(jobs: Sequence[Job[Result]], job_context: JobContext) -> None:
         expect(span for job in jobs for span in getattr(job, "spans", ()))
 
 
-@contextmanager
-def _signals_held() -> Iterator[None]:
-    """No worker is left half started, and workers inherit the mask: Ctrl-C is for the parent alone."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+def _work(pickled_context: bytes, jobs: Sequence[Job[Result]]) -> list[Result]:
+    job_context = _unpickled(pickled_context)
+    _announce(jobs, job_context)
+    with reusing_views(job_context.scratch):
+        return [_run(job, job_context, _Reporter()) for job in jobs]
 
 
-def _start_worker(job_context: JobContext, offsets_read: MutableSequence[int], parent_pipe: Connection) -> None:
-    global _job_context, _offsets_read
-    _job_context, _offsets_read = job_context, offsets_read
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
-    threading.Thread(target=_exit_with_parent, args=(parent_pipe,), daemon=True).start()
+@cache
+def _unpickled(job_context: bytes) -> JobContext:
+    """Once in each worker, so that its jobs share their connections and their limit of bytes a second."""
+    return cast(JobContext, pickle.loads(job_context))
 
 
-def _exit_with_parent(parent_pipe: Connection) -> None:
-    """The parent's end closes when it gives up, and also when it is killed."""
-    parent_pipe.poll(None)
-    os._exit(1)
+class _Reporter:
+    """Of one job in a worker."""
 
+    def __init__(self) -> None:
+        self._read = 0
 
-def _work(first: int, jobs: Sequence[Job[Result]]) -> list[Result]:
-    _announce(jobs, _job_context)
-    with reusing_views(_job_context.scratch):
-        return [_run(job, _job_context, partial(_offsets_read.__setitem__, at)) for at, job in enumerate(jobs, first)]
+    def __call__(self, read: int) -> None:
+        add_progress(read - self._read)
+        self._read = read
 
 
 def _run(job: Job[Result], job_context: JobContext, report: Callable[[int], None]) -> Result:

@@ -1,11 +1,18 @@
+import multiprocessing
 import os
 import signal
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
-from tests.harness.cli import command_line, report
+from streamctl.fold.context import JobContext
+from streamctl.log.directory import LogDirectories
+from streamctl.workers.pool import run_jobs
+from streamctl.workers.processes import starting_early
+from tests.harness.cli import command_line, report, streamctl
 from tests.harness.waiting import PATIENCE, wait_for
 
 
@@ -21,18 +28,38 @@ def has_ended(pid):
         return True
 
 
+@contextmanager
+def held(pids):
+    for pid in pids:
+        os.kill(int(pid), signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in pids:
+            os.kill(int(pid), signal.SIGCONT)
+
+
+def write_changelog(workspace, partitions, records):
+    workspace.declare("s", partitions=partitions)
+    for partition in range(partitions):
+        workspace.write("s", [(str(number), "v") for number in range(records)], partition)
+
+
 @pytest.mark.slow
+@pytest.mark.parametrize("moment", ["planning", "building"])
 @pytest.mark.parametrize(("sent", "code"), [(signal.SIGKILL, -9), (signal.SIGTERM, 130), (signal.SIGINT, 130)])
-def test_no_worker_outlives_its_parent_and_a_rerun_finishes(workspace, sent, code):
-    workspace.declare("s", partitions=2)
-    for partition in (0, 1):
-        workspace.write("s", [(str(number), "v") for number in range(50_000)], partition)
+def test_no_worker_outlives_its_parent_and_a_rerun_finishes(workspace, monkeypatch, sent, code, moment):
+    write_changelog(workspace, 2, 50_000)
+    monkeypatch.setenv("STREAMCTL_NATIVE", "0")  # The kernel could be done before the signal.
     # A shell's background job inherits SIGINT ignored.
     line = ["env", "--default-signal=INT", *command_line("restore", **workspace.flags(jobs=2))]
     with subprocess.Popen(line, stderr=subprocess.PIPE, text=True, process_group=0) as parent:
         workers = wait_for(
             lambda: len(found := workers_of(parent.pid)) == 2 and found, "two workers", longest_pause=0.01
         )
+        if moment == "building":
+            with held(workers):  # Staging would otherwise come and go.
+                wait_for(lambda: any(workspace.state.glob("*/.streamctl/staging/0_1")), "the tasks to be staged")
         (os.killpg if sent == signal.SIGINT else os.kill)(parent.pid, sent)  # A terminal signals the whole group.
         assert parent.wait(PATIENCE) == code
         wait_for(lambda: all(map(has_ended, workers)), "the workers to end")
@@ -40,3 +67,60 @@ def test_no_worker_outlives_its_parent_and_a_rerun_finishes(workspace, sent, cod
 
     workspace.restore()
     assert report("inspect-store", workspace.state, store="s", count=True)["count"] == 100_000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("partitions", "jobs"), [(1, 2), (3, 2), (3, 4), (5, 4), (3, None)])
+def test_workers_that_start_early_suit_any_plan(workspace, partitions, jobs):
+    """Only a new process starts them. It may then need none of them, or more than it started."""
+    write_changelog(workspace, partitions, 100)
+    flags = workspace.flags(jobs=jobs)
+
+    for line in (command_line("restore", **flags), command_line("verify", **flags | {"kafka_version": None})):
+        ended = subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE, check=False)
+        assert (ended.returncode, ended.stderr) == (0, "")
+
+    assert report("inspect-store", workspace.state, store="s", count=True)["count"] == 100 * partitions
+
+
+@pytest.mark.slow
+def test_workers_that_start_early_end_without_a_word_if_the_plan_fails(workspace):
+    write_changelog(workspace, 2, 1)
+    line = command_line("restore", **workspace.flags(jobs=2, store="absent"))
+
+    ended = subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE, check=False)
+
+    in_process = streamctl("restore", expect=5, **workspace.flags(store="absent"))
+    assert (ended.returncode, ended.stderr) == (5, in_process.err)
+
+
+class Reading(NamedTuple):
+    """A job that reports its offsets in two steps."""
+
+    length: int
+
+    def run(self, job_context, report):
+        report(self.length // 2)
+        report(self.length)
+        return os.getpid()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("early", [2, 5])
+def test_no_more_workers_run_than_the_memory_was_divided_for(workspace, tmp_path, early):
+    write_changelog(workspace, 1, 1)
+    jobs, shown = [Reading(10 * number) for number in range(1, 41)], []
+    job_context = JobContext(LogDirectories([workspace.logs]), tmp_path)
+
+    with starting_early(early, []):
+        started = {each.pid for each in multiprocessing.active_children()}
+        ran_in = dict(run_jobs(jobs, job_context, 2, shown.append))
+
+    assert sorted(ran_in) == list(range(40))
+    assert len(started) == 2
+    assert len(set(ran_in.values())) <= 2
+    assert {pid in started for pid in ran_in.values()} == {early == 2}
+    assert not multiprocessing.active_children()
+    done = [each.done for each in shown]
+    assert done == sorted(done)
+    assert 0 < done[-1] <= shown[-1].total == 8_200
