@@ -192,6 +192,13 @@ def _write_and_close(pipe: int, text: str) -> None:
         file.write(text)
 
 
+def can_fork() -> bool:
+    """Whether this process has one thread, counting those of native libraries. macOS's own libraries forbid a fork."""
+    with suppress(OSError):
+        return not _is_portable() and len(list(Path("/proc/self/task").iterdir())) == 1
+    return False
+
+
 def usable_cores() -> int:
     if sys.platform == "linux" and not _is_portable():
         return len(os.sched_getaffinity(0))

@@ -1,7 +1,6 @@
 """From shared flags to the values that operations take."""
 
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -108,16 +107,12 @@ def resources_of(jobs: int | None, memory: str | None) -> Resources:
     return {"jobs": jobs or available_cores(), "memory": budget}
 
 
-def start_workers(context: typer.Context, resources: Resources, jobs_module: str) -> None:
-    """Workers then import the module of the command's jobs while this process does its own imports."""
-    from streamctl.workers.processes import starting_early
+def start_workers(context: typer.Context, resources: Resources) -> None:
+    """To be called after the command's imports, and before it opens anything."""
+    from streamctl.workers.processes import forking_early
     from streamctl.workers.resources import divide_memory
 
-    count = divide_memory(resources["memory"], resources["jobs"]).workers
-    if count > 1 and jobs_module not in sys.modules:
-        context.with_resource(
-            starting_early(count, [jobs_module, "streamctl.workers.pool", "streamctl.cluster.cluster"])
-        )
+    context.with_resource(forking_early(divide_memory(resources["memory"], resources["jobs"]).workers))
 
 
 def source_of(

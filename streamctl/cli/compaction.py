@@ -85,6 +85,7 @@ def compaction(
 
     output = common.output_of(context, output_format, debug, has_metrics=True)
     resources = common.resources_of(jobs, memory)
+    common.start_workers(context, resources)
     if max_garbage_ratio is not None and not 0 <= max_garbage_ratio <= 1:
         raise UsageError("--max-garbage-ratio must be from 0 to 1, such as 0.8 for 80% of the records.")
     properties = Properties.load(command_config, command_property or (), application_id)

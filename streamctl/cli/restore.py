@@ -122,11 +122,6 @@ def restore(
 
     Streams then starts without replaying the changelogs. No instance may be running in the state directory.
     """
-    output = common.output_of(context, output_format, debug)
-    resources = common.resources_of(jobs, memory)
-    if not dry_run:
-        common.start_workers(context, resources, "streamctl.stores.install")
-
     from streamctl.application.evidence import Clues
     from streamctl.operations.restore.apply import apply_restore
     from streamctl.operations.restore.plan import plan_restore
@@ -134,6 +129,9 @@ def restore(
     from streamctl.output.reports.restore import plan_report, result_report
     from streamctl.snapshots.source import SnapshotLog
 
+    output = common.output_of(context, output_format, debug)
+    resources = common.resources_of(jobs, memory)
+    common.start_workers(context, resources)
     properties = Properties.load(command_config, command_property or (), application_id)
     request = RestoreRequest(
         state_dir=common.required(properties.state_dir(state_dir), "--state-dir"),

@@ -81,6 +81,7 @@ def create(
 
     output = common.output_of(context, output_format, debug)
     resources = common.resources_of(jobs, memory)
+    common.start_workers(context, resources)
     properties = Properties.load(command_config, command_property or (), application_id)
     request = SnapshotRequest(
         repository=common.repository_of(common.required(to, "--to"), timeout),

@@ -141,6 +141,7 @@ def tombstones(
         serdes_of(properties, schema_registry, timeout), layout, key_format, application_id=application_id
     )
     resources = common.resources_of(jobs, memory)
+    common.start_workers(context, resources)
     settings = parse_assignments(topic_setting or (), "--topic-setting")
     keys = [*(key or ()), *(each for path in keys_from or () for each in read_keys(path))]
     if keys and (partition or limit is not None):

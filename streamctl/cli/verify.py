@@ -79,17 +79,16 @@ def verify(
 
     The instance must be stopped. Nothing is changed.
     """
-    output = common.output_of(context, output_format, debug, has_metrics=True)
-    resources = common.resources_of(jobs, memory)
-    common.start_workers(context, resources, "streamctl.operations.verify.job")
-
     from streamctl.application.evidence import Clues
     from streamctl.operations.verify.run import verify_state
     from streamctl.operations.verify.values import VerifyRequest
     from streamctl.output.reports.verify import verify_report
 
+    output = common.output_of(context, output_format, debug, has_metrics=True)
     properties = Properties.load(command_config, command_property or (), application_id)
     application_id = properties.application_id(application_id)
+    resources = common.resources_of(jobs, memory)
+    common.start_workers(context, resources)
     request = VerifyRequest(
         state_dir=common.state_dir_to_read(properties, state_dir, application_id, output),
         application_id=application_id,

@@ -9,32 +9,33 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
-from functools import partial
-from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, TypeVar
+
+from streamctl import system
 
 if TYPE_CHECKING:
     from multiprocessing.sharedctypes import Synchronized
 
 Result = TypeVar("Result")
 
-_STARTED_EARLY = 2
-"""There may turn out to be work for no more."""
+_MOST_FORKED = 16
+"""Each fork takes milliseconds, and there may turn out to be no work for it."""
+_USUAL_GC_THRESHOLD = 700
 
 _progress: "Synchronized[int]"
 _early: ContextVar["list[Processes] | None"] = ContextVar("early processes", default=None)
 
 
 class Processes:
-    """At most `count`. One starts whenever there is more work than there are idle processes."""
+    """At most `count`. Those that are not forked start from nothing, and only when there is work for them."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, *, forked: bool = False) -> None:
         self.count = count
-        context = multiprocessing.get_context("spawn")  # librdkafka's threads do not survive a fork.
-        self._parent_pipe, self._parent_end = context.Pipe(duplex=False)
+        context = multiprocessing.get_context("fork") if forked else multiprocessing.get_context("spawn")
+        self._pipe = context.Pipe(duplex=False)
         self._progress: Synchronized[int] = context.Value("q")
-        self._pool = ProcessPoolExecutor(count, context, _start, (self._progress, self._parent_pipe))
+        self._pool = ProcessPoolExecutor(count, context, _start, (self._progress, *self._pipe))
 
     @property
     def progress(self) -> int:
@@ -47,16 +48,23 @@ class Processes:
 
     def close(self) -> None:
         """Ends the processes at once, whatever they are doing."""
-        self._parent_end.close()
+        workers_end, parent_end = self._pipe
+        parent_end.close()
         self._pool.shutdown()
-        self._parent_pipe.close()
+        workers_end.close()
 
 
 @contextmanager
-def starting_early(count: int, modules: Sequence[str]) -> Iterator[None]:
-    """Lets the first of `count` processes import `modules` on an idle core, while their work is still being planned."""
-    with closing(processes := Processes(count)):
-        processes.submit([partial(_import, modules)] * min(count, _STARTED_EARLY))
+def forking_early(count: int) -> Iterator[None]:
+    """Forks `count` processes now, which then have no imports to do. No lock or connection may be open yet.
+
+    The threads of librdkafka, RocksDB and obstore do not survive a fork, so with any thread running it does nothing.
+    """
+    if not (1 < count <= _MOST_FORKED and system.can_fork()):
+        yield
+        return
+    with closing(processes := Processes(count, forked=True)):
+        processes.submit([os.getpid])  # The first work starts them all.
         token = _early.set([processes])
         try:
             yield
@@ -65,7 +73,7 @@ def starting_early(count: int, modules: Sequence[str]) -> Iterator[None]:
 
 
 def take_early() -> Processes | None:
-    """The processes of `starting_early`, for the first to ask."""
+    """The processes of `forking_early`, for the first to ask."""
     return waiting.pop() if (waiting := _early.get()) else None
 
 
@@ -85,24 +93,19 @@ def _signals_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _start(progress: "Synchronized[int]", parent_pipe: Connection) -> None:
+def _start(progress: "Synchronized[int]", workers_end: Connection, parent_end: Connection) -> None:
     global _progress
     _progress = progress
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
-    threading.Thread(target=_exit_with_parent, args=(parent_pipe,), daemon=True).start()
-
-
-def _import(modules: Sequence[str]) -> None:
-    """One process at a time, so that the parent keeps a core to itself."""
-    gc.disable()  # The objects of an import are never garbage.
-    with _progress.get_lock():
-        for name in modules:
-            import_module(name)
+    parent_end.close()
+    # A fork has the settings that `__main__` made for the parent.
     gc.freeze()
-    gc.enable()
+    gc.set_threshold(_USUAL_GC_THRESHOLD)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+    threading.Thread(target=_exit_with_parent, args=(workers_end,), daemon=True).start()
 
 
-def _exit_with_parent(parent_pipe: Connection) -> None:
-    """The parent's end closes when it gives up, and also when it is killed."""
-    parent_pipe.poll(None)
+def _exit_with_parent(workers_end: Connection) -> None:
+    """The parent's end of the pipe closes when the parent gives up, and also when it is killed."""
+    workers_end.poll(None)
     os._exit(1)

@@ -54,10 +54,11 @@ def killed_at(step, within, *words, sent=signal.SIGKILL, **flags):
 
 
 def _run(step, within, line, directory, sent, was_sent):
-    steps, unseen = iter(range(step)), iter(range(10**9))
+    steps, unseen, parent = iter(range(step)), iter(range(10**9)), os.getpid()
 
     def count():
-        if next(steps, None) is None and not was_sent.value:
+        """A forked worker inherits the hook, and must not count."""
+        if os.getpid() == parent and next(steps, None) is None and not was_sent.value:
             was_sent.value = 1
             signal.raise_signal(sent)
 

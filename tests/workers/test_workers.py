@@ -1,24 +1,19 @@
-import multiprocessing
 import os
 import signal
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 
-from streamctl.fold.context import JobContext
-from streamctl.log.directory import LogDirectories
-from streamctl.workers.pool import run_jobs
-from streamctl.workers.processes import starting_early
 from tests.harness.cli import command_line, report, streamctl
 from tests.harness.waiting import PATIENCE, wait_for
 
 
-def workers_of(pid):
+def workers_of(pid, start):
+    """Workers that are spawned have a sibling, which tracks their semaphores."""
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return [child for child in children if b"spawn_main" in Path(f"/proc/{child}/cmdline").read_bytes()]
+    return [each for each in children if start == "fork" or b"spawn_main" in Path(f"/proc/{each}/cmdline").read_bytes()]
 
 
 def has_ended(pid):
@@ -46,18 +41,19 @@ def write_changelog(workspace, partitions, records):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("moment", ["planning", "building"])
+@pytest.mark.parametrize(("start", "moment"), [("fork", "start"), ("fork", "staging"), ("spawn", "start")])
 @pytest.mark.parametrize(("sent", "code"), [(signal.SIGKILL, -9), (signal.SIGTERM, 130), (signal.SIGINT, 130)])
-def test_no_worker_outlives_its_parent_and_a_rerun_finishes(workspace, monkeypatch, sent, code, moment):
+def test_no_worker_outlives_its_parent_and_a_rerun_finishes(workspace, monkeypatch, sent, code, start, moment):
     write_changelog(workspace, 2, 50_000)
     monkeypatch.setenv("STREAMCTL_NATIVE", "0")  # The kernel could be done before the signal.
+    monkeypatch.setenv("TEST_STREAMCTL_PORTABLE", str(int(start == "spawn")))
     # A shell's background job inherits SIGINT ignored.
     line = ["env", "--default-signal=INT", *command_line("restore", **workspace.flags(jobs=2))]
     with subprocess.Popen(line, stderr=subprocess.PIPE, text=True, process_group=0) as parent:
         workers = wait_for(
-            lambda: len(found := workers_of(parent.pid)) == 2 and found, "two workers", longest_pause=0.01
+            lambda: len(found := workers_of(parent.pid, start)) == 2 and found, "two workers", longest_pause=0.01
         )
-        if moment == "building":
+        if moment == "staging":
             with held(workers):  # Staging would otherwise come and go.
                 wait_for(lambda: any(workspace.state.glob("*/.streamctl/staging/0_1")), "the tasks to be staged")
         (os.killpg if sent == signal.SIGINT else os.kill)(parent.pid, sent)  # A terminal signals the whole group.
@@ -71,8 +67,8 @@ def test_no_worker_outlives_its_parent_and_a_rerun_finishes(workspace, monkeypat
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("partitions", "jobs"), [(1, 2), (3, 2), (3, 4), (5, 4), (3, None)])
-def test_workers_that_start_early_suit_any_plan(workspace, partitions, jobs):
-    """Only a new process starts them. It may then need none of them, or more than it started."""
+def test_forked_workers_suit_any_plan(workspace, partitions, jobs):
+    """Only a new process forks workers, before it knows whether it needs all of them, some or none."""
     write_changelog(workspace, partitions, 100)
     flags = workspace.flags(jobs=jobs)
 
@@ -84,7 +80,7 @@ def test_workers_that_start_early_suit_any_plan(workspace, partitions, jobs):
 
 
 @pytest.mark.slow
-def test_workers_that_start_early_end_without_a_word_if_the_plan_fails(workspace):
+def test_forked_workers_end_without_a_word_if_the_plan_fails(workspace):
     write_changelog(workspace, 2, 1)
     line = command_line("restore", **workspace.flags(jobs=2, store="absent"))
 
@@ -92,35 +88,3 @@ def test_workers_that_start_early_end_without_a_word_if_the_plan_fails(workspace
 
     in_process = streamctl("restore", expect=5, **workspace.flags(store="absent"))
     assert (ended.returncode, ended.stderr) == (5, in_process.err)
-
-
-class Reading(NamedTuple):
-    """A job that reports its offsets in two steps."""
-
-    length: int
-
-    def run(self, job_context, report):
-        report(self.length // 2)
-        report(self.length)
-        return os.getpid()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("early", [2, 5])
-def test_no_more_workers_run_than_the_memory_was_divided_for(workspace, tmp_path, early):
-    write_changelog(workspace, 1, 1)
-    jobs, shown = [Reading(10 * number) for number in range(1, 41)], []
-    job_context = JobContext(LogDirectories([workspace.logs]), tmp_path)
-
-    with starting_early(early, []):
-        started = {each.pid for each in multiprocessing.active_children()}
-        ran_in = dict(run_jobs(jobs, job_context, 2, shown.append))
-
-    assert sorted(ran_in) == list(range(40))
-    assert len(started) == 2
-    assert len(set(ran_in.values())) <= 2
-    assert {pid in started for pid in ran_in.values()} == {early == 2}
-    assert not multiprocessing.active_children()
-    done = [each.done for each in shown]
-    assert done == sorted(done)
-    assert 0 < done[-1] <= shown[-1].total == 8_200
