@@ -108,7 +108,7 @@ def resources_of(jobs: int | None, memory: str | None) -> Resources:
 
 
 def start_workers(context: typer.Context, resources: Resources) -> None:
-    """To be called after the command's imports, and before it opens anything."""
+    """Forks the command's workers where that is safe. Call it after the imports, and before any lock or connection."""
     from streamctl.workers.processes import forking_early
     from streamctl.workers.resources import divide_memory
 

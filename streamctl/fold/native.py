@@ -29,10 +29,10 @@ def fold(spans: Sequence[Span], rule: FoldRule, job_context: JobContext, watcher
         with _translated_errors(chunk):
             return kernel.add(chunk, span.start, span.stop), span.read_by(chunk)
 
+    add_each = _add_while_fetching if threads > 1 else map
     done = 0
     for span in spans:
-        chunks = job_context.source.raw(span, is_stable=True)
-        for first, read in (_beside if threads > 1 else map)(partial(add, span), chunks):
+        for first, read in add_each(partial(add, span), job_context.source.raw(span, is_stable=True)):
             if first:
                 watcher.check(first)
             watcher.report(done + read)
@@ -40,7 +40,7 @@ def fold(spans: Sequence[Span], rule: FoldRule, job_context: JobContext, watcher
     return Folded(*kernel.finish())
 
 
-def _beside(add: Callable[[RawChunk], T], chunks: Iterable[RawChunk]) -> Iterator[T]:
+def _add_while_fetching(add: Callable[[RawChunk], T], chunks: Iterable[RawChunk]) -> Iterator[T]:
     """Like `map`, but another thread adds each chunk while this one fetches the next."""
     with ThreadPoolExecutor(1) as thread:
         adding = None

@@ -93,7 +93,7 @@ def whole_batches(data: bytes, until: int = 2**63) -> tuple[int, int, tuple[int,
 
     It stops before the first batch that has an offset from `until` on. No checksum is verified.
     """
-    # A restore spends a tenth of its time in this loop, so it looks nothing up.
+    # The loop runs for every batch that a restore fetches, so what it needs is put into local names first.
     unpack, prefix, size, last_start = _OFFSETS.unpack_from, PREFIX.size, len(data), len(data) - _OFFSETS.size
     position, next_offset, last_epoch = 0, 0, -1
     while position <= last_start:

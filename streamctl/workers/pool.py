@@ -48,7 +48,7 @@ def run_jobs(
     job_context = replace(job_context, memory=memory, cores=max(workers // count, 1))
     early = take_early()
     if early and (count == 1 or min(early.count, len(jobs)) != count):
-        early.close()  # The memory was not divided for these processes.
+        early.close()  # The jobs need no workers, or the memory was divided for another number of workers.
         early = None
     if count == 1:
         yield from _run_here(jobs, job_context, on_progress)
@@ -132,7 +132,7 @@ def _unpickled(job_context: bytes) -> JobContext:
 
 
 class _Reporter:
-    """Of one job in a worker."""
+    """A job reports how many offsets it has read so far. This adds the increase to the progress of all workers."""
 
     def __init__(self) -> None:
         self._read = 0

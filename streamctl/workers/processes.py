@@ -24,11 +24,11 @@ _MOST_FORKED = 16
 _USUAL_GC_THRESHOLD = 700
 
 _progress: "Synchronized[int]"
-_early: ContextVar["list[Processes] | None"] = ContextVar("early processes", default=None)
+_early: ContextVar["Processes | None"] = ContextVar("early processes", default=None)
 
 
 class Processes:
-    """At most `count`. Those that are not forked start from nothing, and only when there is work for them."""
+    """A pool of at most `count` workers. Unless `forked`, each is a new Python process that starts when needed."""
 
     def __init__(self, count: int, *, forked: bool = False) -> None:
         self.count = count
@@ -64,8 +64,8 @@ def forking_early(count: int) -> Iterator[None]:
         yield
         return
     with closing(processes := Processes(count, forked=True)):
-        processes.submit([os.getpid])  # The first work starts them all.
-        token = _early.set([processes])
+        processes.submit([os.getpid])  # A forking pool starts all its workers when it is first given work.
+        token = _early.set(processes)
         try:
             yield
         finally:
@@ -73,8 +73,10 @@ def forking_early(count: int) -> Iterator[None]:
 
 
 def take_early() -> Processes | None:
-    """The processes of `forking_early`, for the first to ask."""
-    return waiting.pop() if (waiting := _early.get()) else None
+    """The processes that `forking_early` started. Only the first caller gets them, and later callers get None."""
+    processes = _early.get()
+    _early.set(None)
+    return processes
 
 
 def add_progress(more: int) -> None:
@@ -97,7 +99,7 @@ def _start(progress: "Synchronized[int]", workers_end: Connection, parent_end: C
     global _progress
     _progress = progress
     parent_end.close()
-    # A fork has the settings that `__main__` made for the parent.
+    # A forked worker inherits the parent's objects, and the gc threshold and SIGTERM handler that `__main__` set.
     gc.freeze()
     gc.set_threshold(_USUAL_GC_THRESHOLD)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)

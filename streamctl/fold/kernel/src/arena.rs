@@ -12,7 +12,7 @@ use crate::sort_keys;
 use crate::sst::block::shared_size;
 use crate::table::{Slot, Table};
 
-/// What a record costs beside its bytes: a slot of the table as that doubles, and what its sort takes.
+/// What a record costs beside its bytes: 24 for its slot while the table doubles, and 24 while it is sorted.
 const OVERHEAD: usize = 24 + 24;
 /// Positions are 32 bits wide.
 const LARGEST: usize = 3 << 30;
@@ -62,7 +62,7 @@ impl Arena {
         Ok(hashes)
     }
 
-    /// The record that a record with this hash would replace.
+    /// Prefetches the older record that a new record with this hash would replace.
     #[inline]
     pub fn prefetch_older(&self, hash: u32) {
         if let Some(slot) = self.latest.as_ref().and_then(|table| table.get(table.find(hash, |_| true))) {
@@ -70,7 +70,7 @@ impl Arena {
         }
     }
 
-    /// The start of a record. The processor fetches the rest of a long one by itself.
+    /// Prefetches the start of a record. The processor fetches the rest of a long one by itself.
     #[inline]
     pub fn prefetch(&self, position: u32) {
         [0, 64, 128, 192].into_iter().for_each(|line| self.bytes.prefetch(position as usize + line));

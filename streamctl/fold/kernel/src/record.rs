@@ -4,7 +4,7 @@ use crate::error::{Result, UNPARSABLE};
 
 /// How many records are handled together, so that their waits for memory overlap.
 pub const GROUP: usize = 128;
-/// How many records before its turn a record is asked for from memory.
+/// While one record is handled, the record this many places later is prefetched.
 pub const AHEAD: usize = 12;
 
 #[derive(Clone, Copy)]

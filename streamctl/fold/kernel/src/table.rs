@@ -43,7 +43,7 @@ impl Table {
         Ok(())
     }
 
-    /// The slot at which a search would start.
+    /// Prefetches the slot at which the search for this hash starts.
     #[inline]
     pub fn prefetch(&self, hash: u32) {
         self.slots.prefetch(self.home(hash) * SLOT);
