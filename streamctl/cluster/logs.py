@@ -12,7 +12,8 @@ from streamctl.cluster.rate_limit import RateLimiter
 from streamctl.cluster.read_ahead import ReadAhead, offsets_per_fetch
 from streamctl.cluster.small_reads import SmallReads
 from streamctl.errors import StreamctlError
-from streamctl.log.batch import PREFIX, is_old_format, split_batches, too_old, whole_batches
+from streamctl.fold.batches import whole_batches
+from streamctl.log.batch import PREFIX, is_old_format, split_batches, too_old
 from streamctl.log.scan import StartMovedError, Transactions, committed_chunks
 from streamctl.model.topics import NO_TOPIC_ID, Bounds, Chunk, RawChunk, Span, TopicPartition
 from streamctl.settings.connection import Connection

@@ -15,7 +15,8 @@ from typing import NamedTuple
 from streamctl.cluster.connection import BrokerConnection, Fetched
 from streamctl.cluster.continuity import Continuity
 from streamctl.errors import StreamctlError
-from streamctl.log.batch import PREFIX, whole_batches
+from streamctl.fold.batches import whole_batches
+from streamctl.log.batch import PREFIX
 from streamctl.model.topics import RawChunk, Span
 
 _IN_FLIGHT = 6

@@ -7,7 +7,7 @@ from itertools import islice
 
 from streamctl.cluster.brokers import Brokers
 from streamctl.cluster.connection import BrokerConnection, Fetched
-from streamctl.log.batch import whole_batches
+from streamctl.fold.batches import whole_batches
 from streamctl.model.topics import RawChunk, Span, TopicPartition
 
 _MOST_OFFSETS = 20_000

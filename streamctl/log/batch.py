@@ -13,6 +13,8 @@ from streamctl.model.topics import RawChunk, Record
 
 PREFIX: Final = struct.Struct(">qi")
 """The base offset and the length of the rest. The checksum covers neither."""
+NO_LIMIT: Final = 2**63
+"""Beyond every offset."""
 
 _OFFSETS = struct.Struct(">qiib6xi")
 """The prefix, the leader epoch, the format, and the offset of the last record less the base offset."""
@@ -88,21 +90,19 @@ def is_old_format(data: bytes) -> bool:
     return len(data) > _MAGIC_AT and data[_MAGIC_AT] in _OLD_FORMATS
 
 
-def whole_batches(data: bytes, until: int = 2**63) -> tuple[int, int, tuple[int, int]]:
+def whole_batches(data: bytes, until: int = NO_LIMIT) -> tuple[int, int, tuple[int, int]]:
     """The size of the batches that are whole, the offset after them, and the first and last of their leader epochs.
 
     It stops before the first batch that has an offset from `until` on. No checksum is verified.
     """
-    # The loop runs for every batch that a restore fetches, so what it needs is put into local names first.
-    unpack, prefix, size, last_start = _OFFSETS.unpack_from, PREFIX.size, len(data), len(data) - _OFFSETS.size
     position, next_offset, last_epoch = 0, 0, -1
-    while position <= last_start:
-        base_offset, length, epoch, magic, last_delta = unpack(data, position)
-        end, last_offset = position + prefix + length, base_offset + last_delta
-        if length <= 0 or end > size or magic in _OLD_FORMATS or last_offset >= until:
+    while position + _OFFSETS.size <= len(data):
+        base_offset, length, epoch, magic, last_delta = _OFFSETS.unpack_from(data, position)
+        end, last_offset = position + PREFIX.size + length, base_offset + last_delta
+        if length <= 0 or end > len(data) or magic in _OLD_FORMATS or last_offset >= until:
             break
         position, next_offset, last_epoch = end, last_offset + 1, epoch
-    return position, next_offset, (unpack(data)[2] if position else -1, last_epoch)
+    return position, next_offset, (_OFFSETS.unpack_from(data)[2] if position else -1, last_epoch)
 
 
 def split_batches(chunk: RawChunk) -> Iterator[Batch]:

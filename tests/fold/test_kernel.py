@@ -9,11 +9,13 @@ import pytest
 import zstandard
 
 from streamctl.errors import StreamctlError
+from streamctl.fold.batches import whole_batches
 from streamctl.fold.context import JobContext, Watcher
 from streamctl.fold.records import fold
 from streamctl.fold.search import search
 from streamctl.fold.summary import summarize
 from streamctl.formats.binary import MalformedError
+from streamctl.log import batch
 from streamctl.log.directory import LogDirectories
 from streamctl.model.folding import FoldRule, Keep
 from streamctl.model.summary import SummaryRule
@@ -121,6 +123,34 @@ def test_keys_are_ordered_wherever_they_first_differ(tmp_path, on_both, start):
 
     assert [(record[0], record[-1]) for record in latest[0]] == sorted(dict(written).items())
     assert [(record[0], record[-1]) for record in history[0]] == sorted(written)
+
+
+def test_each_of_many_keys_keeps_its_latest_record(tmp_path, on_both):
+    """They make the kernel's table grow several times, and overflow some of its buckets."""
+    chance = random.Random(1)
+    records = [(n, 0, b"%d" % chance.randrange(30_000), b"v" * chance.randrange(9), []) for n in range(60_000)]
+    write_log(tmp_path, [batch_of(0, records)])
+
+    (latest, _, _), *_ = on_both(tmp_path, 1 << 26, RULES[:1])
+
+    assert [(record[0], record[-1]) for record in latest] == sorted({each[2]: each[0] for each in records}.items())
+
+
+@pytest.mark.usefixtures("kernel")
+def test_both_paths_find_the_same_whole_batches():
+    chance, sizes = random.Random(1), set()
+    for _ in range(1_000):
+        batches = [bytearray(each) for each in random_batches(chance, 3)]
+        for _ in range(chance.randrange(3)):
+            chance.choice(batches)[chance.randrange(27)] = chance.choice([0, 1, 0x7F, 0x80, 0xFF])
+        data = b"".join(batches)[: chance.choice([None, chance.randrange(3_000), chance.randrange(30)])]
+        until = chance.choice([batch.NO_LIMIT, chance.randrange(120)])
+
+        found = whole_batches(data, until)
+
+        assert found == batch.whole_batches(data, until)
+        sizes.add("none" if found[0] == 0 else "all" if found[0] == len(data) else "some")
+    assert sizes == {"none", "some", "all"}
 
 
 @pytest.mark.slow

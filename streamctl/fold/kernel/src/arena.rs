@@ -10,7 +10,7 @@ use crate::packed;
 use crate::record::{Record, GROUP};
 use crate::sort_keys;
 use crate::sst::block::shared_size;
-use crate::table::{Slot, Table};
+use crate::table::Table;
 
 /// What a record costs beside its bytes: 24 for its slot while the table doubles, and 24 while it is sorted.
 const OVERHEAD: usize = 24 + 24;
@@ -24,6 +24,8 @@ pub struct Arena {
     count: usize,
     /// How many bytes all keys start with.
     shared: usize,
+    /// The mean size of a record, as of the last group.
+    usual_size: usize,
     hasher: RandomState,
     memory: usize,
 }
@@ -31,7 +33,15 @@ pub struct Arena {
 impl Arena {
     pub fn new(memory: usize, latest_only: bool) -> io::Result<Self> {
         let (latest, memory) = (latest_only.then(Table::new).transpose()?, memory.min(LARGEST));
-        Ok(Arena { bytes: Buffer::new(memory)?, latest, count: 0, shared: 0, hasher: RandomState::default(), memory })
+        Ok(Arena {
+            bytes: Buffer::new(memory)?,
+            latest,
+            count: 0,
+            shared: 0,
+            usual_size: 1,
+            hasher: RandomState::default(),
+            memory,
+        })
     }
 
     pub fn has_room_for(&self, record: &Record) -> bool {
@@ -52,6 +62,7 @@ impl Arena {
     /// For at most a group of records. Returns their hashes, and prefetches their slots.
     pub fn prepare(&mut self, records: &[Record]) -> io::Result<[u32; GROUP]> {
         let mut hashes = [0; GROUP];
+        self.usual_size = 1 + self.bytes.len() / self.count.max(1);
         if let Some(table) = &mut self.latest {
             table.make_room_for(records.len())?;
             for (hash, record) in hashes.iter_mut().zip(records) {
@@ -63,17 +74,19 @@ impl Arena {
     }
 
     /// Prefetches the older record that a new record with this hash would replace.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch_older(&self, hash: u32) {
-        if let Some(slot) = self.latest.as_ref().and_then(|table| table.get(table.find(hash, |_| true))) {
-            self.prefetch(slot.position);
+        if let Some(table) = &self.latest {
+            self.prefetch(table.guess(hash));
         }
     }
 
     /// Prefetches the start of a record. The processor fetches the rest of a long one by itself.
     #[inline]
     pub fn prefetch(&self, position: u32) {
-        [0, 64, 128, 192].into_iter().for_each(|line| self.bytes.prefetch(position as usize + line));
+        for line in [0, 64, 128, 192] {
+            self.bytes.prefetch(position as usize + line.min(self.usual_size));
+        }
     }
 
     #[inline]
@@ -81,14 +94,15 @@ impl Arena {
         let (bytes, size) = (&mut self.bytes, packed::size_of(record));
         let mut is_new = true;
         if let Some(table) = &mut self.latest {
-            let index = table.find(hash, |position| packed::key_at(&bytes[position as usize..]) == record.key());
-            if let Some(old) = table.get(index).map(|slot| &mut bytes[slot.position as usize..]) {
-                if size <= packed::size_at(old) {
-                    return packed::pack(record, &mut old[..size]);
+            let (slot, older) =
+                table.find(hash, |position| packed::key_at(&bytes[position as usize..]) == record.key());
+            if let Some(older) = older.map(|position| &mut bytes[position as usize..]) {
+                if size <= packed::size_at(older) {
+                    return packed::pack(record, &mut older[..size]);
                 }
                 is_new = false;
             }
-            table.set(index, Slot { hash, position: bytes.len() as u32 });
+            table.set(slot, hash, bytes.len() as u32);
         }
         self.shared = match self.count {
             0 => record.key().len(),
@@ -100,7 +114,10 @@ impl Arena {
 
     /// The positions in the order of their keys, and for one key in the order of arrival.
     pub fn sorted(&self) -> Vec<u32> {
-        let prefetch = |position| self.bytes.prefetch(position as usize + packed::HEADER);
+        let prefetch = |position, from| {
+            self.bytes.prefetch(position as usize); // The key's length is in the header.
+            self.bytes.prefetch(position as usize + packed::HEADER + from + sort_keys::STEP / 2);
+        };
         sort_keys::sorted(self.positions(), self.shared, |position| self.key(position), prefetch)
     }
 
@@ -109,7 +126,6 @@ impl Arena {
         &bytes[..packed::size_at(bytes)]
     }
 
-    /// Ascending, so that the buffer is read from end to end.
     fn positions(&self) -> Vec<u32> {
         let Some(table) = &self.latest else {
             let following = |&position: &u32| Some(position + self.packed(position).len() as u32);
@@ -118,9 +134,7 @@ impl Arena {
             })
             .collect();
         };
-        let mut positions: Vec<u32> = table.iter().map(|slot| slot.position).collect();
-        positions.sort_unstable();
-        positions
+        table.entries().map(|(_, position)| position).collect()
     }
 
     fn key(&self, position: u32) -> &[u8] {

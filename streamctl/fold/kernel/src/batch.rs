@@ -2,13 +2,17 @@
 
 use std::ops::Range;
 
+use pyo3::pyfunction;
+
 use crate::codec::Inflater;
 use crate::error::{Error, Result, UNPARSABLE};
 use crate::record::{Record, GROUP};
 
 const PREFIX: usize = 12;
+const EPOCH_AT: usize = 12;
 const MAGIC_AT: usize = 16;
 const CHECKSUMMED_FROM: usize = 21;
+const LAST_DELTA_AT: usize = 23;
 const HEADER: usize = 61;
 
 const CODEC: u8 = 0x07;
@@ -45,14 +49,14 @@ impl<'a> Batch<'a> {
             Some(2) if bytes.len() >= HEADER => {}
             _ => return Err(Error::Damaged("it is not a record batch")),
         }
-        if crc32c::crc32c(&bytes[CHECKSUMMED_FROM..]) != u32::from_be_bytes(field(bytes, 17)) {
+        if crc_fast::crc32_iscsi(&bytes[CHECKSUMMED_FROM..]) != u32::from_be_bytes(field(bytes, 17)) {
             return Err(Error::Damaged("the checksum does not match"));
         }
         let base_offset = i64::from_be_bytes(field(bytes, 0));
         Ok(Some(Batch {
             size: bytes.len(),
             base_offset,
-            next_offset: base_offset.saturating_add(i64::from(i32::from_be_bytes(field(bytes, 23))) + 1),
+            next_offset: base_offset.saturating_add(i64::from(i32::from_be_bytes(field(bytes, LAST_DELTA_AT))) + 1),
             base_timestamp: i64::from_be_bytes(field(bytes, 27)),
             max_timestamp: i64::from_be_bytes(field(bytes, 35)),
             producer_id: i64::from_be_bytes(field(bytes, 43)),
@@ -106,7 +110,7 @@ impl<'a> Batch<'a> {
         let mut data = inflater.inflate(self.attributes & CODEC, self.records)?;
         let mut group = Vec::with_capacity(GROUP);
         for _ in 0..self.count {
-            let mut record = Record::parse(&mut data)?;
+            let Some(mut record) = Record::parse(&mut data) else { return Err(UNPARSABLE) };
             record.offset = record.offset.saturating_add(self.base_offset);
             record.timestamp = match self.attributes & LOG_APPEND_TIME {
                 0 => record.timestamp.wrapping_add(self.base_timestamp),
@@ -125,6 +129,23 @@ impl<'a> Batch<'a> {
         }
         visit(&mut group)
     }
+}
+
+/// The twin of the function in `log/batch.py`. Offsets are wide, since no checksum has vouched for them yet.
+#[pyfunction]
+pub fn whole_batches(data: &[u8], until: i128) -> (usize, i128, (i32, i32)) {
+    let (mut rest, mut next_offset, mut epochs) = (data, 0, None);
+    while rest.len() >= LAST_DELTA_AT + 4 {
+        let [length, epoch, last_delta] = [8, EPOCH_AT, LAST_DELTA_AT].map(|at| i32::from_be_bytes(field(rest, at)));
+        let last_offset = i128::from(i64::from_be_bytes(field(rest, 0))) + i128::from(last_delta);
+        if length <= 0 || matches!(rest[MAGIC_AT], 0 | 1) || last_offset >= until {
+            break;
+        }
+        let Some(following) = rest.get(PREFIX + length as usize..) else { break };
+        (rest, next_offset) = (following, last_offset + 1);
+        epochs.get_or_insert((epoch, epoch)).1 = epoch;
+    }
+    (data.len() - rest.len(), next_offset, epochs.unwrap_or((-1, -1)))
 }
 
 /// The caller has seen to it that `bytes` is long enough.

@@ -246,7 +246,7 @@ fn to_python<'py>(py: Python<'py>, record: &Record) -> PyResult<Bound<'py, PyTup
     if !record.headers.is_empty() {
         let list = headers.insert(Vec::new());
         record::each_header(record.headers, |(name, value)| list.push((String::from_utf8_lossy(name), value)))
-            .map_err(|_| Error::Malformed("a record's headers do not parse"))?;
+            .ok_or(Error::Malformed("a record's headers do not parse"))?;
     }
     (record.key, record.value, record.timestamp, headers, record.offset).into_pyobject(py)
 }
@@ -257,6 +257,8 @@ fn finished() -> PyErr {
 
 #[pymodule]
 mod _kernel {
+    #[pymodule_export]
+    use super::batch::whole_batches;
     #[pymodule_export]
     use super::error::{DamagedBatch, OldFormat, ShortKey};
     #[pymodule_export]

@@ -23,10 +23,14 @@ pub fn size_at(bytes: &[u8]) -> usize {
 /// `target` has exactly the record's size.
 #[inline]
 pub fn pack(record: &Record, target: &mut [u8]) {
-    let mut at = 0;
-    for part in [&header(record), record.key(), record.value.unwrap_or_default(), record.headers] {
-        target[at..at + part.len()].copy_from_slice(part);
-        at += part.len();
+    let (front, rest) = target.split_at_mut(HEADER);
+    let (key, rest) = rest.split_at_mut(record.key().len());
+    let (value, headers) = rest.split_at_mut(rest.len() - record.headers.len());
+    front.copy_from_slice(&header(record));
+    key.copy_from_slice(record.key());
+    value.copy_from_slice(record.value.unwrap_or_default());
+    if !headers.is_empty() {
+        headers.copy_from_slice(record.headers);
     }
 }
 

@@ -125,7 +125,7 @@ fn stored_headers(logged: &[u8]) -> Result<Vec<u8>> {
             put_sized(&mut headers, Some(String::from_utf8_lossy(name).as_bytes()));
             put_sized(&mut headers, value);
         })
-        .map_err(|_| Error::Malformed("a record's headers do not parse"))?;
+        .ok_or(Error::Malformed("a record's headers do not parse"))?;
     }
     if count > 0 {
         put_varint(&mut stored, 2 * count);
