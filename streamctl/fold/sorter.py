@@ -1,78 +1,67 @@
 """An external merge sort.
 
-Items are held marshalled, beside their keys. That takes far less memory than their tuples, and lets every step over
-them be one call into C.
+CPython waits for memory at every step over millions of objects. So items are sorted in short runs, which fit into the
+processor's cache, and each run is then marshalled, which also takes less than half the memory.
 """
 
 import marshal
 import os
 import tempfile
-from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterable, Iterator
-from itertools import accumulate, repeat
-from operator import add, itemgetter
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Generic, Self
 
-Item = TypeVar("Item", bound=tuple[Any, ...])
+from streamctl.fold.runs import KEY, Item, marshalled, merged, packed
 
-_OVERHEAD = 150
-"""What CPython spends on an item beyond its bytes: two objects, its slot in a table, and its share of a sort."""
-_BLOCK_SIZE = 128 << 10
-_STEP = 250
+_RUN_ITEMS = 24_000
+_SMALL_BLOCK = 5 << 10
+"""For the many short runs. A merge unpacks a block of each, and those too should fit into the cache."""
+_LARGE_BLOCK = 64 << 10
+"""For the few long runs that merges make."""
+_OVERHEAD = 250
+"""What CPython spends on an item beyond its bytes: its objects, its slot in a table, and its share of a sort."""
+_LONGEST_STEP = 250
 _NEARLY = 0.85
-"""A table that has this share of the memory is full, so that it is not measured again and again."""
-_WITHOUT_REFERENCES = 2
-"""The last version of marshal that does not look for shared objects, and so the fastest."""
+"""Items that take this share of their room fill it, so that they are not measured again and again."""
+_OFTEN = 1 / 32
 
 
-class _Block(NamedTuple):
-    keys: list[bytes]
-    packed: list[bytes]
+class _Unsorted(Generic[Item]):
+    """The latest items, as objects. With `latest_only`, an item replaces the one before that has its key."""
 
+    def __init__(self, latest_only: bool) -> None:
+        self._items: dict[bytes, Item] | list[Item] = {} if latest_only else []
+        self._added = 0
+        self.size = 0
+        """At least the memory that the items take. The bytes of replaced items count until they are measured anew."""
 
-class _Latest:
-    def __init__(self) -> None:
-        self._packed: dict[bytes, bytes] = {}
-        self._most = 0
-        """Its size if no item had replaced another. To look the older items up would take as long as to add these."""
+    def __len__(self) -> int:
+        return len(self._items)
 
-    def add(self, block: _Block) -> None:
-        before = len(self._packed)
-        self._packed.update(zip(*block, strict=True))
-        self._most += _size_of(*block) - _OVERHEAD * (before + len(block.keys) - len(self._packed))
+    def __iter__(self) -> Iterator[Item]:
+        return iter(self._items.values() if isinstance(self._items, dict) else self._items)
 
-    def fills(self, memory: int) -> bool:
-        if self._most <= memory:
+    @property
+    def repeats_keys(self) -> bool:
+        """Then there are so few keys that one table of them all is quicker than runs, which keep what was replaced."""
+        return self._added - len(self) > _OFTEN * self._added
+
+    def add(self, items: list[Item], size: int) -> None:
+        before = len(self)
+        if isinstance(self._items, dict):
+            self._items.update(zip(map(KEY, items), items, strict=True))
+        else:
+            self._items += items
+        self._added += len(items)
+        self.size += size + _OVERHEAD * (len(self) - before)
+
+    def fills(self, room: int, step: int) -> bool:
+        if self.size <= room:
             return False
-        self._most = _size_of(self._packed, self._packed.values())
-        return self._most > _NEARLY * memory
-
-    def in_order(self) -> Iterator[_Block]:
-        keys = sorted(self._packed)
-        for start in range(0, len(keys), _STEP):
-            yield _Block(some := keys[start : start + _STEP], list(map(self._packed.__getitem__, some)))
-
-
-class _Every:
-    def __init__(self) -> None:
-        self._all = _Block([], [])
-        self._size = 0
-
-    def add(self, block: _Block) -> None:
-        self._all.keys.extend(block.keys)
-        self._all.packed.extend(block.packed)
-        self._size += _size_of(*block)
-
-    def fills(self, memory: int) -> bool:
-        return self._size > memory
-
-    def in_order(self) -> Iterator[_Block]:
-        keys, packed = self._all
-        order = sorted(range(len(keys)), key=keys.__getitem__)
-        for start in range(0, len(order), _STEP):
-            some = order[start : start + _STEP]
-            yield _Block(list(map(keys.__getitem__, some)), list(map(packed.__getitem__, some)))
+        self.size = _OVERHEAD * len(self) + sum(map(len, map(marshalled, _in_steps(self, step))))
+        return self.size > _NEARLY * room
 
 
 class Sorter(Generic[Item]):
@@ -82,10 +71,15 @@ class Sorter(Generic[Item]):
     """
 
     def __init__(self, scratch: Path, memory: int, *, latest_only: bool) -> None:
-        self._memory, self._latest_only = memory, latest_only
-        self._table = self._new_table()
+        self._latest_only, self._largest_run = latest_only, memory // 8
+        self._room = memory - memory // 16
+        self._step = _LONGEST_STEP
+        """How many items may be copied at once. No item is larger than the largest list that was added."""
+        self._unsorted = _Unsorted[Item](latest_only)
+        self._held: list[deque[bytes]] = []
+        self._held_size = 0
+        self._spilled: list[list[tuple[int, int]]] = []
         self._file = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
-        self._runs: list[list[tuple[int, int]]] = []
 
     def __enter__(self) -> Self:
         return self
@@ -94,68 +88,54 @@ class Sorter(Generic[Item]):
         self._file.close()
 
     def add(self, items: list[Item]) -> None:
-        keys = list(map(itemgetter(0), items))
-        if self._latest_only and len(set(keys)) < len(keys):
-            latest = dict(zip(keys, items, strict=True))
-            keys, items = list(latest), list(latest.values())
-        self._table.add(_Block(keys, _pack(items)))
-        if self._table.fills(self._memory):
-            self._spill()
+        unsorted, size = self._unsorted, len(marshalled(items))
+        unsorted.add(items, size)
+        self._step = min(self._step, max(self._largest_run // size, 1))
+        if unsorted.fills(self._room - self._held_size, self._step):
+            self._make_room()
+        elif (len(unsorted) >= _RUN_ITEMS or unsorted.size > self._largest_run) and not unsorted.repeats_keys:
+            self._hold(packed([self._take_unsorted()], _SMALL_BLOCK, self._step))
 
     def blocks(self) -> Iterator[list[Item]]:
-        if self._runs:
-            self._spill()
-            self._file.flush()
-        ordered = self._merged() if self._runs else self._take()
-        return (list(map(marshal.loads, block.packed)) for block in ordered)
+        self._file.flush()
+        runs = [*map(self._read, self._spilled), *self._take_runs()]
+        ordered = chain.from_iterable(merged(runs, latest_only=self._latest_only))
+        return _in_steps(ordered, self._step)
 
-    def _new_table(self) -> _Latest | _Every:
-        return _Latest() if self._latest_only else _Every()
+    def _make_room(self) -> None:
+        """Merges all that is in memory into one run. That run stays in memory if most items had been replaced."""
+        # The merge frees the runs block by block, but the unsorted items only at its end.
+        has_room_to_merge = self._unsorted.size <= self._largest_run
+        run = packed(merged(self._take_runs(), latest_only=self._latest_only), _LARGE_BLOCK, self._step)
+        if self._latest_only and has_room_to_merge:
+            self._hold(run)
+            if self._held_size <= self._room // 2:
+                return
+            run, self._held_size = _drained(self._held.pop()), 0
+        self._spilled.append([(self._file.tell(), self._file.write(block)) for block in run])
 
-    def _take(self) -> Iterator[_Block]:
-        table, self._table = self._table, self._new_table()
-        return _cut_to_size(table.in_order())
+    def _hold(self, run: Iterable[bytes]) -> None:
+        self._held.append(blocks := deque(run))
+        self._held_size += sum(map(len, blocks))
 
-    def _spill(self) -> None:
-        written = (marshal.dumps(tuple(block), _WITHOUT_REFERENCES) for block in self._take())
-        self._runs.append([(self._file.tell(), self._file.write(data)) for data in written])
+    def _take_unsorted(self) -> list[Item]:
+        unsorted, self._unsorted = self._unsorted, _Unsorted(self._latest_only)
+        return sorted(unsorted, key=KEY)
 
-    def _read_run(self, run: list[tuple[int, int]]) -> Iterator[_Block]:
-        return (_Block(*marshal.loads(os.pread(self._file.fileno(), size, position))) for position, size in run)
+    def _take_runs(self) -> list[Iterator[list[Item]]]:
+        held, self._held, self._held_size = self._held, [], 0
+        return [*(map(marshal.loads, _drained(run)) for run in held), _in_steps(self._take_unsorted(), self._step)]
 
-    def _merged(self) -> Iterator[_Block]:
-        """Each round sorts what the runs' current blocks hold up to the lowest of their last keys."""
-        heads = {run: block for run in map(self._read_run, self._runs) if (block := next(run, None))}
-        while heads:
-            table, limit, cut = self._new_table(), min(block.keys[-1] for block in heads.values()), bisect_right
-            for run, (keys, packed) in list(heads.items()):
-                count = cut(keys, limit)
-                table.add(_Block(keys[:count], packed[:count]))
-                if count < len(keys):
-                    heads[run] = _Block(keys[count:], packed[count:])
-                    continue
-                if not self._latest_only:  # This run may have more of the key, and those of later runs must wait.
-                    cut = bisect_left
-                if following := next(run, None):
-                    heads[run] = following
-                else:
-                    del heads[run]
-            yield from _cut_to_size(table.in_order())
+    def _read(self, run: list[tuple[int, int]]) -> Iterator[list[Item]]:
+        return (marshal.loads(os.pread(self._file.fileno(), size, position)) for position, size in run)
 
 
-def _pack(items: Iterable[tuple[Any, ...]]) -> list[bytes]:
-    """marshal shrinks a large buffer, which leaves holes in the heap. A copy, with a byte that it ignores, does not."""
-    return list(map(add, map(marshal.dumps, items, repeat(_WITHOUT_REFERENCES)), repeat(b".")))
+def _in_steps(items: Iterable[Item], step: int) -> Iterator[list[Item]]:
+    rest = iter(items)
+    while some := list(islice(rest, step)):
+        yield some
 
 
-def _size_of(keys: Collection[bytes], packed: Collection[bytes]) -> int:
-    return _OVERHEAD * len(keys) + sum(map(len, keys)) + sum(map(len, packed))
-
-
-def _cut_to_size(blocks: Iterable[_Block]) -> Iterator[_Block]:
-    for keys, packed in blocks:
-        ends, start = list(accumulate(map(len, packed), initial=0)), 0
-        while start < len(keys):
-            stop = bisect_left(ends, ends[start] + _BLOCK_SIZE, start + 1)
-            yield _Block(keys[start:stop], packed[start:stop])
-            start = stop
+def _drained(blocks: deque[bytes]) -> Iterator[bytes]:
+    while blocks:
+        yield blocks.popleft()
