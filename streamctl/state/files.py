@@ -8,44 +8,62 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import chain
+from operator import attrgetter
 from pathlib import Path
+from typing import TypeAlias
 
 from streamctl import system
 from streamctl.errors import NoSpaceError, StreamctlError, UnsupportedError, lack_of_space
 from streamctl.state.directory import OWN_DIRECTORY
+
+_Entry: TypeAlias = Path | os.DirEntry[str]
+"""A directory's entries know their types without asking the system, and cost far less to make than Paths."""
 
 _AT_ONCE = 16
 
 
 def walk(path: Path) -> Iterator[Path]:
     """The path and all beneath it, children first. No symbolic link is followed."""
+    return map(Path, _walk(path))
+
+
+def _walk(path: Path) -> Iterator[_Entry]:
     if path.is_dir() and not path.is_symlink():
         yield from _beneath(path)
     if os.path.lexists(path):
         yield path
 
 
-def _beneath(directory: Path) -> Iterator[Path]:
+def _beneath(directory: _Entry) -> Iterator[_Entry]:
+    for entry in _entries(directory):
+        if entry.is_dir(follow_symlinks=False):
+            yield from _beneath(entry)
+        yield entry
+
+
+def _entries(directory: _Entry) -> list[os.DirEntry[str]]:
     with os.scandir(directory) as entries:
-        children = sorted((each.name, each.is_dir(follow_symlinks=False)) for each in entries)
-    for name, is_directory in children:
-        if is_directory:
-            yield from _beneath(directory / name)
-        yield directory / name
+        return sorted(entries, key=attrgetter("name"))
 
 
 def fingerprint(path: Path) -> str:
     """Changes whenever anything beneath the path does. It is empty for a path that does not exist."""
-    stats = [(str(each), each.lstat()) for each in walk(path)]
+    stats = [(os.fspath(each), os.lstat(each)) for each in _walk(path)]
     if not stats:
         return ""
     return hashlib.sha256(repr([(name, s.st_size, s.st_mtime_ns) for name, s in stats]).encode()).hexdigest()
 
 
-def refuse_symlink(path: Path) -> None:
+def refuse_symlinks_in(path: Path) -> None:
+    """Also if the path itself is one."""
+    for each in _walk(path):
+        refuse_symlink(each)
+
+
+def refuse_symlink(path: _Entry) -> None:
     if path.is_symlink():
         raise UnsupportedError(
-            f"{path} is a symbolic link, and streamctl changes nothing through one.",
+            f"{os.fspath(path)} is a symbolic link, and streamctl changes nothing through one.",
             "Replace the link with the files that it points to, or link the whole state directory instead.",
         )
 
@@ -81,15 +99,19 @@ def ignores_case(directory: Path) -> bool:
 
 def clone(source: Path, target: Path, skip: Collection[Path] = ()) -> None:
     """A copy that can be changed freely. RocksDB never changes its table files, so those are hard links."""
-    if source in skip:
+    _clone(source, str(target), set(map(str, skip)))
+
+
+def _clone(source: _Entry, target: str, skip: Collection[str]) -> None:
+    if os.fspath(source) in skip:
         return
     refuse_symlink(source)
     if source.is_dir():
-        target.mkdir()
+        Path(target).mkdir()
         shutil.copymode(source, target)
-        for child in source.iterdir():
-            clone(child, target / child.name, skip)
-    elif source.suffix not in (".sst", ".blob") or not link(source, target):
+        for child in _entries(source):
+            _clone(child, f"{target}/{child.name}", skip)
+    elif not (source.name.endswith((".sst", ".blob")) and link(source, target)):
         shutil.copy2(source, target)
 
 
@@ -118,9 +140,14 @@ def make_directory(path: Path) -> None:
 
 
 def give_to_owner(path: Path, like: Path) -> None:
+    give_each_to_owner([path], like)
+
+
+def give_each_to_owner(paths: Iterable[Path], like: Path) -> None:
     """Root may act for an application that is not root, and which must be able to write its state."""
-    if os.geteuid() == 0 and (owner := like.stat()).st_uid != 0 and owner.st_uid != path.lstat().st_uid:
-        os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
+    if os.geteuid() == 0 and (owner := like.stat()).st_uid != 0:
+        for path in (each for each in paths if each.lstat().st_uid != owner.st_uid):
+            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)
 
 
 def sync(path: Path) -> None:
@@ -188,10 +215,10 @@ def _nearest_existing(path: Path) -> Path:
     return next(each for each in (absolute, *absolute.parents) if each.exists())
 
 
-def link(source: Path, target: Path) -> bool:
+def link(source: _Entry, target: Path | str) -> bool:
     """Whether a hard link could be made."""
     try:
-        target.hardlink_to(source)
+        os.link(source, target)
     except OSError:
         return False
     return True

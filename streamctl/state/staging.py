@@ -83,8 +83,8 @@ class Staging:
         # An offset may only become visible after the rows that it covers are on disk.
         paths = [path for each in tasks for path in files.walk(self.path(each.task))]
         notes = {each.task: self._stage_notes(each.task, each.notes) for each in tasks if each.notes}
-        for path in (paths := [*paths, *notes.values()]):
-            files.give_to_owner(path, self.application_dir)
+        paths += notes.values()
+        files.give_each_to_owner(paths, self.application_dir)
         files.sync_together(paths)
         changed, swapped = {self.live_path(each.task).parent for each in tasks}, []
         try:

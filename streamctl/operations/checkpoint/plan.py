@@ -63,8 +63,7 @@ def space_to_stage(application_dir: Path, task: TaskMigration, *, can_link: bool
 
 
 def _plan_task(task: LocalTask, request: MigrationRequest) -> TaskMigration:
-    for path in files.walk(task.path):
-        files.refuse_symlink(path)
+    files.refuse_symlinks_in(task.path)
     for damage in filter(None, [task.checkpoint_damage, *(store.damage for store in task.stores.values())]):
         if isinstance(damage, UnsupportedError):
             raise UnsupportedError(

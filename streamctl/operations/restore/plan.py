@@ -158,8 +158,7 @@ def _check_state_dir(application_dir: Path, request: RestoreRequest) -> None:
 
 def _check_plan(plan: RestorePlan, request: RestoreRequest) -> None:
     for task in plan.tasks:
-        for path in files.walk(plan.application_dir / task.task.directory):
-            files.refuse_symlink(path)
+        files.refuse_symlinks_in(plan.application_dir / task.task.directory)
         present = [store.name for store in list_stores(plan.application_dir / task.task.directory)]
         files.refuse_names_alike([*present, *(store.store for store in task.stores)], plan.application_dir)
     empty = [store for store in plan.stores if UNKNOWN_OFFSET in store.offsets.values()]
