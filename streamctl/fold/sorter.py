@@ -6,6 +6,7 @@ processor's cache, and each run is then marshalled, which also takes less than h
 
 import marshal
 import os
+import sys
 import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Generic, Self
 
 from streamctl.fold.runs import KEY, Item, marshalled, merged, packed
+from streamctl.formats.binary import I64
 
 _RUN_ITEMS = 24_000
 _SMALL_BLOCK = 5 << 10
@@ -26,6 +28,7 @@ _LONGEST_STEP = 250
 _NEARLY = 0.85
 """Items that take this share of their room fill it, so that they are not measured again and again."""
 _OFTEN = 1 / 32
+"""The share of items that replace another in a run, where a log has up to about 400,000 keys."""
 
 
 class _Unsorted(Generic[Item]):
@@ -78,7 +81,8 @@ class Sorter(Generic[Item]):
         self._unsorted = _Unsorted[Item](latest_only)
         self._held: list[deque[bytes]] = []
         self._held_size = 0
-        self._spilled: list[list[tuple[int, int]]] = []
+        self._spilled: list[range] = []
+        """Where each run is in the file. Each block there comes after its size."""
         self._file = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
 
     def __enter__(self) -> Self:
@@ -112,11 +116,11 @@ class Sorter(Generic[Item]):
             if self._held_size <= self._room // 2:
                 return
             run, self._held_size = _drained(self._held.pop()), 0
-        self._spilled.append([(self._file.tell(), self._file.write(block)) for block in run])
+        self._spill(run)
 
     def _hold(self, run: Iterable[bytes]) -> None:
         self._held.append(blocks := deque(run))
-        self._held_size += sum(map(len, blocks))
+        self._held_size += sum(map(sys.getsizeof, blocks))
 
     def _take_unsorted(self) -> list[Item]:
         unsorted, self._unsorted = self._unsorted, _Unsorted(self._latest_only)
@@ -126,8 +130,18 @@ class Sorter(Generic[Item]):
         held, self._held, self._held_size = self._held, [], 0
         return [*(map(marshal.loads, _drained(run)) for run in held), _in_steps(self._take_unsorted(), self._step)]
 
-    def _read(self, run: list[tuple[int, int]]) -> Iterator[list[Item]]:
-        return (marshal.loads(os.pread(self._file.fileno(), size, position)) for position, size in run)
+    def _spill(self, run: Iterable[bytes]) -> None:
+        start = self._file.tell()
+        for block in run:
+            self._file.writelines([I64.pack(len(block)), block])
+        self._spilled.append(range(start, self._file.tell()))
+
+    def _read(self, run: range) -> Iterator[list[Item]]:
+        position = run.start
+        while position < run.stop:
+            (size,) = I64.unpack(os.pread(self._file.fileno(), I64.size, position))
+            yield marshal.loads(os.pread(self._file.fileno(), size, position + I64.size))
+            position += I64.size + size
 
 
 def _in_steps(items: Iterable[Item], step: int) -> Iterator[list[Item]]:
