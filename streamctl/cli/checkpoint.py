@@ -89,6 +89,7 @@ def migrate(
     from streamctl.operations.checkpoint.plan import plan_migration
     from streamctl.operations.checkpoint.values import MigrationRequest
     from streamctl.output.reports.checkpoint import migration_report
+    from streamctl.workers.resources import available_cores
 
     output = common.output_of(context, output_format, debug)
     common.require_a_way_to_confirm(output, "migration", "migrate", execute=execute, dry_run=dry_run)
@@ -109,7 +110,7 @@ def migrate(
             if plan.changing and not (execute or output.confirm(migration_report(plan, is_done=False), question)):
                 raise StreamctlError("The migration was not confirmed. Nothing was changed.")
             with output.progress("Migrating", "tasks") as on_progress, common.if_interrupted(_UNFINISHED):
-                apply_migration(plan, on_progress=on_progress)
+                apply_migration(plan, jobs=available_cores(), on_progress=on_progress)
         output.show(migration_report(plan, is_done=not dry_run))
 
 

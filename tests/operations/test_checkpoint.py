@@ -1,6 +1,7 @@
 """checkpoint show and migrate on state that restore made. tests/streams has real applications judge them."""
 
 import errno
+import multiprocessing
 import os
 import struct
 from pathlib import Path
@@ -194,6 +195,69 @@ def test_tasks_are_staged_together_only_in_space_that_is_to_spare(workspace, mon
 
     assert len(apply_migration(plan)) == 2
     assert published == groups
+
+
+def build_many(workspace, monkeypatch):
+    """Nine tasks, which are staged in five groups. A task that is staged outside a worker fails the test."""
+    workspace.declare("s", partitions=9)
+    for partition in range(9):
+        workspace.write("s", [("k", "v")] * (partition + 1), partition)
+    workspace.restore(kafka_version="4.4")
+    monkeypatch.setattr("streamctl.operations.checkpoint.apply._MOST_TOGETHER", 2)
+    monkeypatch.setattr(files, "clone", lambda *_: pytest.fail("not in a worker"))
+    return plan_migration(MigrationRequest(state_dir=workspace.state, kafka_version=KafkaVersion(4, 2)))
+
+
+def checkpoints(workspace):
+    return {path.parent.name: path.read_text() for path in workspace.application_dir.glob("0_*/.checkpoint")}
+
+
+def test_a_worker_stages_many_small_tasks(workspace, monkeypatch):
+    plan, reported = build_many(workspace, monkeypatch), []
+
+    assert len(apply_migration(plan, jobs=2, on_progress=reported.append)) == 9
+
+    assert checkpoints(workspace) == {f"0_{n}": f"0\n1\n{LOG} {n} {n}\n" for n in range(9)}
+    assert [progress.done for progress in reported] == [2, 4, 6, 8, 9]
+    assert not multiprocessing.active_children()
+
+
+def test_no_task_after_the_one_that_fails_in_the_worker_is_migrated(workspace, monkeypatch):
+    plan = build_many(workspace, monkeypatch)
+    (workspace.application_dir / "0_5" / "link").symlink_to("elsewhere")
+    monkeypatch.setattr("streamctl.operations.checkpoint.apply.require_unchanged", lambda *_: None)
+
+    with pytest.raises(PartlyAppliedError, match=r"0_5/link is a symbolic link"):
+        apply_migration(plan, jobs=2)
+
+    assert sorted(checkpoints(workspace)) == [f"0_{n}" for n in range(5)]
+    assert not (workspace.application_dir / ".streamctl" / "staging").exists()
+    assert not multiprocessing.active_children()
+
+
+def test_a_worker_that_dies_leaves_each_task_whole_and_a_rerun_finishes(workspace, monkeypatch):
+    def kill_worker(_):
+        for worker in multiprocessing.active_children():
+            worker.kill()
+            worker.join()
+
+    with monkeypatch.context() as patched:
+        plan = build_many(workspace, patched)
+        with pytest.raises(PartlyAppliedError, match="A worker process died"):
+            apply_migration(plan, jobs=2, on_progress=kill_worker)
+    assert 2 <= len(checkpoints(workspace)) <= 4
+
+    migrate(workspace, "4.2")
+
+    assert checkpoints(workspace) == {f"0_{n}": f"0\n1\n{LOG} {n} {n}\n" for n in range(9)}
+
+
+def test_no_worker_stages_ahead_without_space_for_two_groups(workspace, monkeypatch):
+    plan = build_many(workspace, monkeypatch)
+    monkeypatch.setattr(files, "free_space", lambda _: plan.space_needed + (100 << 20))
+
+    with pytest.raises(pytest.fail.Exception, match="not in a worker"):
+        apply_migration(plan, jobs=2)
 
 
 def test_space_is_checked_first(workspace, monkeypatch):

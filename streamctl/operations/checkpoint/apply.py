@@ -1,52 +1,47 @@
 """Carries out a migration, on staged copies of the tasks."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from streamctl.errors import DamagedError, PartlyAppliedError, StreamctlError, explain
-from streamctl.log.checkpoint import write_checkpoint
 from streamctl.model.names import listed
 from streamctl.model.progress import OnProgress, Progress, ignore_progress
 from streamctl.model.task import TaskId
-from streamctl.model.topics import TopicPartition
-from streamctl.model.version import KafkaVersion
 from streamctl.operations.checkpoint.plan import require_space, space_to_stage
-from streamctl.operations.checkpoint.values import DatabaseChange, MigrationPlan, TaskMigration
+from streamctl.operations.checkpoint.stage import StagedGroup, stage_group, stage_in_worker
+from streamctl.operations.checkpoint.values import MigrationPlan, TaskMigration
 from streamctl.state import files
-from streamctl.state.directory import CHECKPOINT
-from streamctl.state.editing import editing
 from streamctl.state.notes import read_notes, write_notes_together
-from streamctl.state.relisting import add_offsets_family, drop_offsets_family
 from streamctl.state.staging import Staged, Staging, require_unchanged, staging_area
-from streamctl.state.tuning import table_formats
 
 _MOST_TOGETHER, _MOST_BYTES_TOGETHER = 128, 64 << 20
+_WORTH_A_WORKER = 4
+"""Groups of tasks."""
 
 
-def apply_migration(plan: MigrationPlan, *, on_progress: OnProgress = ignore_progress) -> list[TaskId]:
-    """Returns the tasks that were changed."""
+def apply_migration(plan: MigrationPlan, *, jobs: int = 1, on_progress: OnProgress = ignore_progress) -> list[TaskId]:
+    """Returns the tasks that were changed.
+
+    More than one job may start a process, so the calling script needs an `if __name__ == "__main__"` guard.
+    """
     finished: list[TaskId] = []
+    total = len(plan.changing)
+
+    def report(staged: int) -> None:
+        on_progress(Progress(len(finished) + staged, total))
+
     with staging_area(plan.application_dir) as staging:
         require_unchanged(plan.application_dir, {task.task: task.fingerprint for task in plan.changing})
-        needed, total = plan.space_needed, len(plan.changing)
-        if not (can_link := staging.can_link()):  # A plan writes nothing, and so could not try.
-            needed = require_space(plan.application_dir, plan.tasks, can_link=False)
         try:
-            for tasks in _groups(plan, files.free_space(plan.application_dir) - needed, can_link=can_link):
-                staged: list[TaskId] = []
-                try:
-                    for task in tasks:
-                        on_progress(Progress(len(finished) + len(staged), total))
-                        _stage(task, plan, staging)
-                        staged.append(task.task)
-                except (StreamctlError, OSError):
-                    with suppress(StreamctlError, OSError):  # The first failure is the one to report.
-                        _publish(staged, staging, finished)
-                    raise
-                _publish(staged, staging, finished)
+            with closing(_staged_groups(plan, staging, jobs, report)) as groups:
+                for staged, failure in groups:
+                    if failure:
+                        with suppress(StreamctlError, OSError):  # The first failure is the one to report.
+                            _publish(staged, staging, finished)
+                        raise failure
+                    _publish(staged, staging, finished)
         except (StreamctlError, OSError) as error:
             if not finished:
                 raise
@@ -58,33 +53,36 @@ def apply_migration(plan: MigrationPlan, *, on_progress: OnProgress = ignore_pro
     return finished
 
 
-def _groups(plan: MigrationPlan, spare: int, *, can_link: bool) -> Iterator[list[TaskMigration]]:
-    """Small tasks are synced together, as far as there are `spare` bytes beyond what the plan needs."""
+def _staged_groups(
+    plan: MigrationPlan, staging: Staging, jobs: int, report: Callable[[int], None]
+) -> Generator[StagedGroup]:
+    """A worker keeps one group ahead, so it is used only for small tasks, and where two groups fit into spare space."""
+    needed = plan.space_needed
+    if not (can_link := staging.can_link()):  # A plan writes nothing, and so could not try.
+        needed = require_space(plan.application_dir, plan.tasks, can_link=False)
+    spare = files.free_space(plan.application_dir) - needed
+    sizes = [space_to_stage(plan.application_dir, task, can_link=can_link) for task in plan.changing]
+    groups = list(_groups(plan.changing, sizes, min(spare, _MOST_BYTES_TOGETHER)))
+    if jobs > 1 and len(groups) >= _WORTH_A_WORKER and max(sizes) <= _MOST_BYTES_TOGETHER <= spare // 2:
+        with closing(stage_in_worker(groups, plan.version, staging)) as staged:
+            for group in staged:
+                report(len(group.tasks))
+                yield group
+    else:
+        yield from (stage_group(tasks, plan.version, staging, report) for tasks in groups)
+
+
+def _groups(tasks: Sequence[TaskMigration], sizes: Sequence[int], room: int) -> Iterator[list[TaskMigration]]:
+    """Small tasks are synced together, as far as their sizes fit into `room` bytes."""
     group: list[TaskMigration] = []
-    taken, room = 0, min(spare, _MOST_BYTES_TOGETHER)
-    for task in plan.changing:
-        size = space_to_stage(plan.application_dir, task, can_link=can_link)
+    taken = 0
+    for task, size in zip(tasks, sizes, strict=True):
         if group and (len(group) == _MOST_TOGETHER or taken + size > room):
             yield group
             group, taken = [], 0
         group.append(task)
         taken += size
     yield group
-
-
-def _stage(task: TaskMigration, plan: MigrationPlan, staging: Staging) -> None:
-    live, staged = plan.application_dir / task.task.directory, staging.begin(task.task, ())
-    for store in task.stores:
-        for change in store.databases:
-            database = staged / change.path.relative_to(live)
-            before = _tables(database)
-            _change_database(database, change, plan.version, staging)
-            for name in _tables(database) - before:
-                _backdate(database / name, store.saved_at)
-        for path, entries in store.files.items():
-            _write(staged / path.name, entries, store.saved_at)
-    if task.checkpoint is not None:
-        _write(staged / CHECKPOINT, task.checkpoint, max((store.saved_at for store in task.stores), default=0))
 
 
 def _publish(tasks: Sequence[TaskId], staging: Staging, finished: list[TaskId]) -> None:
@@ -95,39 +93,6 @@ def _publish(tasks: Sequence[TaskId], staging: Staging, finished: list[TaskId]) 
         staging.publish(staged, lambda task, _: finished.append(task))
     finally:
         _note_version(staging.application_dir, finished[before:])
-
-
-def _change_database(path: Path, change: DatabaseChange, version: KafkaVersion, staging: Staging) -> None:
-    if change.save and not add_offsets_family(path, change.save, staging.scratch):
-        with editing(path) as database:
-            database.save_offsets(change.save)
-    if change.drop_offsets and not drop_offsets_family(path):
-        with editing(path) as database:
-            database.drop_offsets()
-    # The offsets alone may have been in the new format, as when Streams has only opened a restored store.
-    if all(map(version.reads, table_formats(path))):
-        return
-    with editing(path) as database:
-        database.rewrite()
-    if not all(map(version.reads, table_formats(path))):
-        raise StreamctlError(
-            f"After rewriting {change.path}, RocksDB still left files that Kafka {version} cannot read."
-        )
-
-
-def _tables(database: Path) -> set[str]:
-    return {file.name for file in database.iterdir() if file.suffix == ".sst"} if database.exists() else set()
-
-
-def _write(path: Path, entries: Mapping[TopicPartition, int], saved_at: int) -> None:
-    write_checkpoint(path, entries)
-    if entries:
-        _backdate(path, saved_at)
-
-
-def _backdate(path: Path, time: int) -> None:
-    if time:
-        os.utime(path, ns=(time, time))
 
 
 def _note_version(application_dir: Path, tasks: Sequence[TaskId]) -> None:
