@@ -1,5 +1,6 @@
 """The flags that several commands share."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,6 +18,7 @@ ALIASES = {"bootstrap-servers": "bootstrap-server", "config-file": "command-conf
 
 
 def flag(*names: str, panel: str, text: str, metavar: str = " ", variable: str | None = None, **more: Any) -> Any:
+    """A flag whose `metavar` is N takes a whole number."""
     return typer.Option(
         *names,
         help=text,
@@ -25,8 +27,17 @@ def flag(*names: str, panel: str, text: str, metavar: str = " ", variable: str |
         rich_help_panel=panel,
         show_default=False,
         show_envvar=False,
+        parser=_whole_number if metavar == "N" else None,
         **more,
     )
+
+
+def _whole_number(given: str | int) -> int:
+    """Templates often write 2 as 2.0, which typer's own type refuses."""
+    try:
+        return int(re.sub(r"\.0+\s*$", "", str(given)))
+    except ValueError as error:
+        raise typer.BadParameter(f"{given!r} is not a whole number.") from error
 
 
 def within(least: int, most: int = 2**63 - 1) -> Callable[[Any], Any]:

@@ -36,6 +36,19 @@ def test_a_number_out_of_range_is_told_its_bound(line, cause):
     assert cause in streamctl(*line.split(), expect=2).err
 
 
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("restore --jobs 0.0", "'-j': it must be at least 1."),
+        ("restore --partition 0 --partition -1.00", "'--partition': it must be at least 0."),
+        ("restore --jobs 2.5", "'-j': '2.5' is not a whole number."),
+        ("reset --shift-by ten", "'--shift-by': 'ten' is not a whole number."),
+    ],
+)
+def test_a_whole_number_may_have_only_zeros_after_a_point(line, cause):
+    assert cause in streamctl(*line.split(), expect=2).err
+
+
 def test_the_shell_completes_commands():
     environment = os.environ | {
         "_STREAMCTL_COMPLETE": "complete_bash",
