@@ -35,7 +35,8 @@ def assert_resumes(app, counts, state_dir=None):
 def test_3_0_opens_what_is_caught_up_and_what_is_built_even_with_fifo_compaction(client, tmp_path, monkeypatch):
     # As with a large store, each write is of several files.
     monkeypatch.setenv("STREAMCTL_NATIVE", "0")
-    for module, name, value in ((tuning, "_FITS_ONE_LEVEL", 0), (tables, "_FILE_SIZE", 0), (sorter, "_STEP", 4)):
+    smaller = (tuning, "_FITS_ONE_LEVEL", 0), (tables, "_FILE_SIZE", 0), (sorter, "_LONGEST_STEP", 4)
+    for module, name, value in smaller:
         monkeypatch.setattr(module, name, value)
     app, counts = fallen_behind(client, tmp_path, "3.0", {"rocksdb.config.setter": "SampleApp$Fifo"})
     flags = {"b": client.address, "assume_defaults": True, "jobs": 1}
