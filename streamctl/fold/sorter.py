@@ -28,7 +28,7 @@ _LONGEST_STEP = 250
 _NEARLY = 0.85
 """Items that take this share of their room fill it, so that they are not measured again and again."""
 _OFTEN = 1 / 32
-"""The share of items that replace another in a run, where a log has up to about 400,000 keys."""
+"""If more than this share of a run's items replace an earlier one, the log has fewer than about 400,000 keys."""
 
 
 class _Unsorted(Generic[Item]):
@@ -48,7 +48,7 @@ class _Unsorted(Generic[Item]):
 
     @property
     def repeats_keys(self) -> bool:
-        """Then there are so few keys that one table of them all is quicker than runs, which keep what was replaced."""
+        """Whether there are so few keys that one dict of them all is quicker than runs, which keep replaced items."""
         return self._added - len(self) > _OFTEN * self._added
 
     def add(self, items: list[Item], size: int) -> None:
@@ -77,7 +77,7 @@ class Sorter(Generic[Item]):
         self._latest_only, self._largest_run = latest_only, memory // 8
         self._room = memory - memory // 16
         self._step = _LONGEST_STEP
-        """How many items may be copied at once. No item is larger than the largest list that was added."""
+        """How many items may be copied at once, if each were as large as the largest list that `add` was given."""
         self._unsorted = _Unsorted[Item](latest_only)
         self._held: list[deque[bytes]] = []
         self._held_size = 0

@@ -17,8 +17,7 @@ from streamctl.state.notes import read_notes, write_notes_together
 from streamctl.state.staging import Staged, Staging, require_unchanged, staging_area
 
 _MOST_TOGETHER, _MOST_BYTES_TOGETHER = 128, 64 << 20
-_WORTH_A_WORKER = 4
-"""Groups of tasks."""
+_FEWEST_GROUPS_FOR_A_WORKER = 4
 
 
 def apply_migration(plan: MigrationPlan, *, jobs: int = 1, on_progress: OnProgress = ignore_progress) -> list[TaskId]:
@@ -63,7 +62,8 @@ def _staged_groups(
     spare = files.free_space(plan.application_dir) - needed
     sizes = [space_to_stage(plan.application_dir, task, can_link=can_link) for task in plan.changing]
     groups = list(_groups(plan.changing, sizes, min(spare, _MOST_BYTES_TOGETHER)))
-    if jobs > 1 and len(groups) >= _WORTH_A_WORKER and max(sizes) <= _MOST_BYTES_TOGETHER <= spare // 2:
+    two_groups_fit = max(sizes, default=0) <= _MOST_BYTES_TOGETHER <= spare // 2
+    if jobs > 1 and len(groups) >= _FEWEST_GROUPS_FOR_A_WORKER and two_groups_fit:
         with closing(stage_in_worker(groups, plan.version, staging)) as staged:
             for group in staged:
                 report(len(group.tasks))

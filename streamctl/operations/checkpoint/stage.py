@@ -61,7 +61,10 @@ def stage_in_worker(
                 yield staged
             yield coming.result()
         except BrokenExecutor as error:
-            raise StreamctlError("A worker process died.") from error
+            raise StreamctlError(
+                "A worker process died while it was migrating copies of the tasks.",
+                "Run the command again to migrate the remaining tasks.",
+            ) from error
 
 
 def _stage(task: TaskMigration, version: KafkaVersion, staging: Staging) -> None:
